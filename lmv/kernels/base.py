@@ -1,0 +1,188 @@
+"""Scalar kernels as small immutable values that add and multiply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmv.arrays import Array
+from lmv.errors import InputError
+from lmv.rules import POSITIVE
+from lmv.specs import Registry
+
+KERNELS: "Registry[Kernel]" = Registry("kernel")
+
+Interval = tuple[float, float]
+
+
+class Kernel(ABC):
+    """A scalar kernel. A subclass needs only `matrix`; with a `name`, study files can use it."""
+
+    name: ClassVar[str]
+    __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" in vars(cls):
+            KERNELS.types[cls.name] = cls
+
+    @abstractmethod
+    def matrix(self, x: Array, y: Array) -> Array:
+        """k(x_i, y_j) as a new array, for points given as rows."""
+
+    def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Array:
+        points = as_points(x)
+        others = points if y is None else as_points(y)
+        if points.shape[1] != others.shape[1]:
+            raise InputError(
+                f"Points with {points.shape[1]} and with {others.shape[1]} coordinates cannot be "
+                "compared. Give each point as a row."
+            )
+        return self.matrix(points, others)
+
+    @property
+    def interval(self) -> Interval | None:
+        """Where a kernel of one variable is defined; None if it takes any point."""
+        return None
+
+    def resolved(self, points: Array) -> "Kernel":
+        """This kernel with what depends on the data, such as a median scale, filled in."""
+        return self
+
+    def terms(self) -> list[tuple[float, "Kernel"]]:
+        """This kernel as a weighted sum of kernels that are neither sums nor multiples."""
+        return [(1.0, self)]
+
+    def spec(self) -> Any:
+        """The plain data from which `as_kernel` makes this kernel again."""
+        return KERNELS.describe(self)
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, Kernel):
+            return Product(self, other)
+        return Scaled(other, self)
+
+    __rmul__ = __mul__
+
+
+@dataclass(frozen=True, repr=False)
+class _Pair(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "left", as_kernel(self.left))
+        object.__setattr__(self, "right", as_kernel(self.right))
+        if self.interval and self.interval[0] >= self.interval[1]:
+            raise InputError(f"The domains in {self!r} do not overlap. Give them the same one.")
+
+    @property
+    def interval(self) -> Interval | None:
+        left, right = self.left.interval, self.right.interval
+        if left and right:
+            return max(left[0], right[0]), min(left[1], right[1])
+        return left or right
+
+    def resolved(self, points: Array) -> Kernel:
+        return replace(self, left=self.left.resolved(points), right=self.right.resolved(points))
+
+
+class Sum(_Pair):
+    """k1 + k2."""
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return self.left.matrix(x, y) + self.right.matrix(x, y)
+
+    def terms(self) -> list[tuple[float, Kernel]]:
+        return self.left.terms() + self.right.terms()
+
+    def spec(self) -> Any:
+        return _term_specs(self)
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
+
+class Product(_Pair):
+    """k1 * k2."""
+
+    name = "product"
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return self.left.matrix(x, y) * self.right.matrix(x, y)
+
+    def spec(self) -> Any:
+        return {"type": self.name, "left": self.left.spec(), "right": self.right.spec()}
+
+    def __repr__(self) -> str:
+        return f"{_factor(self.left)} * {_factor(self.right)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Scaled(Kernel):
+    """A positive multiple of a kernel."""
+
+    weight: float
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        POSITIVE.check("weight", self.weight)
+        object.__setattr__(self, "weight", float(self.weight))
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return self.weight * self.kernel.matrix(x, y)
+
+    @property
+    def interval(self) -> Interval | None:
+        return self.kernel.interval
+
+    def resolved(self, points: Array) -> Kernel:
+        return Scaled(self.weight, self.kernel.resolved(points))
+
+    def terms(self) -> list[tuple[float, Kernel]]:
+        return [(self.weight * weight, kernel) for weight, kernel in self.kernel.terms()]
+
+    def spec(self) -> Any:
+        return _term_specs(self)
+
+    def __repr__(self) -> str:
+        return f"{self.weight:g} * {_factor(self.kernel)}"
+
+
+def _term_specs(kernel: Kernel) -> list[dict[str, Any]]:
+    return [{**term.spec(), "weight": weight} for weight, term in kernel.terms()]
+
+
+def _factor(kernel: Kernel) -> str:
+    return f"({kernel!r})" if isinstance(kernel, Sum) else repr(kernel)
+
+
+def as_kernel(spec: object) -> Kernel:
+    """A kernel from itself, its name, a mapping, or a list of terms to add up."""
+    if isinstance(spec, Kernel):
+        return spec
+    if isinstance(spec, list | tuple) and spec:
+        # A weight of 0 leaves a term out, so that a sweep over weights can start there.
+        terms = [t for t in spec if not (isinstance(t, Mapping) and t.get("weight") == 0)]
+        first, *rest = map(as_kernel, terms or spec)
+        return sum(rest, first)
+    if isinstance(spec, Mapping) and "weight" in spec:
+        kernel = KERNELS.build({key: value for key, value in spec.items() if key != "weight"})
+        return kernel if spec["weight"] == 1 else Scaled(spec["weight"], kernel)
+    return KERNELS.build(spec)
+
+
+def as_points(x: ArrayLike) -> Array:
+    """Points as rows of finite numbers. A flat list is points of one coordinate."""
+    points = np.asarray(x, dtype=np.float64)
+    if points.ndim > 2:
+        raise InputError(f"Points of shape {points.shape} are no table. Give each point as a row.")
+    if not np.isfinite(points).all():
+        raise InputError("The points hold NaN or infinity. Remove or fill those values.")
+    return points if points.ndim == 2 else points.reshape(-1, 1)

@@ -1,0 +1,85 @@
+"""Kernels of one variable on (0, 1), or on any `domain` that is mapped onto it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.errors import InputError
+from lmv.kernels.base import Interval, Kernel
+from lmv.rules import Rule, is_number
+
+_DOMAIN = Rule(
+    lambda v: (
+        isinstance(v, tuple | list | np.ndarray)
+        and len(v) == 2
+        and all(map(is_number, v))
+        and v[0] < v[1]
+    ),
+    "two numbers, the smaller first",
+)
+_BRIDGE = Rule(lambda t: is_number(t) and t <= 1, "a number of at most 1")
+
+
+@dataclass(frozen=True)
+class OnInterval(Kernel):
+    """A kernel whose formula takes one variable between 0 and 1."""
+
+    domain: Interval = field(default=(0.0, 1.0), kw_only=True)
+
+    def __post_init__(self) -> None:
+        _DOMAIN.check("domain", self.domain)
+        object.__setattr__(self, "domain", (float(self.domain[0]), float(self.domain[1])))
+
+    @property
+    def interval(self) -> Interval:
+        return self.domain
+
+    def unit(self, points: Array) -> Array:
+        """The points as a flat array in [0, 1]."""
+        if points.shape[1] != 1:
+            raise InputError(
+                f"{self!r} takes one input column, not {points.shape[1]}. "
+                "Use one column, or an exponential or Gaussian kernel."
+            )
+        (low, high), x = self.domain, points[:, 0]
+        outside = (x < low) | (x > high)
+        if outside.any():
+            raise InputError(
+                f"The point {x[outside][0]:g} lies outside the domain of {self!r}. "
+                f"Give a `domain` that covers {x.min():g} to {x.max():g}."
+            )
+        return (x - low) / (high - low)
+
+    def resolved(self, points: Array) -> Kernel:
+        self.unit(points)
+        return self
+
+
+@dataclass(frozen=True)
+class Brownian(OnInterval):
+    """min(x, y) − t x y: Brownian motion at t = 0 and the bridge at t = 1.
+
+    Above t = 1 it is not positive semidefinite.
+    """
+
+    t: float = 1.0
+    name = "brownian"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _BRIDGE.check("t", self.t)
+        object.__setattr__(self, "t", float(self.t))
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        u, v = self.unit(x), self.unit(y)
+        return np.asarray(np.minimum.outer(u, v) * (1 - self.t * np.maximum.outer(u, v)))
+
+
+class Wendland(OnInterval):
+    """max(0, 1 − r)."""
+
+    name = "wendland"
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return np.asarray(1 - np.abs(np.subtract.outer(self.unit(x), self.unit(y))))

@@ -1,0 +1,227 @@
+"""Operator-valued kernels as small immutable values: K(x, y) is a matrix over the outputs."""
+
+import reprlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from lmv.arrays import Array
+from lmv.errors import InputError
+from lmv.kernels.base import Kernel, as_kernel, as_points
+from lmv.kernels.cells import Cells
+from lmv.kernels.features import spectrum
+from lmv.kernels.localised import FunctionTerm, LocalisedKernel, ScalarTerm, Term
+from lmv.rules import FLAG
+from lmv.specs import Registry
+
+Coupling = tuple[tuple[float, ...], ...] | str | None
+"""A positive semidefinite matrix, "correlation" for that of the labels, or None for I."""
+
+
+class OperatorKernel(ABC):
+    """A kernel whose values are matrices. Kernels of this kind add up."""
+
+    @abstractmethod
+    def terms(self, size: int, correlation: Array | None) -> list[Term]:
+        """The terms for `size` outputs, whose labels have this correlation matrix."""
+
+    @abstractmethod
+    def size_at(self, points: Array) -> int | None:
+        """The number of outputs; None if the kernel suits any number."""
+
+    @property
+    def correlated(self) -> bool:
+        """Whether the kernel needs the labels' correlation matrix."""
+        return getattr(self, "coupling", None) == "correlation"
+
+    def localised(self, size: int, correlation: Array | None = None) -> LocalisedKernel:
+        return LocalisedKernel(tuple(self.terms(size, correlation)), size)
+
+    def __call__(self, x: Any, y: Any = None) -> Array:
+        """The block Gram matrix, point after point, between plain points or `Cells`."""
+        size = x.size if isinstance(x, Cells) else self.size_at(as_points(x))
+        if size is None:
+            raise InputError(f"{self!r} has no number of outputs. Give it a coupling matrix.")
+        return self.localised(size)(x, y)
+
+    def __add__(self, other: object) -> "OperatorKernel":
+        return OperatorSum(self, as_operator(other))
+
+    def __radd__(self, other: object) -> "OperatorKernel":
+        return OperatorSum(as_operator(other), self)
+
+
+@dataclass(frozen=True)
+class Separable(OperatorKernel):
+    """k(x, y) B, for a scalar kernel k and a coupling B."""
+
+    kernel: Kernel
+    coupling: Coupling = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kernel", as_kernel(self.kernel))
+        object.__setattr__(self, "coupling", as_coupling(self.coupling))
+
+    def terms(self, size: int, correlation: Array | None) -> list[Term]:
+        return [_term(self.kernel, coupling_matrix(self.coupling, size, correlation))]
+
+    def size_at(self, points: Array) -> int | None:
+        return len(self.coupling) if isinstance(self.coupling, tuple) else None
+
+
+@dataclass(frozen=True)
+class PerOutput(OperatorKernel):
+    """diag(k_1, …, k_d), or B^½ diag(k_1, …, k_d) B^½ with a coupling B.
+
+    That form is positive semidefinite for any kernels, and is k B where they are all k.
+    """
+
+    kernels: Sequence[Kernel]
+    coupling: Coupling = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernels, list | tuple) or not self.kernels:
+            raise InputError("kernels: give a list with a scalar kernel for each output.")
+        object.__setattr__(self, "kernels", tuple(map(as_kernel, self.kernels)))
+        object.__setattr__(self, "coupling", as_coupling(self.coupling))
+
+    def terms(self, size: int, correlation: Array | None) -> list[Term]:
+        if len(self.kernels) != size:
+            raise InputError(f"{len(self.kernels)} kernels do not fit {size} outputs. Give {size}.")
+        if self.coupling is None:
+            return [ScalarTerm(np.array([i]), k, np.eye(1)) for i, k in enumerate(self.kernels)]
+        root = _root(coupling_matrix(self.coupling, size, correlation))
+        terms: list[Term] = []
+        for i, kernel in enumerate(self.kernels):
+            if kernel not in self.kernels[:i]:
+                columns = root[:, [other == kernel for other in self.kernels]]
+                terms.append(_term(kernel, columns @ columns.T))
+        return terms
+
+    def size_at(self, points: Array) -> int:
+        return len(self.kernels)
+
+
+@dataclass(frozen=True)
+class MatrixFunction(OperatorKernel):
+    """A user's K(x, y): it takes two points and gives a d×d matrix.
+
+    With `batched` it takes n and m points as rows, and gives an array of shape (n, m, d, d).
+    """
+
+    function: Callable[[Array, Array], Any]
+    batched: bool = False
+
+    def __post_init__(self) -> None:
+        FLAG.check("batched", self.batched)
+
+    def blocks(self, x: Array, y: Array) -> Array:
+        if self.batched:
+            return np.asarray(self.function(x, y), dtype=np.float64)
+        return np.array([np.array([np.atleast_2d(self.function(u, v)) for v in y]) for u in x], "d")
+
+    def terms(self, size: int, correlation: Array | None) -> list[Term]:
+        return [FunctionTerm(np.arange(size), self.blocks)]
+
+    def size_at(self, points: Array) -> int:
+        return int(self.blocks(points[:1], points[:1]).shape[-1])
+
+
+@dataclass(frozen=True, repr=False)
+class OperatorSum(OperatorKernel):
+    """K1 + K2."""
+
+    left: OperatorKernel
+    right: OperatorKernel
+
+    def terms(self, size: int, correlation: Array | None) -> list[Term]:
+        return self.left.terms(size, correlation) + self.right.terms(size, correlation)
+
+    def size_at(self, points: Array) -> int | None:
+        return self.left.size_at(points) or self.right.size_at(points)
+
+    @property
+    def correlated(self) -> bool:
+        return self.left.correlated or self.right.correlated
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
+
+OPERATORS: Registry[OperatorKernel] = Registry("operator-valued kernel")
+OPERATORS.types |= {"separable": Separable, "per_output": PerOutput}
+
+
+def as_operator(spec: object, coupling: Coupling = None) -> OperatorKernel:
+    """An operator-valued kernel from itself, a function, plain data, or a list of terms to add.
+
+    A scalar kernel becomes separable with this coupling.
+    """
+    if _is_scalar(spec):
+        return Separable(as_kernel(spec), coupling)
+    if coupling is not None:
+        raise InputError(
+            "A coupling goes with scalar kernels. Put it inside the operator-valued kernel."
+        )
+    if isinstance(spec, OperatorKernel):
+        return spec
+    if isinstance(spec, list | tuple):
+        first, *rest = map(as_operator, spec)
+        return sum(rest, first)
+    return MatrixFunction(spec) if callable(spec) else OPERATORS.build(spec)
+
+
+def _is_scalar(spec: object) -> bool:
+    """Whatever is not plainly operator-valued is left to `as_kernel`, which names the fault."""
+    if isinstance(spec, list | tuple):
+        return all(map(_is_scalar, spec))
+    if isinstance(spec, Mapping):
+        return spec.get("type") not in list(OPERATORS.types)
+    return isinstance(spec, Kernel) or not callable(spec)
+
+
+def as_coupling(given: Any) -> Coupling:
+    """A coupling as an immutable value. A matrix is checked."""
+    if given is None or (isinstance(given, str) and given == "correlation"):
+        return given
+    try:
+        matrix = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not np.isfinite(matrix).all():
+        raise InputError(
+            f"{reprlib.repr(given)} is no coupling. Give a square matrix, or 'correlation'."
+        )
+    if not len(spectrum(matrix, "The coupling")[0]):
+        raise InputError("The coupling is zero. Give a positive semidefinite matrix that is not.")
+    return tuple(map(tuple, ((matrix + matrix.T) / 2).tolist()))
+
+
+def coupling_matrix(coupling: Coupling, size: int, correlation: Array | None) -> Array:
+    if coupling is None:
+        return np.eye(size)
+    matrix = correlation if coupling == "correlation" else np.array(coupling)
+    if matrix is None:
+        raise InputError("'correlation' needs labels. Fit with this kernel, or give a matrix.")
+    if len(matrix) != size:
+        raise InputError(
+            f"A {len(matrix)}×{len(matrix)} coupling does not fit {size} outputs. "
+            "Give it a row and a column for each."
+        )
+    return matrix
+
+
+def _term(kernel: Kernel, coupling: Array) -> ScalarTerm:
+    outputs = np.flatnonzero(coupling.any(axis=1))
+    return ScalarTerm(outputs, kernel, coupling[np.ix_(outputs, outputs)])
+
+
+def _root(coupling: Array) -> Array:
+    """B^½, with exact zeros between outputs that B does not link."""
+    values, vectors = spectrum(coupling, "The coupling")
+    groups = connected_components(coupling != 0)[1]
+    return np.where(groups[:, None] == groups, (vectors * np.sqrt(values)) @ vectors.T, 0.0)

@@ -1,0 +1,290 @@
+"""The losses V(y, z), one small class each.
+
+Every method takes labels `y` and values `z` that broadcast together, with one label's components
+on the last axis.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from lmv.arrays import Array
+from lmv.rules import POSITIVE
+from lmv.specs import Registry
+
+LOSSES: "Registry[Loss]" = Registry("loss")
+
+_SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends most
+
+
+class Loss(ABC):
+    """A loss. A subclass needs `value` and `gradient`; the rest buys speed and proofs.
+
+    Give the class a `name` and study files can use it.
+    """
+
+    name: ClassVar[str]
+    convex: ClassVar[bool] = False
+    floor: ClassVar[float] = -math.inf
+    """No value is lower than this."""
+    margin: ClassVar[bool] = False
+    """True where the labels are signs, which must not be centred or rescaled."""
+    separable: ClassVar[bool] = False
+    """True where V is the sum of this same loss over a label's components."""
+    radial: ClassVar[bool] = False
+    """True where V depends on ‖z − y‖ alone."""
+    smooth: ClassVar[bool] = True
+    """False where the gradient jumps. Only a `ConvexLoss` can then be minimised exactly."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" in vars(cls):
+            LOSSES.types[cls.name] = cls
+
+    @abstractmethod
+    def value(self, y: Array, z: Array) -> Array:
+        """V, with the last axis summed away."""
+
+    @abstractmethod
+    def gradient(self, y: Array, z: Array) -> Array:
+        """The gradient in z, or a subgradient at a kink."""
+
+    def hessian(self, y: Array, z: Array) -> Array:
+        """The second derivatives in z, on two last axes. The default differences the gradient."""
+        steps = 1e-6 * (np.abs(z) + np.abs(y) + 1e-3)
+        rows = np.stack(
+            [
+                self.gradient(y, z + steps * unit) - self.gradient(y, z - steps * unit)
+                for unit in np.eye(z.shape[-1])
+            ],
+            axis=-2,
+        ) / (2 * steps[..., None])
+        return np.asarray((rows + rows.swapaxes(-1, -2)) / 2)
+
+    def curvature(self, y: Array, low: Array, high: Array) -> Array | float:
+        """A bound above V'' for z from `low` to `high`. Each entry is a label of its own.
+
+        The ends may be infinite, and the bound then holds along any direction of a vector label
+        too. Branch and bound needs this of a loss that is not convex.
+        """
+        return math.inf
+
+    def concavity(self, y: Array) -> float:
+        """A bound above −V'' along any unit direction, at any z, for all these labels."""
+        return 0.0 if self.convex else math.inf
+
+
+class ConvexLoss(Loss):
+    """A convex loss that is a sum over components, with what a duality gap needs."""
+
+    convex = True
+    separable = True
+
+    @abstractmethod
+    def conjugate(self, y: Array, u: Array) -> Array:
+        """V*(u) = sup over z of uᵀz − V(y, z), summed as `value` is; inf outside its domain."""
+
+    @abstractmethod
+    def prox(self, y: Array, v: Array, step: Array | float) -> tuple[Array, Array]:
+        """The z that minimises step · V(y, z) + ½‖z − v‖², and dz/dv for each component."""
+
+
+@dataclass(frozen=True)
+class Squared(ConvexLoss):
+    """‖y − z‖²."""
+
+    name = "squared"
+    floor = 0.0
+
+    def value(self, y: Array, z: Array) -> Array:
+        return _total((z - y) ** 2)
+
+    def gradient(self, y: Array, z: Array) -> Array:
+        return 2 * (z - y)
+
+    def hessian(self, y: Array, z: Array) -> Array:
+        return _diagonal(np.full_like(z - y, 2.0))
+
+    def curvature(self, y: Array, low: Array, high: Array) -> float:
+        return 2.0
+
+    def conjugate(self, y: Array, u: Array) -> Array:
+        return _total(u * y + u**2 / 4)
+
+    def prox(self, y: Array, v: Array, step: Array | float) -> tuple[Array, Array]:
+        z = (v + 2 * step * y) / (1 + 2 * step)
+        return z, np.ones_like(z) / (1 + 2 * step)
+
+
+@dataclass(frozen=True)
+class ExpSquared(Loss):
+    """w² (1 − exp(−‖y − z‖² / w²)): `squared` for residuals well within the width w, then flat."""
+
+    width: float = 1.0
+    name = "exp_squared"
+    floor = 0.0
+    radial = True
+
+    def __post_init__(self) -> None:
+        POSITIVE.check("width", self.width)
+
+    def value(self, y: Array, z: Array) -> Array:
+        return -(self.width**2) * np.expm1(-_total((z - y) ** 2) / self.width**2)
+
+    def gradient(self, y: Array, z: Array) -> Array:
+        r = z - y
+        return np.asarray(r * (2 * np.exp(_total(r**2) / -(self.width**2)))[..., None])
+
+    def hessian(self, y: Array, z: Array) -> Array:
+        r = (z - y) / self.width
+        shape = np.eye(r.shape[-1]) - 2 * r[..., :, None] * r[..., None, :]
+        return np.asarray(shape * (2 * np.exp(-_total(r**2)))[..., None, None])
+
+    def curvature(self, y: Array, low: Array, high: Array) -> Array:
+        nearest = (np.clip(y, low, high) - y) / self.width
+        return np.asarray(2 * np.maximum(0, 1 - 2 * nearest**2))
+
+    def concavity(self, y: Array) -> float:
+        return 4 * math.exp(-1.5)
+
+
+@dataclass(frozen=True)
+class Hinge(ConvexLoss):
+    """Σ max(0, 1 − y z)."""
+
+    name = "hinge"
+    floor = 0.0
+    margin = True
+    smooth = False
+
+    def value(self, y: Array, z: Array) -> Array:
+        return _total(np.maximum(0, 1 - y * z))
+
+    def gradient(self, y: Array, z: Array) -> Array:
+        return np.where(y * z < 1, -y, 0.0)
+
+    def conjugate(self, y: Array, u: Array) -> Array:
+        share = _share(y, u)
+        return _total(np.where((share >= 0) & (share <= 1), -share, np.inf))
+
+    def prox(self, y: Array, v: Array, step: Array | float) -> tuple[Array, Array]:
+        short, reach = 1 - y * v, step * y**2
+        moved = np.clip(short, 0, reach) / np.where(y == 0, 1, y)
+        return v + moved, np.where((short > 0) & (short < reach), 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class LeakyHockeyStick(ConvexLoss):
+    """Σ (1 − y z where y z ≤ 1, else −log y z). It has no floor."""
+
+    name = "leaky_hockey_stick"
+    margin = True
+
+    def value(self, y: Array, z: Array) -> Array:
+        return _total(np.maximum(0, 1 - y * z) - np.log(np.maximum(y * z, 1)))
+
+    def gradient(self, y: Array, z: Array) -> Array:
+        return -y / np.maximum(y * z, 1)
+
+    def hessian(self, y: Array, z: Array) -> Array:
+        return _diagonal(np.where(y * z > 1, self.gradient(y, z) ** 2, 0.0))
+
+    def curvature(self, y: Array, low: Array, high: Array) -> Array:
+        return y**2
+
+    def conjugate(self, y: Array, u: Array) -> Array:
+        share = _share(y, u)
+        inside = (share > 0) & (share <= 1)
+        return _total(np.where(inside, -1 - np.log(np.where(inside, share, 1)), np.inf))
+
+    def prox(self, y: Array, v: Array, step: Array | float) -> tuple[Array, Array]:
+        start, reach = y * v, step * y**2
+        linear = (start + reach <= 1) | (y == 0)
+        root = np.where(linear, 1, np.sqrt(start**2 + 4 * reach))
+        end = np.where(linear, 1, (start + root) / 2)
+        return v + step * y / end, np.where(linear, 1.0, end / root)
+
+
+class _Logistic(Loss):
+    """Σ 1 / (1 + exp(m)), for a margin m = slope · z + offset."""
+
+    floor = 0.0
+    separable = True
+
+    @abstractmethod
+    def _line(self, y: Array) -> tuple[Array, Array | float]:
+        """The slope and the offset."""
+
+    def value(self, y: Array, z: Array) -> Array:
+        slope, offset = self._line(y)
+        return _total(expit(-slope * z - offset))
+
+    def gradient(self, y: Array, z: Array) -> Array:
+        slope, offset = self._line(y)
+        return -slope * _bell(slope * z + offset)
+
+    def hessian(self, y: Array, z: Array) -> Array:
+        slope, offset = self._line(y)
+        return _diagonal(slope**2 * _bend(slope * z + offset))
+
+    def curvature(self, y: Array, low: Array, high: Array) -> Array:
+        slope, offset = self._line(y)
+        sharpest = np.clip((_SHARPEST - offset) / np.where(slope == 0, 1, slope), low, high)
+        return np.asarray(slope**2 * np.maximum(0, _bend(slope * sharpest + offset)))
+
+    def concavity(self, y: Array) -> float:
+        return float(np.max(self._line(y)[0] ** 2)) / (6 * math.sqrt(3))
+
+
+@dataclass(frozen=True)
+class Sigmoid(_Logistic):
+    """Σ 1 / (1 + exp(y z))."""
+
+    name = "sigmoid"
+    margin = True
+
+    def _line(self, y: Array) -> tuple[Array, float]:
+        return y, 0.0
+
+
+@dataclass(frozen=True)
+class SigmoidDifference(_Logistic):
+    """Σ 1 / (1 + exp(z − y)), as Example 2.6 prints it. It rewards a large z whatever the label."""
+
+    name = "sigmoid_difference"
+
+    def _line(self, y: Array) -> tuple[Array, Array]:
+        return np.ones_like(y), -y
+
+
+def as_loss(loss: object) -> Loss:
+    """A loss from itself, its name, or a mapping such as `{type: exp_squared, width: 2}`."""
+    return loss if isinstance(loss, Loss) else LOSSES.build(loss)
+
+
+def _total(terms: Array) -> Array:
+    return terms[..., 0] if terms.shape[-1] == 1 else np.asarray(terms.sum(axis=-1))
+
+
+def _diagonal(entries: Array) -> Array:
+    return entries[..., None] * np.eye(entries.shape[-1])
+
+
+def _bell(margin: Array) -> Array:
+    """Minus the slope of 1 / (1 + exp(margin))."""
+    tail = np.exp(-np.abs(margin))
+    return np.asarray(tail / (1 + tail) ** 2)
+
+
+def _bend(margin: Array) -> Array:
+    """The second derivative of 1 / (1 + exp(margin))."""
+    return np.asarray(_bell(margin) * np.tanh(margin / 2))
+
+
+def _share(y: Array, u: Array) -> Array:
+    """The s with u = −s y. A zero label makes the loss the constant 1, whose only slope is 0."""
+    return np.where(y == 0, np.where(u == 0, 1.0, np.inf), -u / np.where(y == 0, 1, y))

@@ -1,0 +1,129 @@
+"""What any solve returns, and its status."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from lmv.arrays import Array, Indices, Mask
+
+BLOCK = 64
+"""Starts come in hypercubes of this many, so that more starts extend fewer."""
+
+CERTIFIED_GAP = 1e-6
+"""The gap, relative to max(1, |objective|), at which a minimum counts as proved."""
+
+_TIE = 1e-11  # objectives this close differ by rounding alone
+_SAME_BASIN = 1e-8
+
+
+class Status(IntEnum):
+    """How a start ended. Stores hold these codes, so none may ever change."""
+
+    NOT_RUN = 0
+    CONVERGED = 1
+    MAX_ITERATIONS = 2
+    STALLED = 3
+    SADDLE = 4
+    FAILED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """The outcome of every start, in start order. All else is found from these afterwards."""
+
+    objective: Array
+    residual: Array
+    status: Indices
+    iterations: Indices
+
+    @classmethod
+    def single(cls, objective: float, residual: float, status: Status, iterations: int) -> Self:
+        return cls(*(np.array([value]) for value in (objective, residual, status, iterations)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.objective)
+
+    def __getitem__(self, part: slice) -> Self:
+        return type(self)(*(getattr(self, f.name)[part] for f in fields(self)))
+
+    @cached_property
+    def converged(self) -> Mask:
+        return np.asarray(self.status == int(Status.CONVERGED))
+
+    @cached_property
+    def accepted(self) -> Mask:
+        """Remark 3.10: first-order optimal, with a smaller objective than the best so far.
+
+        The remark also asks for a smaller residual. Converged residuals are all under the
+        tolerance and count as equal, or rounding would decide.
+        """
+        values = np.where(self.converged, self.objective, np.inf)
+        before = np.concatenate([[np.inf], np.minimum.accumulate(values)[:-1]])
+        return self.converged & (values + _TIE * np.abs(values) < before)
+
+    @property
+    def best(self) -> int:
+        """The last accepted start, unless one that did not converge ended clearly lower."""
+        values = np.where(np.isnan(self.objective), np.inf, self.objective)
+        lowest, accepted = int(np.argmin(values)), np.flatnonzero(self.accepted)
+        if len(accepted) and values[accepted[-1]] <= values[lowest] + _same(values[lowest]):
+            return int(accepted[-1])
+        return lowest
+
+    @cached_property
+    def basin_sizes(self) -> Indices:
+        """How many converged starts ended at each distinct objective, the lowest first."""
+        values = np.sort(self.objective[self.converged])
+        firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _same(values))
+        return np.diff(firsts, append=len(values))
+
+    @property
+    def new_basin_chance(self) -> float:
+        """The chance that one more start ends in a basin not yet seen.
+
+        This is the Good–Turing estimate, with one added to each count so that it never
+        claims certainty. It is an estimate and no proof.
+        """
+        sizes = self.basin_sizes
+        return float((np.count_nonzero(sizes == 1) + 1) / (sizes.sum() + 1))
+
+
+def _same(objective: Array) -> Array:
+    return _SAME_BASIN * np.abs(objective) + 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The best point found, and what has been proved about it."""
+
+    coef: Array
+    objective: float
+    residual: float
+    status: Status
+    lower_bound: float
+    """No coefficients give a smaller objective than this."""
+    starts: Starts
+
+    @property
+    def converged(self) -> bool:
+        return self.status == Status.CONVERGED
+
+    @property
+    def gap(self) -> float:
+        return self.objective - self.lower_bound
+
+    @property
+    def certified(self) -> bool:
+        return bool(self.gap <= CERTIFIED_GAP * max(1.0, abs(self.objective)))
+
+    @property
+    def basins(self) -> int:
+        return len(self.starts.basin_sizes)

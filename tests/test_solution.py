@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from lmv import Solution, Status
+from lmv.solution import Starts
+
+OK, STALLED, FAILED = Status.CONVERGED, Status.STALLED, Status.FAILED
+
+
+def starts(*outcomes):
+    return Starts.join([Starts.single(value, 0.0, status, 1) for value, status in outcomes])
+
+
+def test_a_start_is_accepted_if_it_converged_below_all_before_it():
+    found = starts((3.0, OK), (1.0, STALLED), (2.0, OK), (2 - 1e-15, OK), (2.5, OK), (0.5, OK))
+    assert found.accepted.tolist() == [True, False, True, False, False, True]
+    assert found.best == 5
+    assert found[:4].accepted.tolist() == found.accepted[:4].tolist()
+
+
+def test_an_unconverged_start_wins_only_if_clearly_lower():
+    assert starts((2.0, OK), (2 - 1e-12, STALLED)).best == 0
+    assert starts((2.0, OK), (1.0, STALLED)).best == 1
+    assert starts((np.nan, FAILED), (4.0, STALLED)).best == 1
+
+
+def test_basins_count_distinct_converged_objectives():
+    found = starts((2.0, OK), (1.0, OK), (1 + 1e-12, OK), (0.5, STALLED), (1.0, OK))
+    assert found.basin_sizes.tolist() == [3, 1]
+    assert found.new_basin_chance == pytest.approx(2 / 5)
+    assert starts((1.0, STALLED)).new_basin_chance == 1
+
+
+@pytest.mark.parametrize(
+    ("objective", "gap", "certified"),
+    [
+        (0.1, 9e-7, True),
+        (0.1, 2e-6, False),
+        (-100, 9e-5, True),
+        (1, np.inf, False),
+        (np.nan, 0, False),
+    ],
+)
+def test_certified_means_a_small_gap(objective, gap, certified):
+    solution = Solution(np.zeros(1), objective, 0.0, OK, objective - gap, starts((objective, OK)))
+    assert solution.certified is certified
+
+
+def test_stored_status_codes_are_fixed():
+    names = ["NOT_RUN", "CONVERGED", "MAX_ITERATIONS", "STALLED", "SADDLE", "FAILED"]
+    assert [Status(code).name for code in range(6)] == names
