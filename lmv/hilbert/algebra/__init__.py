@@ -1,0 +1,1 @@
+"""G as an operator: its forms, their factors, and left-out residuals."""

@@ -1,0 +1,248 @@
+"""G as an operator on labels, and the two forms that it takes for one output.
+
+As in a `Reduction`, vectors lie along the last axis.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import eigh, lapack
+
+from lmv.arrays import Array, Indices
+from lmv.errors import InputError
+from lmv.hilbert.algebra.triangles import INDEFINITE, cholesky, inverse_root, times_upper
+from lmv.hilbert.cache import budget
+from lmv.hilbert.progress import blocks
+from lmv.memory import require_memory
+
+_SPECTRAL = 4000  # beyond this size an eigendecomposition never pays in a sweep
+
+
+class Inverse(ABC):
+    """Q = (G + diag(shift))⁻¹, factored."""
+
+    @abstractmethod
+    def apply(self, rhs: Array) -> Array: ...
+
+    @abstractmethod
+    def misses(self, labels: Array, folds: Indices) -> Array:
+        """y − z for each label while its fold is hidden from a squared loss; NaN in fold −1."""
+
+
+class Gram(ABC):
+    """G as an operator."""
+
+    size: int
+
+    @abstractmethod
+    def apply(self, beta: Array) -> Array: ...
+
+    @abstractmethod
+    def diagonal(self) -> Array: ...
+
+    @abstractmethod
+    def inverse(self, shift: float | Array) -> Inverse: ...
+
+    @abstractmethod
+    def part(self, rows: Indices) -> "Gram":
+        """G on only these components, which come in order."""
+
+    def entries(self) -> Array:
+        require_memory(
+            3 * self.size**2, f"A dense problem of {self.size:,} labels", "Use fewer labels."
+        )
+        return self.apply(np.eye(self.size))
+
+
+class _BlockInverse(Inverse):
+    @abstractmethod
+    def blocks(self, index: Indices) -> Array:
+        """Q's diagonal block for each row of indices."""
+
+    def misses(self, labels: Array, folds: Indices) -> Array:
+        beta = self.apply(labels).reshape(-1, len(folds)).T
+        missed = np.full(beta.shape, np.nan)
+        for index in _folds_by_size(folds):
+            missed[index] = np.linalg.solve(self.blocks(index), beta[index])
+        return missed.T.reshape(labels.shape)
+
+
+def _folds_by_size(folds: Indices) -> Iterator[Indices]:
+    """The members of the folds, a row a fold, in one array for each size."""
+    order = np.argsort(folds, kind="stable")
+    order = order[folds[order] >= 0]
+    firsts = np.flatnonzero(np.diff(folds[order], prepend=-1))
+    sizes = np.diff(firsts, append=len(order))
+    for size in np.unique(sizes):
+        yield order[firsts[sizes == size, None] + np.arange(size)]
+
+
+def _products(index: Indices, width: int, rows: Callable[[Indices], Array]) -> Array:
+    """R Rᵀ for the rows R that each row of indices picks."""
+    found = np.empty((*index.shape, index.shape[1]))
+    step = max(1, 2**19 // (width * index.shape[1] + 1))
+    for start in range(0, len(index), step):
+        picked = index[start : start + step]
+        stack = rows(picked.ravel()).reshape(*picked.shape, width)
+        found[start : start + step] = stack @ stack.swapaxes(1, 2)
+    return found
+
+
+class Dense(Gram):
+    """G as a symmetric matrix. Asked for many single shifts, it decomposes itself once for all."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix, self.size = matrix, len(matrix)
+        self._shifts: set[float] = set()
+
+    @classmethod
+    def symmetrised(cls, matrix: Array) -> "Dense":
+        """From a matrix that is symmetric but for rounding."""
+        return cls((matrix + matrix.T) / 2)
+
+    def part(self, rows: Indices) -> "Dense":
+        return self if len(rows) == self.size else Dense(self.matrix[np.ix_(rows, rows)])
+
+    def apply(self, beta: Array) -> Array:
+        return (beta.reshape(-1, self.size) @ self.matrix).reshape(beta.shape)
+
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    def entries(self) -> Array:
+        return self.matrix
+
+    def inverse(self, shift: float | Array) -> Inverse:
+        if not isinstance(shift, np.ndarray) and self.size <= _SPECTRAL:
+            if len(self._shifts) > 2:
+                values, vectors = self._spectrum
+                return _Spectral(values + shift, vectors)
+            self._shifts.add(shift)
+        return _Cholesky(self.matrix.copy(), shift)
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        values, vectors = eigh(self.matrix, driver="evd", check_finite=False)
+        return values, np.ascontiguousarray(vectors)
+
+
+class _Cholesky(_BlockInverse):
+    def __init__(self, matrix: Array, shift: float | Array) -> None:
+        matrix.flat[:: len(matrix) + 1] += shift
+        self._factor = cholesky(matrix)
+
+    def apply(self, rhs: Array) -> Array:
+        columns, _ = lapack.dpotrs(self._factor.T, rhs.reshape(-1, rhs.shape[-1]).T)
+        return np.asarray(columns.T.reshape(rhs.shape))
+
+    def blocks(self, index: Indices) -> Array:
+        return _products(index, len(self.root), lambda rows: self.root[rows])
+
+    @cached_property
+    def root(self) -> Array:
+        """R with R Rᵀ = Q."""
+        return inverse_root(self._factor)
+
+
+class _Spectral(_BlockInverse):
+    def __init__(self, values: Array, vectors: Array) -> None:
+        if values[0] <= 0:
+            raise InputError(INDEFINITE)
+        self._values, self._vectors = values, vectors
+
+    def apply(self, rhs: Array) -> Array:
+        rotated = rhs.reshape(-1, len(self._values)) @ self._vectors
+        return ((rotated / self._values) @ self._vectors.T).reshape(rhs.shape)
+
+    def blocks(self, index: Indices) -> Array:
+        scales = self._values**-0.5
+        return _products(index, len(scales), lambda rows: self._vectors[rows] * scales)
+
+
+class LowRank(Gram):
+    """G = Z Zᵀ with Z = raw · mix, where `raw` computes rows on demand and nothing is l×l.
+
+    `mix` is upper triangular. The raw rows are held only while they are few.
+    """
+
+    def __init__(self, size: int, raw: Callable[[Indices], Array], mix: Array) -> None:
+        self.size, self.mix = size, mix
+        self._compute, self._all = raw, np.arange(size)
+
+    def part(self, rows: Indices) -> "LowRank":
+        if len(rows) == self.size:
+            return self
+        return LowRank(len(rows), lambda index: self.raw(rows[index]), self.mix)
+
+    def raw(self, index: Indices) -> Array:
+        return self._compute(index) if self._held is None else self._held[index]
+
+    def project(self, beta: Array) -> Array:
+        """Zᵀ β."""
+        total = np.zeros((*beta.shape[:-1], len(self.mix)))
+        for part, raw in self._pass():
+            total += beta[..., part] @ raw
+        return total @ self.mix
+
+    def expand(self, weights: Array) -> Array:
+        """Z w."""
+        mixed = weights @ self.mix.T
+        return np.concatenate([mixed @ raw.T for _, raw in self._pass()], axis=-1)
+
+    def apply(self, beta: Array) -> Array:
+        return self.expand(self.project(beta))
+
+    def diagonal(self) -> Array:
+        return self._moments[0]
+
+    def inverse(self, shift: float | Array) -> Inverse:
+        if not isinstance(shift, np.ndarray):
+            return _Woodbury(self, shift, _Cholesky(self._moments[1] / shift, 1.0))
+        inner = np.zeros((self.mix.shape[1],) * 2)
+        for part, raw in self._pass():
+            scaled = times_upper(raw, self.mix) / np.sqrt(shift[part, None])
+            inner += scaled.T @ scaled
+        return _Woodbury(self, shift, _Cholesky(inner, 1.0))
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """The diagonal of Z Zᵀ, and Zᵀ Z. Mixing comes first, since the raw products cancel."""
+        diagonal, inner = np.empty(self.size), np.zeros((self.mix.shape[1],) * 2)
+        for part, raw in self._pass():
+            rows = times_upper(raw, self.mix)
+            diagonal[part] = np.einsum("ij,ij->i", rows, rows)
+            inner += rows.T @ rows
+        return diagonal, inner
+
+    @cached_property
+    def _held(self) -> Array | None:
+        fits = self.size * len(self.mix) <= budget() / 16
+        return self._compute(self._all) if fits else None
+
+    def _pass(self) -> Iterator[tuple[slice, Array]]:
+        for part in blocks(self.size, len(self.mix), "Passing over the labels"):
+            yield part, self._compute(self._all[part]) if self._held is None else self._held[part]
+
+
+class _Woodbury(_BlockInverse):
+    """Q = D⁻¹ − D⁻¹ Z (I + Zᵀ D⁻¹ Z)⁻¹ Zᵀ D⁻¹."""
+
+    def __init__(self, gram: LowRank, shift: float | Array, inner: _Cholesky) -> None:
+        self._gram, self._inner = gram, inner
+        self._shift = np.broadcast_to(shift, gram.size)
+
+    def apply(self, rhs: Array) -> Array:
+        weights = self._inner.apply(self._gram.project(rhs / self._shift))
+        beta = (rhs - self._gram.expand(weights)) / self._shift
+        # The subtraction cancels for a small shift, so that Zᵀβ strays from w. One step mends it.
+        stray = self._inner.apply(self._gram.project(beta) - weights)
+        return np.asarray(beta - self._gram.expand(stray) / self._shift)
+
+    def blocks(self, index: Indices) -> Array:
+        mix = self._gram.mix @ self._inner.root
+        taken = _products(
+            index, mix.shape[1], lambda rows: self._gram.raw(rows) @ mix / self._shift[rows, None]
+        )
+        return np.asarray(np.eye(index.shape[1]) / self._shift[index, None] - taken)

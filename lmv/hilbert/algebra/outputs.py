@@ -1,0 +1,187 @@
+"""G over all label components, from the G of one output.
+
+`known` marks the components that have a label, a row for each labelled row. They are numbered row
+after row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.hilbert.algebra.grams import Dense, Gram, Inverse, LowRank
+from lmv.memory import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Outputs whose G is `scale` times one Gram. `cells` has a row of components for each."""
+
+    gram: Gram
+    cells: Indices
+    scale: float = 1.0
+
+
+class Separate(Gram):
+    """Outputs that do not interact. Those with labels on the same rows share their factors."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts, self.size = parts, sum(part.cells.size for part in parts)
+
+    @classmethod
+    def of(cls, gram: Dense | LowRank, known: Mask) -> "Separate":
+        return cls(_alike_parts(gram, known, np.cumsum(known).reshape(known.shape) - 1, 1.0))
+
+    def part(self, rows: Indices) -> "Separate":
+        numbers = np.full(self.size, -1)
+        numbers[rows] = np.arange(len(rows))
+        parts = []
+        for whole in self._parts:
+            cells = numbers[whole.cells]
+            parts += _alike_parts(whole.gram, cells.T >= 0, cells.T, whole.scale)
+        return Separate(parts)
+
+    def apply(self, beta: Array) -> Array:
+        values = np.empty(beta.shape)
+        for part in self._parts:
+            values[..., part.cells] = part.scale * part.gram.apply(beta[..., part.cells])
+        return values
+
+    def diagonal(self) -> Array:
+        diagonal = np.empty(self.size)
+        for part in self._parts:
+            diagonal[part.cells] = part.scale * part.gram.diagonal()
+        return diagonal
+
+    def inverse(self, shift: float | Array) -> Inverse:
+        if not isinstance(shift, np.ndarray):
+            return _Apart([(p, p.gram.inverse(shift / p.scale)) for p in self._parts])
+        singles = [Part(p.gram, cells[None], p.scale) for p in self._parts for cells in p.cells]
+        return _Apart([(p, p.gram.inverse(shift[p.cells[0]] / p.scale)) for p in singles])
+
+
+def _alike_parts(gram: Gram, known: Mask, cells: Indices, scale: float) -> list[Part]:
+    parts = []
+    for outputs in alike_outputs(known):
+        rows = np.flatnonzero(known[:, outputs[0]])
+        parts.append(Part(gram.part(rows), cells[rows][:, outputs].T, scale))
+    return parts
+
+
+def alike_outputs(known: Mask) -> list[list[int]]:
+    """The outputs that have any label, grouped by which rows have it."""
+    groups: dict[bytes, list[int]] = {}
+    for output in np.flatnonzero(known.any(axis=0)):
+        groups.setdefault(known[:, output].tobytes(), []).append(int(output))
+    return list(groups.values())
+
+
+@dataclass(frozen=True, eq=False)
+class _Apart(Inverse):
+    inverses: Sequence[tuple[Part, Inverse]]
+
+    def apply(self, rhs: Array) -> Array:
+        beta = np.empty(rhs.shape)
+        for part, inverse in self.inverses:
+            beta[..., part.cells] = inverse.apply(rhs[..., part.cells]) / part.scale
+        return beta
+
+    def misses(self, labels: Array, folds: Indices) -> Array:
+        missed = np.empty(labels.shape)
+        for part, inverse in self.inverses:
+            together = (folds[part.cells] == folds[part.cells[0]]).all()
+            for cells in [part.cells] if together else part.cells[:, None]:
+                missed[..., cells] = inverse.misses(labels[..., cells], folds[cells[0]])
+        return missed
+
+
+class Coupled(Gram):
+    """Σ_k λ_k G_k ⊗ u_k u_kᵀ on the known components, for a coupling with eigenpairs λ_k, u_k.
+
+    In the basis u the outputs separate. Missing components or unequal shifts tie them together
+    again, and only then is one joint system formed.
+    """
+
+    def __init__(
+        self, grams: Sequence[Dense | LowRank], values: Array, vectors: Array, known: Mask
+    ) -> None:
+        self._grams, self._values, self.vectors = grams, values, vectors
+        self._known, self.size = known, int(known.sum())
+        cells = np.arange(known.size).reshape(known.shape).T
+        self._rotated = Separate(list(map(Part, grams, cells[:, None], values.tolist())))
+
+    def part(self, rows: Indices) -> "Coupled":
+        known = np.zeros(self._known.shape, dtype=bool)
+        known.flat[np.flatnonzero(self._known)[rows]] = True
+        left = np.flatnonzero(known.any(axis=1))
+        grams = {gram: gram.part(left) for gram in dict.fromkeys(self._grams)}
+        return Coupled([grams[g] for g in self._grams], self._values, self.vectors, known[left])
+
+    def rotate(self, flat: Array) -> Array:
+        table = np.zeros((*flat.shape[:-1], *self._known.shape))
+        table[..., self._known] = flat
+        return (table @ self.vectors).reshape(*flat.shape[:-1], -1)
+
+    def unrotate(self, flat: Array) -> Array:
+        table = flat.reshape(*flat.shape[:-1], *self._known.shape) @ self.vectors.T
+        return table[..., self._known]
+
+    def apply(self, beta: Array) -> Array:
+        return self.unrotate(self._rotated.apply(self.rotate(beta)))
+
+    def diagonal(self) -> Array:
+        table = self._rotated.diagonal().reshape(self._known.shape)
+        return np.asarray((table @ self.vectors.T**2)[self._known])
+
+    def inverse(self, shift: float | Array) -> Inverse:
+        if isinstance(shift, np.ndarray) or self.size < self._known.size:
+            return self.joint.inverse(shift)
+        return _Rotated(self, self._rotated.inverse(shift), shift)
+
+    @cached_property
+    def joint(self) -> Gram:
+        rows, outputs = np.nonzero(self._known)
+        loadings = self.vectors * np.sqrt(self._values)
+        low = [gram for gram in self._grams if isinstance(gram, LowRank)]
+        side = len(low) * len(low[0].mix) if low else self.size
+        require_memory(
+            4 * side**2,
+            f"A joint system of {side:,} unknowns for the coupled outputs",
+            "Use no coupling, or fewer landmarks or labels.",
+        )
+        if low:
+            return _joint_low_rank(low, loadings, rows, outputs)
+        matrix = np.zeros((self.size, self.size))
+        for gram in dict.fromkeys(gram for gram in self._grams if isinstance(gram, Dense)):
+            own = loadings[:, [other is gram for other in self._grams]]
+            matrix += gram.matrix[np.ix_(rows, rows)] * (own @ own.T)[np.ix_(outputs, outputs)]
+        return Dense(matrix)
+
+
+def _joint_low_rank(
+    grams: Sequence[LowRank], loadings: Array, rows: Indices, outputs: Indices
+) -> LowRank:
+    def raw(cells: Indices) -> Array:
+        shared = grams[0].raw(rows[cells])
+        return (loadings[outputs[cells], :, None] * shared[:, None]).reshape(len(cells), -1)
+
+    return LowRank(len(rows), raw, block_diag(*(gram.mix for gram in grams)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Rotated(Inverse):
+    gram: Coupled
+    inverse: Inverse
+    shift: float
+
+    def apply(self, rhs: Array) -> Array:
+        return self.gram.unrotate(self.inverse.apply(self.gram.rotate(rhs)))
+
+    def misses(self, labels: Array, folds: Indices) -> Array:
+        by_row = folds.reshape(-1, len(self.gram.vectors))
+        if (by_row != by_row[:, :1]).any():
+            return self.gram.joint.inverse(self.shift).misses(labels, folds)
+        return self.gram.unrotate(self.inverse.misses(self.gram.rotate(labels), folds))

@@ -1,0 +1,145 @@
+"""The labels and their losses, as functions of the flat vector z of label components."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError
+from lmv.losses import Loss, Squared
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Terms that share a loss and a size. A term is a point, or a separable loss's component."""
+
+    loss: Loss
+    index: Indices
+    """The components of each term, a row a term."""
+    y: Array
+
+    def __post_init__(self) -> None:
+        y, z = self.y[:1], self.y[[[0], [0]]]
+        shapes = np.shape(self.loss.value(y, z)), np.shape(self.loss.gradient(y, z))
+        if shapes != (z.shape[:-1], z.shape):
+            raise InputError(
+                f"loss: {type(self.loss).__name__} returns the wrong shapes. Let `value` sum over "
+                "the last axis alone, and `gradient` keep the shape of z."
+            )
+
+    def take(self, z: Array) -> Array:
+        """The terms' values, a row each."""
+        # With the components apart in memory, NumPy's inner loops run over the many terms.
+        return z.take(self.index.T, axis=-1).swapaxes(-1, -2)
+
+
+class Labels:
+    """The flat label components, each labelled point's number of them, and its loss.
+
+    `count` is the l by which the summed losses are divided, by default the number of points.
+    """
+
+    def __init__(
+        self,
+        values: ArrayLike,
+        sizes: ArrayLike,
+        losses: Loss | Sequence[Loss],
+        count: int | None = None,
+    ) -> None:
+        self.values: Array = np.asarray(values, dtype=np.float64)
+        self.sizes: Indices = np.asarray(sizes, dtype=np.intp)
+        self.losses = losses
+        self.count = len(self.sizes) if count is None else count
+        if not len(self.sizes):
+            raise InputError("There is no label at all. Label at least one point.")
+        if self.sizes.min() < 1 or self.values.shape != (self.sizes.sum(),):
+            raise InputError("Give each labelled point a size of at least 1, and as many values.")
+        if not isinstance(losses, Loss) and len(losses) != len(self.sizes):
+            raise InputError("Give one loss, or one for each labelled point.")
+        if not np.isfinite(self.values).all():
+            raise InputError("A label holds NaN or infinity. Leave such components out.")
+        self.groups = _grouped(self.values, self.sizes, losses)
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    @property
+    def convex(self) -> bool:
+        return all(group.loss.convex for group in self.groups)
+
+    @property
+    def squared(self) -> bool:
+        return all(type(group.loss) is Squared for group in self.groups)
+
+    @property
+    def smooth(self) -> bool:
+        return all(group.loss.smooth for group in self.groups)
+
+    @cached_property
+    def floor(self) -> float:
+        """No mean loss is lower than this."""
+        return sum(group.loss.floor * len(group.y) for group in self.groups) / self.count
+
+    def mean(self, z: Array) -> Array:
+        """(1/l) Σ V_j(y_j, z_j)."""
+        total = sum(g.loss.value(g.y, g.take(z)).sum(axis=-1) for g in self.groups)
+        return np.asarray(total / self.count)
+
+    def gradient(self, z: Array) -> Array:
+        """∇V, which is not divided by l."""
+        return self.gather([g.loss.gradient(g.y, g.take(z)) for g in self.groups])
+
+    def hessians(self, z: Array) -> list[Array]:
+        """The blocks of ∇²V, one array for each group."""
+        return [g.loss.hessian(g.y, g.take(z)) for g in self.groups]
+
+    def gather(self, parts: Sequence[Array]) -> Array:
+        """Flat components from an array for each group, undoing `Group.take`."""
+        flat = [part.swapaxes(-1, -2).reshape(*part.shape[:-2], -1) for part in parts]
+        return np.concatenate(flat, axis=-1).take(self._places, axis=-1)
+
+    def each(self, fact: Callable[[Group], ArrayLike]) -> Array:
+        """A number for each component, from one for each group or for each of its entries."""
+        found = np.empty(self.size)
+        for group in self.groups:
+            found[group.index] = fact(group)
+        return found
+
+    def keep(self, kept: Mask) -> "Labels":
+        """Only these components, each with the weight that it has here."""
+        sizes = np.add.reduceat(kept.astype(np.intp), np.cumsum(self.sizes) - self.sizes)
+        points, losses = np.flatnonzero(sizes), self.losses
+        left = losses if isinstance(losses, Loss) else [losses[j] for j in points.tolist()]
+        return Labels(self.values[kept], sizes[points], left, self.count)
+
+    @cached_property
+    def _places(self) -> Indices:
+        return np.argsort(np.concatenate([g.index.T.ravel() for g in self.groups]), kind="stable")
+
+
+def _grouped(values: Array, sizes: Indices, losses: Loss | Sequence[Loss]) -> list[Group]:
+    firsts, groups = np.cumsum(sizes) - sizes, []
+    for loss, points in _points_by_loss(losses, len(sizes)):
+        widths = sorted(set(sizes[points].tolist()))
+        indices = [firsts[points & (sizes == d)][:, None] + np.arange(d) for d in widths]
+        if loss.separable:
+            indices = [np.concatenate([index.reshape(-1, 1) for index in indices])]
+        groups += [Group(loss, index, np.asfortranarray(values[index])) for index in indices]
+    return groups
+
+
+def _points_by_loss(losses: Loss | Sequence[Loss], points: int) -> Iterable[tuple[Loss, Mask]]:
+    if isinstance(losses, Loss):
+        return [(losses, np.ones(points, dtype=bool))]
+    # A user's loss need not be hashable, so equal ones are found by comparing.
+    distinct: list[Loss] = []
+    kinds = np.empty(points, dtype=np.intp)
+    for point, loss in enumerate(losses):
+        if loss not in distinct:
+            distinct.append(loss)
+        kinds[point] = distinct.index(loss)
+    return [(loss, kinds == kind) for kind, loss in enumerate(distinct)]

@@ -1,0 +1,1 @@
+"""Reductions for operator-valued kernels, whose points have their own outputs."""

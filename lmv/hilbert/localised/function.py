@@ -1,0 +1,52 @@
+"""A function of the reproducing kernel Hilbert space: f = Σ K(·, x_j) a_j, as in (2.18)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.errors import InputError
+from lmv.kernels.cells import Cells
+from lmv.kernels.localised import LocalisedKernel
+
+_ENTRIES = 2**22  # kernel values held at once
+
+
+@dataclass(frozen=True, eq=False)
+class KernelExpansion:
+    """A kernel, the cells at which it is centred, and a coefficient for each."""
+
+    kernel: LocalisedKernel
+    centres: Cells
+    coef: Array
+
+    def __call__(self, x: Any) -> Array:
+        """The value at each of these cells. Plain points have every output, point after point."""
+        cells = self.kernel.cells(x)
+        values = np.zeros(len(cells))
+        # Without a graph, only labelled points have coefficients.
+        used = np.flatnonzero(self.coef)
+        centres, coef = self.centres[used], self.coef[used]
+        step = max(1, _ENTRIES // max(1, len(used)))
+        for start in range(0, len(cells), step):
+            part = slice(start, start + step)
+            values[part] = self.kernel.apply(cells[part], centres, coef)
+        return values
+
+    def section(self, x: Any, h: Any) -> "KernelExpansion":
+        """K(·, x) h, the function of this space for which ⟨f, K(·, x) h⟩ = ⟨f(x), h⟩."""
+        cells, coef = self.kernel.cells(x), np.asarray(h, dtype=np.float64).ravel()
+        if len(coef) != len(cells):
+            raise InputError(f"h has {len(coef)} values. Give {len(cells)}, one for each cell.")
+        return KernelExpansion(self.kernel, cells, coef)
+
+    def inner(self, other: "KernelExpansion") -> float:
+        """The inner product (2.6) with another function of the same space."""
+        if other.kernel is not self.kernel:
+            raise InputError("These functions have different kernels. Make one with `section`.")
+        return float(self.coef @ other(self.centres))
+
+    def norm(self) -> float:
+        """‖f‖ = √(aᵀK a)."""
+        return float(np.sqrt(max(0.0, self.inner(self))))

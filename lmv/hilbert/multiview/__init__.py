@@ -1,0 +1,1 @@
+"""Reductions for a table of views, exact or on landmarks."""

@@ -1,0 +1,157 @@
+"""The problem (2.14), given by its blocks."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.optimize import lsq_linear
+
+from lmv.arrays import Array, Indices
+from lmv.errors import InputError
+from lmv.hilbert.checks import as_numbers, as_semidefinite, one_for_each
+from lmv.hilbert.dense import reduce_blocks
+from lmv.hilbert.labels import Labels
+from lmv.hilbert.reduction import Reduction
+from lmv.losses import Loss, as_loss
+from lmv.rules import NON_NEGATIVE, POSITIVE, whole
+
+_NEAR_KINK = 1e-7
+_DENSE_PICKS = 100_000  # below this many entries, a sparse matrix costs more than it saves
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """I(a) = (1/l) Σ V_j(y_j, C_j f_j) + γ_A aᵀK a + γ_I fᵀM f, with f = K a.
+
+    Build one with `from_blocks`, which checks its input.
+    """
+
+    gram: Array
+    manifold: Any
+    """M: dense, sparse or None."""
+    picks: Any
+    """E, dense or sparse, which takes f to the label components."""
+    labels: Labels
+    gamma_a: float
+    gamma_i: float
+
+    @classmethod
+    def from_blocks(
+        cls,
+        gram: ArrayLike,
+        manifold: Any,
+        dims: Sequence[int] | Indices,
+        labels: Sequence[ArrayLike | None] | Array,
+        combine: Sequence[ArrayLike | None] | None = None,
+        loss: object = "squared",
+        gamma_a: float = 0.25,
+        gamma_i: float = 10.0,
+    ) -> Self:
+        """A problem from K, M, and each point's dimension, label, combination matrix and loss.
+
+        A label of None marks an unlabelled point, and NaN a missing component.
+        """
+        POSITIVE.check("gamma_a", gamma_a)
+        NON_NEGATIVE.check("gamma_i", gamma_i)
+        widths = _as_dims(dims)
+        size, points = sum(widths), len(widths)
+        given = one_for_each("labels", labels, points)
+        matrices = [None] * points if combine is None else one_for_each("combine", combine, points)
+        terms = {
+            j: term
+            for j, label in enumerate(given)
+            if label is not None and len((term := _term(j, label, matrices[j], widths[j]))[0])
+        }
+        if not terms:
+            raise InputError("labels: there is no label at all. Label at least one point.")
+        values = [value for value, _ in terms.values()]
+        return cls(
+            as_semidefinite("gram", gram.toarray() if sparse.issparse(gram) else gram, size),  # type: ignore[union-attr]
+            None if manifold is None else as_semidefinite("manifold", manifold, size),
+            _picks({j: matrix for j, (_, matrix) in terms.items()}, widths),
+            Labels(np.concatenate(values), list(map(len, values)), _losses(loss, points, terms)),
+            float(gamma_a),
+            float(gamma_i),
+        )
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return reduce_blocks(self.gram, self.manifold, self.picks, self.gamma_a, self.gamma_i)
+
+    def objective(self, coef: ArrayLike) -> float:
+        """I(a)."""
+        a = self._as_coef(coef)
+        f = self.gram @ a
+        return float(self.labels.mean(self.picks @ f) + f @ self.pull(a, f))
+
+    def residual(self, coef: ArrayLike) -> float:
+        """‖H(a)‖, where ∇I = 2 γ_A K H. At a kink it takes the subgradient that makes it least."""
+        a = self._as_coef(coef)
+        f = self.gram @ a
+        z, weight = self.picks @ f, 2 * self.labels.count
+        reach = self.labels.each(lambda g: not g.loss.smooth) * _NEAR_KINK * (1 + np.abs(z))
+        low, high = self.labels.gradient(z - reach), self.labels.gradient(z + reach)
+        mismatch = weight * self.pull(a, f) + low @ self.picks
+        if len(kinks := np.flatnonzero(high > low)):
+            columns = sparse.csr_array(self.picks)[kinks].toarray().T
+            mismatch = lsq_linear(columns, -mismatch, (0, (high - low)[kinks]), "bvls", 1e-15).fun
+        return float(np.linalg.norm(mismatch)) / (weight * self.gamma_a)
+
+    def pull(self, a: Array, f: Array) -> Array:
+        """γ_A a + γ_I M f, whose product with f is the sum of the two regularisers."""
+        if self.manifold is None:
+            return self.gamma_a * a
+        return np.asarray(self.gamma_a * a + self.gamma_i * (self.manifold @ f))
+
+    def _as_coef(self, coef: ArrayLike) -> Array:
+        a = as_numbers("coef", coef)
+        if a.shape != (len(self.gram),):
+            raise InputError(f"coef: its shape is {a.shape}. Give {len(self.gram)} numbers, flat.")
+        return a
+
+
+def _as_dims(dims: Any) -> list[int]:
+    if not isinstance(dims, Sequence | np.ndarray) or not len(dims):
+        raise InputError("dims: give a list with the dimension of each point.")
+    rule = whole(1)
+    for width in dims:
+        rule.check("dims", width)
+    return [int(width) for width in dims]
+
+
+def _term(point: int, label: Any, combine: Any, width: int) -> tuple[Array, Array]:
+    """One point's known label components, and the rows of C_j that go with them."""
+    values = np.atleast_1d(as_numbers(f"labels[{point}]", label, missing=True))
+    known = ~np.isnan(values)
+    matrix = np.eye(width)
+    if combine is not None:
+        matrix = np.atleast_2d(as_numbers(f"combine[{point}]", combine))
+    if known.any() and matrix.shape != (*values.shape, width):
+        raise InputError(
+            f"labels[{point}]: its shape is {values.shape}, the point's dimension is {width} and "
+            f"its combination matrix has shape {matrix.shape}. Give a flat label, and a matrix "
+            "with a row for each of its components and a column for each dimension."
+        )
+    return values[known], matrix[known] if known.any() else matrix[:0]
+
+
+def _picks(matrices: dict[int, Array], widths: list[int]) -> Any:
+    ends = np.cumsum(widths)
+    shape = sum(map(len, matrices.values())), ends[-1]
+    picks, row = np.zeros(shape), 0
+    for point, matrix in matrices.items():
+        picks[row : row + len(matrix), ends[point] - widths[point] : ends[point]] = matrix
+        row += len(matrix)
+    return picks if picks.size < _DENSE_PICKS else sparse.csr_array(picks)
+
+
+def _losses(loss: object, points: int, labelled: Collection[int]) -> Loss | list[Loss]:
+    if not isinstance(loss, list | tuple | np.ndarray):
+        return as_loss(loss)
+    each = one_for_each("loss", loss, points)
+    losses = {j: as_loss(one) for j, one in enumerate(each) if one is not None or j in labelled}
+    return [losses[j] for j in labelled]

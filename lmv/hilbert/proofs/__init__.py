@@ -1,0 +1,1 @@
+"""Branch and bound, which proves a global minimum."""

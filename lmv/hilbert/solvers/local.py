@@ -1,0 +1,75 @@
+"""The local method that suits a problem's losses, run from a range of starts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.hilbert.solvers import interior
+from lmv.hilbert.solvers.descent import descend
+from lmv.hilbert.solvers.kinks import descend_with_kinks, kinked
+from lmv.hilbert.solvers.objective import Ends, Objective
+from lmv.hilbert.solvers.saddles import downward, step_off
+from lmv.hilbert.solvers.starts import first_betas
+from lmv.solution import Status
+
+_BATCH = 1024
+_BATCH_FLOATS = 2**20  # of each array of a batch; the solvers hold about forty such
+_REFINEMENTS = 4
+_SADDLES = 10
+
+
+def run_starts(objective: Objective, starts: range, seed: int, convex: bool) -> Iterator[Ends]:
+    """Where these starts end, a batch at a time. `convex` says that no saddle can exist."""
+    labels = objective.labels
+    if labels.squared:
+        yield _least_squares(objective)
+    elif interior.suits(labels):
+        yield interior.solve_dual(objective)
+    elif labels.convex:
+        yield minimise(objective, np.zeros((1, labels.size)), convex)
+    else:
+        batch = max(1, min(_BATCH, _BATCH_FLOATS // labels.size))
+        for first in range(0, len(starts), batch):
+            beta = first_betas(objective, starts[first : first + batch], seed)
+            yield minimise(objective, beta, convex)
+
+
+def minimise(objective: Objective, beta: Array, convex: bool = False) -> Ends:
+    """A local minimum from each β."""
+    # A trial step may overflow, or leave a loss's domain. The line search then shortens it.
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        if any(kinked(group.loss) for group in objective.labels.groups):
+            return descend_with_kinks(objective, beta)
+        ends = descend(objective, beta)
+        if not convex:
+            _leave_saddles(objective, ends)
+    return ends
+
+
+def _leave_saddles(objective: Objective, ends: Ends) -> None:
+    """Descend again from below each saddle. A start that finds no way off one is marked."""
+    rows = np.arange(len(ends.status))
+    for tries_left in reversed(range(_SADDLES)):
+        rows = rows[ends.status[rows] == int(Status.CONVERGED)]
+        if not len(rows) or not (steps := downward(objective, ends.points.z[rows])).any():
+            return
+        on_saddle = steps.any(axis=-1)
+        rows = rows[on_saddle]
+        ends.status[rows] = Status.SADDLE
+        beta, left = step_off(objective, ends.points[rows], steps[on_saddle])
+        if tries_left and len(rows := rows[left]):
+            again = descend(objective, beta[left])
+            again.iterations += ends.iterations[rows]
+            ends[rows] = again
+
+
+def _least_squares(objective: Objective) -> Ends:
+    """β = (G + l I)⁻¹ y, refined while the mismatch shows that the solve lost digits."""
+    reduction, count = objective.reduction, objective.labels.count
+    points, solves = objective.at(reduction.solve(count, objective.labels.values[None])), 1
+    while not (done := objective.stationary(points)[0]) and solves <= _REFINEMENTS:
+        points = objective.at(points.beta - count * reduction.solve(count, points.mismatch))
+        solves += 1
+    status = Status.CONVERGED if done else Status.STALLED
+    return Ends(points, np.array([int(status)]), np.array([solves]))

@@ -1,0 +1,90 @@
+"""What the model predicts for labels that it is not shown."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError
+from lmv.hilbert.centres import Centre
+from lmv.hilbert.labels import Labels
+from lmv.hilbert.progress import steps
+from lmv.hilbert.reduction import Reduction
+from lmv.hilbert.solve import solve_reduced
+from lmv.solution import BLOCK
+
+LARGE_FOLD = 2000
+"""A fold of more components is refitted, since the closed form needs its dense block."""
+
+
+Moves = Sequence[tuple[Centre, Array]]
+"""Each centre, with how far its constants move in each fold."""
+
+
+def held_out(
+    reduction: Reduction,
+    labels: Labels,
+    folds: Indices,
+    centres: Sequence[Centre] = (),
+    *,
+    apart: bool = False,
+    starts: int = BLOCK,
+    seed: int = 0,
+) -> Array:
+    """The z of each label component while its whole fold is hidden; NaN where its fold is −1.
+
+    Every label keeps the weight 1/l that it has in the full problem. Each fold fits the
+    `centres` anew, since a hidden label would reach its own prediction through them. `apart` says
+    that each has one constant, and that G links no labels of different ones.
+    """
+    folds = np.asarray(folds)
+    if folds.shape != (labels.size,):
+        raise InputError(f"Give a fold for each of the {labels.size} label components.")
+    names, sizes = np.unique(folds[folds >= 0], return_counts=True)
+    folds = np.where(folds >= 0, np.searchsorted(names, folds), -1)
+    moves = [(centre, centre.moves(labels.values, folds, len(names))) for centre in centres]
+    refitted = np.flatnonzero((sizes > LARGE_FOLD) | (not labels.squared))
+    predicted = np.full(labels.size, np.nan)
+    if len(refitted) < len(names):
+        rest = np.where(np.isin(folds, refitted), -1, folds)
+        predicted = labels.values - _misses(reduction, labels, rest, moves, apart)
+    for fold in steps(refitted.tolist(), "Refitting the folds"):
+        hidden, offsets = folds == fold, np.zeros(labels.size)
+        for centre, move in moves:
+            offsets[centre.components] = centre.weights @ move[fold]
+        moved = Labels(labels.values - offsets, labels.sizes, labels.losses, labels.count)
+        z = _refit(reduction, moved, ~hidden, min(starts, BLOCK), seed, names[fold])
+        predicted[hidden] = (z + offsets)[hidden]
+    return predicted
+
+
+def _misses(
+    reduction: Reduction, labels: Labels, folds: Indices, moves: Moves, apart: bool
+) -> Array:
+    """The closed form. A miss is linear in the labels, so each constant's share comes off it."""
+    count = 1 if apart else sum(len(centre.constants) for centre, _ in moves)
+    constants, shares = np.zeros((2, count, labels.size))
+    first = 0
+    for centre, move in moves:
+        own, rows = centre.components, slice(first, first + len(centre.constants))
+        reached = own if apart else slice(None)
+        constants[rows, own], shares[rows, reached] = centre.weights.T, move[folds[reached]].T
+        first = 0 if apart else rows.stop
+    missed = reduction.misses(labels.count, np.vstack([labels.values, constants]), folds)
+    return np.asarray(missed[0] - np.sum(shares * missed[1:], axis=0))
+
+
+def _refit(
+    reduction: Reduction, labels: Labels, kept: Mask, starts: int, seed: int, fold: int
+) -> Array:
+    """z on all components, from a solve that sees only the kept ones."""
+    beta = np.zeros(labels.size)
+    if kept.any():
+        found = solve_reduced(reduction.keep(kept), labels.keep(kept), starts=starts, seed=seed)
+        if not found.converged:
+            message = f"The solve without fold {fold} ended as {found.status.name.lower()}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        beta[kept] = found.coef
+    return reduction.apply(beta)

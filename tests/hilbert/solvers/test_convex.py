@@ -1,0 +1,105 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lmv
+from lmv import Problem
+from lmv.hilbert.labels import Labels
+from lmv.hilbert.solve import solve_reduced
+from lmv.losses import Hinge, LeakyHockeyStick, Squared
+from tests.hilbert.problems import Huber, LowRank, many_labels, random_blocks, whitened
+
+MIXES = [
+    ["squared"],
+    ["hinge"],
+    ["leaky_hockey_stick"],
+    ["hinge", "squared", "leaky_hockey_stick"],
+    [Huber()],
+    [Huber(), "hinge"],
+]
+
+
+def conic(loss, y, z):
+    if isinstance(loss, Squared):
+        return cp.sum_squares(z - y)
+    if isinstance(loss, Huber):
+        return cp.sum(cp.huber(z - y, 0.5))
+    if isinstance(loss, Hinge):
+        return cp.sum(cp.pos(1 - cp.multiply(y, z)))
+    beyond = cp.Variable(len(y), nonneg=True)
+    return cp.sum(cp.pos(1 + beyond - cp.multiply(y, z)) - cp.log1p(beyond))
+
+
+def least_by_clarabel(terms, count):
+    scale = max(1, np.abs(terms[0][2]).max())
+    x = cp.Variable(terms[0][2].shape[1])
+    losses = sum(conic(loss, y, b @ x / scale**0.5) for loss, y, b in terms)
+    return cp.Problem(cp.Minimize(losses / count + cp.sum_squares(x) / scale)).solve(cp.CLARABEL)
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_reference_cases(cases, number):
+    case = cases("convex_blocks")[number]
+    problem = Problem.from_blocks(**case["problem"])
+    found = lmv.solve(problem)
+    assert found.objective == pytest.approx(case["objective"], abs=1e-10)
+    assert problem.objective(found.coef) == pytest.approx(found.objective, abs=1e-12)
+    assert max(found.residual, problem.residual(found.coef)) < 1e-9
+    assert found.converged
+    assert 0 <= found.gap < 1e-11
+    assert len(found.starts) == 1
+
+
+@pytest.mark.parametrize("gamma_a", [1e-10, 1e-4, 1e3])
+@pytest.mark.parametrize("losses", MIXES, ids=range(len(MIXES)))
+def test_repeated_rows_at_any_gamma(losses, gamma_a):
+    blocks = random_blocks(4, 9, losses, gamma_a, 0.1, repeated=True)
+    problem = Problem.from_blocks(**blocks)
+    found, expected = lmv.solve(problem), least_by_clarabel(whitened(blocks), 9)
+    tolerance = 1e-7 if gamma_a > 1e-10 else 1e-5
+    assert found.converged
+    assert found.objective == pytest.approx(expected, abs=tolerance)
+    assert problem.objective(found.coef) == pytest.approx(expected, abs=tolerance)
+    assert found.lower_bound <= expected + 1e-7
+    assert found.certified or gamma_a == 1e-10
+
+
+@pytest.mark.parametrize("loss", ["hinge", "leaky_hockey_stick"])
+def test_margin_labels_of_any_size_or_none(loss):
+    blocks = random_blocks(5, 6, [loss], widest=1)
+    blocks["labels"][:6] = np.array([[0.0], [3], [-0.2], [1], [0], [-5]])
+    found = lmv.solve(Problem.from_blocks(**blocks))
+    assert found.certified
+    assert found.objective == pytest.approx(least_by_clarabel(whitened(blocks), 6), abs=1e-7)
+    blocks["labels"][:6] = np.zeros((6, 1))
+    constant = lmv.solve(Problem.from_blocks(**blocks))
+    assert constant.converged
+    assert_allclose([constant.objective, constant.lower_bound], 1)
+
+
+@pytest.mark.parametrize("loss", [Squared(), Hinge(), LeakyHockeyStick(), Huber()], ids=range(4))
+def test_many_labels_need_no_matrix(loss):
+    features, y = many_labels()
+    y = np.sign(y) if loss.margin else y
+    found = solve_reduced(LowRank(features), Labels(y, np.ones(len(y)), loss))
+    assert found.converged
+    assert found.gap < 1e-10
+    assert found.objective == pytest.approx(
+        least_by_clarabel([(loss, y, features)], len(y)), abs=1e-6
+    )
+
+
+def test_a_kink_that_the_solver_is_not_told_of_is_not_called_solved():
+    class Absolute(lmv.Loss):
+        convex = True
+
+        def value(self, y, z):
+            return np.abs(z - y).sum(axis=-1)
+
+        def gradient(self, y, z):
+            return np.sign(z - y)
+
+    found = lmv.solve(Problem.from_blocks(**random_blocks(0, 6, [Absolute()], 1e-3)))
+    assert not found.converged
+    assert not found.certified

@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+
+import lmv
+from benchmarks.starts import outlier_blocks
+from lmv import InputError, Problem, Status
+from lmv.hilbert.labels import Labels
+from lmv.hilbert.solve import search, solve_reduced
+from lmv.hilbert.solvers import descent
+from lmv.hilbert.solvers.cube import half_width
+from lmv.hilbert.solvers.local import minimise
+from lmv.hilbert.solvers.objective import Objective
+from lmv.hilbert.solvers.starts import unit_starts
+from lmv.losses import ExpSquared, Sigmoid
+from lmv.solution import Starts
+from tests.hilbert.problems import Cauchy, LowRank, least_by_scipy, many_labels, random_blocks
+
+SMOOTH = ["exp_squared", "sigmoid", "sigmoid_difference", "leaky_hockey_stick", "squared"]
+
+
+@pytest.mark.parametrize("method", ["reduced", "cube"])
+def test_paper_example(cases, method):
+    case = cases("paper_example")
+    problem = Problem.from_blocks(**case["problem"])
+    found = lmv.solve(problem, method=method)
+    assert found.objective == pytest.approx(0.8185994021, abs=1e-9)
+    assert max(found.residual, problem.residual(found.coef)) < 1e-8
+    assert found.certified
+    assert found.starts.converged.sum() == 64
+    assert found.starts.accepted.tolist() == [True] + [False] * 63
+    assert_allclose(found.coef, case["coef"], atol=1e-6)
+    assert half_width(problem) == pytest.approx(case["cube_half_width"])
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_outlier_cases(cases, number):
+    case = cases("outliers")[number]
+    problem = Problem.from_blocks(**outlier_blocks(case))
+    found = lmv.solve(problem, starts=256)
+    assert found.objective == pytest.approx(case["objective"], abs=1e-8)
+    assert problem.objective(found.coef) == pytest.approx(found.objective, abs=1e-12)
+    assert problem.residual(found.coef) < 1e-7
+    assert found.starts.converged.all()
+    assert found.basins > 1
+    assert not found.certified
+
+
+@pytest.mark.parametrize("losses", [[Cauchy()], ["sigmoid"], SMOOTH], ids=["own", "sigmoid", "mix"])
+@pytest.mark.parametrize("labelled", [5, 30])
+def test_smooth_losses_do_as_well_as_scipy(losses, labelled):
+    blocks = random_blocks(1, labelled, losses)
+    problem = Problem.from_blocks(**blocks)
+    found = lmv.solve(problem)
+    assert found.starts.converged.all()
+    assert problem.residual(found.coef) < 1e-7
+    assert found.lower_bound <= problem.objective(found.coef) <= least_by_scipy(blocks, 3) + 1e-10
+
+
+def test_starts_find_the_narrow_wells_of_a_narrow_loss():
+    problem = Problem.from_blocks(**random_blocks(0, 15, [ExpSquared(0.2)], 1e-5, 3e-6))
+    through_all = lmv.solve(Problem.from_blocks(**random_blocks(0, 15, ["squared"], 1e-5, 3e-6)))
+    assert lmv.solve(problem).objective <= problem.objective(through_all.coef)
+
+
+def test_a_hinge_among_other_losses_ends_on_its_kink():
+    problem = Problem.from_blocks(**random_blocks(2, 8, ["hinge", "exp_squared"], gamma_a=1e-3))
+    found = lmv.solve(problem, starts=8)
+    assert found.starts.converged.all()
+    margins = problem.labels.values * (problem.picks @ problem.gram @ found.coef)
+    assert np.abs(margins - 1).min() < 1e-9
+    assert problem.residual(found.coef) < 1e-6
+    nudges = 1e-4 * np.random.default_rng(0).normal(size=(200, len(found.coef)))
+    assert min(problem.objective(found.coef + nudge) for nudge in nudges) > found.objective
+
+
+@pytest.mark.parametrize("gamma_a", [1e-10, 1e-5, 1e3])
+@pytest.mark.parametrize("losses", [["exp_squared"], SMOOTH], ids=["exp_squared", "mix"])
+def test_repeated_rows_at_any_gamma(losses, gamma_a):
+    problem = Problem.from_blocks(**random_blocks(3, 10, losses, gamma_a, 1.0, repeated=True))
+    found = lmv.solve(problem, starts=16)
+    assert found.converged
+    assert problem.objective(found.coef) == pytest.approx(found.objective, abs=1e-6)
+    assert (
+        minimize(problem.objective, found.coef, options={"maxiter": 5}).fun > found.objective - 1e-6
+    )
+
+
+@pytest.mark.parametrize("loss", [ExpSquared(), Sigmoid()], ids=repr)
+def test_many_labels_need_no_matrix(loss):
+    features, y = many_labels()
+    labels = Labels(np.sign(y) if loss.margin else y, np.ones(len(y)), loss)
+    found = solve_reduced(LowRank(features), labels, starts=4)
+    expected = minimize(lambda w: labels.mean(features @ w) + w @ w, np.zeros(8), tol=1e-7)
+    assert found.starts.converged.all()
+    assert_allclose(found.coef, expected.x, atol=1e-5)
+
+
+def test_a_start_on_a_saddle_leaves_it():
+    problem = Problem.from_blocks(np.ones((2, 2)), None, [1, 1], [2, -2], None, "exp_squared", 1e-3)
+    objective = Objective(problem.reduction, problem.labels)
+    saddle = objective.at(-problem.labels.gradient(np.zeros((1, 2))) / 4)
+    assert objective.stationary(saddle).all()
+    ends = minimise(objective, saddle.beta)
+    assert ends.status.tolist() == [Status.CONVERGED]
+    assert ends.points.value[0] < 0.51 < saddle.value[0]
+
+
+def test_an_iteration_limit_is_reported(cases, monkeypatch):
+    monkeypatch.setattr(descent, "_NEWTON_STEPS", 0)
+    found = lmv.solve(Problem.from_blocks(**cases("paper_example")["problem"]))
+    assert found.status == Status.MAX_ITERATIONS
+    assert not found.starts.accepted.any()
+    assert found.lower_bound <= 0.8185994021 <= found.objective
+
+
+def test_a_loss_that_gives_nan_fails_its_starts():
+    class Broken(Cauchy):
+        def value(self, y, z):
+            return np.where(np.abs(z).sum(axis=-1) > 0, np.nan, 1.0)
+
+    found = lmv.solve(Problem.from_blocks(**random_blocks(0, 4, [Broken()])), starts=4)
+    assert found.starts.status.tolist() == [Status.FAILED] * 4
+    assert not found.certified
+
+
+def test_each_block_of_starts_is_a_latin_hypercube():
+    points = unit_starts(range(128), 5, 7)
+    for block in (points[:64], points[64:]):
+        assert_array_equal(np.sort((64 * block).astype(int), axis=0).T, [np.arange(64)] * 7)
+    assert_array_equal(unit_starts(range(61, 70), 5, 7), points[61:70])
+    assert not np.isin(points[:64], [points[64:], unit_starts(range(64), 6, 7)]).any()
+
+
+@pytest.mark.parametrize(
+    ("number", "method", "cuts"),
+    [(2, "reduced", [0, 1, 64, 100]), (3, "reduced", [0, 30, 100]), (0, "cube", [0, 1, 4])],
+)
+def test_results_do_not_depend_on_how_starts_are_shared_out(cases, number, method, cuts):
+    problem = Problem.from_blocks(**outlier_blocks(cases("outliers")[number]))
+    plain = lmv.solve(problem, cuts[-1], 3, method)
+    parts = [search(problem, part, 3, method) for part in map(range, cuts, cuts[1:])]
+    for earlier in (parts[0], Starts.join(parts), Starts.join(parts * 2)):
+        resumed = lmv.solve(problem, cuts[-1], 3, method, earlier=earlier)
+        assert_allclose(resumed.starts.objective, plain.starts.objective, atol=1e-12)
+        assert_array_equal(resumed.starts.accepted, plain.starts.accepted)
+        assert_allclose(resumed.coef, plain.coef, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [random_blocks(0, 4, ["exp_squared"], repeated=True), random_blocks(0, 4, ["hinge"])],
+    ids=["repeated row", "hinge"],
+)
+def test_the_cube_refuses_what_it_cannot_solve(blocks):
+    with pytest.raises(InputError, match='Use method="reduced"'):
+        lmv.solve(Problem.from_blocks(**blocks), method="cube")
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"starts": 0},
+        {"seed": -1},
+        {"method": "fmincon"},
+        {"certify": "yes"},
+        {"certify": {"node": 5}},
+        {"certify": {"seconds": 0}},
+    ],
+    ids=str,
+)
+def test_bad_keywords_are_refused(cases, keywords):
+    with pytest.raises(InputError, match=f"^{next(iter(keywords))}: "):
+        lmv.solve(Problem.from_blocks(**cases("paper_example")["problem"]), **keywords)
