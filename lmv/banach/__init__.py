@@ -1,0 +1,6 @@
+"""Group-lasso learning in a kernel Banach space."""
+
+from lmv.banach.spaces import BanachSpace, Function, SharpFunction
+from lmv.banach.supremum import Supremum
+
+__all__ = ["BanachSpace", "Function", "SharpFunction", "Supremum"]

@@ -1,0 +1,133 @@
+"""The p-norms of rows, and the projection on the unit ball of the dual norm."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.rules import Rule
+
+EXPONENT = Rule(
+    lambda p: (
+        p == "inf"
+        if isinstance(p, str)
+        else isinstance(p, Real) and not isinstance(p, bool) and float(p) >= 1
+    ),
+    "a number of at least 1, or 'inf'",
+)
+
+_STEPS = 100  # more than a bisection needs to reach rounding
+
+
+def as_exponent(p: Any) -> float:
+    EXPONENT.check("p", p)
+    return float(p)
+
+
+def conjugate_exponent(p: float) -> float:
+    """The q with 1/p + 1/q = 1."""
+    return math.inf if p == 1 else 1 + 1 / (p - 1)
+
+
+def row_norms(rows: Array, p: float) -> Array:
+    """‖row‖_p of each row, with no overflow at a large p."""
+    if p == 2:
+        return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+    sizes = np.abs(rows)
+    if p == 1:
+        return np.asarray(sizes.sum(axis=1))
+    largest: Array = sizes.max(axis=1)
+    if p == math.inf:
+        return largest
+    sizes /= np.where(largest > 0, largest, 1)[:, None]
+    return np.asarray(largest * (sizes**p).sum(axis=1) ** (1 / p))
+
+
+class Projection(NamedTuple):
+    """Rows split as `inside + excess`. The derivative of a row of `inside` is diag − n nᵀ."""
+
+    inside: Array
+    excess: Array
+    diagonal: Array
+    normal: Array
+
+
+def project(rows: Array, p: float) -> Projection:
+    """Each row's nearest point in the unit q-ball. The excess is the prox of the p-norm."""
+    q = conjugate_exponent(p)
+    if p == 1:
+        inside = np.clip(rows, -1, 1)
+        return Projection(inside, rows - inside, 1.0 * (inside == rows), np.zeros_like(rows))
+    result = Projection(rows.copy(), np.zeros_like(rows), np.ones_like(rows), np.zeros_like(rows))
+    outside = row_norms(rows, q) > 1
+    if outside.any():
+        sizes, signs = np.abs(rows[outside]), np.sign(rows[outside])
+        inside, excess, diagonal, normal = _on_simplex(sizes) if q == 1 else _on_sphere(sizes, p, q)
+        length = np.sqrt((diagonal * normal**2).sum(axis=1, keepdims=True))
+        result.inside[outside] = signs * inside
+        result.excess[outside] = signs * excess
+        result.diagonal[outside] = diagonal
+        result.normal[outside] = signs * diagonal * normal / np.maximum(length, 1e-300)
+    return result
+
+
+def _on_simplex(sizes: Array) -> Projection:
+    sums = np.cumsum(-np.sort(-sizes, axis=1), axis=1)
+    level = ((sums - 1) / np.arange(1, sizes.shape[1] + 1)).max(axis=1, keepdims=True)
+    excess = np.minimum(sizes, np.maximum(level, 0))
+    return Projection(sizes - excess, excess, 1.0 * (sizes >= level), np.ones_like(sizes))
+
+
+def _on_sphere(sizes: Array, p: float, q: float) -> Projection:
+    """Solves x + λ x^(q−1) = size with Σ x^q = 1, by Newton steps on log λ within a bracket.
+
+    The unknowns are the logarithms of the shares x^q, which stay in range for every p.
+    """
+    if p == 2:
+        length = row_norms(sizes, 2)[:, None]
+        inside = sizes / length
+        return Projection(inside, inside * (length - 1), np.ones_like(sizes) / length, inside)
+    logs = np.log(np.maximum(sizes, 1e-150))
+    reach = row_norms(sizes, p)[:, None]
+    level = np.log(reach * np.maximum(1 - 1 / row_norms(sizes, q)[:, None], 1e-16))
+    low, high = np.log(reach) - 45, np.log(reach)
+    shares = np.full_like(sizes, np.inf)
+    for _ in range(_STEPS):
+        shares, part = _shares(logs, level, shares, p, q)
+        top = shares.max(axis=1, keepdims=True)
+        weights = np.exp(shares - top)
+        total = weights.sum(axis=1, keepdims=True)
+        miss = top + np.log(total)
+        weights /= total * ((1 - part) / q + part / p)  # how the miss follows each log size
+        step = miss / np.maximum((weights * part).sum(axis=1, keepdims=True), 1e-200)
+        rounding = 1e-15 * (weights * (1 + np.abs(logs))).sum(axis=1, keepdims=True)
+        done = (np.abs(miss) < rounding) | (high - low < 1e-14)
+        if done.all():
+            break
+        low, high = np.where(miss > 0, level, low), np.where(miss > 0, high, level)
+        ahead = level + np.where(np.abs(step) < 0.9, np.log1p(np.maximum(step, -0.9)), step)
+        ahead = np.where((low < ahead) & (ahead < high), ahead, (low + high) / 2)
+        level = np.where(done, level, ahead)
+    inside, excess = np.exp((shares - miss) / q), sizes * part
+    diagonal = (1 - part) / q / ((1 - part) / q + part / p)
+    return Projection(inside, excess, diagonal, np.exp((shares - top) / p))
+
+
+def _shares(logs: Array, level: Array, start: Array, p: float, q: float) -> tuple[Array, Array]:
+    """The s with exp(s/q) + exp(level + s/p) = size, and the second term's part of the size.
+
+    The sum's logarithm is convex in s, so Newton's method converges from any start.
+    """
+    most = np.minimum(q * logs, p * (logs - level))
+    shares, rest = np.minimum(start, most), level - logs
+    for _ in range(_STEPS):
+        first, second = np.exp(shares / q - logs), np.exp(shares / p + rest)
+        total = first + second + 1e-280
+        miss = np.log(total)
+        shares = np.minimum(shares - miss * total / (first / q + second / p + 1e-300), most)
+        if np.abs(miss).max() < 1e-9:  # the step just taken squared this
+            break
+    first, second = np.exp(shares / q - logs), np.exp(shares / p + rest)
+    return shares, second / (first + second)

@@ -1,0 +1,69 @@
+"""The largest norm that a kernel expansion takes over the kernel's whole domain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.banach.design import product
+from lmv.banach.norms import row_norms
+from lmv.kernels import Brownian, Exponential, Kernel, Wendland
+
+_DRAWS = 256
+_CLIMBERS, _TRIALS, _ROUNDS = 8, 8, 12
+
+
+@dataclass(frozen=True, eq=False)
+class Supremum:
+    value: float
+    at: Array
+    """A point at which `value` is taken."""
+    exact: bool
+    """If false, `value` is the largest of a sample, and the supremum may be larger."""
+
+
+def supremum(kernel: Kernel, centres: Array, vectors: Array, q: float) -> Supremum:
+    """sup over x of ‖Σ k(x, x_i) v_i‖_q."""
+
+    def heights(x: Array) -> Array:
+        return row_norms(product(kernel, x, centres, vectors), q)
+
+    ends = np.reshape(kernel.interval or (), (-1, centres.shape[1]))
+    points = np.concatenate([centres, ends])
+    if not len(centres):
+        return Supremum(0.0, points[0] if len(points) else np.zeros(centres.shape[1]), True)
+    exact = centres.shape[1] == 1 and _peaks_at_centres(kernel)
+    points, values = (points, heights(points)) if exact else _search(heights, points)
+    return Supremum(float(values.max()), points[values.argmax()], exact)
+
+
+def _peaks_at_centres(kernel: Kernel) -> bool:
+    """Whether, on a line, the norm is largest at a centre or at an end of the domain.
+
+    Piecewise-linear terms make it convex between centres. With exponentials of one scale, a value
+    is a combination of those at the nearest centres, whose weights are positive and add up to at
+    most 1.
+    """
+    terms = [term for _, term in kernel.terms()]
+    if all(type(term) in (Brownian, Wendland) for term in terms):
+        return True
+    return all(type(term) is Exponential and term == terms[0] for term in terms)
+
+
+def _search(heights: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:
+    """Draws points in the box around these, then climbs from the best in shrinking steps."""
+    rng = np.random.default_rng(0)
+    low, high = points.min(axis=0), points.max(axis=0)
+    drawn = rng.uniform(low, high, (_DRAWS, len(low)))
+    points = np.concatenate([points, np.clip(drawn, low, high)])
+    values = heights(points)
+    best = np.argsort(-values)[:_CLIMBERS]
+    points, values = points[best], values[best]
+    for shrink in 0.1 * 0.6 ** np.arange(_ROUNDS):
+        moves = shrink * (high - low) * rng.normal(size=(_TRIALS, *points.shape))
+        moves[0] = 0
+        trials = np.clip(points + moves, low, high)
+        found = heights(trials.reshape(-1, len(low))).reshape(_TRIALS, -1)
+        points, values = trials[found.argmax(axis=0), np.arange(len(points))], found.max(axis=0)
+    return points, values

@@ -1,0 +1,105 @@
+"""The squared loss with p = 2, by Newton steps on one weight η ≥ 0 for each row.
+
+α‖c‖ is the least of ½ (‖c‖² / η + α² η). Given the weights, C = η g with g = (I + H η)⁻¹ g₀, where
+g₀ is the pull at C = 0. What remains is smooth and convex in η, with the gradient ½ (α² − ‖g‖²).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.banach.norms import row_norms
+from lmv.banach.programme import damped_cholesky, nonnegative_step
+from lmv.banach.quadratic import Hessian, Quadratic
+
+STEPS = 100
+_PATIENCE = 2
+
+
+class _Point(NamedTuple):
+    weights: Array
+    coef: Array
+    pull: Array
+    response: Array
+    """(I + H η)⁻¹ H in blocks: how g falls as C is pushed."""
+
+
+class _Blocks:
+    """The Hessian as the smallest square blocks that the outputs allow."""
+
+    def __init__(self, hessian: Hessian) -> None:
+        coupling, self.outputs = hessian.space.coupling, hessian.outputs
+        self.matrices, self.rotation = hessian.grams, np.eye(self.outputs)
+        self.joint = coupling is not None and len(hessian.grams) > 1
+        if self.joint:
+            size = hessian.grams.shape[1] * self.outputs
+            self.matrices = hessian.dense().reshape(1, size, size)
+        elif coupling is not None:  # the 2-norm allows a rotation, which parts the outputs
+            _, strengths, turn = np.linalg.svd(coupling)
+            self.matrices, self.rotation = strengths[:, None, None] ** 2 * hessian.grams, turn.T
+
+    def stack(self, rows: Array) -> Array:
+        """A value for each row and output, as the right-hand sides of the blocks."""
+        rows = rows @ self.rotation
+        if self.joint:
+            return rows.reshape(1, -1, 1)
+        return rows[None] if len(self.matrices) == 1 else rows.T[:, :, None]
+
+    def solve(self, weights: Array, rows: Array) -> tuple[Array, Array]:
+        """(I + H η)⁻¹ times these rows, and times H."""
+        size = self.matrices.shape[1]
+        system = self.matrices * (np.repeat(weights, self.outputs) if self.joint else weights)
+        system += np.eye(size)
+        both = np.linalg.solve(system, np.concatenate([self.matrices, self.stack(rows)], axis=2))
+        solved = both[:, :, size:].transpose(1, 0, 2).reshape(rows.shape)
+        return solved @ self.rotation.T, both[:, :, :size]
+
+    def curvature(self, point: _Point) -> Array:
+        """The Hessian in the weights: g_iᵀ response_ik g_k."""
+        pulls, size = self.stack(point.pull), len(point.weights)
+        matrix = (point.response * (pulls @ pulls.transpose(0, 2, 1))).sum(axis=0)
+        if self.joint:
+            matrix = matrix.reshape(size, self.outputs, size, self.outputs).sum(axis=(1, 3))
+        return np.asarray((matrix + matrix.T) / 2)
+
+
+def solve_weights(model: Quadratic, accuracy: float) -> Array:
+    blocks = _Blocks(model.hessian)
+    weights = row_norms(model.start, 2) / model.alpha
+    point = _move(model, blocks, model.start, model.start_pull, weights)
+    best, idle = np.inf, 0
+    for _ in range(STEPS):
+        ahead = _newton(model, blocks, point)
+        if ahead is None:
+            break
+        same = np.array_equal(ahead.weights > 0, point.weights > 0)
+        point, error = ahead, model.error(ahead.coef, ahead.pull)
+        idle = idle + 1 if best / 2 < error < (1e-6 if same else 1e-9) else 0
+        best = min(best, error)
+        if error <= accuracy or idle >= _PATIENCE:
+            break
+    return point.coef
+
+
+def _move(model: Quadratic, blocks: _Blocks, coef: Array, pull: Array, weights: Array) -> _Point:
+    """The point of these weights, as a correction to a known one so that rounding stays small."""
+    column = weights[:, None]
+    change, response = blocks.solve(weights, model.hessian @ (coef - column * pull))
+    return _Point(weights, column * (pull + change), pull + change, response)
+
+
+def _newton(model: Quadratic, blocks: _Blocks, point: _Point) -> _Point | None:
+    """The next point, or None if no step lowers the objective."""
+    alpha, sizes = model.alpha, row_norms(point.pull, 2)
+    descent, factor = (sizes**2 - alpha**2) / 2, damped_cholesky(blocks.curvature(point))
+    # 1/‖g‖ is nearly linear in η, so aiming at 1/‖g‖ = 1/α goes much further than the plain step.
+    for aim, trials in ((sizes**2 * (sizes / alpha - 1), 2), (descent, 20)):
+        step = nonnegative_step(factor, aim, point.weights) - point.weights
+        for length in 0.3 ** np.arange(trials if descent @ step > 0 else 0):
+            ahead = _move(model, blocks, point.coef, point.pull, point.weights + length * step)
+            # Twice the fall of the objective, exactly, with no difference of large numbers.
+            fall = step @ (np.einsum("ij,ij->i", point.pull, ahead.pull) - alpha**2)
+            if fall > 0:
+                return ahead
+    return None

@@ -1,0 +1,156 @@
+"""The solver: minimise on a few rows, add the peaks of ‖g‖_q, and stop on the duality gap."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lmv.arrays import Array, Indices
+from lmv.banach.faces import solve_faces
+from lmv.banach.general import solve_any_loss, solve_any_norm
+from lmv.banach.grams import Grams
+from lmv.banach.norms import row_norms
+from lmv.banach.problem import Fit, Iterate, Problem, relative_gap
+from lmv.banach.quadratic import Quadratic
+from lmv.banach.weights import solve_weights
+from lmv.solution import Status
+
+ROUNDS = 500
+"""The most working sets that one solve takes."""
+_ROUNDING = 1e-12  # a relative gap that no further step would lower by much
+_FINISH = 10  # the most rounds past the tolerance
+_CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
+_PATIENCE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Checked:
+    """An iterate with its duality gap over all the points."""
+
+    at: Iterate
+    pull: Array
+    heights: Array
+    objective: float
+    bound: float
+    error: float
+
+
+class Solver:
+    """Solves one problem at any α > 0, and keeps what solves at neighbouring α can share."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._grams = Grams(problem)
+
+    @cached_property
+    def _empty(self) -> Iterate:
+        """The minimum at C = 0."""
+        problem, rows = self.problem, np.empty(0, dtype=np.intp)
+        coef = np.empty((0, problem.outputs))
+        if problem.squared:
+            return problem.least_squares(rows, coef)
+        slopes = problem.loss.gradient(problem.labels, np.zeros_like(problem.labels))
+        start = Iterate(
+            rows, coef, np.zeros(problem.outputs), -problem.table(slopes) / problem.size
+        )
+        return solve_any_loss(problem, start, coef, 1.0, 1e-15) if problem.fit_intercept else start
+
+    @cached_property
+    def alpha_max(self) -> float:
+        """From this α upwards, C = 0 is a minimum. It is 0 where an intercept leaves nothing."""
+        problem, dual = self.problem, self._empty.dual
+        if np.abs(problem.design.collect(dual)).sum() <= 1e-14 * np.abs(dual).sum():
+            return 0.0
+        return float(row_norms(problem.pull(dual), problem.space.q).max())
+
+    def solve(
+        self, alpha: float, tol: float, start: Iterate | None = None, finish: bool = True
+    ) -> Fit:
+        """Reach a relative gap of `tol`. `finish` goes on towards rounding where that is cheap."""
+        if alpha >= self.alpha_max:
+            return _fit(self._check(self._empty, alpha), alpha, tol, 0)
+        now = best = self._check(start or self._empty, alpha)
+        spare = _FINISH if finish else 0
+        rounds, idle, lowest, fell = 0, 0, now.objective, True
+        while rounds < ROUNDS and idle < _PATIENCE:
+            if there := best.error <= tol:
+                if not spare or idle > 1 or best.error <= _ROUNDING or not self._cheap(now.at):
+                    break
+                spare -= 1
+            # Rows leave only after a fall of the objective, so the working sets cannot cycle.
+            kept = now.at.rows[now.at.coef.any(axis=1)] if fell else now.at.rows
+            new = self._entering(now, kept, alpha)
+            share = 0.1 if len(new) and not there else 1e-6
+            accuracy = max(share * min(now.error, 1), _ROUNDING / 10)
+            now = self._check(self._restricted(now, np.union1d(kept, new), alpha, accuracy), alpha)
+            grew = len(new) and not fell and not there
+            fell = now.objective < lowest - _ROUNDING * abs(lowest)
+            idle = 0 if fell or grew or now.error < best.error / 2 else idle + 1
+            best = min(best, now, key=lambda checked: checked.error)
+            rounds, lowest = rounds + 1, min(lowest, now.objective)
+        return _fit(best, alpha, tol, rounds)
+
+    def _cheap(self, at: Iterate) -> bool:
+        problem = self.problem
+        return problem.y.size <= _CHEAP_LABELS and (problem.squared or len(at.rows) <= _CHEAP_ROWS)
+
+    def _check(self, at: Iterate, alpha: float) -> _Checked:
+        problem = self.problem
+        pull = problem.pull(at.dual)
+        heights = row_norms(pull, problem.space.q)
+        penalty = alpha * problem.space.penalty(at.coef)
+        if problem.squared:
+            objective = float(np.einsum("ij,ij", at.dual, at.dual)) * problem.size / 4 + penalty
+        else:
+            values = problem.values(at.rows, at.coef) + at.intercept
+            objective = problem.objective(values, at.coef, alpha)
+        highest = heights.max() if self.alpha_max else 0.0
+        bound = min(problem.bound(at.dual, highest, alpha), objective)
+        return _Checked(
+            at, pull, heights, objective, bound, relative_gap(objective, bound, penalty)
+        )
+
+    def _entering(self, now: _Checked, kept: Indices, alpha: float) -> Indices:
+        """Neighbouring columns of K are nearly parallel, so only a local peak is worth a place."""
+        # For p = 1 each output has peaks of its own.
+        heights = np.abs(now.pull) if self.problem.space.p == 1 else now.heights[:, None].copy()
+        heights[kept] = np.minimum(heights[kept], alpha)
+        peaks = self.problem.design.peaks(heights, alpha * (1 + _ROUNDING / 10))
+        if self.problem.design.points.shape[1] == 1:
+            # Noise puts many peaks on one hill. The best of each gap between kept rows goes first.
+            _, leaders = np.unique(np.searchsorted(kept, peaks), return_index=True)
+            peaks = np.concatenate([peaks[np.sort(leaders)], np.delete(peaks, leaders)])
+        return peaks[: max(10 * heights.shape[1], len(kept))]
+
+    def _restricted(self, now: _Checked, rows: Indices, alpha: float, accuracy: float) -> Iterate:
+        problem, space = self.problem, self.problem.space
+        if not len(rows):
+            return self._empty
+        coef, used = np.zeros((len(rows), problem.outputs)), now.at.coef.any(axis=1)
+        coef[np.searchsorted(rows, now.at.rows[used])] = now.at.coef[used]
+        if not problem.squared:
+            start = replace(now.at, rows=rows, coef=coef)
+            return solve_any_loss(problem, start, now.pull[rows], alpha, accuracy)
+        model = Quadratic(self._grams.hessian(rows), coef, now.pull[rows], alpha)
+        if 1 in (space.p, space.q, problem.outputs):  # with one output, all norms are the same
+            method = solve_faces
+        else:
+            method = solve_weights if space.p == 2 else solve_any_norm
+        return problem.least_squares(rows, method(model, accuracy))
+
+
+def _fit(best: _Checked, alpha: float, tol: float, rounds: int) -> Fit:
+    at, used = best.at, best.at.coef.any(axis=1)
+    failure = Status.MAX_ITERATIONS if rounds == ROUNDS else Status.STALLED
+    return Fit(
+        at.rows[used],
+        at.coef[used],
+        at.intercept,
+        at.dual,
+        alpha=alpha,
+        objective=best.objective,
+        lower_bound=best.bound,
+        residual=best.objective - best.bound,
+        status=Status.CONVERGED if best.error <= tol else failure,
+        iterations=rounds,
+    )
