@@ -1,0 +1,111 @@
+"""The cardinal functions K⁻¹k(x) of a point set, and bounds on Λ that allow for rounding."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmv.admissibility.blocks import BlockKernel
+from lmv.admissibility.norms import conjugate, norm, stretch
+from lmv.arrays import Array
+
+EPS = float(np.finfo(np.float64).eps)
+MAX_CONDITION = 1e13
+"""Above this condition number of K, in the 1-norm, no figure is trusted."""
+ILL_CONDITIONED = "K is too ill-conditioned for a figure to be trusted."
+
+
+class Cardinal:
+    """K and its inverse on distinct points. κ is the size of the kernel's values."""
+
+    def __init__(self, kernel: BlockKernel, points: Array, p: float, kappa: float) -> None:
+        self.kernel, self.points, self.p = kernel, points, p
+        self.gram = kernel.matrix(points, points)
+        self.kappa = max(kappa, float(self.gram.max()), -float(self.gram.min()))
+        self.inverse = _invert(self.gram, definite=kernel.known)
+        sums = np.abs(self.inverse).sum(axis=0)
+        self.trusted = bool(np.linalg.norm(self.gram, 1) * sums.max() <= MAX_CONDITION)
+        # Distances between wide rows come from a matrix product, which loses up to three digits.
+        columns = points.shape[1]
+        self.rounding = EPS * (len(self.gram) + columns * (16 if columns <= 16 else 1000))
+        self.doubt = 2 * self.rounding * self.kappa * len(self.gram) * float(sums.max())
+        """A bound on the relative change that rounding makes to K⁻¹."""
+        self._inverse_sum = float(sums.sum())
+
+    def lebesgue(self, x: Array) -> Array:
+        """The Lebesgue function as rounding leaves it; an estimate from below for blocks, p > 1."""
+        weights = self._weights(x)
+        directions, duals = self._stretch(weights)
+        return np.asarray(np.einsum("bi,ibn,bn->b", duals, weights, directions))
+
+    def extremal(self, x: Array) -> tuple[Array, Array]:
+        """For each x, the coefficients of an interpolant of unit data that is large at x.
+
+        With them comes the unit direction, among the outputs, in which it is large.
+        """
+        directions, duals = self._stretch(self._weights(x))
+        return duals @ self.inverse, directions
+
+    def minorant(self, x: Array) -> Callable[[Array], Array]:
+        """For each x, a smooth function below the Lebesgue function that touches it there.
+
+        The result takes a table of points for each x, and solves no system.
+        """
+        coef, directions = self.extremal(x)
+
+        def values(trials: Array) -> Array:
+            columns = self.kernel.matrix(self.points, trials.reshape(-1, trials.shape[2]))
+            sums = coef[:, None] @ columns.reshape(len(columns), len(x), -1).swapaxes(0, 1)
+            return np.asarray(sums.reshape(*trials.shape[:2], -1) @ directions[..., None])[..., 0]
+
+        return values
+
+    def lower_bound(self, x: Array) -> float:
+        """A value that the Lebesgue function truly reaches at the point x.
+
+        Any f = Σ k(·, x_i) c_i has ‖f(x)‖ ≤ L(x) max ‖f(x_i)‖. So a poor solve only weakens the
+        bound, and the rounding that is left to allow for is that of evaluating f.
+        """
+        coef, column = self.extremal(x[None])[0][0], self.kernel.matrix(self.points, x[None])
+        n, largest = self.kernel.outputs, max(self.kappa, np.abs(column).max())
+        error = n * self.rounding * largest * np.abs(coef).sum()
+        values = np.append(coef @ column, coef @ self.gram).reshape(-1, n)
+        sizes = norm(values, conjugate(self.p))
+        return float((sizes[0] - error) / (sizes[1:].max() + error))
+
+    def gain(self) -> float:
+        """A bound on the Hilbert norm of any interpolant of unit data: √Σ|K⁻¹|.
+
+        By Cauchy–Schwarz, Λ ≤ gain · √κ. Both hold only for a positive semidefinite kernel.
+        """
+        if not self.kernel.known or self.doubt >= 1:
+            return math.inf
+        return math.sqrt(self._inverse_sum / (1 - self.doubt))
+
+    def _weights(self, x: Array) -> Array:
+        weights = self.inverse @ self.kernel.matrix(self.points, x)
+        return weights.reshape(len(weights), len(x), -1)
+
+    def _stretch(self, weights: Array) -> tuple[Array, Array]:
+        _, count, n = weights.shape
+        if n == 1:
+            return np.ones((count, 1)), np.copysign(1.0, weights[..., 0].T)
+        directions, duals = stretch(weights.reshape(-1, n, count, n).transpose(2, 0, 1, 3), self.p)
+        return directions, duals.reshape(count, -1)
+
+
+def _invert(gram: Array, definite: bool) -> Array:
+    """The inverse, or NaN throughout if the factorisation breaks down."""
+    if definite:
+        factor, failed = lapack.dpotrf(gram.T)
+        if not failed:
+            upper: Array = lapack.dpotri(factor, overwrite_c=True)[0]
+            inverse = upper + upper.T
+            np.fill_diagonal(inverse, upper.diagonal())
+            return inverse
+    else:
+        factor, pivots, failed = lapack.dgetrf(gram)
+        if not failed:
+            return np.asarray(lapack.dgetri(factor, pivots, 64 * len(gram), overwrite_lu=True)[0])
+    return np.full_like(gram, np.nan)
