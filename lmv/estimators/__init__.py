@@ -1,0 +1,15 @@
+"""scikit-learn estimators. Each one that is imported here is a model type for study files."""
+
+from lmv.estimators.group_lasso import GroupLassoRegressor
+from lmv.estimators.localised.regressor import LocalisedRegressor
+from lmv.estimators.localised.toy import ToyRegressor
+from lmv.estimators.multiview.classifier import MultiviewClassifier
+from lmv.estimators.multiview.regressor import MultiviewRegressor
+
+__all__ = [
+    "GroupLassoRegressor",
+    "LocalisedRegressor",
+    "MultiviewClassifier",
+    "MultiviewRegressor",
+    "ToyRegressor",
+]

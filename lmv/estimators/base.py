@@ -1,0 +1,157 @@
+"""A model type: prepare once, solve each setting, and turn a fitted model into arrays and back.
+
+`fit` and a study's tasks call the same steps.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+
+from lmv.arrays import Array, Indices, NamedArrays
+from lmv.errors import InputError
+from lmv.kernels import Kernel, as_kernel
+from lmv.losses import as_loss
+from lmv.rules import Rule
+from lmv.solution import Solution, Starts
+
+P = TypeVar("P")
+
+MODELS: dict[str, type["Model[Any]"]] = {}
+
+KERNEL = Rule(as_kernel, "a kernel")
+LOSS = Rule(as_loss, "a loss")
+
+
+class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
+    """The steps that every estimator has. `P` is its preparation."""
+
+    name: ClassVar[str]
+    """The `type` by which a study file asks for this model."""
+    rules: ClassVar[Mapping[str, Rule]]
+    """What each keyword may hold. Every keyword can be written as plain data."""
+    per_setting: ClassVar[tuple[str, ...]]
+    """Keywords that may differ under one preparation, the dearest to change first."""
+    kernel_keys: ClassVar[tuple[str, ...]] = ("kernel",)
+    """Keywords that hold kernels."""
+    path_keys: ClassVar[tuple[str, ...]] = ()
+    """Keywords whose values are best solved in one run, from the largest down."""
+
+    solution_: Solution
+    transduction_: NDArray[Any]
+    """The prediction for each training row."""
+    chosen_: dict[str, float | str]
+    """What each keyword left at "auto" became."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" in vars(cls):
+            MODELS[cls.name] = cls
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.check_params()
+        return self.solve(self.prepare(X), y)
+
+    def check_params(self) -> None:
+        """Refuse a bad keyword, with a message that starts with its name. This needs no data."""
+        for key, rule in self.rules.items():
+            rule.check(key, getattr(self, key))
+
+    def region_columns(self) -> list[str]:
+        """Columns of X that are read as they are, to tell regions apart."""
+        return []
+
+    @abstractmethod
+    def prepare(self, X: Any) -> P:
+        """Check the inputs against the keywords, and refuse a job too large for memory.
+
+        This is quick. Kernels, graphs and reductions are built when a solve first asks for them,
+        and a few are kept for the next. Any estimator that differs from this one only in
+        `per_setting` keywords can use the result, with any labels.
+        """
+
+    def check_data(self, prepared: P, y: Any) -> None:
+        """Refuse what does not fit the keywords or the memory, so a study stops before a solve."""
+
+    @abstractmethod
+    def solve(self, prepared: P, y: Any, earlier: Starts | None = None) -> Self:
+        """Fit to the labels. `earlier` holds the first starts' outcomes, if they are known."""
+
+    @property
+    def convex(self) -> bool:
+        """Whether every loss is convex, so that `solve` takes one start."""
+        return True
+
+    def search(self, prepared: P, y: Any, starts: range) -> Starts:
+        """The outcomes of these starts alone, to be joined and given to `solve`."""
+        outcomes: Starts = clone(self).solve(prepared, y).solution_.starts
+        return outcomes[starts.start : starts.stop]
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether `held_out` costs about one solve, however many folds there are."""
+        return False
+
+    @abstractmethod
+    def held_out(self, prepared: P, y: Any, folds: Indices) -> NDArray[Any]:
+        """What this fitted model predicts for each label while that label's fold is hidden.
+
+        `folds` and the result have y's shape. A cell whose fold is −1 is never hidden, and its
+        result means nothing. A fold finds the targets' centre anew and takes one block of starts.
+        It keeps their spread, the coupling and what "auto" chose.
+        """
+
+    @abstractmethod
+    def kernel_sets(self) -> list[tuple[Kernel, Array]]:
+        """Each scalar kernel of the fitted model with its points, for the Lebesgue check."""
+
+    def facts(self) -> dict[str, float]:
+        """Numbers of this model type that a store keeps for each setting."""
+        return {}
+
+    @abstractmethod
+    def to_arrays(self) -> NamedArrays:
+        """What `from_arrays` needs besides the inputs: numbers or text, never objects.
+
+        It holds the solution's coefficients as "coef". Stores keep these arrays for good.
+        """
+
+    @abstractmethod
+    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
+        """Become the model that was fitted on X, for `predict` and `kernel_sets`. No solve runs."""
+
+    def _warn_unless_converged(self) -> None:
+        if not self.solution_.converged:
+            warnings.warn(
+                f"The best start ended as {self.solution_.status.name.lower()}, with a residual of "
+                f"{self.solution_.residual:.1e}. A larger gamma_a makes the problem easier.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params: dict[str, Any] = super().get_params(deep)
+        for key, value in list(params.items()) if deep else []:
+            if is_dataclass(value):
+                params |= {f"{key}__{f.name}": getattr(value, f.name) for f in fields(value)}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. Kernels and losses are immutable, so `kernel__scale` replaces one."""
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for key, value in params.items():
+            if "__" in key:
+                _set_nested(self, key, value)
+        return self
+
+
+def _set_nested(model: "Model[Any]", key: str, value: Any) -> None:
+    owner, _, field = key.partition("__")
+    if key not in model.get_params():
+        raise InputError(f"{key}: set `{owner}` to an object that has a `{field}` first.")
+    setattr(model, owner, replace(getattr(model, owner), **{field: value}))

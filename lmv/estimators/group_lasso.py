@@ -1,0 +1,273 @@
+"""Sparse multi-task regression in a kernel Banach space with a group-lasso norm."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lmv.arrays import Array, Indices, NamedArrays
+from lmv.banach import BanachSpace, Function
+from lmv.banach.design import distinct, require_matrix
+from lmv.banach.domain_gap import domain_gap
+from lmv.banach.interpolation import interpolate
+from lmv.banach.norms import EXPONENT
+from lmv.banach.path import RATIOS, cross_validate
+from lmv.banach.problem import Fit, Problem, as_convex_loss
+from lmv.banach.spaces import as_invertible
+from lmv.banach.working_set import Solver
+from lmv.errors import InputError
+from lmv.estimators.base import KERNEL, Model
+from lmv.estimators.targets import as_targets, correlation, score_known
+from lmv.estimators.warm_starts import WarmStarts
+from lmv.kernels import Kernel, as_kernel
+from lmv.kernels.line import on_line
+from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
+from lmv.solution import Solution, Starts, Status
+
+_MATRIX = Rule(lambda v: not isinstance(v, str) and as_invertible(v).size, "an invertible matrix")
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    inputs: Array
+    names: Any
+    kernel: Kernel
+    starts: WarmStarts = field(default_factory=WarmStarts)
+
+
+class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  # type: ignore[misc]
+    """Minimises (1/m) Σ V(y_i, f(x_i)) + α Σ ‖c_i‖_p, where f(x) = Σ k(x, x_i) A c_i + b.
+
+    The sums run over the m rows that have a label. NaN in y is a missing component.
+
+    Parameters
+    ----------
+    kernel : a scalar kernel, or its name or mapping.
+    p : the norm of a row of coefficients, from 1 to "inf".
+    alpha : the weight α. 0 gives the interpolant of least norm, and "auto" cross-validates.
+    alpha_ratio : α / α_max, in place of `alpha`.
+    coupling : the invertible matrix A, "correlation" for that of the labels, or None for I.
+    loss : a convex loss, or its name.
+    fit_intercept : whether to fit b, which is not penalised.
+    tol : the duality gap to reach, relative to the objective.
+    """
+
+    name = "group_lasso"
+    rules: ClassVar[Mapping[str, Rule]] = {
+        "kernel": KERNEL,
+        "p": EXPONENT,
+        "alpha": NON_NEGATIVE | AUTO,
+        "alpha_ratio": NON_NEGATIVE | NONE,
+        "coupling": NONE | one_of("correlation") | _MATRIX,
+        "loss": Rule(as_convex_loss, "a convex loss"),
+        "fit_intercept": FLAG,
+        "tol": POSITIVE,
+    }
+    per_setting = ("coupling", "loss", "fit_intercept", "p", "tol", "alpha", "alpha_ratio")
+    path_keys = ("alpha", "alpha_ratio")
+
+    def __init__(
+        self,
+        kernel: Any = "exponential",
+        p: float | str = 2,
+        alpha: float | str = "auto",
+        coupling: Any = None,
+        loss: Any = "squared",
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        alpha_ratio: float | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.p = p
+        self.alpha = alpha
+        self.coupling = coupling
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.alpha_ratio = alpha_ratio
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.alpha_ratio is not None and self.alpha != "auto":
+            raise InputError("alpha_ratio: this and `alpha` both set α. Give only one of them.")
+
+    def prepare(self, X: Any) -> Prepared:
+        inputs = validate_data(self, X, dtype=np.float64)
+        names = getattr(self, "feature_names_in_", None)
+        kernel = as_kernel(self.kernel).resolved(inputs)
+        _check_inputs(kernel, inputs)
+        return Prepared(inputs, names, kernel)
+
+    def check_data(self, prepared: Prepared, y: Any) -> None:
+        targets = as_targets(y, len(prepared.inputs))
+        self._space(prepared, labels := targets.reshape(len(targets), -1))
+        if not on_line(prepared.kernel, prepared.inputs):
+            labelled = prepared.inputs[~np.isnan(labels).all(axis=1)]
+            require_matrix(len(distinct(labelled)[1]))
+
+    def solve(self, prepared: Prepared, y: Any, earlier: Starts | None = None) -> Self:
+        targets = as_targets(y, len(prepared.inputs))
+        labels = targets.reshape(len(targets), -1)
+        solver = Solver(problem := self._problem(prepared, labels))
+        self.alpha_max_ = solver.alpha_max
+        fit = self._fit(prepared, solver, labels, self._choose_alpha(solver))
+        coef = np.zeros(labels.shape)
+        coef[problem.samples[problem.design.firsts[fit.rows]]] = fit.coef
+        self._adopt(
+            prepared,
+            {
+                "coef": coef,
+                "intercept": (fit.intercept + problem.offset).reshape(targets.shape[1:]),
+                "coupling": problem.space.mix(np.eye(problem.outputs)).T,
+                "labelled": np.sort(problem.samples),
+                "alpha": np.array(fit.alpha),
+            },
+        )
+        starts = Starts.single(fit.objective, fit.residual, fit.status, fit.iterations)
+        self.solution_ = Solution(
+            coef, fit.objective, fit.residual, fit.status, fit.lower_bound, starts
+        )
+        self.objective_, self.gap_, self.n_iter_ = fit.objective, self.solution_.gap, fit.iterations
+        self.domain_gap_, self.domain_gap_exact_ = domain_gap(problem, fit)
+        self.transduction_ = self._predict(prepared.inputs)
+        return self
+
+    def path(self, X: Any, y: Any, ratios: Iterable[float] = tuple(RATIOS[:13])) -> list[Self]:
+        """A fitted copy for each α / α_max, the largest first. Each starts from the one before."""
+        models = [clone(self).set_params(alpha="auto", alpha_ratio=ratio) for ratio in ratios]
+        for model in models:
+            model.check_params()
+        prepared = clone(self).prepare(X)
+        models.sort(key=lambda model: -model.alpha_ratio)
+        return [model.solve(prepared, y) for model in models]
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self, "function_")
+        return self._predict(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the labels that are there, averaged over the outputs."""
+        return score_known(y, self.predict(X), sample_weight)
+
+    def held_out(self, prepared: Prepared, y: Any, folds: Indices) -> Array:
+        targets = as_targets(y, len(prepared.inputs))
+        labels, numbers = targets.reshape(len(targets), -1), folds.reshape(len(targets), -1)
+        result = np.full(labels.shape, np.nan)
+        for number in np.unique(numbers[numbers >= 0]):
+            hidden = numbers == number
+            rest = as_targets(np.where(hidden, np.nan, labels), len(labels))
+            problem = self._problem(prepared, rest)
+            fit = self._fit(prepared, Solver(problem), rest, self.alpha_)
+            rows = hidden.any(axis=1)
+            result[hidden] = problem.predict(fit, prepared.inputs[rows])[hidden[rows]]
+        return result.reshape(targets.shape)
+
+    def kernel_sets(self) -> list[tuple[Kernel, Array]]:
+        return [(self.kernel_, self._inputs[self._labelled])]
+
+    def facts(self) -> dict[str, float]:
+        return {
+            "alpha": self.alpha_,
+            "alpha_max": self.alpha_max_,
+            "support_size": float(len(self.support_)),
+            "domain_gap": self.domain_gap_,
+            "domain_gap_exact": float(self.domain_gap_exact_),
+        }
+
+    def to_arrays(self) -> NamedArrays:
+        return {
+            "coef": self.coef_,
+            "intercept": np.asarray(self.intercept_),
+            "coupling": self.coupling_,
+            "labelled": self._labelled,
+            "alpha": np.array(self.alpha_),
+        }
+
+    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
+        self._adopt(self.prepare(X), arrays)
+        return self
+
+    def _problem(self, prepared: Prepared, labels: Array) -> Problem:
+        space, loss = self._space(prepared, labels), as_convex_loss(self.loss)
+        return Problem(space, prepared.inputs, labels, loss, bool(self.fit_intercept))
+
+    def _space(self, prepared: Prepared, labels: Array) -> BanachSpace:
+        coupling, outputs = self.coupling, labels.shape[1]
+        if isinstance(coupling, str):
+            _MATRIX.check("coupling 'correlation'", coupling := correlation(labels))
+        if coupling is not None and len(coupling) != outputs:
+            raise InputError(
+                f"coupling: a {len(coupling)}×{len(coupling)} matrix does not fit {outputs} "
+                "outputs. Give it a row and a column for each."
+            )
+        return BanachSpace(prepared.kernel, self.p, coupling)
+
+    def _choose_alpha(self, solver: Solver) -> float:
+        self.chosen_ = {}
+        self.cv_alphas_ = self.cv_losses_ = np.empty(0)
+        if self.alpha_ratio is not None:
+            return self.alpha_ratio * solver.alpha_max
+        if self.alpha != "auto":
+            return float(self.alpha)
+        validation = cross_validate(solver.problem, solver.alpha_max)
+        self.cv_alphas_, self.cv_losses_ = validation.alphas, validation.losses
+        self.chosen_ = {"alpha": validation.best}
+        return validation.best
+
+    def _fit(self, prepared: Prepared, solver: Solver, labels: Array, alpha: float) -> Fit:
+        # α is also 0 as a share of α_max = 0, and then C = 0 is the answer.
+        if 0 in (self.alpha, self.alpha_ratio):
+            fit = interpolate(solver.problem, self.tol)
+        else:
+            key = WarmStarts.key(solver.problem, labels)
+            fit = solver.solve(alpha, self.tol, prepared.starts.take(key))
+            prepared.starts.put(key, fit)
+        if fit.status != Status.CONVERGED:
+            warnings.warn(_failure(fit), ConvergenceWarning, stacklevel=2)
+        return fit
+
+    def _adopt(self, prepared: Prepared, arrays: NamedArrays) -> None:
+        self.n_features_in_ = prepared.inputs.shape[1]
+        self.feature_names_in_ = prepared.names
+        if prepared.names is None:
+            del self.feature_names_in_
+        self._inputs, self._labelled = prepared.inputs, arrays["labelled"]
+        self.kernel_, self.coupling_ = prepared.kernel, arrays["coupling"]
+        self.coef_, self.intercept_ = arrays["coef"], arrays["intercept"][()]
+        self.alpha_ = float(arrays["alpha"])
+        self.support_ = np.flatnonzero(self.coef_.any(axis=1))
+        space = BanachSpace(self.kernel_, self.p, self.coupling_)
+        self.function_ = Function(space, self._inputs[self.support_], self.coef_[self.support_])
+
+    def _predict(self, inputs: Array) -> Array:
+        values = self.function_(inputs).reshape(len(inputs), *np.shape(self.intercept_))
+        return np.asarray(values + self.intercept_)
+
+
+def _check_inputs(kernel: Kernel, inputs: Array) -> None:
+    """Tries the kernel on the outermost points, since a user's own may check nothing in advance."""
+    if kernel.interval:
+        low, high = kernel.interval
+        if inputs.shape[1] != 1 or inputs.min() < low or inputs.max() > high:
+            raise InputError(
+                f"{kernel!r} takes one input column from {low:g} to {high:g}, not "
+                f"{inputs.shape[1]} from {inputs.min():g} to {inputs.max():g}. Give another kernel."
+            )
+    kernel(inputs[np.union1d(inputs.argmin(axis=0), inputs.argmax(axis=0))])
+
+
+def _failure(fit: Fit) -> str:
+    if not fit.alpha:
+        return (
+            "The kernel matrix is too ill-conditioned to show the interpolant of least norm. This "
+            f"fit misses a label by {fit.residual:.1e}. Give an alpha above 0, or a smaller scale."
+        )
+    return (
+        f"The group lasso ended as {fit.status.name} at alpha={fit.alpha:.3g}, with a duality gap "
+        f"of {fit.residual:.1e} on an objective of {fit.objective:.3g}. Give a larger alpha or tol."
+    )

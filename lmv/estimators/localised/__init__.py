@@ -1,0 +1,1 @@
+"""`LocalisedRegressor` and the paper's toy model."""

@@ -1,0 +1,161 @@
+"""Reading X for a localised model: its points, and the one region that each row is in."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError, choices
+from lmv.estimators.localised.regions import Name, Region, listed, position, tested
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """How the columns of X are read: some are the points, and some give each row's region."""
+
+    regions: Mapping[str, Region]
+    names: list[Hashable]
+    inputs: list[Hashable]
+
+    @classmethod
+    def of(cls, regions: Mapping[str, Region], X: Any, inputs: Sequence[Name] | None) -> Self:
+        """By default the inputs are the numeric columns that no `where` tests by equality."""
+        table = _table(X)
+        names: list[Hashable] = list(table)
+        if inputs is not None:
+            return cls(regions, names, [names[position(n, names, "inputs: X")] for n in inputs])
+        labels = {
+            position(key, names, f"regions: {name}: where: X")
+            for name, region in regions.items()
+            for key, test in region.tests.items()
+            if not isinstance(test, Mapping)
+        }
+        # An array has one type throughout, which says nothing of a single column.
+        framed = isinstance(X, pd.DataFrame)
+        numeric = (pd.api.types.is_numeric_dtype(kind) or not framed for kind in table.dtypes)
+        chosen = [names[i] for i, flag in enumerate(numeric) if flag and i not in labels]
+        if not chosen:
+            raise InputError("inputs: X has no numeric column for the kernels. Name the inputs.")
+        return cls(regions, names, chosen)
+
+    def read(self, X: Any) -> tuple[Array, Indices]:
+        """The points, and the region of each."""
+        table = self._named(X)
+        try:
+            points = check_array(table[self.inputs], dtype=np.float64, input_name="X", copy=True)
+        except ValueError as error:
+            raise InputError(f"inputs: {str(error).splitlines()[0]} Give finite numbers.") from None
+        return points, _assign(self.regions, X, table)
+
+    def _named(self, X: Any) -> pd.DataFrame:
+        """X with its columns as they were at the fit. A data frame's are matched by name."""
+        table = _table(X)
+        if isinstance(X, pd.DataFrame) and any(isinstance(name, str) for name in self.names):
+            marks = [self.names[position(key, self.names, "X")] for key in self._tested()]
+            for name in [*self.inputs, *marks]:
+                if name not in table:
+                    raise InputError(f"X has no column {name!r}. {choices(name, list(table))}")
+            return table.reindex(columns=pd.Index(self.names))
+        if table.shape[1] != len(self.names):
+            raise InputError(
+                f"X has {table.shape[1]} features, but lmv is expecting {len(self.names)} "
+                "features as input. Give the columns of the fit."
+            )
+        return table.set_axis(self.names, axis=1)
+
+    def _tested(self) -> list[Name]:
+        return [key for key in tested(self.regions) if key in self.names or isinstance(key, int)]
+
+
+def _table(X: Any) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame):
+        # As objects, rows that mix text and numbers keep their numbers.
+        rows = np.array(X, dtype=object) if isinstance(X, list) else X
+        X = pd.DataFrame(check_array(rows, dtype=None, ensure_all_finite=False))
+    if not X.columns.is_unique:
+        raise InputError("X has two columns of one name. Rename one.")
+    table: pd.DataFrame = X.infer_objects()
+    return table
+
+
+def _assign(regions: Mapping[str, Region], X: Any, table: pd.DataFrame) -> Indices:
+    """The region of each row. A function gets X as it was given, and other tests read the table."""
+    inside = np.array([_members(name, region, X, table) for name, region in regions.items()])
+    inside &= ~_ceded(regions, inside)
+    wrong = np.flatnonzero(inside.sum(axis=0) != 1)
+    if len(wrong):
+        raise InputError(_misplaced(regions, table, wrong, inside[:, wrong[0]]))
+    return np.asarray(inside.argmax(axis=0))
+
+
+def _members(name: str, region: Region, X: Any, table: pd.DataFrame) -> Mask:
+    if callable(region.where):
+        flags = np.asarray(region.where(X))
+        if flags.shape != (len(table),) or flags.dtype != bool:
+            raise InputError(f"regions: {name}: `where` must give true or false for each row of X.")
+        return flags
+    flags = np.ones(len(table), dtype=bool)
+    for key, test in region.tests.items():
+        column = _column(table, key, f"regions: {name}: where: X")
+        flags &= _between(column, test) if isinstance(test, Mapping) else _among(column, test)
+    return flags
+
+
+def _ceded(regions: Mapping[str, Region], inside: Mask) -> Mask:
+    """A value at which one range ends and another starts belongs to the one that starts."""
+    ranges = [
+        (i, key, test)
+        for i, region in enumerate(regions.values())
+        for key, test in region.tests.items()
+        if isinstance(test, Mapping)
+    ]
+    ceded = np.zeros_like(inside)
+    for (i, key, ending), (j, other, starting) in permutations(ranges, 2):
+        if key == other and ending.get("to", math.inf) == starting.get("from"):
+            ceded[i] |= inside[j]
+    return ceded
+
+
+def _column(table: pd.DataFrame, key: Name, what: str = "X") -> "pd.Series[Any]":
+    return table.iloc[:, position(key, list(table), what)]
+
+
+def _between(column: "pd.Series[Any]", ends: Mapping[str, float]) -> Mask:
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    low, high = ends.get("from", -math.inf), ends.get("to", math.inf)
+    return np.asarray((low <= values) & (values <= high))
+
+
+def _among(column: "pd.Series[Any]", test: Any) -> Mask:
+    wanted = set(map(_plain, listed(test)))
+    codes, values = pd.factorize(column.to_numpy())
+    # An empty cell has the code −1, and is in no region.
+    return np.array([*(_plain(value) in wanted for value in values), False])[codes]
+
+
+def _plain(value: object) -> str | float:
+    """What is compared: a number's value, or else text without case and outer spaces."""
+    text = str(value).strip().casefold()
+    try:
+        return text if text == "nan" else float(text)
+    except ValueError:
+        return text
+
+
+def _misplaced(
+    regions: Mapping[str, Region], table: pd.DataFrame, wrong: Indices, inside: Mask
+) -> str:
+    keys = tested(regions)
+    cells = [f"{key} = {_column(table, key).iloc[wrong[0]]}" for key in keys]
+    names = [repr(name) for name, flag in zip(regions, inside, strict=True) if flag]
+    place = f"more than one region: {' and '.join(names)}" if names else "no region"
+    return (
+        f"regions: row {wrong[0]} of X ({', '.join(['counted from 0', *cells])}) is in {place}. "
+        f"Change `where` so that each row is in exactly one; {len(wrong)} of {len(table)} are not."
+    )

@@ -1,0 +1,130 @@
+"""Regions of the input as a user writes them."""
+
+import math
+import reprlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmv.errors import InputError, choices
+from lmv.estimators.base import KERNEL, LOSS
+from lmv.kernels.operators import as_operator
+from lmv.rules import NONE, NUMBER, Rule, is_number
+from lmv.specs import from_fields
+
+Name = str | int
+"""A column's name, or else its position."""
+
+
+def is_per_output(kernels: object) -> bool:
+    """Whether this maps outputs to kernels, and is not one kernel's own mapping."""
+    return isinstance(kernels, Mapping) and not isinstance(kernels.get("type"), str)
+
+
+def _are_kernels(kernels: Any) -> bool:
+    if not is_per_output(kernels):
+        return bool(as_operator(kernels))
+    for name, kernel in kernels.items():
+        KERNEL.check(str(name), kernel)
+    return bool(kernels)
+
+
+def _are_names(names: Any) -> bool:
+    return (
+        isinstance(names, list | tuple | range | np.ndarray | pd.Index)
+        and all(isinstance(name, str | Integral) for name in names)
+        and 0 < len(names) == len(set(names))
+    )
+
+
+def _is_test(test: Any) -> bool:
+    if isinstance(test, Mapping):
+        ends = bool(test) and set(test) <= {"from", "to"} and all(map(is_number, test.values()))
+        return ends and test.get("from", -math.inf) <= test.get("to", math.inf)
+    return bool(values := listed(test)) and all(isinstance(v, str | Real) for v in values)
+
+
+def listed(test: Any) -> list[Any]:
+    return list(test) if isinstance(test, list | tuple | set | np.ndarray) else [test]
+
+
+def _each(rule: Rule, wording: str) -> Rule:
+    """A mapping whose values all pass a rule."""
+
+    def test(given: object) -> bool:
+        for key, value in given.items() if isinstance(given, Mapping) else ():
+            rule.check(str(key), value)
+        return isinstance(given, Mapping) and bool(given)
+
+    return Rule(test, wording)
+
+
+NAMES = Rule(_are_names, "a list of distinct names or positions")
+KERNELS = Rule(_are_kernels, "a kernel, or a mapping from outputs to kernels")
+_TEST = Rule(_is_test, "a value, a list of values, or a range such as {from: 0, to: 1}")
+_RULES = {
+    "where": NONE | _each(_TEST, "a mapping such as {zone: coast}") | Rule(callable, "a function"),
+    "targets": NONE | NAMES,
+    "kernels": NONE | KERNELS,
+    "combine": NONE
+    | _each(_each(NUMBER, "a weight for each component"), "a mapping such as {sum: {a: 1, b: 1}}"),
+    "loss": NONE | LOSS,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A part of the input, with its own W_x, C_x and V_x in (2.14)."""
+
+    where: Mapping[Name, Any] | Callable[[Any], Any] | None = None
+    targets: Sequence[Name] | None = None
+    kernels: Any = None
+    combine: Mapping[Name, Mapping[Name, float]] | None = None
+    loss: Any = None
+
+    def __post_init__(self) -> None:
+        for key, rule in _RULES.items():
+            rule.check(key, getattr(self, key))
+
+    @property
+    def tests(self) -> Mapping[Name, Any]:
+        return self.where if isinstance(self.where, Mapping) else {}
+
+
+def as_regions(spec: object) -> dict[str, Region]:
+    """Regions by name, from a mapping of their keys. None is one region that holds everything."""
+    if spec is None:
+        return {"all": Region()}
+    if not isinstance(spec, Mapping) or not spec:
+        raise InputError(
+            f"{reprlib.repr(spec)} names no region. Give a mapping such as "
+            "{coast: {where: {zone: coast}, targets: [height]}}."
+        )
+    return {str(name): _region(name, keys) for name, keys in spec.items()}
+
+
+def _region(name: object, keys: object) -> Region:
+    if not isinstance(keys, Mapping):
+        raise InputError(f"{name}: give a mapping with the keys `where` and `targets`.")
+    try:
+        return from_fields(Region, keys, "a region")
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def position(name: Name, names: Sequence[Hashable], what: str) -> int:
+    """Where a name is. A whole number that is no name is a position."""
+    if name in names:
+        return names.index(name)
+    if isinstance(name, Integral) and 0 <= name < len(names):
+        return int(name)
+    raise InputError(f"{what} has no column {name!r}. {choices(name, names)}")
+
+
+def tested(regions: Mapping[str, Region]) -> list[Name]:
+    """The columns that some `where` names."""
+    return list(dict.fromkeys(key for region in regions.values() for key in region.tests))

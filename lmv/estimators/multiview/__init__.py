@@ -1,0 +1,1 @@
+"""`MultiviewRegressor` and `MultiviewClassifier`."""

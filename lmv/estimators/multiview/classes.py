@@ -1,0 +1,61 @@
+"""A classifier's labels: −1, None and NaN are unlabelled, unless the labels are exactly {−1, 1}."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from lmv.arrays import Array, Mask
+from lmv.errors import InputError
+
+
+def as_labels(y: Any, rows: int) -> NDArray[Any]:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    labels: NDArray[Any] = column_or_1d(y, warn=True)
+    if len(labels) != rows:
+        raise InputError(f"X has {rows} rows and y has {len(labels)}. Mark unlabelled rows by −1.")
+    return labels
+
+
+def labelled(labels: NDArray[Any], classes: NDArray[Any] | None = None) -> Mask:
+    """Which rows have a label. Once fitted, the classes say whether −1 is one of them."""
+    known: Mask = ~pd.isna(labels)
+    given = labels[known]
+    minus, plus = _equal(given, -1), _equal(given, 1)
+    signs = plus.any() and (minus | plus).all() if classes is None else _equal(classes, -1).any()
+    if not signs:
+        known[known.copy()] = ~minus
+    return known
+
+
+def _equal(labels: NDArray[Any], number: int) -> Mask:
+    """As a number or as text, since NumPy turns the −1 in a list of names into text."""
+    return np.asarray((labels == number) | (labels == str(number)))
+
+
+def as_signs(labels: NDArray[Any]) -> tuple[Array, NDArray[Any]]:
+    """One-against-the-rest targets of ±1, and the classes. Two classes take one column."""
+    known = labelled(labels)
+    if not known.any():
+        raise InputError("y holds no label at all: every row is unlabelled. Label some rows.")
+    given = plain(labels[known])
+    check_classification_targets(check_array(given, dtype=None, ensure_2d=False, input_name="y"))
+    classes, codes = np.unique(given, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(
+            f"y holds only one class, {classes.tolist()[0]!r}. Label a row of another class."
+        )
+    columns = np.arange(len(classes)) if len(classes) > 2 else np.array([1])
+    signs = np.full((len(labels), len(columns)), np.nan)
+    signs[known] = np.where(codes[:, None] == columns, 1.0, -1.0)
+    return signs, classes
+
+
+def plain(labels: NDArray[Any]) -> NDArray[Any]:
+    """Labels as numbers or text, where their gaps had made them objects."""
+    return np.array(labels.tolist()) if labels.dtype == object else labels

@@ -1,0 +1,60 @@
+"""Classification from several views and unlabelled rows."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from lmv.arrays import Array, NamedArrays
+from lmv.estimators.choice import FOR_CLASSES
+from lmv.estimators.multiview.base import MultiviewModel
+from lmv.estimators.multiview.classes import as_labels, as_signs, labelled, plain
+from lmv.estimators.targets import Scaling
+from lmv.hilbert.labels import Labels
+
+
+class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc]
+    """Kernel classification with a function for each view, smoothed over the unlabelled rows.
+
+    −1 in y is unlabelled, but labels that are exactly {−1, 1} are two classes. docs/multiview.md
+    describes the keywords and the fitted attributes.
+    """
+
+    name = "multiview_classifier"
+    auto_graphs = FOR_CLASSES
+
+    def decision_function(self, X: Any) -> Array:
+        """A column for each class; with two classes, one value that is positive for the second."""
+        values = self._values(X)
+        return values[:, 0] if len(self.classes_) == 2 else values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that y labels."""
+        predicted = self.predict(X)
+        labels = as_labels(y, len(predicted))
+        known = labelled(labels, self.classes_)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(accuracy_score(plain(labels[known]), predicted[known], sample_weight=weights))
+
+    def to_arrays(self) -> NamedArrays:
+        return super().to_arrays() | {"classes": self.classes_}
+
+    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
+        self.classes_ = arrays["classes"]
+        return super().from_arrays(X, arrays)
+
+    def _encode(self, y: Any, rows: int) -> Array:
+        signs, self.classes_ = as_signs(as_labels(y, rows))
+        return signs
+
+    def _decode(self, values: Array) -> NDArray[Any]:
+        codes = values.argmax(axis=1) if len(self.classes_) > 2 else (values[:, 0] > 0).astype(int)
+        return np.asarray(self.classes_[codes])
+
+    def _scaling(self, table: Array) -> Scaling:
+        return Scaling(super()._scaling(table).centre, np.ones(table.shape[1]))
+
+    def _can_validate(self, labels: Labels) -> bool:
+        return labels.count > len(self.classes_)

@@ -1,0 +1,157 @@
+"""A multiview estimator's inputs as a user writes them: views, their kernels and their graphs."""
+
+import reprlib
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from lmv.arrays import Array, Indices
+from lmv.errors import InputError, choices
+from lmv.hilbert.graphs import Graph, as_graph
+from lmv.hilbert.multiview.graphs import Graphs, Weights
+from lmv.hilbert.multiview.views import Views
+from lmv.kernels import Kernel, as_kernel
+from lmv.rules import AUTO, NONE, POSITIVE, Rule, one_of
+
+_LISTS = (list, tuple, range, np.ndarray, pd.Index)
+
+
+def _is_selection(view: Any) -> bool:
+    if isinstance(view, _LISTS):
+        return len(view) > 0 and all(isinstance(c, str | Integral | np.bool_) for c in view)
+    return isinstance(view, slice | str | Integral)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) and given else [given]
+
+
+def _graph(spec: Any) -> Graph | Weights | None:
+    if spec is None or one_of("none").test(spec):
+        return None
+    is_matrix = sparse.issparse(spec) or isinstance(spec, np.ndarray)
+    return Weights.of(spec) if is_matrix else as_graph(spec)
+
+
+VIEWS = NONE | Rule(
+    lambda v: isinstance(v, _LISTS) and len(v) > 0 and all(map(_is_selection, v)),
+    "a list of views, each a list of column names or positions, a slice or a mask",
+)
+KERNELS = Rule(lambda v: list(map(as_kernel, _listed(v))), "a kernel, or one for each view")
+VIEW_WEIGHTS = NONE | Rule(
+    lambda v: isinstance(v, _LISTS) and len(v) > 0 and all(map(POSITIVE.test, v)),
+    "a number above 0 for each view",
+)
+GRAPHS = AUTO | Rule(lambda v: list(map(_graph, _listed(v))), "a graph, or one for each view")
+
+
+def check_counts(views: Any, kernel: Any, graph: Any, view_weights: Any) -> None:
+    """Refuse a list that does not have one entry for each view."""
+    count = 1 if views is None else len(views)
+    lists = {"kernel": kernel, "graph": graph}
+    lists["view_weights"] = None if view_weights is None else list(view_weights)
+    for key, given in lists.items():
+        if isinstance(given, list | tuple) and len(given) != count:
+            hint = " To add kernels up, write k1 + k2." if key == "kernel" else ""
+            raise InputError(
+                f"{key}: a list needs one entry for each view, so {count} and not "
+                f"{len(given)}.{hint}"
+            )
+
+
+def view_kernels(spec: Any, count: int) -> list[Kernel]:
+    kernels = list(map(as_kernel, _listed(spec)))
+    return kernels if len(kernels) == count else kernels * count
+
+
+def view_graphs(spec: Any, neighbors: int | None, views: Views) -> Graphs:
+    """A graph for each view. A graph in a list is built on its own view alone."""
+    graphs = []
+    for graph in map(_graph, _listed(spec)):
+        if isinstance(graph, Graph):
+            joint = graph.joint and not isinstance(spec, list | tuple)
+            graph = replace(graph, neighbors=neighbors or graph.neighbors, joint=joint)
+        elif graph and graph.matrix.shape[0] != views.rows:
+            raise InputError(
+                f"graph: the weights have {graph.matrix.shape[0]} rows and X has {views.rows}. "
+                "Give a row and a column for each row of X."
+            )
+        graphs.append(graph)
+    return tuple(graphs if len(graphs) == views.count else graphs * views.count)
+
+
+def as_table(X: Any) -> Any:
+    """X as floats. A data frame stays as it is, since columns outside the views may hold text."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    return check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
+
+
+def split_views(table: Any, views: Any) -> list[Array]:
+    """The columns of each view as floats. Only a whole view may be NaN in a row."""
+    if views is None:
+        return [check_array(table, dtype=np.float64, order="C", copy=True, input_name="X")]
+    framed = isinstance(table, pd.DataFrame)
+    names = list(table.columns) if framed else []
+    parts = []
+    for number, view in enumerate(views):
+        columns = _columns(view, names, table.shape[1])
+        part = table.iloc[:, columns] if framed else table[:, columns]
+        parts.append(
+            check_array(
+                part,
+                dtype=np.float64,
+                order="C",
+                copy=framed,
+                ensure_all_finite="allow-nan",
+                input_name="X",
+            )
+        )
+        gaps = np.isnan(parts[-1])
+        _refuse(
+            gaps.any(axis=1) & ~gaps.all(axis=1),
+            f"has NaN in only some columns of view {number}. Fill them, or make them all NaN",
+        )
+    lost = np.all([np.isnan(part[:, 0]) for part in parts], axis=0)
+    _refuse(lost, "is NaN in every view. Remove it")
+    return parts
+
+
+def _refuse(rows: Any, fault: str) -> None:
+    if rows.any():
+        raise InputError(f"Row {rows.argmax()} of X, counted from 0, {fault}.")
+
+
+def _columns(view: Any, names: Sequence[object], width: int) -> Indices:
+    """The positions that a selection picks. A whole number is always a position."""
+    picks: Any
+    if isinstance(view, slice):
+        ends = [_position(e, names) if isinstance(e, str) else e for e in (view.start, view.stop)]
+        # As in pandas, a slice includes the name at which it stops.
+        picks = slice(ends[0], ends[1] + 1 if isinstance(view.stop, str) else ends[1], view.step)
+    else:
+        listed = view if isinstance(view, _LISTS) else [view]
+        picks = [_position(c, names) if isinstance(c, str) else c for c in listed]
+    try:
+        columns: Indices = np.arange(width)[picks]
+    except IndexError:
+        columns = np.arange(0)
+    if not len(columns):
+        raise InputError(
+            f"views: {reprlib.repr(view)} does not fit the {width} columns of X. "
+            "Positions count from 0, and a mask needs an entry for each column."
+        )
+    return columns
+
+
+def _position(name: str, names: Sequence[object]) -> int:
+    if name not in names:
+        remedy = choices(name, names) if names else "Pass a data frame, or give positions."
+        raise InputError(f"views: X has no column {name!r}. {remedy}")
+    return names.index(name)

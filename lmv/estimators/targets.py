@@ -1,0 +1,78 @@
+"""A regressor's targets: NaN is a missing component, and a row of NaN is unlabelled."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array
+
+from lmv.arrays import Array
+from lmv.errors import InputError
+
+
+def as_targets(y: Any, rows: int) -> Array:
+    """The targets as floats in their given shape, with at least one label."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    plain = type(y) is np.ndarray and y.dtype == np.float64 and y.ndim in (1, 2)
+    # scikit-learn's check costs more than a small solve, and a sweep passes the same y each time.
+    if not plain or np.isinf(y).any():
+        y = check_array(
+            y, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
+        )
+    if len(y) != rows:
+        raise InputError(f"X has {rows} rows and y has {len(y)}. Mark unlabelled rows with NaN.")
+    if np.isnan(y).all():
+        raise InputError("y holds no label at all: every value is NaN. Label at least one row.")
+    return np.asarray(y)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The centre and spread of each output, from its labels alone."""
+
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, y: Array, standardize: bool = True) -> Self:
+        """An output with no label, or with one value throughout, keeps a spread of 1."""
+        if not standardize:
+            return cls(np.zeros(y.shape[1]), np.ones(y.shape[1]))
+        known = ~np.isnan(y)
+        counts = np.maximum(known.sum(axis=0), 1)
+        centre = np.where(known, y, 0).sum(axis=0) / counts
+        spread = np.sqrt((np.where(known, y - centre, 0) ** 2).sum(axis=0) / counts)
+        return cls(centre, np.where(spread > 1e-14 * np.abs(centre), spread, 1.0))
+
+    def apply(self, y: Array) -> Array:
+        return (y - self.centre) / self.spread
+
+    def undo(self, z: Array) -> Array:
+        return z * self.spread + self.centre
+
+
+def correlation(y: Array) -> Array:
+    """The outputs' correlation matrix, with each missing label at its output's mean.
+
+    Filling, unlike taking each pair on its own rows, keeps the matrix positive semidefinite.
+    """
+    z = np.nan_to_num(Scaling.of(y).apply(y))
+    sizes = np.linalg.norm(z, axis=0)
+    z /= np.where(sizes > 1e-7, sizes, np.inf)
+    matrix = z.T @ z
+    np.fill_diagonal(matrix, 1.0)
+    return matrix
+
+
+def score_known(y: Any, predicted: Array, sample_weight: Any = None) -> float:
+    """R² of each output on the rows that have its label, averaged over the outputs."""
+    truth = as_targets(y, len(predicted)).reshape(len(predicted), -1)
+    weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
+    scores = [
+        r2_score(column[known], guess[known], sample_weight=weights[known])
+        for column, guess in zip(truth.T, predicted.reshape(truth.shape).T, strict=True)
+        if (known := ~np.isnan(column)).any()
+    ]
+    return float(np.mean(scores))
