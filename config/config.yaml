@@ -1,0 +1,11 @@
+studies:
+  - config/studies/paper_example.yaml
+  - config/studies/toy_sweep.yaml
+  - config/studies/outliers.yaml
+  - config/studies/diabetes.yaml
+  - config/studies/digits.yaml
+  - config/studies/sparse_curves.yaml
+  - config/studies/admissibility.yaml
+out: results
+cluster:
+  type: local

@@ -1,0 +1,13 @@
+# Real data: 1,797 handwritten digits (Alpaydin and Kaynak 1998) as pixels and as edges.
+# A learning curve with few labels, with and without the graph over the unlabelled rows.
+data:
+  generator: digits
+  standardize: false
+  test: unlabelled
+model:
+  type: multiview_classifier
+sweep:
+  labelled.per_class: [2, 5, 10]
+  gamma_w: {graph: auto, no_graph: 0}
+compare: [gamma_w]
+seeds: 3

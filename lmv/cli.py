@@ -1,0 +1,124 @@
+"""The `lmv` command. Each subcommand imports only what it needs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lmv.errors import InputError, plain_errors
+from lmv.pipeline.imports import for_good
+
+app = typer.Typer(
+    help="Kernel learning from few labels, several views and gaps in the outputs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StorePath = Annotated[Path, typer.Argument(help="A .zarr folder that `lmv run` wrote.")]
+
+
+@app.command()
+def run(
+    studies: Annotated[list[Path], typer.Argument(help="Study files.")],
+    cores: Annotated[int | None, typer.Option(min=1, help="Local workers. [default: all]")] = None,
+    out: Annotated[Path, typer.Option(help="Where stores and reports go.")] = Path("results"),
+    scheduler: Annotated[str | None, typer.Option(help="A running Dask scheduler.")] = None,
+    cluster: Annotated[Path | None, typer.Option(help="A file of cluster settings.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Tell what would be done.")] = False,
+) -> None:
+    """Run studies, carrying on from whatever is already done."""
+    with for_good():
+        from dask.system import CPU_COUNT
+
+        from lmv.pipeline.cluster.config import read_cluster
+        from lmv.pipeline.launch import run_snakemake
+        from lmv.pipeline.status import forecast
+        from lmv.pipeline.workflow import Config, Run
+
+    config = Config(
+        studies=list(map(str, studies)), out=str(out), cluster=read_cluster(cluster, scheduler)
+    )
+    if not dry_run:
+        raise typer.Exit(run_snakemake(config, cores or CPU_COUNT))
+    planned = Run(config)
+    for key, workspace in planned.workspaces.items():
+        print("\n".join(forecast(planned.studies[key], workspace)))
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path()) -> None:
+    """Write the shipped studies to start from."""
+    from lmv.pipeline.launch import write_studies
+
+    print("\n".join(map(str, write_studies(folder))))
+
+
+@app.command()
+def show(store: StorePath) -> None:
+    """Print the best settings, failures and verdicts, or how far a run has come."""
+    from lmv.pipeline.report.text import summary_lines
+    from lmv.pipeline.status import unfinished
+    from lmv.pipeline.store.read import Store
+    from lmv.pipeline.workspace import Workspace
+
+    if lines := unfinished(Workspace.of_store(store)):
+        print("\n".join(lines))
+        if not store.exists():
+            return
+        print("\nThe last finished run:")
+    print("\n".join(summary_lines(Store(store))))
+
+
+@app.command()
+def predict(
+    store: StorePath,
+    table: Annotated[Path, typer.Argument(help="A data file with the study's input columns.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
+    chosen: Annotated[
+        list[str] | None, typer.Option("--set", help="KEY=VALUE of a swept key, or the seed.")
+    ] = None,
+    form: Annotated[
+        list[str] | None, typer.Option("--format", help="KEY=VALUE on how to read the file.")
+    ] = None,
+) -> None:
+    """Predict each target for the rows of a file, with the selected model."""
+    from lmv.pipeline.store.model import model_with, open_questions
+    from lmv.pipeline.store.read import Store
+    from lmv.pipeline.tables import write_csv
+
+    if output.exists() and table.exists() and output.samefile(table):
+        raise InputError(f"{output} is the file to predict from. Give -o another name.")
+    opened, labels = Store(store), _pairs(chosen)
+    for key, values in open_questions(opened, labels).items() if sys.stdin.isatty() else ():
+        labels[key] = typer.prompt(f"Which {key} ({values})")
+    model = model_with(opened, labels)
+    predicted = model.predict_table(model.read(table, _pairs(form)))
+    write_csv(output, dict(zip(model.targets, predicted.T, strict=True)))
+    print(f"Wrote {len(predicted):,} rows to {output}, with {model.setting or 'the only model'}.")
+
+
+@app.command()
+def clear(store: StorePath) -> None:
+    """Delete a study's journal of finished solves. Its store and report stay."""
+    from lmv.pipeline.workspace import Workspace
+
+    workspace = Workspace.of_store(store)
+    if not workspace.folder.is_dir():
+        raise InputError(f"{store} has no journal. Give the path of a study's store.")
+    workspace.clear()
+    print(f"Cleared the journal of {workspace.name}.")
+
+
+def _pairs(given: list[str] | None) -> dict[str, Any]:
+    for pair in given or []:
+        if "=" not in pair:
+            raise InputError(f"{pair!r} has no value. Write it as KEY=VALUE.")
+    return dict(pair.split("=", 1) for pair in given or [])
+
+
+def main() -> None:
+    with plain_errors():
+        app()

@@ -1,0 +1,59 @@
+"""Plain models that every study is held against, on the same split and folds."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmv.arrays import Array, Indices
+from lmv.estimators.multiview.classifier import MultiviewClassifier
+from lmv.estimators.multiview.regressor import MultiviewRegressor
+from lmv.pipeline.cases import Case
+
+Fit = tuple[NDArray[Any], Callable[[Indices], NDArray[Any]]]
+"""The prediction for each row, and a function like `Model.held_out` of the folds."""
+
+
+def constant(case: Case) -> Fit:
+    """Each target's mean in the transformed units, or the commonest class."""
+    y, classes = case.labels.y, case.source.has_classes
+    # The commonest class is the one whose indicator has the largest mean.
+    values = (
+        np.where(y[:, None] < 0, np.nan, y[:, None] == np.arange(y.max() + 1)) if classes else y
+    )
+
+    def predict(folds: Indices) -> NDArray[Any]:
+        means = _means_without(values, np.broadcast_to(folds.reshape(len(y), -1), values.shape))
+        return np.asarray(means.argmax(axis=1)) if classes else means
+
+    return predict(np.full(y.shape, -1)), predict
+
+
+def _means_without(values: Array, folds: Indices) -> Array:
+    """For each cell, its column's mean outside the cell's own fold."""
+    known, means = ~np.isnan(values), np.empty(values.shape)
+    for j, fold in enumerate(folds.T + 1):
+        counts, sums = (
+            np.bincount(fold, known[:, j]),
+            np.bincount(fold, np.nan_to_num(values[:, j])),
+        )
+        left_count, left_sum = (
+            counts.sum() - counts[fold] * (fold > 0),
+            sums.sum() - sums[fold] * (fold > 0),
+        )
+        means[:, j] = left_sum / np.maximum(left_count, 1)
+    return means
+
+
+def kernel_ridge(case: Case) -> Fit:
+    """Supervised kernel ridge: median-scale Gaussian kernels, γ_A by leave-one-out, no graph."""
+    encoder, y = case.inputs.encoder, case.labels.y
+    cls = MultiviewClassifier if case.source.has_classes else MultiviewRegressor
+    model = cls(views=encoder.positions, gamma_w=0)
+    prepared = model.prepare(case.inputs.X[encoder.names])
+    return model.solve(prepared, y).transduction_, partial(model.held_out, prepared, y)
+
+
+BASELINES: dict[str, Callable[[Case], Fit]] = {"constant": constant, "kernel_ridge": kernel_ridge}

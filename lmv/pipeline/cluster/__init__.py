@@ -1,0 +1,1 @@
+"""Where tasks run, and how they get there."""

@@ -1,0 +1,1 @@
+"""From a table or a generator to the inputs, labels and folds of one setting."""

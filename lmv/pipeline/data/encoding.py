@@ -1,0 +1,110 @@
+"""Input columns as the numbers that a kernel sees."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lmv.arrays import Array, Indices, NamedArrays
+from lmv.errors import InputError, LimitError, choices
+from lmv.estimators.targets import Scaling
+from lmv.memory import require_memory
+from lmv.pipeline.data.source import Source, Views
+from lmv.pipeline.tables import fold
+
+MAX_CATEGORIES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One input column: a number that is shifted and scaled, or a 0 or 1 for each category."""
+
+    column: str
+    names: list[str]
+    categories: list[str] | None = None
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @classmethod
+    def of(cls, column: str, name: str, values: NDArray[Any], standardize: bool) -> Self:
+        if values.dtype.kind != "U":
+            scaling = Scaling.of(values[:, None], standardize)
+            return cls(column, [name], None, scaling.centre[0], scaling.spread[0])
+        categories = np.unique(values[values != ""]).tolist()
+        if len(categories) > MAX_CATEGORIES:
+            raise LimitError(
+                f"column {column!r} has {len(categories):,} categories, and the limit is "
+                f"{MAX_CATEGORIES:,}. Leave names and identifiers out of the inputs."
+            )
+        return cls(column, [f"{name}={category}" for category in categories], categories)
+
+    def encode(self, values: NDArray[Any], rows: Indices) -> Array:
+        if self.categories is None:
+            return np.asarray((values[:, None] - self.centre) / self.spread)
+        known = {fold(category): i for i, category in enumerate(self.categories)} | {"": -1}
+        distinct, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+        for value, at in zip(distinct.tolist(), first, strict=True):
+            if fold(value) not in known:
+                raise InputError(
+                    f"row {rows[at]}, column {self.column!r}: the model has not seen the category "
+                    f"{value!r}. {choices(value, self.categories)}"
+                )
+        codes = np.array([known[fold(value)] for value in distinct.tolist()])[inverse, None]
+        return np.where(codes < 0, np.nan, codes == np.arange(len(self.categories)))
+
+
+class Encoder:
+    """The features of each view, with scales and categories from the study's own rows."""
+
+    def __init__(
+        self, source: Source, views: Views, standardized: Collection[str], optional_views: bool
+    ) -> None:
+        self.optional_views = optional_views
+
+        def name(view: str, column: str) -> str:
+            plain = f"{view}:{column}" if view else column
+            return f"{plain} (input)" if plain in source.regions else plain
+
+        self.views = {
+            view: [
+                Feature.of(column, name(view, column), source.inputs[column], view in standardized)
+                for column in columns
+            ]
+            for view, columns in views.items()
+        }
+        self.names = [n for features in self.views.values() for f in features for n in f.names]
+        ends = np.cumsum([sum(len(f.names) for f in view) for view in self.views.values()])
+        self.positions = [part.tolist() for part in np.split(np.arange(ends[-1]), ends[:-1])]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(f.column for view in self.views.values() for f in view))
+
+    def frame(self, inputs: NamedArrays, regions: NamedArrays, rows: Indices) -> pd.DataFrame:
+        """The estimator's X. A view whose cells are all empty in a row is absent there."""
+        require_memory(3 * len(rows) * len(self.names), "The table of inputs", "Use fewer columns.")
+        blocks, present = [], np.zeros(len(rows), bool)
+        for features in self.views.values():
+            parts = [feature.encode(inputs[feature.column], rows) for feature in features]
+            empty = np.column_stack([np.isnan(part).all(axis=1) for part in parts])
+            whole = ~empty.any(axis=1)
+            absent = empty.all(axis=1, keepdims=True) & self.optional_views
+            _refuse_gaps(empty & ~absent, features, rows)
+            present |= whole
+            blocks += parts
+        _refuse_gaps(~present[:, None], next(iter(self.views.values())), rows)
+        frame = pd.DataFrame(np.hstack(blocks), columns=self.names, copy=False)
+        return pd.concat([frame, pd.DataFrame(regions)], axis=1) if regions else frame
+
+
+def _refuse_gaps(gaps: NDArray[np.bool_], features: list[Feature], rows: Indices) -> None:
+    if gaps.any():
+        row, feature = np.argwhere(gaps)[0]
+        raise InputError(
+            f"row {rows[row]}, column {features[feature].column!r}: this input is empty or not a "
+            f"finite number (rows with such a gap: {gaps.any(axis=1).sum():,}). Fill the cell or "
+            "remove the row. Only a multiview model lets a row lack a whole view, beside another."
+        )

@@ -1,0 +1,170 @@
+"""Reading or generating a study's tables, and keeping the cells that it names."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmv.arrays import Indices, Mask, NamedArrays
+from lmv.errors import InputError, choices
+from lmv.pipeline.data.source import Source, draw_key, layout_key
+from lmv.pipeline.data.streams import stream
+from lmv.pipeline.documents import within
+from lmv.pipeline.study.schema import Budget, Data
+from lmv.pipeline.study.settings import Study
+from lmv.pipeline.tables import Format, Table, fold, read_array, read_table
+
+
+def extract_sources(
+    study: Study, folder: Path, classes: bool, region_columns: Sequence[str]
+) -> Iterator[tuple[str, Source]]:
+    """Every table of the study, under its `source_key`."""
+    done = set()
+    for seed in range(study.spec.seeds):
+        for data in study.variants:
+            if (key := data.source_key(seed)) not in done:
+                done.add(key)
+                picker = _Picker(study, data, seed, folder, region_columns)
+                yield key, picker.source(classes)
+
+
+def read_columns(table: Table, kinds: dict[str, str]) -> NamedArrays:
+    readers = {"number": table.numbers, "date": table.dates, "text": table.text}
+    return {column: readers[kind](column) for column, kind in kinds.items()}
+
+
+def table_of(name: str, columns: NamedArrays, form: Format) -> Table:
+    """A table from arrays in memory, with rows counted from 0."""
+    rows = np.arange(len(next(iter(columns.values()))))
+    return Table(name, list(columns), list(columns.values()), rows, form)
+
+
+class _Picker:
+    """Matches a study's names and patterns with one table's columns."""
+
+    def __init__(
+        self, study: Study, data: Data, seed: int, folder: Path, regions: Sequence[str]
+    ) -> None:
+        self.study, self.data, self.folder, self.regions = study, data, folder, regions
+        self.layouts = {layout_key(other): other.view_patterns for other in study.variants}
+        self.inputs = [p for views in self.layouts.values() for ps in views.values() for p in ps]
+        self.targets = data.targets or data.maker.targets
+        self.markers = [
+            c for c in (data.test and data.test.column, study.spec.validation.groups) if c
+        ]
+        self.spellings: dict[str, str] = {}
+        if data.file:
+            wanted = [*self.inputs, *self.targets, *self.markers, *regions]
+            with within("data.file"):
+                self.table = read_table(folder / data.file, data, wanted)
+        else:
+            columns = data.maker.columns(stream(seed, "data"))
+            self.table = table_of(f"the {data.maker.name} data", columns, data)
+
+    def source(self, classes: bool) -> Source:
+        with within("data.targets"):
+            targets = self._select(
+                self.targets, unless=[*self.inputs, *self.markers, *self.regions]
+            )
+            if classes and len(targets) > 1:
+                raise InputError(f"a classifier takes one column, not {len(targets)}. Name one.")
+            read = self.table.text if classes else self.table.numbers
+            observed: NDArray[Any] = np.column_stack([read(target) for target in targets])
+        with within("data.views" if self.data.views else "data.inputs"):
+            layouts = {
+                key: {view: self._view(patterns, targets) for view, patterns in views.items()}
+                for key, views in self.layouts.items()
+            }
+            used = [column for views in layouts.values() for cs in views.values() for column in cs]
+            kinds: dict[str, str] = {column: self.table.kind(column) for column in used}
+            inputs = read_columns(self.table, kinds)
+        with within("model.regions"):
+            regions = read_columns(self.table, {c: self.table.kind(c) for c in self.regions})
+            kinds |= {column: self.table.kind(column) for column in self.regions}
+        budgets = [data.labelled for data in self.study.variants if data.labelled]
+        return Source(
+            name=self.table.name,
+            rows=self.table.rows,
+            inputs=inputs,
+            kinds=kinds,
+            layouts=layouts,
+            targets=targets,
+            observed=observed,
+            tested=self._tested(targets),
+            test_rows=self._test_rows(),
+            groups=self._groups(),
+            regions=regions,
+            draws={draw_key(budget): self._draws(budget) for budget in budgets if budget.file},
+        )
+
+    def _select(self, patterns: Iterable[str], unless: Iterable[str] = ()) -> list[str]:
+        """A column keeps the study's spelling, and a pattern skips those in `unless`."""
+        taken, found = set(map(fold, unless)), []
+        for pattern in patterns:
+            for column in self.table.select(pattern):
+                if fold(column) == fold(pattern):
+                    found.append(self.spellings.setdefault(column, pattern))
+                elif fold(column) not in taken:
+                    found.append(self.spellings.setdefault(column, column))
+        if not found:
+            raise InputError("every column that this matches has another use. Name the columns.")
+        return list(dict.fromkeys(found))
+
+    def _view(self, patterns: list[str], targets: list[str]) -> list[str]:
+        columns = self._select(patterns, unless=[*targets, *self.markers])
+        for column in set(columns) & set(targets):
+            raise InputError(f"{column!r} is also a target, and would give itself away. Remove it.")
+        return columns
+
+    def _tested(self, targets: list[str]) -> Mask:
+        if not (self.data.test and self.data.test.targets):
+            return np.ones(len(targets), bool)
+        with within("data.test.targets"):
+            tested = self._select(self.data.test.targets)
+            for column in set(tested) - set(targets):
+                raise InputError(f"{column!r} is no target. {choices(column, targets)}")
+        return np.isin(targets, tested)
+
+    def _test_rows(self) -> Mask | None:
+        test = self.data.test
+        if not (test and test.column and test.value is not None):
+            return None
+        with within("data.test.column"):
+            values = self.table.text(test.column)
+        distinct = np.unique(values).tolist()
+        wanted = [value for value in distinct if fold(value) == fold(test.value)]
+        if not wanted:
+            raise InputError(
+                f"data.test.value: column {test.column!r} of {self.table.name} never holds "
+                f"{test.value!r}. {choices(test.value, distinct)}"
+            )
+        return np.isin(values, wanted)
+
+    def _groups(self) -> Indices | None:
+        if not (column := self.study.spec.validation.groups):
+            return None
+        with within("validation.groups"):
+            names = self.table.text(column)
+            if (names == "").any():
+                row = self.table.rows[np.argmax(names == "")]
+                raise InputError(f"{self.table.name}, row {row}, has no {column!r}. Fill it in.")
+        # Numbered as they first appear, so that a name's spelling cannot change a split.
+        _, first, groups = np.unique(names, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[groups]
+
+    def _draws(self, budget: Budget) -> Indices:
+        with within("data.labelled"):
+            draws = np.atleast_2d(read_array(self.folder / str(budget.file), str(budget.array)))
+            rows = np.arange(len(self.table))
+            if draws.ndim != 2 or draws.dtype.kind not in "iuf" or not np.isin(draws, rows).all():
+                raise InputError(
+                    f"{budget.array!r} must hold row positions from 0 to {rows[-1]}, a draw in "
+                    "each of its rows."
+                )
+            if len(draws) < self.study.spec.seeds:
+                raise InputError(
+                    f"{budget.array!r} has {len(draws)} draws. Set `seeds` to at most that."
+                )
+        return draws.astype(np.intp)

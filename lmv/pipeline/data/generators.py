@@ -1,0 +1,192 @@
+"""Data that lmv makes itself. A new generator is one class with a `name`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lmv.arrays import Array, NamedArrays
+from lmv.rules import NON_NEGATIVE, Rule, is_number, whole
+from lmv.specs import Registry
+
+GENERATORS: "Registry[Generator]" = Registry("generator")
+
+
+def _is_table(values: Any) -> bool:
+    columns = values.values() if isinstance(values, dict) else []
+    lengths = {len(column) if isinstance(column, list) else 0 for column in columns}
+    return len(lengths) == 1 and lengths != {0}
+
+
+_ROWS = whole(2, 10_000_000)
+_SHARE = Rule(lambda v: is_number(v) and 0 <= v <= 1, "a number from 0 to 1")
+_RULES = {
+    "values": Rule(_is_table, "a list for each column, all of one length"),
+    "points": _ROWS,
+    "labelled": _ROWS,
+    "outputs": whole(1, 100),
+    "centres": whole(1, 1000),
+    "noise": NON_NEGATIVE,
+    "share": _SHARE,
+    "span": Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
+}
+
+
+@dataclass(frozen=True)
+class Generator(ABC):
+    """A table of columns, and which of them a study uses unless it says otherwise."""
+
+    name: ClassVar[str]
+    views: ClassVar[dict[str, list[str]]]
+    """Names or patterns for each view. One view under "" stands for `inputs`."""
+    targets: ClassVar[list[str]]
+    random: ClassVar[bool] = True
+    """False where every seed gets the same table."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        GENERATORS.types[cls.name] = cls
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if field.name in _RULES:
+                _RULES[field.name].check(field.name, getattr(self, field.name))
+
+    @abstractmethod
+    def columns(self, rng: np.random.Generator) -> NamedArrays: ...
+
+
+def _split(points: int, labelled: int) -> Any:
+    return np.where(np.arange(points) < labelled, "train", "test")
+
+
+@dataclass(frozen=True)
+class Inline(Generator):
+    """A small table written out in the study file, a list for each column."""
+
+    values: dict[str, list[Any]]
+    name = "table"
+    views: ClassVar = {"": ["x*"]}
+    targets: ClassVar = ["y*"]
+    random = False
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        # As text, so that the cells are read as a file's would be.
+        return {
+            name: np.array(["" if cell is None else str(cell) for cell in cells])
+            for name, cells in self.values.items()
+        }
+
+
+@dataclass(frozen=True)
+class Toy(Generator):
+    """Random points of Section 3.6, in the two squares (3.36) and (3.37) by turns."""
+
+    points: int = 6
+    labelled: int = 2
+    name = "toy"
+    views: ClassVar = {"": ["x1", "x2"]}
+    targets: ClassVar = ["y1", "y2"]
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        second = np.arange(self.points) % 2 == 1
+        x = rng.uniform(0.25, 1, (self.points, 2))
+        x[second, 0] *= -1
+        # Labels from a random smooth function give the test rows something to be right about.
+        y = rng.uniform(0.5, 1.5, 2) * np.sin(x @ rng.normal(size=(2, 2)) + rng.uniform(0, 6, 2))
+        return {
+            "x1": x[:, 0],
+            "x2": x[:, 1],
+            "region": 1.0 + second,
+            "y1": y[:, 0],
+            "y2": np.where(second, y[:, 1], np.nan),
+            "split": _split(self.points, self.labelled),
+        }
+
+
+@dataclass(frozen=True)
+class Outliers(Generator):
+    """A smooth surface on the unit square. A share of the training labels is far off."""
+
+    points: int = 200
+    labelled: int = 40
+    share: float = 0.2
+    noise: float = 0.05
+    name = "outliers"
+    views: ClassVar = {"": ["x1", "x2"]}
+    targets: ClassVar = ["y"]
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        x = rng.uniform(size=(self.points, 2))
+        y = np.sin(4 * x[:, 0]) * np.cos(3 * x[:, 1]) + self.noise * rng.normal(size=self.points)
+        wrong = round(self.share * min(self.labelled, self.points))
+        y[:wrong] += rng.choice([-1, 1], wrong) * rng.uniform(2, 4, wrong)
+        return {"x1": x[:, 0], "x2": x[:, 1], "y": y, "split": _split(self.points, self.labelled)}
+
+
+@dataclass(frozen=True)
+class Curves(Generator):
+    """Curves on (0, span) that have their kinks at the same few centres."""
+
+    points: int = 200
+    outputs: int = 4
+    centres: int = 5
+    noise: float = 0.1
+    span: float = 1.0
+    name = "curves"
+    views: ClassVar = {"": ["x"]}
+    targets: ClassVar = ["y_*"]
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        x = np.sort(rng.uniform(size=self.points))
+        y = self.noise * rng.normal(size=(self.points, self.outputs))
+        for centre in (
+            np.arange(self.centres) + rng.uniform(0.2, 0.8, self.centres)
+        ) / self.centres:
+            y += np.outer(np.exp(-np.abs(x - centre) / 0.2), rng.normal(size=self.outputs))
+        return {"x": self.span * x, **_numbered("y", y)}
+
+
+@dataclass(frozen=True)
+class Diabetes(Generator):
+    """The 442 patients of Efron et al. (2004), as scikit-learn ships them."""
+
+    name = "diabetes"
+    views: ClassVar = {"body": ["age", "sex", "bmi", "bp"], "serum": ["s[1-6]"]}
+    targets: ClassVar = ["progression"]
+    random = False
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        from sklearn.datasets import load_diabetes
+
+        table = load_diabetes(scaled=False)
+        return dict(zip(table.feature_names, table.data.T, strict=True), progression=table.target)
+
+
+@dataclass(frozen=True)
+class Digits(Generator):
+    """The 1,797 digits of Alpaydin and Kaynak (1998), as scikit-learn ships them.
+
+    The second view is the change between neighbouring pixels, down and across.
+    """
+
+    name = "digits"
+    views: ClassVar = {"pixels": ["pixel_*"], "edges": ["edge_*"]}
+    targets: ClassVar = ["digit"]
+    random = False
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        from sklearn.datasets import load_digits
+
+        table = load_digits()
+        edges = [np.diff(table.images, axis=axis).reshape(len(table.data), -1) for axis in (1, 2)]
+        return {
+            **_numbered("pixel", table.data),
+            **_numbered("edge", np.hstack(edges)),
+            "digit": table.target,
+        }
+
+
+def _numbered(stem: str, values: Array) -> NamedArrays:
+    return {f"{stem}_{i}": column for i, column in enumerate(values.T)}

@@ -1,0 +1,73 @@
+"""The cells that a study uses, taken from its table once. Workers and stores get these alone."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from lmv.arrays import Indices, Mask, NamedArrays
+from lmv.pipeline.packing import digest, pack, unpack
+from lmv.pipeline.study.schema import Budget, Data
+
+Views = dict[str, list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Stores hold these fields by name, so they may be added to but not changed."""
+
+    name: str
+    rows: Indices
+    """Each row's number in the file, for messages."""
+    inputs: NamedArrays
+    """Numbers, dates as days, or text."""
+    kinds: dict[str, str]
+    layouts: dict[str, Views]
+    """The columns of each view, for each way in which the study chooses inputs."""
+    targets: list[str]
+    observed: NDArray[Any]
+    """A column for each target: numbers with NaN for missing, or class names with ""."""
+    tested: Mask
+    """The targets that are scored."""
+    test_rows: Mask | None
+    groups: Indices | None
+    regions: NamedArrays
+    """The columns, unscaled, that tell a localised model's regions apart."""
+    draws: dict[str, Indices]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def packed(self) -> bytes:
+        return pack(asdict(self))
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> Self:
+        return cls(**unpack(data))
+
+    @property
+    def has_classes(self) -> bool:
+        return self.observed.dtype.kind == "U"
+
+    def views(self, data: Data) -> Views:
+        return self.layouts[layout_key(data)]
+
+    def content(self, data: Data, seed: int) -> bytes:
+        """A digest of the cells that matter to this form of the data section."""
+        drawn = data.labelled and data.labelled.file and self.draws[draw_key(data.labelled)][seed]
+        return digest(self._digest, list(self.views(data).items()), drawn)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        # All swept inputs count, since rows that are identical in any of them share a fold.
+        shared = self.targets, self.observed, self.tested, self.test_rows, self.groups
+        return digest(shared, self.inputs, sorted(self.layouts), self.regions)
+
+
+def layout_key(data: Data) -> str:
+    return repr(data.views or data.inputs)
+
+
+def draw_key(budget: Budget) -> str:
+    return f"{budget.file}:{budget.array}"

@@ -1,0 +1,126 @@
+"""Which labels a setting may see, which test it, and how the first are folded for validation."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from lmv.arrays import Indices, Mask
+from lmv.errors import InputError
+from lmv.pipeline.data.source import Source, draw_key
+from lmv.pipeline.data.streams import stream
+from lmv.pipeline.study.schema import Budget, Data
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Masks with a row for each row and a column for each target."""
+
+    known: Mask
+    test: Mask
+
+    @classmethod
+    def of(cls, source: Source, data: Data, seed: int) -> Self:
+        observed = source.observed != "" if source.has_classes else ~np.isnan(source.observed)
+        scored = observed & source.tested
+        test_rows = _test_rows(source, data, scored.any(axis=1), seed)
+        test = scored & test_rows[:, None]
+        known = observed & ~test
+        if data.labelled:
+            pool = scored.any(axis=1) & ~test_rows
+            hidden = pool & ~_budget(source, data.labelled, pool, seed)
+            known[hidden] = False
+            if data.test is None:
+                test = scored & hidden[:, None]
+        if not (known & source.tested).any():
+            raise InputError(
+                "data.targets: no label is left to train on. Label more rows, or keep fewer for "
+                "the test."
+            )
+        return cls(known, test)
+
+
+def _test_rows(source: Source, data: Data, labelled: Mask, seed: int) -> Mask:
+    if source.test_rows is not None:
+        return source.test_rows
+    if data.test is None or data.test.fraction is None:
+        return np.zeros(len(source), bool)
+    # No label's value is looked at, so the test labels cannot steer what is learnt.
+    units = np.arange(len(source)) if source.groups is None else source.groups
+    order = stream(seed, "test").permutation(np.unique(units[labelled]))
+    return np.isin(units, order[: max(1, round(data.test.fraction * len(order)))])
+
+
+def _budget(source: Source, budget: Budget, pool: Mask, seed: int) -> Mask:
+    """The rows that keep their labels. One order serves every budget, so budgets are nested."""
+    order = stream(seed, "labels").permutation(len(source))
+    order = order[pool[order]]
+    if budget.count:
+        kept = _first(order, budget.count, "count", "rows have")
+    elif budget.per_class:
+        if not source.has_classes:
+            raise InputError("data.labelled.per_class: these targets are no classes. Use `count`.")
+        classes = source.observed[order, 0]
+        kept = np.concatenate(
+            [
+                _first(order[classes == c], budget.per_class, "per_class", f"rows of {c!r} have")
+                for c in np.unique(classes).tolist()
+            ]
+        )
+    else:
+        kept = source.draws[draw_key(budget)][seed]
+        if not pool[kept].all():
+            raise InputError(
+                f"data.labelled.array: draw {seed} names position {kept[~pool[kept]][0]}, which is "
+                "a test row or has no label. Positions count from 0."
+            )
+    return np.isin(np.arange(len(source)), kept)
+
+
+def _first(order: Indices, count: int, key: str, rows_have: str) -> Indices:
+    if count > len(order):
+        raise InputError(
+            f"data.labelled.{key}: only {len(order)} training {rows_have} a label. "
+            "Ask for no more than that."
+        )
+    return order[:count]
+
+
+def make_folds(source: Source, split: Split, seed: int, count: int) -> Indices:
+    """A fold for each scored label and −1 elsewhere. With a count of 0, a fold for each unit."""
+    cells = split.known & source.tested
+    rows = np.flatnonzero(cells.any(axis=1))
+    rows = rows[stream(seed, "folds").permutation(len(rows))]
+    classes = np.zeros(len(rows), int)
+    if source.has_classes:
+        rows = rows[np.argsort(source.observed[rows, 0], kind="stable")]
+        classes = np.unique(source.observed[rows, 0], return_inverse=True)[1]
+    # Dealing the units out in this order spreads each class over the folds.
+    _, first, units = np.unique(_units(source, rows), return_index=True, return_inverse=True)
+    turns = np.argsort(np.argsort(first))[units]
+    folds = turns % count if count else turns
+    # Labels that all lie in one fold cannot be predicted without it, by a good model or a bad.
+    pairs = np.unique([classes, folds], axis=1)
+    of_row = np.full(len(source), -1)
+    of_row[rows] = np.where(np.bincount(pairs[0])[classes] > 1, folds, -1)
+    return np.where(cells, of_row[:, None], -1)
+
+
+def _units(source: Source, rows: Indices) -> Indices:
+    """Numbers the sets of rows that must leave together: identical inputs, or one group.
+
+    Every choice of inputs that the study sweeps counts, so that all settings share the folds.
+    """
+    codes = {c: np.unique(v[rows], return_inverse=True)[1] for c, v in source.inputs.items()}
+    ties = [] if source.groups is None else [source.groups[rows, None]]
+    for views in source.layouts.values():
+        ties.append(np.column_stack([codes[c] for columns in views.values() for c in columns]))
+    leaders = []
+    for tie in ties:
+        _, first, same = np.unique(tie, axis=0, return_index=True, return_inverse=True)
+        leaders.append(first[same.ravel()])
+    ends = np.tile(np.arange(len(rows)), len(ties)), np.concatenate(leaders)
+    links = coo_array((np.ones(len(ends[0])), ends), (len(rows), len(rows)))
+    return np.asarray(connected_components(links, directed=False)[1])

@@ -1,0 +1,16 @@
+"""Importing the large libraries without the garbage collector, which takes a fifth of that time."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def for_good() -> Iterator[None]:
+    """What is made inside stays, so the collector walks through it neither now nor later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

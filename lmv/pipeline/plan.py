@@ -1,0 +1,124 @@
+"""What each setting's result is called in the journal, and the order in which settings run."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lmv.arrays import Indices
+from lmv.pipeline.cases import Cases
+from lmv.pipeline.journal import KEYS, Table
+from lmv.pipeline.packing import digest, pack, unpack
+from lmv.pipeline.study.settings import Setting
+from lmv.pipeline.study.sweep import Axis
+from lmv.pipeline.tables import Format
+from lmv.pipeline.versions import code_hash, libraries
+
+DEFAULT_FOLDS = 5
+"""Used in place of leave-one-out where that has no closed form."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Arrays with an element for each setting."""
+
+    keys: Table
+    folds: Indices
+    """0 stands for leave-one-out."""
+    splits: Table
+    """Equal for settings with the same inputs, labels and folds, which share their baselines."""
+
+    @classmethod
+    def of(cls, cases: Cases) -> Self:
+        study, seeds = cases.study, cases.study.spec.seeds
+        code = digest(code_hash(), libraries())[:8]
+        starts, folds = _starts_and_folds(cases)
+        contents = _contents(cases)
+        keys, splits = np.zeros(study.size, KEYS), np.zeros(study.size, "S16")
+        for first in range(0, study.size, seeds):
+            setting = study.setting(first)
+            data, model = _data_name(setting), digest(_canonical(setting.model, ordered=False))
+            judging = digest(cases.type.metric, int(folds[first]))
+            for seed, content in enumerate(contents[setting.variant]):
+                name, stop = derived(model, data, seed), starts[first + seed]
+                search = derived(name, content, code, judging)
+                keys[first + seed] = derived(search, stop), search, name, content, code, 0, stop
+                splits[first + seed] = derived(data, seed, content, code, judging)
+        return cls(keys, folds, splits)
+
+    def packed(self) -> bytes:
+        return pack([self.keys.tobytes(), self.folds, self.splits])
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> Self:
+        keys, folds, splits = unpack(data)
+        return cls(np.frombuffer(keys, KEYS), folds, splits)
+
+
+def derived(*parts: bytes | int | str) -> bytes:
+    """A key made from other keys. NumPy drops the zero bytes that end one, so this does too."""
+    text = [part.rstrip(b"\0").hex() if isinstance(part, bytes) else str(part) for part in parts]
+    return hashlib.sha256(" ".join(text).encode()).digest()[:16]
+
+
+def _canonical(value: Any, ordered: bool = True) -> Any:
+    """1 and 1.0 are the same setting. The order of named things, such as regions, counts."""
+    if isinstance(value, dict):
+        fields = {key: _canonical(item) for key, item in value.items()}
+        return list(fields.items()) if ordered and "type" not in value else fields
+    if isinstance(value, list):
+        return list(map(_canonical, value))
+    return float(value) if type(value) is int else value
+
+
+def _data_name(setting: Setting) -> bytes:
+    # How the file is called and spelt does not matter, since its cells are hashed.
+    return digest(_canonical(setting.data.model_dump(exclude={"file", *Format.model_fields})))
+
+
+def _contents(cases: Cases) -> dict[tuple[int, ...], list[bytes]]:
+    study = cases.study
+    contents: dict[tuple[int, ...], list[bytes]] = {}
+    for first in study.along(study.data_axes):
+        for seed in range(study.spec.seeds):
+            setting = study.setting(first + seed)
+            content = cases.source(setting).content(setting.data, seed)
+            contents.setdefault(setting.variant, []).append(content)
+    return contents
+
+
+def _starts_and_folds(cases: Cases) -> tuple[Indices, Indices]:
+    study, seeds = cases.study, cases.study.spec.seeds
+    models = (cases.type.build(study.setting(n)) for n in range(0, study.size, seeds))
+    convex, closed = np.array([(m.convex, m.closed_form) for m in models]).repeat(seeds, axis=0).T
+    # Settings that compete must be judged on the same folds.
+    all_closed = closed.reshape(study.shape).all(axis=study.competing, keepdims=True)
+    folds = study.spec.validation.folds or np.where(all_closed, 0, DEFAULT_FOLDS)
+    return np.where(convex, 1, study.spec.starts), np.broadcast_to(folds, study.shape).ravel()
+
+
+def run_order(cases: Cases) -> tuple[Indices, Indices]:
+    """The settings with the dearest keys changing slowest, and a number for each one's path.
+
+    The settings of one path are solved together, from the largest value down.
+    """
+    study, cls = cases.study, cases.type.cls
+    own_tables = study.variants[0].source_key(0) != study.variants[0].source_key(1)
+
+    def rank(axis: Axis) -> int:
+        keys = [cases.type.keyword(key) for key in axis.values]
+        if "generator" in keys or (not keys and own_tables):
+            return 0
+        ranks = {"labelled": 2, "transform": 2} | {k: 3 + i for i, k in enumerate(cls.per_setting)}
+        ranks |= dict.fromkeys(cls.path_keys, 3 + len(cls.per_setting))
+        return min((ranks.get(key, 1) for key in keys), default=2)
+
+    numbers, length = np.arange(study.size).reshape(study.shape), 1
+    for i, axis in enumerate(study.axes):
+        if axis.values and all(key in cls.path_keys for key in axis.values):
+            values = next(iter(axis.values.values()))
+            sizes = [value if isinstance(value, int | float) else np.inf for value in values]
+            numbers, length = numbers.take(np.argsort(sizes)[::-1], axis=i), length * len(axis)
+    order = sorted(range(len(study.axes)), key=lambda i: rank(study.axes[i]))
+    return numbers.transpose(order).ravel(), np.arange(study.size) // length

@@ -1,0 +1,85 @@
+"""What all figures share: their style, their panels and their way into the page."""
+
+import base64
+import io
+import math
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from lmv.pipeline.study.sweep import show
+
+STYLE: Any = {
+    "text.parse_math": False,  # a $ in a column's name is a dollar sign
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "figure.constrained_layout.use": True,
+}
+MOST_POINTS = 3000
+"""A scatter plot thins its points evenly to this many."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    source: str
+
+    @classmethod
+    def of(cls, figure: Figure, caption: str) -> "Picture":
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=130)
+        return cls(caption, f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}")
+
+
+def panels(count: int, height: float = 2.8, across: int = 3, **options: Any) -> tuple[Figure, Any]:
+    columns = 2 if count == 4 and across == 3 else min(count, across)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(min(9.0, 2 + 3.5 * columns), height * rows))
+    return figure, [figure.add_subplot(rows, columns, i + 1, **options) for i in range(count)]
+
+
+def log_scale(axes: Any, which: str) -> None:
+    """Matplotlib's own labels for a logarithmic axis need the mathematics that is turned off."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())  # these ticks would take a third of the drawing time
+
+
+def place_along(axes: Any, labels: Any) -> Any:
+    """Set up the x-axis for these values of a swept key, and return their positions on it."""
+    if labels.dtype.kind not in "if" or not np.isfinite(labels).all():
+        axes.set_xticks(range(len(labels)), [short(show(label)) for label in labels.tolist()])
+        axes.margins(x=0.15)
+        return np.arange(len(labels))
+    positive = labels[labels > 0]
+    if len(positive) < 2 or labels.min() < 0 or positive.max() < 10 * positive.min():
+        return labels
+    log_scale(axes, "x")
+    if labels.min() > 0:
+        return labels
+    zero = positive.min() / 10  # drawn one decade below the rest
+    ticks = [zero, *np.sort(positive)[:: math.ceil(len(positive) / 5)]]
+    axes.set_xticks(ticks, ["0", *(f"{tick:.3g}" for tick in ticks[1:])])
+    return np.where(labels > 0, labels, zero)
+
+
+def thinned(count: int) -> slice:
+    return slice(None, None, math.ceil(max(count, 1) / MOST_POINTS))
+
+
+def panel_title(text: str) -> str:
+    """In lines that fit the narrowest panel."""
+    return textwrap.fill(short(text, 80), 30)
+
+
+def short(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

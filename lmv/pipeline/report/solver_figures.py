@@ -1,0 +1,96 @@
+"""Figures of the search: each start's outcome, the basins, and a slice of the objective."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from lmv.errors import InputError
+from lmv.estimators.localised.base import RegionModel
+from lmv.hilbert.solvers.cube import half_width
+from lmv.pipeline.report.drawing import Picture, log_scale, panels, short, thinned
+from lmv.pipeline.report.findings import Answer, Findings
+from lmv.pipeline.store.model import StoredModel
+
+_MOST_SLICED = 300  # coefficients
+
+
+def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
+    """Of the featured settings, and of the one with the most basins."""
+    basins = findings.store.flat("basins")
+    numbers = [int(answer.winners[0]) for answer in answers]
+    for which in numbers + [int(basins.argmax())] * int(basins.max() > basins[numbers].max()):
+        setting = findings.store.at(which)
+        if (count := int(setting["n_starts"])) < 2:
+            continue
+        setting = setting.isel(start=slice(count))
+        number, converged = np.arange(count), setting["converged"].values
+        kinds = {
+            "converged": (number[converged][thinned(count)], {"marker": ".", "color": "C0"}),
+            "not converged": (number[~converged][thinned(count)], {"marker": "x", "color": "C3"}),
+            "accepted": (
+                number[setting["accepted"].values],
+                {"marker": "o", "color": "k", "mfc": "none"},
+            ),
+        }
+        figure, each = panels(2, height=2.6)
+        objective = setting["objective"].values
+        # A residual of exactly 0 has no place on a logarithmic axis.
+        for axes, values in zip(
+            each, (objective, np.maximum(setting["residual"].values, 1e-17)), strict=True
+        ):
+            for label, (some, style) in kinds.items():
+                axes.plot(some, values[some], ls="", label=label if len(some) else None, **style)
+            axes.set_xlabel("start")
+        low, high = np.nanmin(objective), np.nanmax(objective)
+        margin = max(0.08 * (high - low), 1e-3 * abs(low), 1e-12)
+        each[0].set(ylabel="objective", ylim=(low - margin, high + margin))
+        each[0].ticklabel_format(axis="y", useOffset=False)
+        each[1].set_ylabel("residual")
+        log_scale(each[1], "y")
+        each[1].set_ylim(each[1].get_ylim() * np.array([0.1, 10]))  # room for two labelled decades
+        figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+        name = findings.study.describe(which) or "the only setting"
+        reason = "" if which in numbers else ", which has the most basins"
+        yield Picture.of(figure, f"Where each start ended, for {name}{reason}.")
+
+
+def basins(findings: Findings) -> Iterator[Picture]:
+    counts = findings.store.flat("basins")[findings.store.flat("n_starts") > 1]
+    if len(counts) < 2 or counts.max() < 2:
+        return
+    figure, (axes,) = panels(1, height=2.4)
+    axes.bar(*np.unique(counts, return_counts=True))
+    axes.set(xlabel="basins found", ylabel="settings")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True))
+    yield Picture.of(figure, "How many distinct minima the starts of a setting ended in.")
+
+
+def objective_slice(model: StoredModel) -> Iterator[Picture]:
+    estimator, case = model.estimator, model.case
+    if not isinstance(estimator, RegionModel):
+        return
+    best = estimator.function_.coef
+    if not 2 <= len(best) <= _MOST_SLICED:
+        return
+    problem = estimator.problem(case.inputs.X, case.labels.y)
+    try:
+        reach, span = half_width(problem), "across the cube (3.49)"
+    except InputError:
+        reach, span = 3 * np.abs(best).max() + 1, "near the minimiser"
+    first, second = np.meshgrid(*[np.linspace(-reach, reach, 25)] * 2)
+    pairs = zip(first.flat, second.flat, strict=True)
+    values = np.reshape([problem.objective([a, b, *best[2:]]) for a, b in pairs], first.shape)
+    figure, (axes,) = panels(1, height=4, projection="3d", computed_zorder=False)
+    axes.plot_surface(first, second, values, cmap="viridis", alpha=0.85)
+    axes.scatter(best[0], best[1], problem.objective(best), color="C3", s=40)
+    axes.set(xlabel="coefficient 1", ylabel="coefficient 2", title=short(model.setting, 70))
+    axes.set_zlabel("objective")
+    axes.locator_params(nbins=4)
+    axes.set_box_aspect(None, zoom=0.88)
+    yield Picture.of(
+        figure,
+        f"The objective {span} along its first two coefficients, with the others at the minimiser "
+        "(red). A slice can look convex where the whole is not.",
+    )

@@ -1,0 +1,110 @@
+"""Figures across settings: errors, and the group-lasso path."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.lines import Line2D
+
+from lmv.pipeline.report.drawing import Picture, panel_title, panels, place_along, short, thinned
+from lmv.pipeline.report.findings import Answer, Findings
+from lmv.pipeline.study.sweep import SAMPLE, dimension
+
+_MOST_LINES = 6
+
+
+def against_baselines(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
+    tested = any(not np.isnan(answer.test["lmv"]).all() for answer in answers)
+    errors = [answer.test if tested else answer.validation for answer in answers]
+    if all(np.isnan(of_group["lmv"]).all() for of_group in errors):
+        return
+    figure, (axes,) = panels(1, height=1.1 + 0.45 * len(answers))
+    figure.set_figwidth(8)
+    for row, of_group in enumerate(errors):
+        for k, (name, values) in enumerate(of_group.items()):
+            level, colour = row + 0.22 * (k - 1), ("C0", "0.55", "C1")[k]
+            axes.plot(values, np.full(len(values), level), "|", color=colour, alpha=0.6)
+            axes.plot(values.mean(), level, "o", color=colour, label=None if row else name)
+    axes.set_yticks(range(len(answers)), [short(answer.group, 50) for answer in answers])
+    axes.set(ylim=(len(answers) - 0.5, -0.5), xlim=(0, None))
+    axes.set_xlabel(f"{'test' if tested else 'validation'} {findings.metric}")
+    figure.legend(loc="outside upper right", ncols=3)
+    yield Picture.of(
+        figure, "The selected model beside the baselines. Dots are means, and strokes are seeds."
+    )
+
+
+def errors_by_key(findings: Findings) -> Iterator[Picture]:
+    study = findings.study
+    keys = [(i, key) for i, axis in enumerate(study.axes) for key in axis.values if len(axis) > 1]
+    if not keys or np.isnan(findings.store.flat("validation_error")).all():
+        return
+    figure, each = panels(len(keys))
+    for axes, (i, key) in zip(each, keys, strict=True):
+        axis = study.axes[i]
+        x = place_along(axes, np.array(axis.values[key]) if axis.name == SAMPLE else axis.labels)
+        order, joined = np.argsort(x), axis.name != SAMPLE
+        for k, (label, validation, test) in enumerate(_profiles(findings, i)):
+            style = {"color": f"C{k}", "markersize": 4}
+            axes.plot(x[order], validation[order], "o-" if joined else "o", label=label, **style)
+            axes.plot(x[order], test[order], "x--" if joined else "x", **style)
+        axes.set(xlabel=dimension(key), ylabel=findings.metric)
+        if axes.get_legend_handles_labels()[1]:
+            axes.legend()
+    kinds = [Line2D([], [], color="0.3", marker=m, ls=s) for m, s in ("o-", ("x", "--"))]
+    figure.legend(kinds, ["validation", "test"], loc="outside upper right", ncols=2)
+    yield Picture.of(
+        figure,
+        "For each value of a key, the errors of the setting that validates best with it, averaged "
+        f"over seeds. At most {_MOST_LINES} values of the compared keys are drawn.",
+    )
+
+
+def _profiles(findings: Findings, along: int) -> Iterator[tuple[str, Any, Any]]:
+    """For each value of the other compared keys: its name, and both errors along one axis."""
+    study = findings.study
+    *compared, seed = study.compared
+    lines = [i for i in compared if i != along]
+    rest = [i for i in study.competing if i != along]
+    numbers = np.arange(study.size).reshape(study.shape).transpose(*lines, along, seed, *rest)
+    rivals = math.prod(study.shape[i] for i in rest)
+    numbers = numbers.reshape(-1, study.shape[along], study.shape[seed], rivals)
+    validation, test = findings.store.flat("validation_error"), findings.store.flat("test_error")
+    for line in numbers[:_MOST_LINES]:
+        least = np.nan_to_num(validation[line], nan=np.inf).argmin(axis=-1)
+        best = np.take_along_axis(line, least[..., None], -1)[..., 0]
+        yield (
+            short(study.describe(best.flat[0], lines)),
+            validation[best].mean(1),
+            test[best].mean(1),
+        )
+
+
+def paths(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
+    """How the group lasso's rows enter as α falls, through each featured setting."""
+    data = findings.data
+    along = next((name for name in ("alpha", "alpha_ratio") if name in data.dims), None)
+    if "support_size" not in data or not along or data[along].dtype.kind not in "if":
+        return
+    figure, each = panels(len(answers))
+    for axes, answer in zip(each, answers, strict=True):
+        place = findings.store.indexer(answer.winners[0])
+        chosen = place.pop(along)
+        path = data.isel(place)
+        x = place_along(axes, path[along].values)
+        order = np.argsort(x)
+        if "coef" in path:
+            norms = np.linalg.norm(path["coef"].values, axis=-1)[order]
+            kept = np.flatnonzero(np.nan_to_num(norms).any(axis=0))
+            axes.plot(
+                x[order], norms[:, kept[thinned(10 * len(kept))]], color="C0", lw=0.7, alpha=0.6
+            )
+            axes.set_ylabel("length of a coefficient row", color="C0")
+        sizes = axes.twinx()
+        sizes.plot(x[order], path["support_size"].values[order], "o-", color="C1", markersize=3)
+        sizes.set_ylabel("rows kept", color="C1")
+        sizes.spines.right.set_visible(True)
+        axes.axvline(x[chosen], color="0.4", ls=":")
+        axes.set(xlabel=along, title=panel_title(answer.group))
+    yield Picture.of(figure, "The path. The dotted line marks the selected value.")

@@ -1,0 +1,109 @@
+"""A study with its data, read and checked once. Every later step works from this alone."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from lmv.errors import InputError, LimitError
+from lmv.memory import watched_need
+from lmv.pipeline.cases import Cases
+from lmv.pipeline.data.extract import extract_sources
+from lmv.pipeline.data.labels import training_labels
+from lmv.pipeline.documents import within
+from lmv.pipeline.models import ModelType
+from lmv.pipeline.packing import pack, unpack
+from lmv.pipeline.store.size import require_small_store
+from lmv.pipeline.study.settings import Study
+
+MAX_DATA_BYTES = 4e9
+_CHECKED_IN_FULL = 2000
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    study: dict[str, Any]
+    """The study file with its defaults written out."""
+    sources: dict[str, bytes]
+    need: float
+    """The bytes that the largest solve takes, as far as that is known beforehand."""
+
+    @classmethod
+    def take(cls, path: Path) -> Self:
+        """Refuses all bad input that can be found without a solve."""
+        study = Study.read(path)
+        with within(path):
+            resolved = ModelType(study).resolved_study()
+            study = Study(resolved)
+            kind = ModelType(study)
+            numbers = _representatives(study)
+            for number in numbers:
+                _check_keywords(kind, number)
+            sources = _sources(study, kind, path.parent)
+            with watched_need() as need:
+                _check_data(Cases(study, sources), numbers)
+        return cls(resolved, sources, need.most)
+
+    def cases(self) -> Cases:
+        return Cases(Study(self.study), self.sources)
+
+    def data_hash(self) -> str:
+        return hashlib.sha256(b"".join(self.sources.values())).hexdigest()
+
+    def packed(self) -> bytes:
+        return pack([self.study, self.sources, self.need])
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> Self:
+        return cls(*unpack(data))
+
+
+def _representatives(study: Study) -> list[int]:
+    """The settings of seed 0 or, of a large sweep, enough to try each swept value."""
+    swept = range(len(study.axes) - 1)
+    if study.size <= _CHECKED_IN_FULL * study.spec.seeds:
+        return list(study.along(swept))
+    return sorted({number for axis in swept for number in study.along([axis])})
+
+
+def _check_keywords(kind: ModelType, number: int) -> None:
+    setting = kind.study.setting(number)
+    try:
+        kind.build(setting).check_params()
+    except InputError as error:
+        key = str(error).partition(":")[0]
+        swept = any(kind.keyword(swept) == kind.keyword(key) for swept in kind.study.spec.sweep)
+        raise type(error)(f"{'sweep' if swept else 'model'}.{error}") from None
+
+
+def _sources(study: Study, kind: ModelType, folder: Path) -> dict[str, bytes]:
+    sources: dict[str, bytes] = {}
+    tables = extract_sources(study, folder, kind.classifies, kind.region_columns())
+    total = 0
+    for key, source in tables:
+        if not sources:
+            require_small_store(study, source)
+        sources[key] = source.packed()
+        if (total := total + len(sources[key])) > MAX_DATA_BYTES:
+            raise LimitError(
+                f"data: the cells in use take over {MAX_DATA_BYTES / 1e9:g} GB, which is the "
+                "limit. Use fewer rows, columns or seeds."
+            )
+    return sources
+
+
+def _check_data(cases: Cases, numbers: list[int]) -> None:
+    study = cases.study
+    for number in study.along([*study.data_axes, len(study.axes) - 1]):
+        setting = study.setting(number)
+        training_labels(cases.source(setting), cases.split(setting).known, setting.data.transform)
+    for number in numbers:
+        case = cases.case(number)
+        with within("model"):
+            case.model.check_data(cases.prepared(case), case.labels.y)
+            if case.source.regions:  # a test label too must be one that its region has
+                case.model.check_data(
+                    cases.prepared(case), np.where(case.split.test, 1, case.labels.y)
+                )

@@ -1,0 +1,88 @@
+"""The solve rule's command. It has a process of its own, since it is the cluster's driver."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from lmv.errors import InputError, plain_errors
+from lmv.pipeline.cluster.forks import start_fork_server
+from lmv.pipeline.files import write_whole
+from lmv.pipeline.imports import for_good
+from lmv.pipeline.workspace import Workspace
+
+_GRACE_SECONDS = 10
+
+
+def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
+    if local := cluster.get("type", "local") == "local":
+        start_fork_server()  # before the imports below, so that both processes import at once
+
+    with for_good():
+        from lmv.pipeline.cluster.config import ClusterConfig
+        from lmv.pipeline.cluster.dispatch import Dispatcher
+        from lmv.pipeline.cluster.room import local_workers
+        from lmv.pipeline.plan import Plan
+        from lmv.pipeline.snapshot import Snapshot
+        from lmv.pipeline.sweeping import Sweep
+
+    packed = workspace.snapshot.read_bytes()
+    snapshot = Snapshot.unpacked(packed)
+    if local and (room := local_workers(cores, snapshot.need)) < cores:
+        print(
+            f"{workspace.name}: a solve takes up to {snapshot.need / 1e9:,.1f} GB, so the memory "
+            f"has room for {room} of the {cores} workers.",
+            file=sys.stderr,
+        )
+        cores = room
+    cases = snapshot.cases()
+    plan = Plan.of(cases)
+    write_whole(workspace.plan, plan.packed())
+    with ExitStack() as stack:
+        dispatcher = Dispatcher(workspace.name, ClusterConfig(**cluster), cores, packed, stack)
+        sweep = Sweep(cases, plan, workspace.journal, dispatcher)
+        selection = sweep.run()
+    if not selection.succeeded.any():
+        raise InputError(
+            f"{workspace.name}: every setting failed, so no store was written. The first "
+            f"({cases.study.describe(0) or 'the only one'}) said: "
+            f"{sweep.journal.record(selection.entries[0])['message']}"
+        )
+
+
+def _end_with(parent: int) -> None:
+    """A shell job outlives a killed Snakemake, and would keep its study locked."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(_GRACE_SECONDS)
+    os._exit(1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("marker", type=Path)
+    parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--parent", type=int, required=True)
+    parser.add_argument("--cores", type=int, required=True)
+    given = parser.parse_args()
+    workspace = Workspace.of_folder(given.marker.parent)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that queued jobs are cancelled
+    threading.Thread(target=_end_with, args=[given.parent], daemon=True).start()
+    with plain_errors(), workspace.lock_step():
+        logging.basicConfig(filename=given.log, format="%(asctime)s %(name)s: %(message)s")
+        logging.captureWarnings(True)
+        logging.raiseExceptions = False  # a full disk is reported once, by `plain_errors`
+        solve(workspace, json.loads(workspace.cluster.read_bytes()), given.cores)
+        given.marker.touch()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""What the journal says about a study: before a run, and while one is unfinished."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from rich.filesize import decimal
+
+from lmv.pipeline.data.source import Source
+from lmv.pipeline.journal import Journal
+from lmv.pipeline.plan import Plan
+from lmv.pipeline.selection import Selection
+from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.store.size import store_bytes
+from lmv.pipeline.store.swap import attributes
+from lmv.pipeline.workspace import Workspace
+
+
+def forecast(path: Path, workspace: Workspace) -> list[str]:
+    """How much a run would reuse and compute, and why. Nothing is written."""
+    snapshot = Snapshot.take(path)
+    cases, journal = snapshot.cases(), Journal(workspace.journal)
+    keys, good = Plan.of(cases).keys, journal.entries[~journal.entries["failed"]]
+    same_code = good[good["code"] == keys["code"][0]]
+    reasons = {
+        "reused": journal.done(keys["key"]),
+        "new: they failed last time": journal.find(keys["key"]) >= 0,
+        "new: the number of starts changed, and finished starts are reused": np.isin(
+            keys["search"], good["search"]
+        ),
+        "stale: the metric or the folds changed": np.isin(
+            keys["name"], same_code["name"][np.isin(same_code["data"], keys["data"])]
+        ),
+        "stale: the data changed": np.isin(keys["name"], same_code["name"]),
+        "stale: the code of lmv or its libraries changed": np.isin(keys["name"], good["name"]),
+        "new: not in the journal": np.ones(len(keys), bool),
+    }
+    counts = np.bincount(np.argmax(list(reasons.values()), axis=0), minlength=len(reasons))
+    totals: Counter[str] = Counter()
+    for reason, count in zip(reasons, counts.tolist(), strict=True):
+        totals[reason.partition(":")[0]] += count
+    size = store_bytes(cases.study, Source.unpacked(max(snapshot.sources.values(), key=len)))
+    summary = ", ".join(f"{count:,} {kind}" for kind, count in totals.items())
+    return [
+        f"{workspace.name}: {len(keys):,} settings: {summary}",
+        *(f"  {n:,} {why}" for why, n in zip(reasons, counts, strict=True) if n and ":" in why),
+        f"  {workspace.store} will take about {decimal(round(size))} before compression",
+    ]
+
+
+def unfinished(workspace: Workspace) -> list[str]:
+    """How far the last run has come, if its store is not there yet."""
+    try:
+        started = workspace.marker("data").read_text()
+        plan = Plan.unpacked(workspace.plan.read_bytes())
+        study = Snapshot.unpacked(workspace.snapshot.read_bytes()).cases().study
+    except FileNotFoundError:
+        return []
+    if started == attributes(workspace.store).get("fingerprint"):
+        return []
+    journal = Journal(workspace.journal)
+    selection = Selection.of(study, plan, journal)
+    done, tried = selection.succeeded.sum(), (selection.entries >= 0).sum()
+    lines = [
+        f"{workspace.name}: an unfinished run has solved {done:,} of {study.size:,} settings, "
+        f"and {tried - done:,} failed. `lmv run` carries on with it."
+    ]
+    winners = selection.winners.ravel()
+    for number in winners[selection.succeeded[winners]][:10]:
+        record = journal.record(selection.entries[number])
+        lines.append(
+            f"  best so far: {study.describe(number) or 'the only setting'}: validation error "
+            f"{record.get('validation_error', np.nan):.4g}, "
+            f"objective {record['best_objective']:.10g}"
+        )
+    return lines

@@ -1,0 +1,1 @@
+"""The zarr store: writing it, swapping it in and reading it back."""

@@ -1,0 +1,130 @@
+"""A model from a store, which predicts in the terms of the study's own file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lmv.arrays import Indices, NamedArrays
+from lmv.errors import InputError
+from lmv.pipeline.cases import Case, Cases
+from lmv.pipeline.data.extract import read_columns, table_of
+from lmv.pipeline.data.split import Split
+from lmv.pipeline.documents import checked, within
+from lmv.pipeline.packing import unpack
+from lmv.pipeline.store.read import Store
+from lmv.pipeline.study.settings import SEED
+from lmv.pipeline.study.sweep import show
+from lmv.pipeline.tables import Format, Table, read_table
+
+
+class StoredModel:
+    """`estimator` works on encoded inputs and transformed targets. `predict` hides both."""
+
+    def __init__(self, case: Case, setting: str) -> None:
+        self.case, self.setting = case, setting
+        self.estimator = case.model
+        self.targets = case.source.targets
+        self.inputs = list(dict.fromkeys([*case.inputs.encoder.columns, *case.source.regions]))
+        self.format = Format(**case.setting.data.model_dump(include=set(Format.model_fields)))
+
+    def __repr__(self) -> str:
+        return f"<{self.estimator.name} of {', '.join(self.targets)}; {self.setting}>"
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """A column for each of `targets`, or a flat array for one target.
+
+        X is a data file's path, or a data frame or mapping whose columns are matched by name,
+        or an array whose columns are `inputs`.
+        """
+        predicted = self.predict_table(self._table(X))
+        return predicted[:, 0] if len(self.targets) == 1 else predicted
+
+    def predict_table(self, table: Table) -> NDArray[Any]:
+        kinds = self.case.source.kinds
+        columns = read_columns(table, {column: kinds[column] for column in self.inputs})
+        with within(table.name, ", "):
+            return self.predict_columns(columns, table.rows)
+
+    def predict_columns(self, columns: NamedArrays, rows: Indices) -> NDArray[Any]:
+        regions = {column: columns[column] for column in self.case.source.regions}
+        frame = self.case.inputs.encoder.frame(columns, regions, rows)
+        return self.case.labels.decode(self.estimator.predict(frame))
+
+    def read(self, path: Path, keys: Mapping[str, str]) -> Table:
+        """A file that is written like the study's own, but for these keys of its format."""
+        with within("--format"):
+            given = {key: _format_value(key, value) for key, value in keys.items()}
+            form = checked(Format, self.format.for_another_file().model_dump() | given)
+        return read_table(path, form, self.inputs)
+
+    def _table(self, X: Any) -> Table:
+        if isinstance(X, str | os.PathLike):
+            return self.read(Path(X), {})
+        if not isinstance(X, pd.DataFrame | Mapping):
+            if np.ndim(X) != 2 or np.shape(X)[1] != len(self.inputs):
+                raise InputError(f"X must have a column for each of {self.inputs}, in that order.")
+            X = pd.DataFrame(X, columns=self.inputs).infer_objects()
+        columns = {str(name): values.to_numpy() for name, values in pd.DataFrame(X).items()}
+        return table_of("X", columns, self.format)
+
+
+def _format_value(key: str, text: str) -> object:
+    return text.split(",") if key in ("missing", "categories") else text or None
+
+
+def open_questions(store: Store, labels: Mapping[str, object]) -> dict[str, str]:
+    """The compared keys that still need a value, each with the values that it has."""
+    study, given = store.study, store.study.positions({SEED: 0, **labels})
+    axes = [study.axes[i] for i in study.compared if i not in given and study.shape[i] > 1]
+    return {axis.name: ", ".join(map(show, axis.labels.tolist()[:30])) for axis in axes}
+
+
+def load_model(store: str | os.PathLike[str], /, **labels: object) -> StoredModel:
+    """The selected model of a store, or the one at these labels, such as `gamma_a=0.01, seed=2`.
+
+    Keys that are left out take the values that validate best. Loading runs no code from the store.
+    """
+    return model_with(Store(Path(store)), labels)
+
+
+def model_with(store: Store, labels: Mapping[str, object]) -> StoredModel:
+    with within(store.path):
+        for key, values in open_questions(store, labels).items():
+            raise InputError(
+                f"there is a model for each {key} ({values}). Choose one: {key}=… in "
+                f"`load_model`, or --set {key}=… for `lmv predict`."
+            )
+        number = _best_with(store, {SEED: 0, **labels})
+    return model_at(store, number)
+
+
+def model_at(store: Store, number: int) -> StoredModel:
+    """A selected model is stored whole. Any other is fitted again from the stored data."""
+    study = store.study
+    setting, kept = study.setting(number), unpack(store.blob(number, "model"))
+    cases = Cases(study, {setting.data.source_key(setting.seed): store.blob(number, "model_data")})
+    case = cases.case(number, Split(kept["known"], kept["test"]))
+    if number in store.winners:
+        case.model.from_arrays(case.inputs.X, kept["arrays"])
+    else:
+        case.model.solve(cases.prepared(case), case.labels.y)
+    return StoredModel(case, study.describe(number))
+
+
+def _best_with(store: Store, labels: Mapping[str, object]) -> int:
+    """Of the settings that have these labels, the one with the least validation error."""
+    study, given = store.study, store.study.positions(labels)
+    region = tuple(given.get(i, slice(None)) for i in range(len(study.axes)))
+    numbers = np.arange(study.size).reshape(study.shape)[region].ravel()
+    usable = numbers[~store.flat("failed")[numbers]]
+    if not len(usable):
+        raise InputError(
+            f"{study.describe(numbers[0])} failed: {store.flat('message')[numbers[0]]}"
+        )
+    errors = np.nan_to_num(store.flat("validation_error")[usable], nan=np.inf)
+    return int(usable[np.lexsort((errors, ~store.flat("selected")[usable]))[0]])

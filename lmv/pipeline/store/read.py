@@ -1,0 +1,70 @@
+"""Opening a store, with the study that made it."""
+
+import hashlib
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lmv.arrays import Indices
+from lmv.errors import InputError
+from lmv.pipeline.store.swap import attributes
+from lmv.pipeline.store.variables import FORMAT_VERSION
+from lmv.pipeline.study.settings import Study
+from lmv.pipeline.study.sweep import SAMPLE, dimension
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        version = attributes(path).get("format_version")
+        if version is None:
+            cause = "is no lmv store" if path.exists() else "does not exist"
+            raise InputError(f"{path} {cause}. Give the .zarr folder that `lmv run` wrote.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format {version}, and this lmv reads up to {FORMAT_VERSION}. "
+                "Upgrade lmv."
+            )
+        self.path, self.data = path, xr.open_dataset(path, engine="zarr")
+
+    @cached_property
+    def study(self) -> Study:
+        content = json.loads(self.data.attrs["study"])
+        coordinates = {key: self.data[dimension(key)] for key in content["sweep"]}
+        sampled = {k: c.values.tolist() for k, c in coordinates.items() if c.dims == (SAMPLE,)}
+        return Study(content, sampled)
+
+    def flat(self, name: str) -> Any:
+        """A variable with the settings along its first axis."""
+        values = self.data[name].values  # xarray keeps what it has read
+        return values.reshape(self.study.size, *values.shape[len(self.study.shape) :])
+
+    @cached_property
+    def winners(self) -> Indices:
+        return np.flatnonzero(self.flat("selected"))
+
+    def at(self, number: int) -> xr.Dataset:
+        """One setting's variables, and those of its seed and compared values."""
+        return self.data.isel(self.indexer(number))
+
+    def indexer(self, number: int) -> dict[str, int]:
+        names = (axis.name for axis in self.study.axes)
+        return dict(zip(names, self.study.place(number), strict=True))
+
+    def blob(self, number: int, name: str) -> bytes:
+        """The `model` or the `model_data` that was kept for this setting's group."""
+        try:
+            kept = self.at(number)
+            low, high = kept[f"{name}_span"].values
+            blob = bytes(self.data["model_bytes"][low:high].values.tobytes())
+            if hashlib.sha256(blob).hexdigest() == kept[f"{name}_checksum"].values:
+                return blob
+        except (KeyError, RuntimeError, ValueError, OSError):
+            pass
+        raise InputError(
+            f"{self.path} is damaged: its {name.replace('_', ' ')} does not match its checksum. "
+            "Copy the store again, or delete it and rerun the study."
+        )

@@ -1,0 +1,47 @@
+"""How large a store will be, before anything is solved."""
+
+import math
+
+from lmv.errors import LimitError
+from lmv.pipeline.data.source import Source
+from lmv.pipeline.study.settings import Study
+
+MAX_STORE_BYTES = 50e9
+MAX_COEF_BYTES = 256e6
+"""Every setting's coefficients are kept while they take no more than this together."""
+
+START_BYTES = 23
+SETTING_BYTES = 400
+
+
+def coef_bytes(source: Source) -> int:
+    """Of one setting, at most."""
+    outputs = len(set(source.observed.flat)) if source.has_classes else len(source.targets)
+    return 8 * len(source) * outputs * max(map(len, source.layouts.values()))
+
+
+def keeps_coef(study: Study, source: Source) -> bool:
+    return study.size * coef_bytes(source) <= MAX_COEF_BYTES
+
+
+def row_bytes(source: Source) -> int:
+    """Of one selected setting's predictions, labels, roles and model."""
+    return 2 * source.observed.nbytes + 12 * source.observed.size + coef_bytes(source)
+
+
+def store_bytes(study: Study, source: Source) -> float:
+    """Before compression, taking each generated table to be like this one."""
+    groups = math.prod(study.shape[i] for i in study.compared)
+    tables = groups if study.variants[0].generator else 1
+    each = START_BYTES * study.spec.starts + SETTING_BYTES + 16 * len(source.targets)
+    each += coef_bytes(source) * keeps_coef(study, source)
+    inputs = sum(column.nbytes for column in source.inputs.values())
+    return study.size * each + groups * row_bytes(source) + tables * inputs
+
+
+def require_small_store(study: Study, source: Source) -> None:
+    if (size := store_bytes(study, source)) > MAX_STORE_BYTES:
+        raise LimitError(
+            f"sweep: the store would take about {size / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_STORE_BYTES / 1e9:g} GB. Use fewer `starts`, `seeds` or swept values."
+        )

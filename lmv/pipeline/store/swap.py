@@ -1,0 +1,69 @@
+"""Putting a new store in the old one's place, so that one of them is always whole."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lmv.errors import InputError
+from lmv.pipeline.files import flush
+from lmv.pipeline.store.variables import FORMAT_VERSION
+from lmv.pipeline.workspace import Workspace
+
+
+def attributes(store: Path) -> dict[str, Any]:
+    """A store's attributes without the cost of opening it. A missing or torn one has none."""
+    try:
+        return dict(json.loads((store / ".zmetadata").read_bytes())["metadata"][".zattrs"])
+    except (OSError, ValueError, KeyError):
+        return {}
+
+
+def require_replaceable(store: Path) -> None:
+    """Only a store that this release could have written is ever replaced."""
+    if attributes(store).get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{store} was written by a later lmv. Upgrade lmv, or move that store.")
+    empty = store.is_dir() and not any(store.iterdir())
+    if (
+        store.exists()
+        and not empty
+        and not any((store / name).is_dir() for name in ("best_objective", "model_bytes"))
+    ):
+        raise InputError(
+            f"{store} is in the way, and is no lmv store. Move it, or rename the study."
+        )
+
+
+@contextmanager
+def replacing(workspace: Workspace) -> Iterator[Path]:
+    """Gives the path at which to build the new store, and then swaps it in."""
+    new, old = _places(workspace)
+    repair(workspace)
+    try:
+        yield new
+        with ThreadPoolExecutor(32) as threads:  # the disk takes many flushes in one go
+            list(threads.map(flush, [*new.rglob("*"), new]))
+        require_replaceable(workspace.store)
+        if workspace.store.exists():
+            workspace.store.rename(old)
+        new.rename(workspace.store)
+        flush(workspace.out)
+    finally:
+        repair(workspace)
+
+
+def repair(workspace: Workspace) -> None:
+    """Undo a swap that broke off between its two renames, and remove what is left over."""
+    new, old = _places(workspace)
+    # Once the new store has moved in, the old one may be half deleted and must not come back.
+    if old.exists() and new.exists() and not workspace.store.exists():
+        old.rename(workspace.store)
+    for leftover in (old, new):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _places(workspace: Workspace) -> tuple[Path, Path]:
+    return workspace.folder / "store.new", workspace.folder / "store.old"

@@ -1,0 +1,77 @@
+"""The variables of a store. docs/store.md is checked against them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lmv.solution import Status
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`dims` follow the dimensions of the settings. `absent` stands where there is no value."""
+
+    meaning: str
+    absent: Any = np.nan
+    dims: tuple[str, ...] = ()
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+
+_FLAGS = {
+    "flag_values": [int(status) for status in Status],
+    "flag_meanings": " ".join(status.name.lower() for status in Status),
+}
+_START, _TARGET, _CELLS = ("start",), ("target",), ("row", "target")
+_NONE = np.int32(0)
+
+OF_SETTINGS = {
+    "objective": Variable("objective at the end of each start", dims=_START),
+    "residual": Variable("stationarity residual or duality gap of each start", dims=_START),
+    "converged": Variable("whether the start met its tolerance", False, _START),
+    "status": Variable("how the start ended", np.int8(Status.NOT_RUN), _START, _FLAGS),
+    "iterations": Variable("iterations of each start", _NONE, _START),
+    "accepted": Variable("converged, and lower than all earlier starts", False, _START),
+    "best_objective": Variable("least objective found"),
+    "best_residual": Variable("residual at the best point"),
+    "best_status": Variable("how the solve ended", np.int8(Status.FAILED), attrs=_FLAGS),
+    "lower_bound": Variable("proved lower bound of the objective"),
+    "certified": Variable("whether the best point is proved a global minimiser", False),
+    "basins": Variable("distinct objectives among converged starts", _NONE),
+    "new_basin_chance": Variable("estimated chance that one more start finds a new basin"),
+    "n_starts": Variable("starts that were run", _NONE),
+    "seconds": Variable("time of the solve and its validation"),
+    "failed": Variable("whether the setting gave no result", True),
+    "message": Variable("why the setting failed", ""),
+    "lebesgue_constant": Variable("largest value of the Lebesgue function that was found"),
+    "lebesgue_upper": Variable("proved upper bound of the Lebesgue constant"),
+    "lebesgue_witness": Variable("where that value was found, as the kernel sees the point", ""),
+    "admissible": Variable("true only where a Lebesgue constant of 1 was shown", False),
+    "admissibility": Variable("verdict of the Lebesgue check", "undetermined"),
+    "admissibility_reason": Variable("what the verdict rests on", ""),
+    "validation_error": Variable("error on training labels, each hidden in turn"),
+    "validation_folds": Variable("folds of the validation; 0 is leave-one-out", _NONE),
+    "test_error": Variable("error on the test labels"),
+    "target_validation_error": Variable("validation error of each target", dims=_TARGET),
+    "target_test_error": Variable("test error of each target", dims=_TARGET),
+    "selected": Variable("least validation error of its seed and compared values", False),
+}
+
+
+def of_winners(classes: bool) -> dict[str, Variable]:
+    """The variables with an entry for each seed and each value of the compared keys."""
+    no_label = "" if classes else np.nan
+    return {
+        "prediction": Variable("prediction of the selected setting", no_label, _CELLS),
+        "observed": Variable("label in the data", no_label, _CELLS),
+        "role": Variable("labelled, unlabelled or test", "", _CELLS),
+        "baseline_validation_error": Variable("validation error of a baseline", dims=("baseline",)),
+        "baseline_test_error": Variable("test error of a baseline", dims=("baseline",)),
+        "baseline_message": Variable("why a baseline failed", "", ("baseline",)),
+        "model_span": Variable("the selected model in model_bytes", np.int64(0), ("bound",)),
+        "model_checksum": Variable("SHA-256 of the selected model", ""),
+        "model_data_span": Variable("its training data in model_bytes", np.int64(0), ("bound",)),
+        "model_data_checksum": Variable("SHA-256 of its training data", ""),
+    }

@@ -1,0 +1,118 @@
+"""Running what the journal lacks: blocks of starts, then settings, then checks and baselines."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmv.arrays import Indices
+from lmv.pipeline.baselines import BASELINES
+from lmv.pipeline.cases import Cases
+from lmv.pipeline.cluster.dispatch import Dispatcher, Work
+from lmv.pipeline.jobs import Job
+from lmv.pipeline.journal import KEYS, Journal, Table, append
+from lmv.pipeline.plan import Plan, derived, run_order
+from lmv.pipeline.selection import Selection, baseline_keys
+from lmv.solution import BLOCK, Starts
+
+_PIECES_A_WORKER = 4
+
+
+class Sweep:
+    def __init__(self, cases: Cases, plan: Plan, folder: Path, dispatcher: Dispatcher) -> None:
+        self.cases, self.plan, self.folder, self.dispatcher = cases, plan, folder, dispatcher
+        self.journal = Journal(folder)
+
+    def run(self) -> Selection:
+        order, paths = run_order(self.cases)
+        missing = ~self.journal.done(self.plan.keys["key"][order])
+        pending = order[missing]
+        self._spread_starts(pending)
+        self._dispatch(
+            "settings", self.plan.keys[pending], lambda i: self._solve(pending[i]), paths[missing]
+        )
+        selection = Selection.of(self.cases.study, self.plan, self.journal)
+        self._follow_up(selection, order[selection.succeeded[order]])
+        return selection
+
+    def _spread_starts(self, pending: Indices) -> None:
+        """With too few settings to fill the workers, their blocks of starts are shared out."""
+        if not (self.plan.keys["stop"][pending] > BLOCK).any():
+            return
+        pieces = math.ceil(_PIECES_A_WORKER * self.dispatcher.capacity() / len(pending))
+        keys, jobs = [], []
+        for number in pending.tolist() if pieces > 1 else []:
+            _, search, *origin, _, stop = self.plan.keys[number].tolist()
+            first = self._known_starts(number)[1]
+            step = BLOCK * math.ceil((stop - first) / BLOCK / pieces)
+            for low in range(first, stop, step) if stop - first > BLOCK else []:
+                high = min(low + step, stop)
+                keys.append((derived(search, low, high), search, *origin, low, high))
+                jobs.append(Job("search", number, {"starts": range(low, high)}))
+        self._dispatch("blocks of starts", np.array(keys, KEYS), jobs.__getitem__)
+
+    def _known_starts(self, number: int) -> tuple[list[tuple[int, slice]], int]:
+        """Parts of entries that hold the setting's first starts, and how many they make."""
+        key, entries = self.plan.keys[number], self.journal.entries
+        found = self.journal.with_search(key["search"])
+        parts, reached = [], 0
+        for entry in found[np.argsort(entries["first"][found])].tolist():
+            first, stop = (
+                int(entries["first"][entry]),
+                int(min(entries["stop"][entry], key["stop"])),
+            )
+            if first <= reached < stop:
+                parts.append((entry, slice(reached - first, stop - first)))
+                reached = stop
+        return parts, reached
+
+    def _solve(self, number: int) -> Job:
+        arguments: dict[str, Any] = {"folds": int(self.plan.folds[number])}
+        earlier = []
+        for entry, part in self._known_starts(number)[0]:
+            record = self.journal.record(entry)
+            earlier.append(Starts(**record["starts"])[part])
+            # Validation takes one block of starts, so further blocks leave it as it was.
+            counts = self.journal.entries["stop"][entry], self.plan.keys["stop"][number]
+            if "validation_error" in record and min(counts) >= BLOCK:
+                arguments["validated"] = {k: v for k, v in record.items() if "validation" in k}
+        if earlier:
+            arguments["earlier"] = Starts.join(earlier)
+        return Job("solve", int(number), arguments)
+
+    def _follow_up(self, selection: Selection, solved: Indices) -> None:
+        """One check for each set of kernels and points, and each baseline once for each split."""
+        winners = solved[np.isin(solved, selection.winners)]
+        wanted = [("", solved, selection.checks[solved])]
+        wanted += [(name, winners, baseline_keys(self.plan, winners, name)) for name in BASELINES]
+        jobs: list[tuple[str, int]] = []
+        parts = []
+        for name, numbers, keys in wanted:
+            firsts = np.sort(np.unique(keys, return_index=True)[1])
+            firsts = firsts[~self.journal.done(keys[firsts])]
+            jobs += [(name, number) for number in numbers[firsts].tolist()]
+            parts.append(keys[firsts])
+        table = np.zeros(len(jobs), KEYS)
+        table["key"] = np.concatenate(parts)
+
+        def job(i: int) -> Job:
+            name, number = jobs[i]
+            if name:
+                return Job(
+                    "baseline", number, {"folds": int(self.plan.folds[number]), "name": name}
+                )
+            record = self.journal.record(selection.entries[number])
+            return Job("check", number, {"arrays": record["arrays"]})
+
+        self._dispatch("checks and baselines", table, job)
+
+    def _dispatch(
+        self, title: str, keys: Table, job: Callable[[int], Job], paths: Indices | None = None
+    ) -> None:
+        if len(keys):
+            runs = np.arange(len(keys)) if paths is None else paths
+            work = Work(title, runs, job, lambda part, done: append(self.folder, keys[part], done))
+            self.dispatcher.run(work)
+            self.journal = Journal(self.folder, self.journal)

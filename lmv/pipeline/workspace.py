@@ -1,0 +1,97 @@
+"""Where one study's results and working files are, and the locks that guard them."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote, unquote
+
+from filelock import FileLock, Timeout
+
+from lmv.errors import InputError
+
+WORK = ".lmv"
+STEPS = ("data", "solve", "store", "report")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    out: Path
+    name: str
+
+    @classmethod
+    def of_store(cls, store: Path) -> Self:
+        return cls(store.parent, store.name.removesuffix(".zarr"))
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> Self:
+        return cls(folder.parent.parent, unquote(folder.name))
+
+    @property
+    def store(self) -> Path:
+        return self.out / f"{self.name}.zarr"
+
+    @property
+    def report(self) -> Path:
+        return self.out / f"{self.name}.html"
+
+    def result_lines(self) -> list[str]:
+        return [f"  store:  {self.store.absolute()}", f"  report: {self.report.absolute()}"]
+
+    @property
+    def folder(self) -> Path:
+        """Its name is a Snakemake wildcard, so it has no character with a meaning there."""
+        return self.out / WORK / quote(self.name, safe="")
+
+    @property
+    def journal(self) -> Path:
+        return self.folder / "journal"
+
+    @property
+    def cluster(self) -> Path:
+        """A file and no rule's parameter, so that changing the cluster reruns nothing."""
+        return self.folder / "cluster.json"
+
+    @property
+    def snapshot(self) -> Path:
+        return self.folder / "snapshot"
+
+    @property
+    def plan(self) -> Path:
+        return self.folder / "plan"
+
+    def marker(self, step: str) -> Path:
+        return self.folder / ("report.html" if step == "report" else f"{step}.done")
+
+    def clear(self) -> None:
+        """Delete the journal. The next run that has anything to do then starts afresh."""
+        with self.lock_run(), self.lock_step():
+            self.plan.unlink(missing_ok=True)
+            if self.journal.exists():
+                shutil.rmtree(self.journal)
+
+    def lock_run(self) -> AbstractContextManager[None]:
+        """Held from the first step to the last. The system frees it when its holder dies."""
+        return self._lock("run", 0)
+
+    def lock_step(self) -> AbstractContextManager[None]:
+        """Held by the step at work, which may outlive a killed run by a few seconds."""
+        return self._lock("step", 20)
+
+    @contextmanager
+    def _lock(self, name: str, wait: float) -> Iterator[None]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / f"{name}.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=wait)
+        except Timeout:
+            raise InputError(
+                f"{self.store} is busy: another run of this study is going on. Wait for it or "
+                "stop it. `lmv show` tells how far it has come."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()

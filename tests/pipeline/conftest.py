@@ -1,0 +1,172 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import xarray as xr
+
+from lmv.pipeline.jobs import Jobs
+from lmv.pipeline.journal import Journal
+from lmv.pipeline.plan import Plan
+from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.store.swap import replacing
+from lmv.pipeline.store.write import StoreWriter
+from lmv.pipeline.sweeping import Sweep
+from lmv.pipeline.workspace import Workspace
+
+BIN = Path(sys.executable).parent
+
+
+class Inline:
+    """Stands in for the cluster: does each job here and now, and remembers which."""
+
+    def __init__(self, snapshot, capacity):
+        self.jobs, self.done = Jobs(snapshot.cases()), []
+        self.capacity = lambda: capacity
+
+    def run(self, work):
+        for i in range(len(work.runs)):
+            self.done.append(work.job(i))
+            work.land(slice(i, i + 1), [self.jobs.run(self.done[-1])])
+
+
+class Lab:
+    """A folder with a table and a study of it, which runs in this process or as the command."""
+
+    def __init__(self, folder):
+        self.folder, self.path = folder, folder / "study.yaml"
+        self.workspace = Workspace(folder / "results", "study")
+        self.store = self.workspace.store
+        self.processes = []
+        rng = np.random.default_rng(0)
+        x = rng.uniform(size=(40, 2))
+        self.table = pd.DataFrame(
+            {
+                "a": x[:, 0],
+                "b": 100 * x[:, 1],
+                "soil": rng.choice(["clay", "sand"], 40),
+                "site": np.arange(40) // 4,
+                "u": np.exp(np.sin(3 * x[:, 0]) + x[:, 1] + 0.05 * rng.normal(size=40)),
+                "v": np.exp(2 * x[:, 0] * x[:, 1] + 0.05 * rng.normal(size=40)),
+                "kind": np.where(x[:, 0] > 0.5, "=high", "-1"),
+                "split": np.where(np.arange(40) < 30, "train", "test"),
+            }
+        )
+        self.save()
+
+    def save(self):
+        self.table.to_csv(self.folder / "table.csv", index=False)
+
+    def write(self, data=None, model=None, **rest):
+        """Writes the study. A key set to None is left out."""
+        data = {
+            "file": "table.csv",
+            "inputs": ["a", "b"],
+            "targets": ["u"],
+            "test": {"column": "split", "value": "test"},
+            **(data or {}),
+        }
+        model = {"type": "multiview_regressor", "gamma_a": 0.01, "gamma_w": 0, **(model or {})}
+        sections = {
+            name: {key: value for key, value in section.items() if value is not None}
+            for name, section in (("data", data), ("model", model))
+        }
+        self.path.write_text(json.dumps(sections | rest))
+        return self.path
+
+    def run(self, *args, capacity=1, **kwargs):
+        if args or kwargs or not self.path.exists():
+            self.write(*args, **kwargs)
+        snapshot = Snapshot.take(self.path)
+        cases, inline = snapshot.cases(), Inline(snapshot, capacity)
+        plan = Plan.of(cases)
+        Sweep(cases, plan, self.workspace.journal, inline).run()
+        self.done = inline.done
+        with replacing(self.workspace) as path:
+            StoreWriter(snapshot, plan, Journal(self.workspace.journal)).write(path, "inline")
+        return self.open()
+
+    def open(self):
+        return xr.open_zarr(self.store).load()
+
+    def start(self, *words, prefix=(), cwd=None, **env):
+        process = subprocess.Popen(
+            [*prefix, BIN / words[0], *map(str, words[1:])],
+            cwd=cwd or self.folder,
+            env=os.environ | env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+        self.processes.append(process)
+        return process
+
+    def finish(self, process, succeeds=True):
+        output = process.communicate(timeout=400)[0]
+        assert (process.returncode == 0) == succeeds, output
+        assert "Traceback" not in output, output
+        return output
+
+    def command(self, *words, succeeds=True, **options):
+        return self.finish(self.start(*words, **options), succeeds)
+
+    def until(self, condition, seconds=180):
+        deadline = time.monotonic() + seconds
+        while not (found := condition()):
+            assert time.monotonic() < deadline, "waited in vain"
+            time.sleep(0.05)
+        return found
+
+    def journalled(self):
+        return len(Journal(self.workspace.journal).entries)
+
+    def assert_same(self, first, second):
+        """To rounding, and timings aside."""
+        skipped = ["seconds", "model_bytes", "model_checksum", "residual", "best_residual"]
+        first, second = (store.drop_vars(skipped) for store in (first, second))
+        assert set(first.variables) == set(second.variables)
+        for name, values in first.variables.items():
+            if values.dtype.kind == "f":
+                np.testing.assert_allclose(values, second[name], 1e-7, 1e-9, err_msg=name)
+            else:
+                assert values.values.tolist() == second[name].values.tolist(), name
+
+
+@pytest.fixture(scope="session")
+def new_lab(tmp_path_factory):
+    return lambda: Lab(tmp_path_factory.mktemp("lab"))
+
+
+@pytest.fixture
+def lab(tmp_path):
+    folder = tmp_path / "my {lab}'s"
+    folder.mkdir()
+    made = Lab(folder)
+    yield made
+    for process in made.processes:
+        if process.poll() is None:
+            family = psutil.Process(process.pid).children(recursive=True)
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+            psutil.wait_procs(family, timeout=15)
+
+
+@pytest.fixture(scope="session")
+def long_study(new_lab):
+    """The keys of a study that takes two workers several seconds, and its undisturbed store."""
+    keys = {
+        "model": {"loss": "exp_squared", "kernel": "exponential"},
+        "sweep": {"gamma_a": {"from": 1e-4, "to": 1e-1, "count": 40}, "kernel.scale": [1, 2, 3]},
+        "seeds": 2,
+        "starts": 128,
+    }
+    return keys, new_lab().run(**keys)

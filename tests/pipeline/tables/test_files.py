@@ -1,0 +1,230 @@
+"""Workbooks, Parquet, npz and .mat, and the limits and damage that all types share."""
+
+import datetime
+import decimal
+import struct
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scipy.io
+import scipy.sparse
+from numpy.testing import assert_array_equal
+
+from lmv import InputError
+from lmv.errors import LimitError
+from lmv.pipeline.tables import Format, limits, read_array, read_table
+
+COLUMNS = {
+    "x": np.array([0.1, 1 / 3, np.nan]),
+    "y": np.array([-1.0, 3.0, np.nan]),
+    "soil": np.array(["Forêt", "", "Pré"]),
+    "day": np.array(["1970-01-02", "2024-02-01", "1969-12-31"], "datetime64[D]"),
+}
+SUFFIXES = [".csv", ".xlsx", ".parquet", ".npz", ".mat"]
+
+
+def save(folder, suffix, columns):
+    path = folder / f"data{suffix}"
+    if suffix == ".npz":
+        np.savez_compressed(path, **columns)
+    elif suffix == ".mat":
+        text = {k: v.astype(str).astype(object) for k, v in columns.items() if v.dtype.kind in "UM"}
+        scipy.io.savemat(path, columns | text, do_compression=True)
+    else:
+        writer = {".csv": "to_csv", ".xlsx": "to_excel", ".parquet": "to_parquet"}[suffix]
+        getattr(pd.DataFrame(columns), writer)(path, index=False)
+    return path
+
+
+def workbook(folder, merge=(), **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cells in merge:
+            sheet.merge_cells(cells)
+    book.save(folder / "data.xlsx")
+    return folder / "data.xlsx"
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_all_types_agree(tmp_path, suffix):
+    table = read_table(save(tmp_path, suffix, COLUMNS), Format(), list(COLUMNS))
+    assert table.columns == list(COLUMNS)
+    assert [table.kind(name) for name in COLUMNS] == ["number", "number", "text", "date"]
+    assert_array_equal(table.numbers("x"), COLUMNS["x"])
+    assert table.text("y").tolist() == ["-1", "3", ""]
+    assert_array_equal(table.text("soil"), COLUMNS["soil"])
+    assert_array_equal(table.dates("day"), COLUMNS["day"].astype(int))
+    assert_array_equal(table.text("day"), COLUMNS["day"].astype(str))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_infinity_and_missing_codes(tmp_path, suffix):
+    columns = {"x": np.array([1, np.inf]), "y": np.array([-99.5, 2], np.float32)}
+    table = read_table(save(tmp_path, suffix, columns), Format(missing=[-99.5]))
+    assert_array_equal(table.numbers("y"), [np.nan, 2])
+    with pytest.raises(InputError, match="column 'x': 'inf' is infinite"):
+        table.numbers("x")
+
+
+def test_sheet_cells(tmp_path):
+    rows = [
+        [],
+        [None, "Survey"],
+        [None, "a", "b", "when", "class"],
+        [None, 1.234, 1, datetime.datetime(1970, 1, 2, 12), "oak"],
+        [None, "2,5", "#DIV/0!", "01/02/1970"],
+    ]
+    path = workbook(tmp_path, ["B2:E2", "E4:E5"], data=rows)
+    table = read_table(path, Format(decimal=",", date_format="%d/%m/%Y"))
+    assert table.numbers("a").tolist() == [1.234, 2.5]
+    assert table.dates("when").tolist() == [1.5, 31]
+    assert table.text("class").tolist() == ["oak", "oak"]
+    with pytest.raises(InputError, match="row 5, column 'b': '#DIV/0!'"):
+        table.numbers("b")
+
+
+def test_choice_of_sheet(tmp_path):
+    notes = [["a", "the input"], ["b", "the target"]]
+    path = workbook(tmp_path, notes=notes, old=[["a", "b"], [1, 2]], new=[["a", "b", "c"], [3] * 3])
+    assert read_table(path, Format(), ["a", "c"]).numbers("a") == 3
+    assert read_table(path, Format(sheet="OLD")).numbers("a") == 1
+    with pytest.raises(InputError, match=r"'old', 'new'.*data\.sheet"):
+        read_table(path, Format(), ["a", "b"])
+    with pytest.raises(InputError, match="mean 'new'"):
+        read_table(path, Format(sheet="news"))
+
+
+def test_parquet_types(tmp_path):
+    columns = {
+        "class": pa.array(["a", None]).dictionary_encode(),
+        "price": [decimal.Decimal("0.30"), None],
+        "id": [2**60 + 1, None],
+        "flag": [True, False],
+        "when": pa.array([43_200, None], pa.timestamp("s", "Europe/Paris")),
+        "lists": [[1], [2]],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "data.parquet")
+    table = read_table(tmp_path / "data.parquet", Format())
+    assert table.text("class").tolist() == ["a", ""]
+    assert_array_equal(table.numbers("price"), [0.3, np.nan])
+    assert table.text("id").tolist() == [str(2**60 + 1), ""]
+    assert table.text("flag").tolist() == ["true", "false"]
+    assert_array_equal(table.dates("when"), [0.5, np.nan])
+    with pytest.raises(InputError, match="'lists' holds"):
+        table.kind("lists")
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat"])
+def test_arrays(tmp_path, suffix):
+    fou, draws = np.arange(6.0).reshape(3, 2), np.arange(40).reshape(5, 8)
+    path = save(tmp_path, suffix, {"fou": fou, "y": np.arange(3), "draws": draws})
+    table = read_table(path, Format(), ["fou_*", "y"])
+    assert table.columns == ["fou_0", "fou_1", "y"]
+    assert table.select("FOU") == table.select("fou_*") == ["fou_0", "fou_1"]
+    assert_array_equal(table.numbers("fou_1"), fou[:, 1])
+    with pytest.raises(InputError, match=r"shape \(5, 8\), but the data have 3 rows"):
+        table.select("draws")
+    assert_array_equal(read_array(path, "draws"), draws)
+    with pytest.raises(InputError, match="mean 'draws'"):
+        read_array(path, "draw")
+
+
+def test_numpy_types(tmp_path):
+    kinds = [">f8", "f2", "g", "u1", "?", "U3", "S3"]
+    ones = {f"a{n}": np.ones((2, 2), kind) for n, kind in enumerate(kinds)}
+    table = read_table(save(tmp_path, ".npz", ones), Format())
+    assert [table.numbers(name).tolist() for name in table.columns] == [[1, 1]] * 14
+
+
+def test_matlab_cells_structs_and_sparse_matrices(tmp_path):
+    views = np.empty(2, object)
+    views[:] = [np.ones((3, 2)), scipy.sparse.csc_array(np.eye(3))]
+    scipy.io.savemat(tmp_path / "data.mat", {"X": views, "s": {"y": np.arange(3)[:, None]}})
+    table = read_table(tmp_path / "data.mat", Format(), ["X{1}", "X{2}", "s.y"])
+    assert table.select("X{1}") == ["X{1}_0", "X{1}_1"]
+    assert table.numbers("X{2}_1").tolist() == [0, 1, 0]
+    assert table.numbers("s.y").tolist() == [0, 1, 2]
+
+
+def test_a_matlab_matrix_of_one_row(tmp_path):
+    path = save(tmp_path, ".mat", {"x": np.array([[1.0, 2.0]])})
+    assert read_table(path, Format(), ["x_0", "x_1"]).numbers("x_1").tolist() == [2]
+
+
+def test_matlab_7_3_is_refused(tmp_path):
+    (tmp_path / "data.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
+    with pytest.raises(InputError, match="-v7"):
+        read_table(tmp_path / "data.mat", Format())
+
+
+def test_matlab_objects_are_refused(tmp_path):
+    path = save(tmp_path, ".mat", {"x": np.ones(3)})
+    # A matrix whose flags give class 17, with its name, type system, class and a 1×1 content.
+    names = b"".join(struct.pack("<2I8s", 1, len(s), s) for s in (b"t", b"MCOS", b"table"))
+    content = struct.pack("<16I", 14, 56, 6, 8, 13, 0, 5, 8, 1, 1, 1, 0, 6, 4, 0, 0)
+    body = struct.pack("<4I", 6, 8, 17, 0) + names + content
+    opaque = struct.pack("<2I", 14, len(body)) + body
+    path.write_bytes(path.read_bytes() + opaque)
+    with pytest.raises(InputError, match="table2array"):
+        read_table(path, Format())
+
+
+def test_npz_never_unpickles(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "unpickled").touch, ()
+
+    path = save(tmp_path, ".npz", {"x": np.ones(1), "trap": np.array([Trap()])})
+    table = read_table(path, Format(), ["x", "trap"])
+    assert table.numbers("x") == 1
+    with pytest.raises(InputError, match="not a plain array"):
+        table.select("trap")
+    with pytest.raises(InputError, match="not a plain array"):
+        read_array(path, "trap")
+    assert not (tmp_path / "unpickled").exists()
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES[1:])
+def test_damaged_files(tmp_path, suffix):
+    path = save(tmp_path, suffix, COLUMNS)
+    whole = path.read_bytes()
+    for content in [b"", whole[: len(whole) // 2 + 1], b"a,b\n1,2\n" * 50]:
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=path.name):
+            read_table(path, Format())
+
+
+def test_wrong_files(tmp_path):
+    renamed = save(tmp_path, ".xlsx", COLUMNS).rename(tmp_path / "book.csv")
+    (tmp_path / "data.sav").write_text("x")
+    for path in [renamed, tmp_path / "data.sav", tmp_path / "absent.csv", tmp_path]:
+        with pytest.raises(InputError, match=path.name):
+            read_table(path, Format())
+
+
+def test_file_size_limit(tmp_path):
+    with (tmp_path / "data.csv").open("wb") as file:
+        file.truncate(3 * 10**9)  # A hole, which takes no room.
+    with pytest.raises(LimitError, match=r"3\.0 GB, and the limit is 2 GB"):
+        read_table(tmp_path / "data.csv", Format())
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES[1:])
+def test_unpacked_size_limit(tmp_path, monkeypatch, suffix):
+    path = save(tmp_path, suffix, {"x": np.zeros(4000)})
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 30_000)
+
+    with pytest.raises(LimitError, match="would unpack"):
+        read_table(path, Format())
+
+
+def test_a_format_for_another_file_keeps_the_spellings():
+    form = Format(sheet="a", header_row=2, footer_rows=1, decimal=",")
+    assert form.for_another_file().model_dump() == Format(decimal=",").model_dump()

@@ -1,0 +1,54 @@
+"""The pages whose examples need a store."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from lmv.pipeline.workspace import Workspace
+
+
+def run_python(found):
+    names = {}
+    for block in found:
+        exec(block, names)
+    assert plt.get_fignums()
+    plt.close("all")
+    return names
+
+
+def test_the_tutorial_to_the_letter(blocks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    subprocess.run(["bash", "-ec", "\n".join(blocks("tutorial", "bash"))], check=True)
+    predicted = pd.read_csv("predicted.csv")
+    assert list(predicted) == ["cadmium", "zinc"]
+    assert predicted.cadmium[0] > 2 * predicted.cadmium[1] > 0
+    store = run_python(blocks("store", "python"))["store"]
+    assert (
+        store.test_error.where(store.selected).mean() < store.baseline_test_error.mean("seed").min()
+    )
+
+
+def test_the_studies_of_public_data_run_on_stand_ins(blocks, lab, monkeypatch):
+    monkeypatch.chdir(lab.folder)
+    names = {"a": "Xloc", "b": "Yloc", "u": "Cd", "v": "Ni"}
+    lab.table.rename(columns=names).assign(Zn=lab.table.u + 1)[20:].to_csv("jura.csv", index=False)
+    rng, y = np.random.default_rng(0), np.arange(30) % 2
+    views = ["fou", "fac", "kar", "pix", "zer", "mor"]
+    np.savez("mfeat.npz", y=y, **{view: rng.normal(y[:, None], size=(30, 3)) for view in views})
+    days = np.arange(1, 366, 30)
+    pd.DataFrame({"day": days, "St. A": np.sin(days / 99), "B": np.cos(days / 99)}).to_csv(
+        "canadian_temp.csv", index=False
+    )
+    for study in blocks("examples", "yaml"):
+        lab.path = lab.folder / study.split()[1]
+        lab.path.write_text(study)
+        lab.workspace = Workspace(lab.folder / "results", lab.path.stem)
+        lab.store = lab.workspace.store
+        assert not lab.run().failed.any()
+    run_python(blocks("examples", "python"))

@@ -1,0 +1,131 @@
+from collections import Counter
+
+import pytest
+
+import lmv
+from lmv.estimators.multiview.base import MultiviewModel
+from lmv.pipeline import plan
+from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.status import forecast
+
+ROBUST = {"loss": "exp_squared", "gamma_a": 1e-4, "kernel": "exponential"}
+
+
+def kinds(lab):
+    return Counter(job.kind for job in lab.done)
+
+
+def told(lab):
+    return "\n".join(forecast(lab.path, lab.workspace))
+
+
+def test_more_values_and_seeds_compute_only_what_is_new(lab):
+    lab.run(sweep={"gamma_a": [1, 10]})
+    assert kinds(lab) == {"solve": 2, "check": 1, "baseline": 2}
+    lab.write(sweep={"gamma_a": [0.1, 1.0, 10.0]}, seeds=2)
+    assert "6 settings: 2 reused, 4 new, 0 stale" in told(lab)
+    lab.run()
+    assert kinds(lab) == {"solve": 4, "baseline": 2}
+    lab.run()
+    assert not lab.done
+
+
+def test_more_starts_extend_fewer(lab, new_lab):
+    few = lab.run(model=ROBUST, starts=70)
+    lab.write(model=ROBUST, starts=300)
+    assert "finished starts are reused" in told(lab)
+    many = lab.run(capacity=2)
+    searched = [
+        start for job in lab.done if job.kind == "search" for start in job.arguments["starts"]
+    ]
+    assert searched == list(range(70, 300))
+    assert "validated" in lab.done[-1].arguments
+    assert few.objective.equals(many.objective.isel(start=slice(70)))
+    lab.assert_same(many, new_lab().run(model=ROBUST, starts=300))
+    lab.assert_same(lab.run(model=ROBUST, starts=20), new_lab().run(model=ROBUST, starts=20))
+
+
+def test_changed_cells_are_stale_but_unused_ones_are_not(lab):
+    lab.run()
+    lab.table["v"] += 1
+    lab.save()
+    assert "1 reused" in told(lab)
+    lab.table.loc[0, "a"] += 1e-9
+    lab.save()
+    assert "1 stale: the data changed" in told(lab)
+    lab.run()
+    assert kinds(lab)["solve"] == 1
+
+
+def test_changed_code_is_stale(lab, monkeypatch):
+    lab.run()
+    monkeypatch.setattr(plan, "code_hash", lambda: "another")
+    assert "1 stale: the code" in told(lab)
+    lab.run()
+    assert kinds(lab) == {"solve": 1, "check": 1, "baseline": 2}
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-9] + b"x" * 9, lambda b: b""])
+def test_a_damaged_entry_is_computed_again(lab, damage):
+    before = lab.run(sweep={"gamma_a": [1, 10]})
+    for path in sorted(lab.workspace.journal.iterdir())[:3]:
+        path.write_bytes(damage(path.read_bytes()))
+    lab.assert_same(before, lab.run())
+    assert len(lab.done) == 3
+
+
+def test_a_failed_setting_keeps_its_message_and_is_tried_again(lab, monkeypatch):
+    solve = MultiviewModel.solve
+
+    def fragile(self, *args):
+        return 1 / 0 if self.gamma_a == 0.001 else solve(self, *args)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(MultiviewModel, "solve", fragile)
+        store = lab.run(sweep={"gamma_a": [0.001, 1]}, starts=2).squeeze()
+    assert store.status.values.tolist() == [[5, 0], [1, 0]]
+    assert store.message.values.tolist() == ["ZeroDivisionError: division by zero", ""]
+    assert store.selected.values.tolist() == [False, True]
+    assert store.attrs["failed_settings"] == 1
+    assert "1 new: they failed last time" in told(lab)
+    assert not lab.run().failed.any()
+    assert kinds(lab) == {"solve": 1}
+
+
+def test_settings_that_share_a_kernel_share_its_preparation_and_check(lab, monkeypatch):
+    prepare, scales = MultiviewModel.prepare, []
+    sweep = {"gamma_a": [1, 2, 3], "kernel.scale": [1, 2]}
+    snapshot = Snapshot.take(lab.write(model={"kernel": "gaussian"}, sweep=sweep, seeds=2))
+    monkeypatch.setattr(Snapshot, "take", lambda _: snapshot)
+
+    def counted(self, X):
+        scales.append(self.kernel.scale)
+        return prepare(self, X)
+
+    monkeypatch.setattr(MultiviewModel, "prepare", counted)
+    lab.run()
+    assert [scale for scale in scales if scale != "median"] == [1, 2]
+    assert kinds(lab)["check"] == 2
+
+
+def test_a_path_runs_from_the_largest_alpha_down(lab):
+    model = {"type": "group_lasso", "gamma_a": None, "gamma_w": None}
+    store = lab.run({"inputs": ["a"]}, model, sweep={"alpha_ratio": [0.01, 1, 0.1], "p": [1, 2]})
+    assert [job.number for job in lab.done if job.kind == "solve"] == [2, 4, 0, 3, 5, 1]
+    assert (store.support_size.sel(alpha_ratio=1) == 0).all()
+    assert abs(store.alpha / store.alpha_max - store.alpha_ratio).max() < 1e-12
+
+
+def test_reordered_regions_are_another_setting(lab):
+    clay = {"where": {"soil": "clay"}, "combine": {"u": {"f": 1, "g": 0.3}}}
+    sand = {"where": {"soil": "sand"}, "combine": {"u": {"g": 1, "f": -2}}}
+    for regions in ({"clay": clay, "sand": sand}, {"sand": sand, "clay": clay}):
+        store = lab.run(model={"type": "localised", "regions": regions})
+        predicted = lmv.load_model(lab.store).predict(lab.table)
+        assert predicted == pytest.approx(store.prediction.values.ravel())
+
+
+def test_other_folds_are_named_as_the_reason(lab):
+    lab.run(sweep={"loss": ["squared"]})
+    lab.write(sweep={"loss": ["squared", "exp_squared"]})
+    assert "1 stale: the metric or the folds changed" in told(lab)

@@ -1,0 +1,196 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+from typer.testing import CliRunner
+
+import lmv
+from lmv.cli import app
+from lmv.pipeline.report.page import render
+from lmv.pipeline.store import chunks, size
+from lmv.pipeline.store.swap import repair, replacing, require_replaceable
+
+PLAIN = {"gamma_a": None, "gamma_w": None}
+REGIONS = {
+    "dry": {"where": {"soil": "sand"}, "targets": ["u"]},
+    "wet": {"where": {"soil": "clay"}, "targets": ["u", "v"], "loss": "exp_squared"},
+}
+KINDS = {
+    "regressor": (
+        {"inputs": None, "views": {"place": ["a", "b"], "ground": ["soil"]}, "transform": "log"},
+        {"kernels": {"place": "exponential"}, "gamma_w": 1e-3, "gamma_b": 1e-3},
+    ),
+    "classifier": ({"targets": ["kind"]}, {"type": "multiview_classifier", **PLAIN}),
+    "localised": ({"targets": ["u", "v"]}, {"type": "localised", "regions": REGIONS}),
+    "group_lasso": (
+        {"inputs": ["b"], "targets": ["u", "v"]},
+        {"type": "group_lasso", "kernel": {"type": "brownian", "domain": [0, 100]}, **PLAIN},
+    ),
+}
+
+
+def cli(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).output
+
+
+def test_plain_xarray_opens_a_store_without_lmv_or_a_warning(lab):
+    lab.run(sweep={"loss": ["squared"], "gamma_a": {"from": 1e-3, "to": 1}}, samples=3)
+    script = (
+        "import sys, xarray\n"
+        "store = xarray.open_zarr(sys.argv[1]).load()\n"
+        "assert 'lmv' not in sys.modules\n"
+        "assert store.objective.dims == ('loss', 'sample', 'seed', 'start')\n"
+        "assert store.coords['gamma_a'].dims == ('sample',)\n"
+        "assert store.status.dtype == 'int8' and store.certified.dtype == bool\n"
+        "assert store.status.flag_meanings.split()[0] == 'not_run'\n"
+    )
+    subprocess.run([sys.executable, "-W", "error", "-c", script, lab.store], check=True)
+
+
+def test_importing_lmv_loads_no_pipeline_library():
+    heavy = "{'dask', 'distributed', 'xarray', 'zarr', 'matplotlib', 'numba'}"
+    script = f"import sys, lmv; lmv.ToyRegressor, lmv.solve; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_small_chunks_give_the_same_store(lab, monkeypatch):
+    whole = lab.run(sweep={"labelled.count": [5, 9], "gamma_a": [1, 2, 3]})
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 8000)
+    assert lab.run().identical(whole)
+    assert zarr.open_array(lab.store / "objective").chunks == (1, 2, 1, 64)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_moved_store_predicts_as_it_did_and_has_a_report(lab, kind):
+    lab.table.loc[lab.table.soil == "sand", "v"] = np.nan
+    lab.save()
+    store = lab.run(*KINDS[kind], starts=4)
+    moved = shutil.move(lab.store, lab.folder / "moved.zarr")
+    (lab.folder / "table.csv").unlink()
+    new = lab.table.iloc[:, ::-1].rename(columns=str.upper)
+    new.to_csv(lab.folder / "new.csv", index=False, sep=";", decimal=",")
+    cli("predict", moved, lab.folder / "new.csv", "-o", lab.folder / "out.csv")
+    written, expected = pd.read_csv(lab.folder / "out.csv"), store.prediction.values[0]
+    assert list(written) == store.target.values.tolist()
+    from_frame = lmv.load_model(moved).predict(lab.table).reshape(expected.shape)
+    if kind == "classifier":
+        assert from_frame.tolist() == expected.tolist()
+        assert written.replace("'=high", "=high").values.tolist() == expected.tolist()
+    else:
+        np.testing.assert_allclose(from_frame, expected, 1e-8)
+        np.testing.assert_allclose(written, expected, 1e-8)
+    assert "kernel ridge" in cli("show", moved)
+    page = render(Path(moved))
+    assert page.count("data:image/png") >= 2
+    assert "could not be drawn" not in page
+
+
+def test_any_setting_loads(lab, monkeypatch, new_lab):
+    monkeypatch.setattr(size, "MAX_COEF_BYTES", 100)
+    sweep = {"loss": ["squared", "exp_squared"], "gamma_a": [1e-3, 0.5]}
+    store = lab.run({"test": {"fraction": 0.2}}, sweep=sweep, compare=["loss"], seeds=2, starts=4)
+    assert "coef" not in store
+    with pytest.raises(lmv.InputError, match=r"each loss \(squared, exp_squared\)"):
+        lmv.load_model(lab.store)
+    with pytest.raises(lmv.InputError, match=r"no value 7.*0\.001, 0\.5"):
+        lmv.load_model(lab.store, loss="squared", gamma_a=7)
+    assert lmv.load_model(lab.store, loss="squared").estimator.gamma_a == 1e-3
+    alone = new_lab().run({"test": {"fraction": 0.2}}, {"gamma_a": 0.5}, seeds=2)
+    other = lmv.load_model(lab.store, loss="squared", gamma_a="0.5", seed=1)
+    predicted = other.predict(lab.table[["a", "b"]].to_numpy())
+    np.testing.assert_allclose(predicted, alone.prediction.sel(seed=1, target="u"), 1e-9)
+
+
+def test_dates_are_inputs_and_a_domain_may_be_dates(lab):
+    lab.table["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(9 * lab.table.index, "D")
+    lab.save()
+    kernel = {"type": "wendland", "domain": ["2019-12-01", "2021-01-01"]}
+    store = lab.run({"inputs": ["day"]}, {"kernel": kernel})
+    model = lmv.load_model(lab.store)
+    np.testing.assert_allclose(model.predict(lab.table), store.prediction.squeeze(), 1e-9)
+    assert store.admissibility.item() == "admissible"
+    assert "fitted curves" in render(lab.store)
+
+
+def test_bad_new_rows_are_named(lab):
+    lab.run({"inputs": ["a", "soil"]})
+    model = lmv.load_model(lab.store)
+    assert model.predict({"a": [0.5], "soil": [" SAND"]}) == model.predict([[0.5, "sand"]])
+    with pytest.raises(lmv.InputError, match=r"row 1, column 'soil'.*'loam'"):
+        model.predict({"a": [0.5, 0.5], "soil": ["sand", "loam"]})
+    with pytest.raises(lmv.InputError, match="no column 'a'"):
+        model.predict({"soil": ["sand"]})
+
+
+def test_a_damaged_or_later_store_is_refused(lab):
+    lab.run()
+    zarr.open_array(lab.store / "model_bytes")[100] ^= 1
+    with pytest.raises(lmv.InputError, match="checksum"):
+        lmv.load_model(lab.store)
+    zarr.open_group(lab.store).attrs["format_version"] = 99
+    zarr.consolidate_metadata(lab.store)
+    for use in (lmv.load_model, require_replaceable):
+        with pytest.raises(lmv.InputError, match="Upgrade lmv"):
+            use(lab.store)
+
+
+def test_a_folder_that_is_no_store_is_never_replaced(lab):
+    lab.store.mkdir(parents=True)
+    (lab.store / "notes.txt").write_text("mine")
+    with pytest.raises(lmv.InputError, match="in the way"):
+        lab.run()
+    assert (lab.store / "notes.txt").read_text() == "mine"
+
+
+def test_a_failed_write_or_a_broken_swap_leaves_the_old_store(lab):
+    before = lab.run()
+
+    def fail():
+        with replacing(lab.workspace) as new:
+            new.mkdir()
+            raise OSError("the disk is full")
+
+    with pytest.raises(OSError, match="full"):
+        fail()
+    assert lab.open().identical(before)
+    lab.store.rename(lab.workspace.folder / "store.old")
+    (lab.workspace.folder / "store.new").mkdir()
+    repair(lab.workspace)
+    assert lab.open().identical(before)
+
+
+def test_names_stay_text_in_the_page(lab):
+    name = "<script>$x^$</script>"
+    lab.table = lab.table.rename(columns={"u": name})
+    lab.save()
+    lab.run({"targets": [name]}, sweep={"gamma_a": {name: 1, "b": 2}})
+    page = render(lab.store)
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert 'src="http' not in page
+
+
+@pytest.mark.parametrize(
+    "archive", sorted((Path(__file__).parent / "stores").glob("*.zip")), ids=lambda p: p.stem
+)
+def test_stores_of_every_format_still_open_and_predict(archive, tmp_path):
+    zipfile.ZipFile(archive).extractall(tmp_path)
+    stores = sorted(tmp_path.glob("*.zarr"))
+    assert stores
+    for path in stores:
+        store = xr.open_zarr(path).load()
+        predicted = lmv.load_model(path).predict(tmp_path / f"{path.stem}.csv")
+        expected = store.prediction.values.reshape(predicted.shape)
+        if json.loads(store.attrs["study"])["metric"] == "error_rate":
+            assert predicted.tolist() == expected.tolist()
+        else:
+            np.testing.assert_allclose(predicted, expected, 1e-7, 1e-10)
+        assert "selected" in cli("show", path)

@@ -1,0 +1,126 @@
+"""The commands, as users run them."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+ROOT = Path(__file__).parents[2]
+
+
+def dates(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*.zarr/.zattrs")}
+
+
+def test_the_shipped_studies_run_once_in_a_checkout(lab):
+    checkout = lab.folder.parent / "check out"
+    for name in ("workflow", "config", "profiles"):
+        shutil.copytree(ROOT / name, checkout / name)
+    shutil.copy(ROOT / "Snakefile", checkout)
+    output = lab.command("snakemake", "--cores", 2, cwd=checkout)
+    names = [path.stem for path in (ROOT / "config/studies").glob("*.yaml")]
+    stores = {name: xr.open_zarr(checkout / f"results/{name}.zarr") for name in names}
+    for name, store in stores.items():
+        assert f"{name}.html" in output
+        assert "could not be drawn" not in (checkout / f"results/{name}.html").read_text()
+        assert (store.best_status == 1).all(), name
+        assert np.isfinite(store.baseline_validation_error).all(), name
+
+    assert "Green: shown admissible" in (checkout / "results/admissibility.html").read_text()
+    assert "The path." in (checkout / "results/sparse_curves.html").read_text()
+    paper = stores["paper_example"].squeeze()
+    assert abs(paper.best_objective - 0.8185994021) < 1e-9
+    assert paper.best_residual < 1e-8
+    assert paper.certified
+    outliers = stores["outliers"]
+    errors = outliers.test_error.where(outliers.selected).mean(["gamma_a", "seed"]).values
+    assert errors[1] < errors[0] / 2
+    assert outliers.basins.max() > 3
+    digits = stores["digits"].test_error.mean("seed")
+    assert (digits.sel(gamma_w="graph") < digits.sel(gamma_w="no_graph") / 2).all()
+    shown = stores["admissibility"].admissible.all(["generator_span", "seed"]).load()
+    edge = xr.where(shown.kernel_1_weight == 0, 0, 0.5)
+    assert (shown == (shown.kernel_0_t >= edge)).all()
+
+    before = dates(checkout / "results")
+    idle = lab.command("snakemake", "--cores", 2, cwd=checkout)
+    assert "Nothing to be done" in idle
+    assert all(f"{name}.html" in idle for name in names)
+    assert dates(checkout / "results") == before
+    lab.command("snakemake", "--report", "report.html", cwd=checkout)
+    assert "paper_example" in (checkout / "report.html").read_text()
+    lint = lab.command("snakemake", "--lint", cwd=checkout, succeeds=False)
+    titles = set(re.findall(r"^ +\* (.*):$", lint, re.M))
+    # The rules run the lmv that the Snakefile imports, so none can have an environment of its own.
+    assert titles == {"Specify a conda environment or container for each rule."}
+
+
+def test_changes_are_noticed_and_a_failed_rerun_keeps_the_store(lab):
+    run = ("lmv", "run", lab.write(), "--cores", 1, "--out", lab.store.parent)
+    assert "1 new" in lab.command(*run, "--dry-run")
+    assert not lab.store.parent.exists()
+    assert str(lab.workspace.report) in lab.command(*run, cwd=lab.folder.parent)
+    first = lab.open()
+
+    shutil.rmtree(lab.store)
+    lab.command(*run)
+    assert lab.open().identical(first)
+
+    shutil.copy2(lab.folder / "table.csv", lab.folder / "old.csv")
+    lab.table["u"] *= 2
+    lab.save()
+    shutil.copystat(lab.folder / "old.csv", lab.folder / "table.csv")
+    lab.command(*run)
+    second = lab.open()
+    np.testing.assert_allclose(second.prediction, 2 * first.prediction)
+
+    lab.write(model={"gamma_a": -1})
+    lines = lab.command(*run, succeeds=False).splitlines()
+    assert len(lines) == 1
+    assert re.search(r"study\.yaml: model\.gamma_a.*above 0", lines[0])
+    assert lab.open().identical(second)
+
+    # With a repeated row the cube is infinite, which only the solve finds.
+    lab.table.loc[1, ["a", "b"]] = lab.table.loc[0, ["a", "b"]]
+    lab.save()
+    lab.write(model={"type": "localised", "method": "cube", "loss": "exp_squared"})
+    good = shutil.copy(ROOT / "config/studies/paper_example.yaml", lab.folder)
+    output = lab.command(*run, good, succeeds=False)
+    assert "every setting failed" in output
+    assert "RuleException" not in output
+    assert "Select jobs" not in output
+    assert "paper_example.html" in output
+    assert lab.open().identical(second)
+
+    lab.command("lmv", "clear", lab.store)
+    assert not lab.journalled()
+    assert lab.open().identical(second)
+
+
+def test_two_studies_of_one_name_are_refused(lab):
+    other = lab.folder / "Study.yml"
+    shutil.copy(lab.write(), other)
+    assert "Rename one" in lab.command("lmv", "run", lab.path, other, succeeds=False)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
+def test_an_installed_lmv_runs_in_an_empty_folder(lab, tmp_path):
+    """pip builds a wheel from the git URL, so this covers both ways to install."""
+    target, folder = tmp_path / "site", tmp_path / "new folder"
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*install, "--target", target, f"git+{ROOT.as_uri()}"], check=True)
+    folder.mkdir()
+    options = {"cwd": folder, "PYTHONPATH": str(target)}
+    assert str(target) in lab.command("python", "-c", "import lmv; print(lmv.__file__)", **options)
+    lab.command(target / "bin/lmv", "init", **options)
+    study = (folder / "paper_example.yaml").rename(folder / "a {b}; $(touch c) 'd'.yaml")
+    study.write_text(study.read_text().replace("method: reduced", "method: cube"))
+    output = lab.command(target / "bin/lmv", "run", study.name, "--cores", 1, **options)
+    assert "0.8185994021" in output
+    assert (folder / "results" / f"{study.stem}.html").exists()
+    assert not list(folder.rglob("c"))

@@ -1,0 +1,65 @@
+# Rules declare markers and never the store, which Snakemake would delete before a rerun.
+STUDY = f"{RUN.work}/{{study}}"
+
+
+wildcard_constraints:
+    study="[^/]+",
+
+
+rule data:
+    """Read or generate the data, and check the study against it."""
+    output:
+        f"{STUDY}/data.done",
+    log:
+        f"{STUDY}/data.log",
+    params:
+        fingerprint=lambda wildcards: RUN.fingerprints[wildcards.study],
+    run:
+        steps.take_data(RUN, wildcards.study, log[0])
+
+
+# With `exec`, the driver is Snakemake's own child and can tell when Snakemake is gone.
+rule solve:
+    """Solve on a Dask cluster what the journal lacks."""
+    input:
+        rules.data.output,
+    output:
+        f"{STUDY}/solve.done",
+    log:
+        f"{STUDY}/solve.log",
+    params:
+        python=sys.executable,
+    # Snakemake caps this at --cores. `workflow.cores` would fail for `snakemake --report`.
+    threads: 100_000
+    shell:
+        "exec {params.python:q} -m lmv.pipeline.solving {output:q}"
+        " --log {log:q} --cores {threads} --parent $PPID"
+
+
+rule store:
+    """Aggregate the journal into the zarr store."""
+    input:
+        rules.solve.output,
+    output:
+        f"{STUDY}/store.done",
+    log:
+        f"{STUDY}/store.log",
+    run:
+        steps.write_store(RUN, wildcards.study, log[0])
+
+
+rule report:
+    """Draw the study's HTML page."""
+    input:
+        rules.store.output,
+    output:
+        report(
+            f"{STUDY}/report.html",
+            caption="../report/study.rst",
+            category="Studies",
+            labels={"study": "{study}"},
+        ),
+    log:
+        f"{STUDY}/report.log",
+    run:
+        steps.draw_report(RUN, wildcards.study, log[0])
