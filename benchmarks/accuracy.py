@@ -1,0 +1,167 @@
+"""The defaults on public data, beside scikit-learn and graphlearning."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pandas as pd
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import scale
+from sklearn.semi_supervised import LabelSpreading
+
+import lmv
+from benchmarks.harness import Section, against, main
+from lmv.kernels import Exponential
+from lmv.kernels.radial import median_distance
+
+FEATURE_TARGETS = {2: 2.6, 5: 2.3, 10: 2.2}
+BOOK_TARGETS = {"Digit1": 2.5, "USPS": 4.9, "COIL": 10, "g241c": 24}
+JURA_TARGET = 0.3996
+
+
+def multiple_features(data):
+    table, draws = np.load(data / "mfeat.npz"), np.load(data / "mfeat_splits.npz")
+    parts = [scale(table[name]) for name in ("fou", "fac", "kar", "pix", "zer", "mor")]
+    ends = np.cumsum([0, *(part.shape[1] for part in parts)])
+    views = [range(start, stop) for start, stop in itertools.pairwise(ends)]
+    return np.hstack(parts), views, table["y"], draws
+
+
+def hidden(y, known):
+    labels = np.full(len(y), -1)
+    labels[known] = y[known]
+    return labels
+
+
+def mean_errors(predict, y, budgets):
+    """For each budget of draws, the mean error in % on the unlabelled rows."""
+    return [
+        100 * np.mean([np.delete(predict(known) != y, known).mean() for known in draws])
+        for draws in budgets
+    ]
+
+
+def lmv_errors(X, views, y, budgets, **keywords):
+    model = lmv.MultiviewClassifier(views, **keywords)
+    prepared = model.prepare(X)
+    return mean_errors(lambda k: model.solve(prepared, hidden(y, k)).transduction_, y, budgets)
+
+
+def ridge_errors(X, y, budgets):
+    signs = np.where(y[:, None] == np.unique(y), 1.0, -1.0)
+    width = median_distance(X)
+
+    def predict(known, alpha):
+        centre = signs[known].mean(axis=0)
+        ridge = KernelRidge(alpha=alpha, kernel="rbf", gamma=width**-2)
+        return (ridge.fit(X[known], signs[known] - centre).predict(X) + centre).argmax(axis=1)
+
+    return best_of(predict, [1e-3, 1e-1, 1], y, budgets)
+
+
+def spreading_errors(X, y, budgets):
+    graphs = {k: kneighbors_graph(X, k) for k in (5, 10)}
+
+    def predict(known, case):
+        graph = graphs[case[0]] + graphs[case[0]].T
+        model = LabelSpreading(lambda *_: graph, alpha=case[1], max_iter=1000)
+        return model.fit(X, hidden(y, known)).transduction_
+
+    return best_of(predict, list(itertools.product(graphs, (0.9, 0.99))), y, budgets)
+
+
+def graphlearning_errors(X, y, budgets):
+    import graphlearning as gl
+
+    found = gl.weightmatrix.knnsearch(X, 11, method="kdtree")
+    graphs = [gl.weightmatrix.knn(None, k, knn_data=found) for k in (5, 10)]
+    models = [gl.ssl.laplace(graph) for graph in graphs]
+    models += [gl.ssl.poisson(graph, solver="gradient_descent") for graph in graphs]
+    # Poisson learning's default solver does not converge on a graph that falls apart.
+    models += [gl.ssl.poisson(graph) for graph in graphs if gl.graph(graph).isconnected()]
+    return best_of(lambda known, model: model.fit_predict(known, y[known]), models, y, budgets)
+
+
+def best_of(predict, cases, y, budgets):
+    """A peer is given its best case on the test rows themselves."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        errors = [mean_errors(lambda k, case=case: predict(k, case), y, budgets) for case in cases]
+    return np.min(errors, axis=0)
+
+
+def classification_rows(names, targets, X, views, y, budgets):
+    joint = np.hstack([X[:, view] / median_distance(X[:, view]) for view in views or [slice(None)]])
+    peers = [
+        errors(joint, y, budgets)
+        for errors in (ridge_errors, spreading_errors, graphlearning_errors)
+    ]
+    columns = zip(names, targets, lmv_errors(X, views, y, budgets), *peers, strict=True)
+    return [
+        [name, *(f"{error:.2f}" for error in errors), against(f"≤ {target}", errors[0] <= target)]
+        for name, target, *errors in columns
+    ]
+
+
+def jura_row(data):
+    table = pd.read_csv(data / "jura.csv")
+    X, test = table[["Xloc", "Yloc"]].to_numpy(), (table["split"] == "test").to_numpy()
+    cadmium, y = table["Cd"].to_numpy(), np.log(table[["Cd", "Ni", "Zn"]].to_numpy())
+    y[test, 0] = np.nan
+    folds = np.full(y.shape, -1)
+    folds[~test, 0] = np.flatnonzero(~test)
+    scales, gammas, results = (0.1, 0.2, 0.4, 0.8, 1.6), np.logspace(-5, -2, 7), []
+    for width in scales:
+        model = lmv.MultiviewRegressor(kernel=Exponential(width), coupling="correlation", gamma_w=0)
+        prepared = model.prepare(X)
+        for gamma in gammas:
+            fitted = model.set_params(gamma_a=gamma).solve(prepared, y).transduction_
+            left_out = model.held_out(prepared, y, folds)
+            parts = (left_out, ~test), (fitted, test)
+            results.append([np.abs(np.exp(z[:, 0]) - cadmium)[rows].mean() for z, rows in parts])
+    error = min(results)[1]
+
+    grid = {"alpha": len(X) * gammas, "gamma": 1 / np.array(scales)}
+    ridge = GridSearchCV(KernelRidge(kernel="laplacian"), grid, scoring="neg_mean_absolute_error")
+    centre = y[~test, 0].mean()
+    guess = np.exp(ridge.fit(X[~test], y[~test, 0] - centre).predict(X[test]) + centre)
+    peer = np.abs(guess - cadmium[test]).mean()
+    target = against(f"≤ {JURA_TARGET}", error <= JURA_TARGET)
+    return ["Jura, Cd", f"{error:.4f}", f"{peer:.4f}", "", "", target]
+
+
+def run(data):
+    method = (
+        "The mean error in % on the unlabelled rows over the saved draws of labels, for "
+        "`MultiviewClassifier` with its defaults. The candidates among which those defaults choose "
+        "were picked with these same draws in view, so lmv's figures are optimistic. Each peer is "
+        "given its best case on the test rows: α for KernelRidge; 5 or 10 neighbours and α for "
+        "LabelSpreading; 5 or 10 neighbours and Laplace or Poisson learning for graphlearning. "
+        "Peers see the views side by side, each divided by its median distance. Multiple Features "
+        "(van Breukelen et al. 1998) has standardised columns; the next four sets (Chapelle, "
+        "Schölkopf and Zien 2006) are as published.\n\n"
+        "The Jura row (Goovaerts 1997) is the mean absolute error of Cd in mg/kg at the 100 test "
+        "sites, where Ni and Zn are known. It has log targets, an exponential kernel and the "
+        "targets' correlation as the coupling; the kernel's scale and γ_A are chosen by leaving "
+        "out training values of Cd. KernelRidge cannot use Ni and Zn, and is tuned by five folds."
+    )
+    header = ["data", "lmv", "KernelRidge", "LabelSpreading", "graphlearning", "target"]
+    if data is None:
+        return [Section("Accuracy", f"{method}\n\nLeft out: it needs the data sets.", header, [])]
+    X, views, y, draws = multiple_features(data)
+    names = [f"Multiple Features, {count} labels a class" for count in FEATURE_TARGETS]
+    budgets = [draws[f"lab{count}"] for count in FEATURE_TARGETS]
+    rows = classification_rows(names, FEATURE_TARGETS.values(), X, views, y, budgets)
+    for name, target in BOOK_TARGETS.items():
+        table = np.load(data / f"sslbook_{name.lower()}.npz")
+        X, y = table["X"].astype(float), np.unique(table["y"], return_inverse=True)[1]
+        rows += classification_rows(
+            [f"{name}, 100 labels"], [target], X, None, y, [table["lab100"]]
+        )
+    return [Section("Accuracy", method, header, [*rows, jura_row(data)])]
+
+
+if __name__ == "__main__":
+    main(run)
