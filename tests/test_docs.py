@@ -1,0 +1,82 @@
+"""The manual's examples run, its links lead somewhere, and its references are complete."""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import lmv
+from lmv.estimators.base import MODELS
+from lmv.pipeline.cluster.config import ClusterConfig, Tls
+from lmv.pipeline.data.generators import GENERATORS
+from lmv.pipeline.documents import checked, parse_yaml
+from lmv.pipeline.models import ModelType
+from lmv.pipeline.store.variables import OF_SETTINGS, of_winners
+from lmv.pipeline.study import schema
+from lmv.pipeline.study.settings import Study
+from lmv.pipeline.study.sweep import Range
+from lmv.pipeline.tables import Format
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+NEED_A_STORE = {"store", "examples"}  # tests/pipeline/test_manual.py runs these
+
+
+def keys(*sections):
+    return {field.alias or name for s in sections for name, field in s.model_fields.items()}
+
+
+@pytest.mark.parametrize("page", [p.stem for p in PAGES if p.stem not in NEED_A_STORE])
+def test_python_examples_run(page, blocks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        exec(block, names)
+
+
+def test_yaml_examples_fit_their_schemas(blocks):
+    for block in blocks("study-file", "yaml"):
+        kind = ModelType(Study(parse_yaml(block)))
+        kind.build(kind.study.setting(0)).check_params()
+    for block in blocks("clusters", "yaml"):
+        checked(ClusterConfig, parse_yaml(block))
+
+
+REFERENCES = {
+    "study-file": keys(
+        schema.StudyFile, schema.Data, schema.HeldBack, schema.Budget, schema.Validation, Range
+    )
+    - keys(Format)
+    | {*MODELS, *GENERATORS.types}
+    | {field.name for cls in GENERATORS.types.values() for field in dataclasses.fields(cls)},
+    "data-files": keys(Format),
+    "clusters": keys(ClusterConfig, Tls),
+    "store": {*OF_SETTINGS, *of_winners(classes=False)},
+    "library": set(lmv.__all__) - {"InputError", "kernels", "losses"},
+    "multiview": set(inspect.signature(lmv.MultiviewRegressor).parameters),
+    "localised": set(inspect.signature(lmv.LocalisedRegressor).parameters),
+    "group-lasso": set(inspect.signature(lmv.GroupLassoRegressor).parameters),
+}
+
+
+@pytest.mark.parametrize("page", REFERENCES)
+def test_references_name_every_key(page):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    assert not {key for key in REFERENCES[page] if not re.search(rf"`{key}[`:=]", text)}
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "README.md", ROOT / "config/README.md"], ids=lambda p: p.name
+)
+def test_links_and_named_files_exist(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+    for path in re.findall(r"`((?:lmv|tests|workflow)/[\w/.-]+)", text):
+        assert (ROOT / path).exists(), path
