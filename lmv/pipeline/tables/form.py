@@ -4,6 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+Mark = Literal[".", ","]
+
 
 class Format(BaseModel):
     """How a file is written. A key is needed only where the file itself leaves it open."""
@@ -23,7 +25,7 @@ class Format(BaseModel):
     footer_rows: int | None = Field(
         None, ge=0, description="How many rows of totals or notes end the table; they are left out."
     )
-    decimal: Literal[".", ","] | None = Field(
+    decimal: Mark | None = Field(
         None, description="The decimal mark. The other mark may then group thousands."
     )
     date_format: str | None = Field(

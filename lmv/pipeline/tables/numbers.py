@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from lmv.arrays import Array, Mask
 from lmv.pipeline.tables.cells import Cells, fits
+from lmv.pipeline.tables.form import Mark
 
 _SPACES = " \u00a0\u2009\u202f'’"
+_OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
 # 1,234 and 1.234 are numbers under either decimal mark, a thousand times apart.
 TWO_WAYS = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 
@@ -49,7 +51,8 @@ def _parse(cells: Cells, decimal_commas: bool) -> Array:
     if mark == "." or (mark is None and not decimal_commas):
         with suppress(pa.ArrowInvalid):  # A clean column needs none of the patterns below.
             return np.array(text.cast(pa.float64()))
-    grouping = {".": ",", ",": ".", None: ""}[mark]
+    mark = mark or _mark_shown_by_grouping(cells)
+    grouping = _OTHER[mark] if mark else ""
     used = mark or _decimal_mark(cells, decimal_commas)
     bad = cells.filled & ~fits(cells.text, number(used, grouping) + "|[-+]?inf(inity)?")
     if bad.any():
@@ -57,13 +60,26 @@ def _parse(cells: Cells, decimal_commas: bool) -> Array:
     return _floats(text, used)
 
 
-def _floats(text: pa.Array, mark: str) -> Array:
-    text = pc.replace_substring_regex(text, f"[{_SPACES}{',' if mark == '.' else '.'}]", "")
+def _floats(text: pa.Array, mark: Mark) -> Array:
+    text = pc.replace_substring_regex(text, f"[{_SPACES}{_OTHER[mark]}]", "")
     text = pc.replace_substring(pc.replace_substring(text, mark, "."), "−", "-")
     return np.array(text.cast(pa.float64()))
 
 
-def _decimal_mark(cells: Cells, decimal_commas: bool) -> str:
+def _mark_shown_by_grouping(cells: Cells) -> Mark | None:
+    """The decimal mark of a column with numbers that read one way only, as 1,234.5 or 1.234.567."""
+    plain = {mark: fits(cells.text, number(mark)) for mark in _OTHER}
+    for mark, other in _OTHER.items():
+        grouped = fits(cells.text, number(mark, other)) & ~plain[mark]
+        two_ways = grouped & plain[other]
+        # Among fractions, a bare 1,234 may be a slip for 1.234. Among whole numbers it is not.
+        doubtful = two_ways.any() and fits(cells.text, f".*[{mark}].*").any()
+        if (grouped & ~two_ways).any() and not doubtful:
+            return mark
+    return None
+
+
+def _decimal_mark(cells: Cells, decimal_commas: bool) -> Mark:
     """The mark that most of the column uses, unless it may as well be grouping thousands."""
     point, comma = fits(cells.text, number(".")), fits(cells.text, number(","))
     commas = bool(comma.sum() > point.sum())

@@ -24,6 +24,11 @@ def test_floats_are_exact(column, mark):
         (["1,234", "0,5"], {}, [1.234, 0.5]),
         (["1.234"], {}, [1.234]),
         (["1 234,5", "2"], {}, [1234.5, 2]),
+        (["1 234,567"], {}, [1234.567]),
+        (["1,234.5", "0.125", "NA", "-2"], {}, [1234.5, 0.125, NAN, -2]),
+        (["1.234,500", "2,125"], {}, [1234.5, 2.125]),
+        (["1,234", "1,234,567", "12"], {}, [1234, 1234567, 12]),
+        (["1.234", "1.234.567"], {}, [1234, 1234567]),
         (["1,234"], {"decimal": ","}, [1.234]),
         (["1,234", "1,234,567.5"], {"decimal": "."}, [1234, 1234567.5]),
         (["1.234", "1.234,5"], {"decimal": ","}, [1234, 1234.5]),
@@ -52,7 +57,10 @@ def test_numbers(column, cells, form, expected):
         (["1,5", "1e999"], "row 3.*infinite"),
         (["1,234", "12"], r"row 2.*data\.decimal"),
         (["1.5", "2.5", "1,234"], r"row 4.*data\.decimal"),
-        (["1,234.5"], r"row 2.*data\.decimal"),
+        (["1,234.5", "1,234"], r"data\.decimal"),
+        (["1,234.5", "0,5"], r"row 3.*data\.decimal"),
+        (["1,234.5", "1.234,5"], r"row 3.*data\.decimal"),
+        (["1,234.5", "12,34.5"], "row 3"),
     ],
 )
 def test_a_bad_cell_is_reported_and_never_retypes_its_column(column, cells, message):
@@ -60,6 +68,23 @@ def test_a_bad_cell_is_reported_and_never_retypes_its_column(column, cells, mess
     assert table.kind("x") == "number"
     with pytest.raises(InputError, match=message):
         table.numbers("x")
+
+
+@pytest.mark.parametrize("marks", [",.", ".,"])
+@pytest.mark.parametrize("places", [0, 1, 2, 3])
+def test_grouped_thousands_are_read_rightly_or_refused(column, marks, places):
+    """Whole numbers under a million with points are left out: there, 1.234 is a plain number."""
+    rng, read = np.random.default_rng(places), 0
+    for _ in range(40):
+        values = (rng.choice([-1, 1], 3) * 10 ** rng.uniform([-1, -1, 3], 8)).round(places)
+        cells = [f"{v:,.{places}f}".translate(str.maketrans(",.", marks)) for v in values]
+        if places or abs(values).max() >= 1e6:
+            assert_array_equal(column(*cells).numbers("x"), values)
+            read += 1
+        elif marks == ",.":
+            with pytest.raises(InputError, match=r"data\.decimal"):
+                column(*cells).numbers("x")
+    assert read > 10
 
 
 def test_other_columns_bear_on_the_decimal_mark(read):
