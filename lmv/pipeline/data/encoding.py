@@ -13,7 +13,7 @@ from lmv.errors import InputError, LimitError, choices
 from lmv.estimators.targets import Scaling
 from lmv.memory import require_memory
 from lmv.pipeline.data.source import Source, Views
-from lmv.pipeline.tables import fold
+from lmv.pipeline.tables import fold_category
 
 MAX_CATEGORIES = 1000
 
@@ -44,15 +44,17 @@ class Feature:
     def encode(self, values: NDArray[Any], rows: Indices) -> Array:
         if self.categories is None:
             return np.asarray((values[:, None] - self.centre) / self.spread)
-        known = {fold(category): i for i, category in enumerate(self.categories)} | {"": -1}
+        known = {fold_category(name): i for i, name in enumerate(self.categories)} | {"": -1}
         distinct, first, inverse = np.unique(values, return_index=True, return_inverse=True)
         for value, at in zip(distinct.tolist(), first, strict=True):
-            if fold(value) not in known:
+            if fold_category(value) not in known:
                 raise InputError(
                     f"row {rows[at]}, column {self.column!r}: the model has not seen the category "
                     f"{value!r}. {choices(value, self.categories)}"
                 )
-        codes = np.array([known[fold(value)] for value in distinct.tolist()])[inverse, None]
+        codes = np.array([known[fold_category(value)] for value in distinct.tolist()])[
+            inverse, None
+        ]
         return np.where(codes < 0, np.nan, codes == np.arange(len(self.categories)))
 
 

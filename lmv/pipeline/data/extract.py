@@ -14,7 +14,7 @@ from lmv.pipeline.data.streams import stream
 from lmv.pipeline.documents import within
 from lmv.pipeline.study.schema import Budget, Data
 from lmv.pipeline.study.settings import Study
-from lmv.pipeline.tables import Format, Table, fold, read_array, read_table
+from lmv.pipeline.tables import Format, Table, fold, fold_category, read_array, read_table
 
 
 def extract_sources(
@@ -134,7 +134,7 @@ class _Picker:
         with within("data.test.column"):
             values = self.table.text(test.column)
         distinct = np.unique(values).tolist()
-        wanted = [value for value in distinct if fold(value) == fold(test.value)]
+        wanted = [value for value in distinct if fold_category(value) == fold_category(test.value)]
         if not wanted:
             raise InputError(
                 f"data.test.value: column {test.column!r} of {self.table.name} never holds "

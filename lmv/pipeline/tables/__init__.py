@@ -2,9 +2,18 @@
 
 from lmv.pipeline.tables.form import Format
 from lmv.pipeline.tables.kinds import Kind
-from lmv.pipeline.tables.names import fold
+from lmv.pipeline.tables.names import fold, fold_category
 from lmv.pipeline.tables.read import read_array, read_table
 from lmv.pipeline.tables.table import Table
 from lmv.pipeline.tables.write import write_csv
 
-__all__ = ["Format", "Kind", "Table", "fold", "read_array", "read_table", "write_csv"]
+__all__ = [
+    "Format",
+    "Kind",
+    "Table",
+    "fold",
+    "fold_category",
+    "read_array",
+    "read_table",
+    "write_csv",
+]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lmv.pipeline.tables.cells import Cells, fits
 from lmv.pipeline.tables.limits import require_unpacked_size
-from lmv.pipeline.tables.names import fold, tidy
+from lmv.pipeline.tables.names import fold_category, tidy
 from lmv.pipeline.tables.numbers import TWO_WAYS, number, to_numbers
 
 _GAPS = ("#N/A", "<NA>", "NaN", "nan")
@@ -18,19 +18,19 @@ _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d) 00:00:00(\.0+)?$")
 
 
 def to_categories(cells: Cells) -> NDArray[np.str_]:
-    """Values that differ only in case or spacing all take their commonest spelling."""
+    """Values that differ only in how they were typed all take their commonest spelling."""
     if cells.typed:
         to_numbers(cells, decimal_commas=False)  # Refuses infinities.
     encoded = cells.text.dictionary_encode()
     codes = np.asarray(encoded.indices)
     mark = "." if cells.typed else cells.form.decimal
     values = [_canonical(value, mark) for value in encoded.dictionary.to_pylist()]
-    gaps = {fold(_canonical(gap, ".")) for gap in cells.form.missing or ()}
+    gaps = {fold_category(_canonical(gap, ".")) for gap in cells.form.missing or ()}
     spelling = dict.fromkeys(gaps, "")
     # Ties go by the alphabet, so that the order of the rows does not matter.
     for _, value in sorted(zip(-np.bincount(codes), values, strict=True)):
-        spelling.setdefault(fold(value), value)
-    values = [spelling[fold(value)] for value in values]
+        spelling.setdefault(fold_category(value), value)
+    values = [spelling[fold_category(value)] for value in values]
     require_unpacked_size(
         4 * max(map(len, values)) * len(codes),
         f"{cells.file}: the text of column {cells.column!r}",

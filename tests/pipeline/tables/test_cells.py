@@ -155,6 +155,8 @@ def test_a_wrong_date_format_is_reported(column):
         (["1,000", "1"], {}, None),
         (["1,000"], {"decimal": "."}, ["1000"]),
         (["OAK", " oak ", "oak", "Elm"], {}, ["oak", "oak", "oak", "Elm"]),
+        (["oak.", "oak", "\uff4f\uff41\uff4b", "oak"], {}, ["oak"] * 4),
+        (["m²", "m2", "v1.", "v1", ".", "..", "sp."], {}, None),
         (["None", "Na", "K"], {}, None),
         (["oak", "#N/A", ""], {}, ["oak", "", ""]),
         (["1", "NA"], {}, ["1", ""]),
