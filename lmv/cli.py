@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from lmv.errors import InputError, plain_errors
-from lmv.pipeline.imports import for_good
+from lmv.imports import for_good
 
 app = typer.Typer(
     help="Kernel learning from few labels, several views and gaps in the outputs.",
@@ -33,9 +33,9 @@ def run(
     with for_good():
         from dask.system import CPU_COUNT
 
-        from lmv.pipeline.cluster.config import read_cluster
         from lmv.pipeline.launch import run_snakemake
-        from lmv.pipeline.status import forecast
+        from lmv.pipeline.report.status import forecast
+        from lmv.pipeline.run.cluster.config import read_cluster
         from lmv.pipeline.workflow import Config, Run
 
     config = Config(
@@ -59,10 +59,10 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
 @app.command()
 def show(store: StorePath) -> None:
     """Print the best settings, failures and verdicts, or how far a run has come."""
+    from lmv.pipeline.report.status import unfinished
     from lmv.pipeline.report.text import summary_lines
-    from lmv.pipeline.status import unfinished
+    from lmv.pipeline.run.workspace import Workspace
     from lmv.pipeline.store.read import Store
-    from lmv.pipeline.workspace import Workspace
 
     if lines := unfinished(Workspace.of_store(store)):
         print("\n".join(lines))
@@ -103,7 +103,7 @@ def predict(
 @app.command()
 def clear(store: StorePath) -> None:
     """Delete a study's journal of finished solves. Its store and report stay."""
-    from lmv.pipeline.workspace import Workspace
+    from lmv.pipeline.run.workspace import Workspace
 
     workspace = Workspace.of_store(store)
     if not workspace.folder.is_dir():

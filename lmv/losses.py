@@ -33,6 +33,10 @@ class Loss(ABC):
     """No value is lower than this."""
     margin: ClassVar[bool] = False
     """True where the labels are signs, which must not be centred or rescaled."""
+    quadratic: ClassVar[bool] = False
+    """True where V is ‖y − z‖², so that one linear solve minimises it and hides any fold."""
+    robust: ClassVar[bool] = False
+    """True where V ignores a far label. Such labels then set neither the scale nor "auto"."""
     separable: ClassVar[bool] = False
     """True where V is the sum of this same loss over a label's components."""
     radial: ClassVar[bool] = False
@@ -99,6 +103,7 @@ class Squared(ConvexLoss):
 
     name = "squared"
     floor = 0.0
+    quadratic = True
 
     def value(self, y: Array, z: Array) -> Array:
         return _total((z - y) ** 2)
@@ -128,6 +133,7 @@ class ExpSquared(Loss):
     name = "exp_squared"
     floor = 0.0
     radial = True
+    robust = True
 
     def __post_init__(self) -> None:
         POSITIVE.check("width", self.width)

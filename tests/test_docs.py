@@ -9,12 +9,12 @@ import pytest
 
 import lmv
 from lmv.estimators.base import MODELS
-from lmv.pipeline.cluster.config import ClusterConfig, Tls
 from lmv.pipeline.data.generators import GENERATORS
-from lmv.pipeline.documents import checked, parse_yaml
-from lmv.pipeline.models import ModelType
+from lmv.pipeline.run.cluster.config import ClusterConfig, Tls
 from lmv.pipeline.store.variables import OF_SETTINGS, of_winners
 from lmv.pipeline.study import schema
+from lmv.pipeline.study.documents import checked, parse_yaml
+from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import Range
 from lmv.pipeline.tables import Format

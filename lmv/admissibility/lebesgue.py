@@ -19,7 +19,7 @@ from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
 from lmv.arrays import Array
 from lmv.kernels import Gaussian, Kernel
 from lmv.kernels.line import on_line
-from lmv.memory import memory_limit
+from lmv.linalg.memory import memory_limit
 
 MAX_ROWS = 4000
 """The most rows of a K that is formed: distinct points times outputs."""

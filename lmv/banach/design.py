@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 from lmv.arrays import Array, Indices
 from lmv.kernels import Kernel
 from lmv.kernels.line import LineGram, line_product, on_line
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 T = TypeVar("T", bound=np.generic)
 

@@ -8,7 +8,7 @@ from lmv.banach.norms import row_norms
 from lmv.banach.problem import Iterate, Problem, relative_gap
 from lmv.banach.programme import solve_damped
 from lmv.banach.quadratic import SMALLER_SUPPORT, Hessian, Quadratic
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 _SMALL = 120  # unknowns up to which one dense system is the faster
 

@@ -12,7 +12,7 @@ from lmv.banach.design import blocks
 from lmv.banach.problem import Problem
 from lmv.banach.quadratic import SMALLER_SUPPORT, Hessian
 from lmv.kernels.line import LineGram, separable_parts
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 _LONG = 20  # points for each row of S, from which moments are the cheaper way
 

@@ -13,7 +13,7 @@ from lmv.banach.multipliers import Response, Split, minimise, norm_term
 from lmv.banach.norms import project, row_norms
 from lmv.banach.problem import Fit, Problem
 from lmv.banach.programme import solve_damped
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 from lmv.solution import Status
 
 

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dgbtrf, dgbtrs, dgecon, dgetrf, dgetrs
 from lmv.arrays import Array, Mask
 from lmv.banach.design import Design
 from lmv.kernels.line import LineGram, separable_parts
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 _EPS = float(np.finfo(float).eps)
 

@@ -8,7 +8,7 @@ from lmv.arrays import Array, Indices
 from lmv.banach.problem import Fit, Problem
 from lmv.banach.working_set import Solver
 from lmv.kernels.line import LineGram
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 from lmv.solution import Status
 
 FOLDS = 5

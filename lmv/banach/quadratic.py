@@ -8,7 +8,7 @@ import numpy as np
 from lmv.arrays import Array, Indices
 from lmv.banach.norms import row_norms
 from lmv.banach.spaces import BanachSpace
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 SMALLER_SUPPORT = "Use a larger alpha, which keeps fewer rows."
 

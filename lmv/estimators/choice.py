@@ -10,9 +10,9 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.multiview.graphs import Graphs
 from lmv.hilbert.multiview.setting import Setting
-from lmv.hilbert.progress import steps
 from lmv.hilbert.reduction import Reduction
 from lmv.losses import ExpSquared, Loss
+from lmv.progress import steps
 
 CHOICE_ROWS = 2000
 """The choice looks at no more labelled rows than this."""

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lmv.memory import own_share
+from lmv.linalg.memory import own_share
 
 T = TypeVar("T")
 

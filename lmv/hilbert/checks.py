@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from lmv.arrays import Array
 from lmv.errors import InputError
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 _ROUNDING = 1e-10  # of a matrix's largest entry
 

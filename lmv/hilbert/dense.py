@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
 from lmv.arrays import Array
-from lmv.hilbert.algebra.grams import Dense, Gram
-from lmv.hilbert.algebra.triangles import cholesky
 from lmv.hilbert.reduction import Reduction
-from lmv.memory import require_memory
+from lmv.linalg.grams import Dense, Gram
+from lmv.linalg.memory import require_memory
+from lmv.linalg.triangles import cholesky
 
 Lift = Callable[[Array], Array]
 

@@ -10,8 +10,8 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 
 from lmv.arrays import Array, Indices
-from lmv.hilbert.progress import blocks
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
+from lmv.progress import blocks
 
 EXACT_ROWS, EXACT_WIDE_ROWS = 20_000, 100_000
 """Among this many points the search is exact even where it need not be."""

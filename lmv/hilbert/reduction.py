@@ -8,7 +8,7 @@ last axis, point after point; leading axes hold starts.
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.hilbert.algebra.grams import Gram, Inverse
+from lmv.linalg.grams import Gram, Inverse
 
 
 class Reduction:

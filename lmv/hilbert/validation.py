@@ -10,9 +10,9 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.hilbert.centres import Centre
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.progress import steps
 from lmv.hilbert.reduction import Reduction
 from lmv.hilbert.solve import solve_reduced
+from lmv.progress import steps
 from lmv.solution import BLOCK
 
 LARGE_FOLD = 2000

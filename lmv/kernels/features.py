@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.errors import InputError
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 ROUNDING = 1e-10
 """Asymmetry or a negative eigenvalue up to this share of the largest value counts as rounding."""

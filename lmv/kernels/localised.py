@@ -16,7 +16,7 @@ from lmv.errors import InputError
 from lmv.kernels.base import Kernel, as_points
 from lmv.kernels.cells import Cells
 from lmv.kernels.features import spectrum
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from snakemake.logging import ColorizingTextHandler, logger
 _ROUTINE = re.compile(
     r"Building DAG of jobs|Using shell: |Select jobs to execute|Execute \d+ jobs"
     # A driver that exits with 1 has said why. One that a signal ended has not, so that line stays.
-    r"|RuleException:.*lmv\.pipeline\.solving.* exit status 1\.\s*$",
+    r"|RuleException:.*lmv\.pipeline\.run\.driver.* exit status 1\.\s*$",
     re.DOTALL,
 )
 

@@ -8,7 +8,7 @@ from contextlib import redirect_stderr
 from pathlib import Path
 
 from lmv.errors import InputError
-from lmv.pipeline.imports import for_good
+from lmv.imports import for_good
 from lmv.pipeline.workflow import Config
 
 _PACKAGE = Path(__file__).parents[1]

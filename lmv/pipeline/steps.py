@@ -9,10 +9,10 @@ from pathlib import Path
 from snakemake.exceptions import WorkflowError
 
 from lmv.errors import plain_errors
-from lmv.pipeline.files import write_whole
-from lmv.pipeline.journal import Journal
-from lmv.pipeline.plan import Plan
-from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.run.files import write_whole
+from lmv.pipeline.run.journal import Journal
+from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.store.swap import replacing
 from lmv.pipeline.workflow import Run
 

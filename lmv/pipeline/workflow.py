@@ -12,18 +12,18 @@ from typing import Any
 from pydantic import Field
 
 from lmv.errors import InputError, plain_errors
-from lmv.memory import default_to
-from lmv.pipeline.cluster.config import ClusterConfig
-from lmv.pipeline.documents import Section, checked, within
-from lmv.pipeline.files import write_whole
-from lmv.pipeline.packing import digest
-from lmv.pipeline.snapshot import Snapshot
+from lmv.linalg.memory import default_to
+from lmv.pipeline.data.packing import digest
+from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.run.cluster.config import ClusterConfig
+from lmv.pipeline.run.files import write_whole
+from lmv.pipeline.run.versions import code_hash, libraries
+from lmv.pipeline.run.workspace import STEPS, WORK, Workspace
 from lmv.pipeline.store.swap import attributes, repair, require_replaceable
+from lmv.pipeline.study.documents import Section, checked, within
 from lmv.pipeline.study.schema import Names
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables.limits import require_file_size
-from lmv.pipeline.versions import code_hash, libraries
-from lmv.pipeline.workspace import STEPS, WORK, Workspace
 
 
 class Config(Section):

@@ -5,8 +5,8 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from lmv.hilbert.algebra import grams
 from lmv.hilbert.reduction import Reduction
+from lmv.linalg import grams
 from lmv.losses import Loss, as_loss
 
 

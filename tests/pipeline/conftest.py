@@ -12,14 +12,14 @@ import psutil
 import pytest
 import xarray as xr
 
-from lmv.pipeline.jobs import Jobs
-from lmv.pipeline.journal import Journal
-from lmv.pipeline.plan import Plan
-from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.run.jobs import Jobs
+from lmv.pipeline.run.journal import Journal
+from lmv.pipeline.run.plan import Plan
+from lmv.pipeline.run.sweeping import Sweep
+from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.store.swap import replacing
 from lmv.pipeline.store.write import StoreWriter
-from lmv.pipeline.sweeping import Sweep
-from lmv.pipeline.workspace import Workspace
 
 BIN = Path(sys.executable).parent
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lmv.pipeline.cluster.backlog import Backlog
+from lmv.pipeline.run.cluster.backlog import Backlog
 
 
 @pytest.mark.parametrize("seed", range(30))

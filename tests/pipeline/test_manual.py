@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from lmv.pipeline.workspace import Workspace
+from lmv.pipeline.run.workspace import Workspace
 
 
 def run_python(found):

@@ -4,9 +4,9 @@ import pytest
 
 import lmv
 from lmv.estimators.multiview.base import MultiviewModel
-from lmv.pipeline import plan
-from lmv.pipeline.snapshot import Snapshot
-from lmv.pipeline.status import forecast
+from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.report.status import forecast
+from lmv.pipeline.run import plan
 
 ROBUST = {"loss": "exp_squared", "gamma_a": 1e-4, "kernel": "exponential"}
 

@@ -3,10 +3,10 @@
 import pytest
 
 from lmv.errors import LimitError
-from lmv.hilbert.cache import budget
-from lmv.memory import SHARERS
-from lmv.pipeline.cluster import room
-from lmv.pipeline.snapshot import Snapshot
+from lmv.linalg.cache import budget
+from lmv.linalg.memory import SHARERS
+from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.run.cluster import room
 
 GENERATED = {"file": None, "inputs": None, "targets": None, "test": None, "generator": "outliers"}
 EXACT = {"gamma_w": 0.1, "landmarks": 0}

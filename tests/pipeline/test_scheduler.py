@@ -10,9 +10,9 @@ import pytest
 from distributed import LocalCluster, Security
 
 import lmv
-from lmv.pipeline.cluster.config import ClusterConfig, read_cluster
-from lmv.pipeline.cluster.dispatch import Dispatcher, Work
-from lmv.pipeline.jobs import Job
+from lmv.pipeline.run.cluster.config import ClusterConfig, read_cluster
+from lmv.pipeline.run.cluster.dispatch import Dispatcher, Work
+from lmv.pipeline.run.jobs import Job
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
 

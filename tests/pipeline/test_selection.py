@@ -3,8 +3,8 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import scale
 
+from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.text import summary_lines
-from lmv.pipeline.snapshot import Snapshot
 from lmv.pipeline.store.read import Store
 
 CLASSIFIER = {"type": "multiview_classifier", "gamma_a": None, "gamma_w": None}

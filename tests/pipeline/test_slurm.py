@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lmv.pipeline.cluster.config import ClusterConfig
-from lmv.pipeline.cluster.queues import queue_cluster
+from lmv.pipeline.run.cluster.config import ClusterConfig
+from lmv.pipeline.run.cluster.queues import queue_cluster
 
 ROOT = Path(__file__).parents[2]
 

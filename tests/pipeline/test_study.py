@@ -4,7 +4,7 @@ import pytest
 import lmv
 from lmv.errors import InputError, LimitError
 from lmv.kernels import Exponential
-from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.study.settings import Study
 
 

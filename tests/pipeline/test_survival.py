@@ -41,7 +41,7 @@ def test_killing_anything_loses_only_what_was_in_flight(lab, long_study):
     process, family = start()
     listening = [c for p in family for c in p.net_connections() if c.status == "LISTEN"]
     assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
-    named(process, "pipeline.solving")[0].kill()
+    named(process, "run.driver")[0].kill()
     assert_ended(process, family)
 
     process, family = start()

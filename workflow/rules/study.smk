@@ -32,7 +32,7 @@ rule solve:
     # Snakemake caps this at --cores. `workflow.cores` would fail for `snakemake --report`.
     threads: 100_000
     shell:
-        "exec {params.python:q} -m lmv.pipeline.solving {output:q}"
+        "exec {params.python:q} -m lmv.pipeline.run.driver {output:q}"
         " --log {log:q} --cores {threads} --parent $PPID"
 
 

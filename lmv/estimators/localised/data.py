@@ -21,8 +21,8 @@ from lmv.hilbert.multiview.setting import Setting
 from lmv.hilbert.reduction import Reduction
 from lmv.kernels import Cells
 from lmv.kernels.localised import LocalisedKernel
+from lmv.linalg.memory import require_memory
 from lmv.losses import ExpSquared, Loss, as_loss
-from lmv.memory import require_memory
 
 
 def by_name(y: Any, outputs: Sequence[Name]) -> Any:

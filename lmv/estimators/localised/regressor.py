@@ -31,7 +31,6 @@ from lmv.estimators.localised.regions import (
     tested,
 )
 from lmv.estimators.targets import as_targets
-from lmv.hilbert.algebra.grams import Gram
 from lmv.hilbert.cache import Cache, digest
 from lmv.hilbert.graphs import PLAIN, Graph, as_graph
 from lmv.hilbert.localised.assembly import Assembly
@@ -39,6 +38,7 @@ from lmv.hilbert.multiview.setting import Setting
 from lmv.hilbert.reduction import Reduction
 from lmv.kernels.localised import LocalisedKernel
 from lmv.kernels.operators import as_coupling
+from lmv.linalg.grams import Gram
 from lmv.losses import Loss, as_loss
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
 

@@ -13,8 +13,8 @@ from lmv.estimators.localised.regions import Region
 from lmv.hilbert.localised.assembly import Smoothing
 from lmv.kernels import Exponential, Gaussian, PerOutput
 from lmv.kernels.localised import LocalisedKernel
+from lmv.linalg.memory import require_memory
 from lmv.losses import as_loss
-from lmv.memory import require_memory
 from lmv.rules import NON_NEGATIVE, POSITIVE, Rule
 
 _OUTPUTS = (0, 1)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lmv import progress
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError
 from lmv.estimators.choice import Candidate, choose, sample
 from lmv.estimators.multiview import inputs
 from lmv.estimators.multiview.keywords import MultiviewKeywords, Prepared
 from lmv.estimators.targets import Scaling, correlation
-from lmv.hilbert import progress
 from lmv.hilbert.centres import Centre
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.multiview.problem import Multiview

@@ -15,7 +15,7 @@ from lmv.hilbert.localised.pieces import Piece, join_pieces, linked_labels
 from lmv.hilbert.reduction import Reduction
 from lmv.kernels import Cells
 from lmv.kernels.localised import LocalisedKernel, ScalarTerm
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 
 SMALL = 64
 """Up to this many coefficients, finding the blocks costs more than it saves."""

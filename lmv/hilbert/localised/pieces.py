@@ -11,11 +11,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Array, Indices
-from lmv.hilbert.algebra.grams import Dense
-from lmv.hilbert.algebra.outputs import Part, Separate
 from lmv.hilbert.dense import BlockReduction
 from lmv.hilbert.reduction import Reduction
-from lmv.memory import require_memory
+from lmv.linalg.grams import Dense
+from lmv.linalg.memory import require_memory
+from lmv.linalg.outputs import Part, Separate
 
 ONE_MATRIX = 64
 """Up to this many label components, G is quicker as one matrix."""

@@ -14,8 +14,10 @@ from scipy.linalg import block_diag
 from scipy.sparse.csgraph import dijkstra
 
 from lmv.arrays import Array, Indices
-from lmv.hilbert.algebra.grams import Dense, LowRank
-from lmv.hilbert.algebra.triangles import (
+from lmv.hilbert.multiview.graphs import Laplacian
+from lmv.hilbert.multiview.views import Views
+from lmv.linalg.grams import Dense, LowRank
+from lmv.linalg.triangles import (
     cholesky,
     divide,
     inner_triangle,
@@ -23,9 +25,7 @@ from lmv.hilbert.algebra.triangles import (
     pivoted_cholesky,
     times_upper,
 )
-from lmv.hilbert.multiview.graphs import Laplacian
-from lmv.hilbert.multiview.views import Views
-from lmv.hilbert.progress import blocks, steps
+from lmv.progress import blocks, steps
 
 _PATCH = 4096  # rows in a block of the graph
 _FEW_LABELS = 2000

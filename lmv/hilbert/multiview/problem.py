@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.hilbert.algebra.grams import Gram
-from lmv.hilbert.algebra.outputs import Coupled, Separate
-from lmv.hilbert.algebra.triangles import LARGE
 from lmv.hilbert.cache import Cache, budget, digest
 from lmv.hilbert.multiview.graphs import Laplacian, laplacians
 from lmv.hilbert.multiview.landmarks import Basis, Restricted
 from lmv.hilbert.multiview.separated import Features, Separated, Supervised, System
 from lmv.hilbert.multiview.setting import Pattern, Setting
 from lmv.hilbert.multiview.views import Views
-from lmv.hilbert.progress import steps
 from lmv.hilbert.reduction import Reduction
-from lmv.memory import memory_limit, require_memory
+from lmv.linalg.grams import Gram
+from lmv.linalg.memory import memory_limit, require_memory
+from lmv.linalg.outputs import Coupled, Separate
+from lmv.linalg.triangles import LARGE
+from lmv.progress import steps
 
 
 class Multiview:

@@ -10,8 +10,10 @@ from typing import Protocol
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.hilbert.algebra.grams import Dense, LowRank
-from lmv.hilbert.algebra.triangles import (
+from lmv.hilbert.multiview.graphs import Laplacian
+from lmv.hilbert.multiview.views import Views
+from lmv.linalg.grams import Dense, LowRank
+from lmv.linalg.triangles import (
     cholesky,
     divide,
     inner_triangle,
@@ -20,9 +22,7 @@ from lmv.hilbert.algebra.triangles import (
     pivoted_cholesky,
     reverse_cholesky,
 )
-from lmv.hilbert.multiview.graphs import Laplacian
-from lmv.hilbert.multiview.views import Views
-from lmv.hilbert.progress import blocks, steps
+from lmv.progress import blocks, steps
 
 _COLUMNS = 128
 

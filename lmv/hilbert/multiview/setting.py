@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.hilbert.algebra.outputs import alike_outputs
 from lmv.hilbert.cache import digest
 from lmv.hilbert.multiview.graphs import Graphs
+from lmv.linalg.outputs import alike_outputs
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.hilbert.progress import blocks
 from lmv.kernels import Gaussian, Kernel
 from lmv.kernels.radial import median_distance
+from lmv.progress import blocks
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError, LimitError, choices
 from lmv.estimators.targets import Scaling
-from lmv.memory import require_memory
+from lmv.linalg.memory import require_memory
 from lmv.pipeline.data.source import Source, Views
 from lmv.pipeline.tables import fold_category
 

@@ -11,7 +11,7 @@ from lmv.arrays import Indices, Mask, NamedArrays
 from lmv.errors import InputError, choices
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
-from lmv.pipeline.documents import within
+from lmv.pipeline.study.documents import within
 from lmv.pipeline.study.schema import Budget, Data
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_array, read_table

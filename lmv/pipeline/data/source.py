@@ -7,7 +7,7 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from lmv.arrays import Indices, Mask, NamedArrays
-from lmv.pipeline.packing import digest, pack, unpack
+from lmv.pipeline.data.packing import digest, pack, unpack
 from lmv.pipeline.study.schema import Budget, Data
 
 Views = dict[str, list[str]]

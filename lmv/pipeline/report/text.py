@@ -3,8 +3,8 @@
 import numpy as np
 
 from lmv.pipeline.report.findings import Answer, Findings, spread
+from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.store.read import Store
-from lmv.pipeline.workspace import Workspace
 
 
 def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[str]:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Indices, NamedArrays
 from lmv.errors import InputError
-from lmv.pipeline.cases import Case, Cases
+from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.extract import read_columns, table_of
+from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
-from lmv.pipeline.documents import checked, within
-from lmv.pipeline.packing import unpack
 from lmv.pipeline.store.read import Store
+from lmv.pipeline.study.documents import checked, within
 from lmv.pipeline.study.settings import SEED
 from lmv.pipeline.study.sweep import show
 from lmv.pipeline.tables import Format, Table, read_table

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from lmv.errors import InputError
-from lmv.pipeline.files import flush
+from lmv.pipeline.run.files import flush
+from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.store.variables import FORMAT_VERSION
-from lmv.pipeline.workspace import Workspace
 
 
 def attributes(store: Path) -> dict[str, Any]:

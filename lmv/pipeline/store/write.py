@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import zarr
 
-from lmv.pipeline.baselines import BASELINES
+from lmv.pipeline.data.packing import pack
+from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.data.source import Source
-from lmv.pipeline.journal import Journal
-from lmv.pipeline.packing import pack
-from lmv.pipeline.plan import Plan
-from lmv.pipeline.selection import Selection, baseline_keys
-from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.run.baselines import BASELINES
+from lmv.pipeline.run.journal import Journal
+from lmv.pipeline.run.plan import Plan
+from lmv.pipeline.run.selection import Selection, baseline_keys
+from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.store import size
 from lmv.pipeline.store.chunks import Grid, create, write_coordinate
 from lmv.pipeline.store.variables import FORMAT_VERSION, OF_SETTINGS, Variable, of_winners
 from lmv.pipeline.study.sweep import SAMPLE, dimension
-from lmv.pipeline.versions import code_hash, libraries
 from lmv.solution import Status
 
 Row = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
 
 from lmv.pipeline.data.generators import GENERATORS, Generator
-from lmv.pipeline.documents import Section, within
+from lmv.pipeline.study.documents import Section, within
 from lmv.pipeline.tables import Format
 
 MAX_STARTS = 1_000_000

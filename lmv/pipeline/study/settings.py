@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from lmv.errors import InputError, choices
-from lmv.pipeline.documents import Section, checked, read_yaml, within
+from lmv.pipeline.study.documents import Section, checked, read_yaml, within
 from lmv.pipeline.study.schema import Data, StudyFile
 from lmv.pipeline.study.sweep import Axis, dimension, read_axes, require_few, show
 from lmv.pipeline.tables import Format

@@ -12,7 +12,7 @@ from pydantic import Field, FiniteFloat, StrictInt, model_validator
 
 from lmv.arrays import Array
 from lmv.errors import InputError, LimitError
-from lmv.pipeline.documents import Section, checked, within
+from lmv.pipeline.study.documents import Section, checked, within
 
 MAX_SETTINGS = 1_000_000
 SAMPLE = "sample"

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_moons
 
-from lmv import InputError, MultiviewClassifier, MultiviewRegressor
-from lmv.hilbert import progress
+from lmv import InputError, MultiviewClassifier, MultiviewRegressor, progress
 from lmv.hilbert.graphs import PLAIN
 from lmv.kernels import Exponential, Gaussian
 

@@ -101,7 +101,7 @@ def streamed(monkeypatch):
     """Small problems take the path of many labels, with kernel rows that are never held."""
     monkeypatch.setattr(landmarks, "_FEW_LABELS", 0)
     monkeypatch.setattr(landmarks, "_PATCH", 8)
-    monkeypatch.setattr("lmv.hilbert.algebra.grams.budget", lambda: 0)
+    monkeypatch.setattr("lmv.linalg.grams.budget", lambda: 0)
 
 
 def landmark_rows(model):

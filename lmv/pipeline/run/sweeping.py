@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Indices
-from lmv.pipeline.baselines import BASELINES
-from lmv.pipeline.cases import Cases
-from lmv.pipeline.cluster.dispatch import Dispatcher, Work
-from lmv.pipeline.jobs import Job
-from lmv.pipeline.journal import KEYS, Journal, Table, append
-from lmv.pipeline.plan import Plan, derived, run_order
-from lmv.pipeline.selection import Selection, baseline_keys
+from lmv.pipeline.data.cases import Cases
+from lmv.pipeline.run.baselines import BASELINES
+from lmv.pipeline.run.cluster.dispatch import Dispatcher, Work
+from lmv.pipeline.run.jobs import Job
+from lmv.pipeline.run.journal import KEYS, Journal, Table, append
+from lmv.pipeline.run.plan import Plan, derived, run_order
+from lmv.pipeline.run.selection import Selection, baseline_keys
 from lmv.solution import BLOCK, Starts
 
 _PIECES_A_WORKER = 4

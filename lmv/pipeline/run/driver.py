@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from lmv.errors import InputError, plain_errors
-from lmv.pipeline.cluster.forks import start_fork_server
-from lmv.pipeline.files import write_whole
-from lmv.pipeline.imports import for_good
-from lmv.pipeline.workspace import Workspace
+from lmv.imports import for_good
+from lmv.pipeline.run.cluster.forks import start_fork_server
+from lmv.pipeline.run.files import write_whole
+from lmv.pipeline.run.workspace import Workspace
 
 _GRACE_SECONDS = 10
 
@@ -26,12 +26,12 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
         start_fork_server()  # before the imports below, so that both processes import at once
 
     with for_good():
-        from lmv.pipeline.cluster.config import ClusterConfig
-        from lmv.pipeline.cluster.dispatch import Dispatcher
-        from lmv.pipeline.cluster.room import local_workers
-        from lmv.pipeline.plan import Plan
-        from lmv.pipeline.snapshot import Snapshot
-        from lmv.pipeline.sweeping import Sweep
+        from lmv.pipeline.data.snapshot import Snapshot
+        from lmv.pipeline.run.cluster.config import ClusterConfig
+        from lmv.pipeline.run.cluster.dispatch import Dispatcher
+        from lmv.pipeline.run.cluster.room import local_workers
+        from lmv.pipeline.run.plan import Plan
+        from lmv.pipeline.run.sweeping import Sweep
 
     packed = workspace.snapshot.read_bytes()
     snapshot = Snapshot.unpacked(packed)

@@ -1,8 +1,8 @@
 """All that the fork server imports for the local workers."""
 
-from lmv.pipeline.imports import for_good
+from lmv.imports import for_good
 
 with for_good():
     import distributed  # noqa: F401
 
-    import lmv.pipeline.cluster.worker  # noqa: F401
+    import lmv.pipeline.run.cluster.worker  # noqa: F401

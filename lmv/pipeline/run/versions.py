@@ -5,8 +5,14 @@ import hashlib
 from importlib.metadata import version
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parents[1]
-_NOT_NUMERIC = ("cli.py", "pipeline/report/", "pipeline/cluster/", "pipeline/store/", "shipped/")
+_PACKAGE = Path(__file__).parents[2]
+_NOT_NUMERIC = (
+    "cli.py",
+    "pipeline/report/",
+    "pipeline/run/cluster/",
+    "pipeline/store/",
+    "shipped/",
+)
 
 
 def libraries() -> dict[str, str]:

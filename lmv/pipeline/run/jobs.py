@@ -15,9 +15,9 @@ from lmv.admissibility import LebesgueCheck, lebesgue_constant
 from lmv.admissibility.verdict import worst
 from lmv.arrays import Indices, NamedArrays
 from lmv.errors import InputError
-from lmv.pipeline.baselines import BASELINES
-from lmv.pipeline.cases import Case, Cases
-from lmv.pipeline.packing import digest, pack
+from lmv.pipeline.data.cases import Case, Cases
+from lmv.pipeline.data.packing import digest, pack
+from lmv.pipeline.run.baselines import BASELINES
 from lmv.solution import Starts
 
 Record = dict[str, Any]

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from lmv.arrays import Indices
-from lmv.pipeline.cases import Cases
-from lmv.pipeline.journal import KEYS, Table
-from lmv.pipeline.packing import digest, pack, unpack
+from lmv.pipeline.data.cases import Cases
+from lmv.pipeline.data.packing import digest, pack, unpack
+from lmv.pipeline.run.journal import KEYS, Table
+from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.study.settings import Setting
 from lmv.pipeline.study.sweep import Axis
 from lmv.pipeline.tables import Format
-from lmv.pipeline.versions import code_hash, libraries
 
 DEFAULT_FOLDS = 5
 """Used in place of leave-one-out where that has no closed form."""

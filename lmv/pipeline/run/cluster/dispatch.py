@@ -14,13 +14,13 @@ from distributed import KilledWorker
 
 from lmv.arrays import Indices
 from lmv.errors import InputError
-from lmv.pipeline.cluster.backlog import DEATHS, Backlog, Batch
-from lmv.pipeline.cluster.config import ClusterConfig
-from lmv.pipeline.cluster.crew import POLL_SECONDS, Crew, Slot
-from lmv.pipeline.cluster.pools import open_pool
-from lmv.pipeline.cluster.progress import progress
-from lmv.pipeline.cluster.worker import run_task
-from lmv.pipeline.jobs import Job, Outcome
+from lmv.pipeline.run.cluster.backlog import DEATHS, Backlog, Batch
+from lmv.pipeline.run.cluster.config import ClusterConfig
+from lmv.pipeline.run.cluster.crew import POLL_SECONDS, Crew, Slot
+from lmv.pipeline.run.cluster.pools import open_pool
+from lmv.pipeline.run.cluster.progress import progress
+from lmv.pipeline.run.cluster.worker import run_task
+from lmv.pipeline.run.jobs import Job, Outcome
 
 _FETCH_SECONDS = 30
 _DIED = (

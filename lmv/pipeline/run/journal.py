@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Indices
-from lmv.pipeline.files import write_whole
-from lmv.pipeline.packing import unpack
+from lmv.pipeline.data.packing import unpack
+from lmv.pipeline.run.files import write_whole
 
 KEYS = np.dtype(
     [

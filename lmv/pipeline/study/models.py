@@ -13,7 +13,7 @@ from lmv.estimators.base import MODELS, Model
 from lmv.kernels import Kernel, as_kernel
 from lmv.kernels.base import KERNELS
 from lmv.kernels.interval import OnInterval
-from lmv.pipeline.documents import within
+from lmv.pipeline.study.documents import within
 from lmv.pipeline.study.schema import Data, Metric
 from lmv.pipeline.study.settings import Setting, Study, root
 

@@ -9,7 +9,7 @@ from typing import Any
 from distributed import Status
 
 from lmv.errors import InputError
-from lmv.pipeline.cluster.config import ClusterConfig
+from lmv.pipeline.run.cluster.config import ClusterConfig
 
 _GONE_SECONDS = 15  # longer than a job takes to restart a worker that died
 _IDLE_SECONDS = 60

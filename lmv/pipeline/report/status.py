@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from rich.filesize import decimal
 
+from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.data.source import Source
-from lmv.pipeline.journal import Journal
-from lmv.pipeline.plan import Plan
-from lmv.pipeline.selection import Selection
-from lmv.pipeline.snapshot import Snapshot
+from lmv.pipeline.run.journal import Journal
+from lmv.pipeline.run.plan import Plan
+from lmv.pipeline.run.selection import Selection
+from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.store.size import store_bytes
 from lmv.pipeline.store.swap import attributes
-from lmv.pipeline.workspace import Workspace
 
 
 def forecast(path: Path, workspace: Workspace) -> list[str]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lmv.arrays import Array, Indices
 from lmv.estimators.multiview.classifier import MultiviewClassifier
 from lmv.estimators.multiview.regressor import MultiviewRegressor
-from lmv.pipeline.cases import Case
+from lmv.pipeline.data.cases import Case
 
 Fit = tuple[NDArray[Any], Callable[[Indices], NDArray[Any]]]
 """The prediction for each row, and a function like `Model.held_out` of the folds."""

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from lmv.errors import InputError
-from lmv.pipeline.cluster import worker
-from lmv.pipeline.cluster.pools import Pool
-from lmv.pipeline.versions import release
+from lmv.pipeline.run.cluster import worker
+from lmv.pipeline.run.cluster.pools import Pool
+from lmv.pipeline.run.versions import release
 
 Slot = tuple[str, int]
 """A worker's address and the number of one of its threads."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from dask.utils import parse_bytes, parse_timedelta
 from pydantic import Field, field_validator, model_validator
 
-from lmv.pipeline.documents import Section, checked, read_yaml, within
+from lmv.pipeline.study.documents import Section, checked, read_yaml, within
 from lmv.pipeline.study.schema import Count, Texts
 
 _QUEUE_KEYS = {"queue", "account", "cores", "walltime", "jobs", "interface", "python"}

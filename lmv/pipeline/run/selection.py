@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from lmv.arrays import Indices, Mask
-from lmv.pipeline.journal import Journal, Table
-from lmv.pipeline.plan import Plan, derived
+from lmv.pipeline.run.journal import Journal, Table
+from lmv.pipeline.run.plan import Plan, derived
 from lmv.pipeline.study.settings import Study
 
 

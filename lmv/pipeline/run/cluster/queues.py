@@ -12,8 +12,8 @@ from typing import Any
 import dask_jobqueue
 from distributed import Security
 
-from lmv.pipeline.cluster.config import ClusterConfig
-from lmv.pipeline.cluster.forks import ONE_THREAD
+from lmv.pipeline.run.cluster.config import ClusterConfig
+from lmv.pipeline.run.cluster.forks import ONE_THREAD
 
 WORKER_SETTINGS: dict[str, Any] = {
     # A solve's memory cannot be spilled, so a worker that paused for it would wait for ever.

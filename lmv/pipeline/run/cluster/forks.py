@@ -12,7 +12,7 @@ def start_fork_server() -> None:
     """It imports in the background. Calling this again does nothing."""
     # Snakemake exports its own thread count, which beats all that Dask can set.
     os.environ.update(ONE_THREAD)
-    multiprocessing.set_forkserver_preload(["lmv.pipeline.cluster.preload"])
+    multiprocessing.set_forkserver_preload(["lmv.pipeline.run.cluster.preload"])
     # Ctrl-C reaches every process of a terminal, and only the driver should act on it.
     resource_tracker.ensure_running()  # starting it later would lift the block
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

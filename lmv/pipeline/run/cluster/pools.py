@@ -9,11 +9,11 @@ import dask
 from distributed import Client, LocalCluster, Security
 
 from lmv.errors import InputError
-from lmv.memory import SHARERS, memory_limit
-from lmv.pipeline.cluster.config import ClusterConfig
-from lmv.pipeline.cluster.forks import start_fork_server
-from lmv.pipeline.cluster.queues import WORKER_SETTINGS, queue_cluster
-from lmv.pipeline.cluster.scaling import JobScaler
+from lmv.linalg.memory import SHARERS, memory_limit
+from lmv.pipeline.run.cluster.config import ClusterConfig
+from lmv.pipeline.run.cluster.forks import start_fork_server
+from lmv.pipeline.run.cluster.queues import WORKER_SETTINGS, queue_cluster
+from lmv.pipeline.run.cluster.scaling import JobScaler
 
 _CONNECT_SECONDS = 20
 _SETTINGS = {

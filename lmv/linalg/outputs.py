@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.hilbert.algebra.grams import Dense, Gram, Inverse, LowRank
-from lmv.memory import require_memory
+from lmv.linalg.grams import Dense, Gram, Inverse, LowRank
+from lmv.linalg.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)

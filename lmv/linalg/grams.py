@@ -12,10 +12,10 @@ from scipy.linalg import eigh, lapack
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
-from lmv.hilbert.algebra.triangles import INDEFINITE, cholesky, inverse_root, times_upper
-from lmv.hilbert.cache import budget
-from lmv.hilbert.progress import blocks
-from lmv.memory import require_memory
+from lmv.linalg.cache import budget
+from lmv.linalg.memory import require_memory
+from lmv.linalg.triangles import INDEFINITE, cholesky, inverse_root, times_upper
+from lmv.progress import blocks
 
 _SPECTRAL = 4000  # beyond this size an eigendecomposition never pays in a sweep
 
@@ -218,7 +218,7 @@ class LowRank(Gram):
 
     @cached_property
     def _held(self) -> Array | None:
-        fits = self.size * len(self.mix) <= budget() / 16
+        fits = 8 * self.size * len(self.mix) <= budget() / 16
         return self._compute(self._all) if fits else None
 
     def _pass(self) -> Iterator[tuple[slice, Array]]:

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from lmv.memory import default_to
-from lmv.pipeline.jobs import Job, Jobs, Outcome
-from lmv.pipeline.snapshot import Snapshot
+from lmv.linalg.memory import default_to
+from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.run.jobs import Job, Jobs, Outcome
 
 TASK_SECONDS = 2.0
 """A task hands in what it has after this long, so that little is lost with a worker."""

@@ -1,1 +1,0 @@
-"""G as an operator: its forms, their factors, and left-out residuals."""

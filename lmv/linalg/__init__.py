@@ -1,0 +1,1 @@
+"""Gram matrices as operators with their factors, the cache, and the memory guard."""

@@ -1,0 +1,75 @@
+"""Keeping what a step has built, so that the next solve need not build it again."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from cachetools import LRUCache
+
+from lmv.linalg.memory import own_share
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A fit has a few steps with large results, and together they must leave room for the solve.
+_SHARE_OF_MEMORY = 1 / 16
+_MOST_BYTES = 1e9
+
+
+def budget() -> float:
+    """The bytes that the results of one step may hold."""
+    return min(_SHARE_OF_MEMORY * own_share(), _MOST_BYTES)
+
+
+class Cache:
+    """`cache(step, *values)` is `step(*values)`, built once for equal values.
+
+    Each step keeps its latest `entries` results, as far as their `nbytes` fit the budget. The
+    newest stays whatever its size.
+    """
+
+    def __init__(self, entries: int = 64) -> None:
+        self._entries = entries
+        self._kept: dict[object, LRUCache[Hashable, Any]] = {}
+
+    def __call__(self, step: Callable[P, T], *values: P.args, **named: P.kwargs) -> T:
+        if step not in self._kept:
+            self._kept[step] = LRUCache(self._entries, self._places)
+        kept, key = self._kept[step], _key((*values, *named.items()))
+        if key not in kept:
+            # The next result is likely the size of the others, and must not join a full cache.
+            if kept and kept.currsize + kept.currsize / len(kept) > kept.maxsize:
+                kept.popitem()
+            kept[key] = step(*values, **named)
+        result: T = kept[key]
+        return result
+
+    def _places(self, result: object) -> int:
+        share = getattr(result, "nbytes", 0) / budget()
+        return min(1 + int(share * self._entries), self._entries)
+
+
+def _key(value: Any) -> Hashable:
+    """Arrays count by their content, and an object with a `key` by that."""
+    if isinstance(value, np.ndarray):
+        return value.shape, hashlib.sha256(np.ascontiguousarray(value).data).digest()
+    if isinstance(value, tuple | list):
+        return tuple(map(_key, value))
+    if isinstance(value, Mapping):
+        return _key(list(value.items()))
+    return _Compared(getattr(value, "key", value))
+
+
+@dataclass(frozen=True)
+class _Compared:
+    """A user's kernel or loss need not be hashable, and is then found by comparing."""
+
+    value: object
+
+    def __hash__(self) -> int:
+        try:
+            return hash(self.value)
+        except TypeError:
+            return 0
