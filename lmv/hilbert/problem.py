@@ -86,7 +86,7 @@ class Problem:
         """I(a)."""
         a = self._as_coef(coef)
         f = self.gram @ a
-        return float(self.labels.mean(self.picks @ f) + f @ self.pull(a, f))
+        return float(self.labels.mean(self.picks @ f) + f @ self.penalty_gradient(a, f))
 
     def residual(self, coef: ArrayLike) -> float:
         """‖H(a)‖, where ∇I = 2 γ_A K H. At a kink it takes the subgradient that makes it least."""
@@ -95,13 +95,13 @@ class Problem:
         z, weight = self.picks @ f, 2 * self.labels.count
         reach = self.labels.each(lambda g: not g.loss.smooth) * _NEAR_KINK * (1 + np.abs(z))
         low, high = self.labels.gradient(z - reach), self.labels.gradient(z + reach)
-        mismatch = weight * self.pull(a, f) + low @ self.picks
+        mismatch = weight * self.penalty_gradient(a, f) + low @ self.picks
         if len(kinks := np.flatnonzero(high > low)):
             columns = sparse.csr_array(self.picks)[kinks].toarray().T
             mismatch = lsq_linear(columns, -mismatch, (0, (high - low)[kinks]), "bvls", 1e-15).fun
         return float(np.linalg.norm(mismatch)) / (weight * self.gamma_a)
 
-    def pull(self, a: Array, f: Array) -> Array:
+    def penalty_gradient(self, a: Array, f: Array) -> Array:
         """γ_A a + γ_I M f, whose product with f is the sum of the two regularisers."""
         if self.manifold is None:
             return self.gamma_a * a

@@ -66,9 +66,9 @@ def _run(problem: Problem, first: Array, delta: float) -> tuple[Array, Starts]:
 def _evaluate(problem: Problem, a: Array) -> tuple[float, Array]:
     """I(a) and H(a)."""
     labels, f = problem.labels, problem.gram @ a
-    z, pull = problem.picks @ f, problem.pull(a, f)
-    mismatch = pull + labels.gradient(z) @ problem.picks / (2 * labels.count)
-    return float(labels.mean(z) + f @ pull), mismatch / problem.gamma_a
+    z, penalty = problem.picks @ f, problem.penalty_gradient(a, f)
+    mismatch = penalty + labels.gradient(z) @ problem.picks / (2 * labels.count)
+    return float(labels.mean(z) + f @ penalty), mismatch / problem.gamma_a
 
 
 def _polish(problem: Problem, a: Array) -> Array:
@@ -91,5 +91,5 @@ def _jacobian(problem: Problem, a: Array) -> Array:
     bent = np.empty_like(seen)
     for group, blocks in zip(labels.groups, labels.hessians(seen @ a), strict=True):
         bent[group.index] = blocks @ seen[group.index]
-    pulls = problem.pull(np.eye(len(a)), problem.gram)
-    return np.asarray((pulls + problem.picks.T @ bent / (2 * labels.count)) / problem.gamma_a)
+    penalties = problem.penalty_gradient(np.eye(len(a)), problem.gram)
+    return np.asarray((penalties + problem.picks.T @ bent / (2 * labels.count)) / problem.gamma_a)
