@@ -18,6 +18,7 @@ from lmv.pipeline.report.page import render
 from lmv.pipeline.store import chunks, size
 from lmv.pipeline.store.swap import repair, replacing, require_replaceable
 
+STORES = Path(__file__).parent / "stores"
 PLAIN = {"gamma_a": None, "gamma_w": None}
 REGIONS = {
     "dry": {"where": {"soil": "sand"}, "targets": ["u"]},
@@ -178,9 +179,7 @@ def test_names_stay_text_in_the_page(lab):
     assert 'src="http' not in page
 
 
-@pytest.mark.parametrize(
-    "archive", sorted((Path(__file__).parent / "stores").glob("*.zip")), ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("archive", sorted(STORES.glob("format-?.zip")), ids=lambda p: p.stem)
 def test_stores_of_every_format_still_open_and_predict(archive, tmp_path):
     zipfile.ZipFile(archive).extractall(tmp_path)
     stores = sorted(tmp_path.glob("*.zarr"))
@@ -194,3 +193,29 @@ def test_stores_of_every_format_still_open_and_predict(archive, tmp_path):
         else:
             np.testing.assert_allclose(predicted, expected, 1e-7, 1e-10)
         assert "selected" in cli("show", path)
+
+
+@pytest.fixture(scope="module")
+def old_settings(tmp_path_factory):
+    """Stores that commit 229e76e wrote, and what it predicted for new rows with each setting."""
+    folder = tmp_path_factory.mktemp("stores")
+    zipfile.ZipFile(STORES / "format-1-settings.zip").extractall(folder)
+    return folder, json.loads((folder / "predictions.json").read_text())
+
+
+@pytest.mark.parametrize("selected", [True, False], ids=["selected", "refitted"])
+@pytest.mark.parametrize(
+    "name",
+    ["regressor", "on_landmarks", "classifier", "localised", "coupled", "toy", "group_lasso"],
+)
+def test_each_setting_of_an_old_store_predicts_as_it_did(old_settings, name, selected):
+    folder, kept = old_settings
+    settings = [one for one in kept if (one["store"], one["selected"]) == (name, selected)]
+    assert settings
+    for setting in settings:
+        model = lmv.load_model(folder / f"{name}.zarr", **setting["labels"])
+        predicted, expected = model.predict(folder / "new.csv"), setting["predicted"]
+        if name == "classifier":
+            assert predicted.tolist() == expected
+        else:
+            np.testing.assert_allclose(predicted, expected, 1e-6, err_msg=model.setting)
