@@ -7,12 +7,13 @@ on the last axis.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, TypeGuard
 
 import numpy as np
 from scipy.special import expit
 
 from lmv.arrays import Array
+from lmv.claims import drop_stale_claims
 from lmv.rules import POSITIVE
 from lmv.specs import Registry
 
@@ -24,7 +25,8 @@ _SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends mo
 class Loss(ABC):
     """A loss. A subclass needs `value` and `gradient`; the rest buys speed and proofs.
 
-    Give the class a `name` and study files can use it.
+    Give the class a `name` and study files can use it. `quadratic` and `tail` each name one
+    formula, so a subclass with another formula inherits neither.
     """
 
     name: ClassVar[str]
@@ -35,6 +37,8 @@ class Loss(ABC):
     """True where the labels are signs, which must not be centred or rescaled."""
     quadratic: ClassVar[bool] = False
     """True where V is ‖y − z‖², so that one linear solve minimises it and hides any fold."""
+    tail: ClassVar[Literal["flat", "log"] | None] = None
+    """Set where V is Σ (1 − y z) up to y z = 1, and beyond that 0 or −log y z."""
     robust: ClassVar[bool] = False
     """True where V ignores a far label. Such labels then set neither the scale nor "auto"."""
     separable: ClassVar[bool] = False
@@ -42,10 +46,13 @@ class Loss(ABC):
     radial: ClassVar[bool] = False
     """True where V depends on ‖z − y‖ alone."""
     smooth: ClassVar[bool] = True
-    """False where the gradient jumps. Only a `ConvexLoss` can then be minimised exactly."""
+    """False where the gradient jumps. Only a `proximal` loss can then be minimised exactly."""
+    proximal: ClassVar[bool] = False
+    """True where V is convex and separable, and has the two methods of `ConvexLoss`."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        drop_stale_claims(cls, Loss, ["value", "gradient"], ["quadratic", "tail"])
         if "name" in vars(cls):
             LOSSES.types[cls.name] = cls
 
@@ -87,6 +94,7 @@ class ConvexLoss(Loss):
 
     convex = True
     separable = True
+    proximal = True
 
     @abstractmethod
     def conjugate(self, y: Array, u: Array) -> Array:
@@ -166,6 +174,7 @@ class Hinge(ConvexLoss):
     floor = 0.0
     margin = True
     smooth = False
+    tail = "flat"
 
     def value(self, y: Array, z: Array) -> Array:
         return _total(np.maximum(0, 1 - y * z))
@@ -189,6 +198,7 @@ class LeakyHockeyStick(ConvexLoss):
 
     name = "leaky_hockey_stick"
     margin = True
+    tail = "log"
 
     def value(self, y: Array, z: Array) -> Array:
         return _total(np.maximum(0, 1 - y * z) - np.log(np.maximum(y * z, 1)))
@@ -270,6 +280,11 @@ class SigmoidDifference(_Logistic):
 def as_loss(loss: object) -> Loss:
     """A loss from itself, its name, or a mapping such as `{type: exp_squared, width: 2}`."""
     return loss if isinstance(loss, Loss) else LOSSES.build(loss)
+
+
+def is_proximal(loss: Loss) -> TypeGuard[ConvexLoss]:
+    """`loss.proximal`, in the form that tells a type checker of `conjugate` and `prox`."""
+    return loss.proximal
 
 
 def _total(terms: Array) -> Array:

@@ -9,13 +9,13 @@ from lmv.arrays import Array, Indices
 from lmv.banach.design import Design, product
 from lmv.banach.spaces import BanachSpace
 from lmv.errors import InputError
-from lmv.losses import ConvexLoss, Squared, as_loss
+from lmv.losses import ConvexLoss, as_loss, is_proximal
 from lmv.solution import Status
 
 
 def as_convex_loss(spec: Any) -> ConvexLoss:
     loss = as_loss(spec)
-    if not isinstance(loss, ConvexLoss):
+    if not is_proximal(loss):
         raise InputError(
             f"{loss!r} is no ConvexLoss, and the group lasso stops on a duality gap, which needs "
             "one. Use 'squared', 'hinge' or 'leaky_hockey_stick', or a MultiviewRegressor."
@@ -53,7 +53,6 @@ class Problem:
         self, space: BanachSpace, inputs: Array, y: Array, loss: ConvexLoss, fit_intercept: bool
     ) -> None:
         self.space, self.loss, self.fit_intercept = space, loss, fit_intercept
-        self.squared = type(loss) is Squared
         labelled = np.flatnonzero(~np.isnan(y).all(axis=1))
         self.design = Design(space.kernel, inputs[labelled])
         self.samples: Indices = labelled[self.design.order]
@@ -66,7 +65,7 @@ class Problem:
         self.y[~self.known] = 0
         self.offset = np.zeros(self.outputs)
         """What was taken off the labels, to keep a large mean out of the rounding."""
-        if self.squared and fit_intercept:
+        if loss.quadratic and fit_intercept:
             self.offset = self.y[self.known.argmax(axis=0), np.arange(self.outputs)]
             self.y -= self.known * self.offset
         self.labels = self.cells(self.y)
@@ -137,7 +136,9 @@ class Problem:
     def bound(self, dual: Array, highest: float, alpha: float) -> float:
         """A lower bound on the objective over all centres at which ‖g‖_q ≤ `highest`."""
         scale = self.size * (alpha / highest if highest > alpha else 1)
-        if self.squared:  # the conjugate written out, which saves four arrays of the labels' size
+        if (
+            self.loss.quadratic
+        ):  # the conjugate written out, which saves four arrays of the labels' size
             along, square = np.einsum("ij,ij", dual, self.y), np.einsum("ij,ij", dual, dual)
             return max(float(scale * (along - scale * square / 4)) / self.size, 0.0)
         slopes = -scale * self.cells(dual)

@@ -47,7 +47,7 @@ class Solver:
         """The minimum at C = 0."""
         problem, rows = self.problem, np.empty(0, dtype=np.intp)
         coef = np.empty((0, problem.outputs))
-        if problem.squared:
+        if problem.loss.quadratic:
             return problem.least_squares(rows, coef)
         slopes = problem.loss.gradient(problem.labels, np.zeros_like(problem.labels))
         start = Iterate(
@@ -92,14 +92,16 @@ class Solver:
 
     def _cheap(self, at: Iterate) -> bool:
         problem = self.problem
-        return problem.y.size <= _CHEAP_LABELS and (problem.squared or len(at.rows) <= _CHEAP_ROWS)
+        return problem.y.size <= _CHEAP_LABELS and (
+            problem.loss.quadratic or len(at.rows) <= _CHEAP_ROWS
+        )
 
     def _check(self, at: Iterate, alpha: float) -> _Checked:
         problem = self.problem
         pull = problem.pull(at.dual)
         heights = row_norms(pull, problem.space.q)
         penalty = alpha * problem.space.penalty(at.coef)
-        if problem.squared:
+        if problem.loss.quadratic:
             objective = float(np.einsum("ij,ij", at.dual, at.dual)) * problem.size / 4 + penalty
         else:
             values = problem.values(at.rows, at.coef) + at.intercept
@@ -128,7 +130,7 @@ class Solver:
             return self._empty
         coef, used = np.zeros((len(rows), problem.outputs)), now.at.coef.any(axis=1)
         coef[np.searchsorted(rows, now.at.rows[used])] = now.at.coef[used]
-        if not problem.squared:
+        if not problem.loss.quadratic:
             start = replace(now.at, rows=rows, coef=coef)
             return solve_any_loss(problem, start, now.pull[rows], alpha, accuracy)
         model = Quadratic(self._grams.hessian(rows), coef, now.pull[rows], alpha)

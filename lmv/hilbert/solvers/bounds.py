@@ -10,7 +10,7 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.hilbert.labels import Group
 from lmv.hilbert.solvers.objective import EPS, Objective, Points
-from lmv.losses import ConvexLoss
+from lmv.losses import is_proximal
 
 _EIGENVALUES = 1500  # label components up to which G's largest eigenvalue is worth computing
 
@@ -90,7 +90,7 @@ def _lines(
 def _tangents(group: Group, z: Array, dual: Array) -> tuple[Array, Array]:
     """Tangents near z. The conjugate gives the one with the dual's slope, at a kink too."""
     loss, y = group.loss, group.y
-    if not isinstance(loss, ConvexLoss):
+    if not is_proximal(loss):
         slope = loss.gradient(y, z)
         return loss.value(y, z) - np.vecdot(slope, z), slope
     touch, _ = loss.prox(y, z + dual, 1.0)

@@ -14,7 +14,6 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.solvers.objective import EPS, TOLERANCE, Ends, Objective, Points
-from lmv.losses import Hinge, LeakyHockeyStick, Squared
 from lmv.solution import Status
 
 _STEPS = 150
@@ -22,7 +21,7 @@ _PATIENCE = 3  # steps without a smaller gap, once rounding can explain the gap
 
 
 def suits(labels: Labels) -> bool:
-    return all(type(group.loss) in (Squared, Hinge, LeakyHockeyStick) for group in labels.groups)
+    return all(group.loss.quadratic or group.loss.tail for group in labels.groups)
 
 
 def solve_dual(objective: Objective) -> Ends:
@@ -50,12 +49,12 @@ class _Path:
 
     def __init__(self, objective: Objective) -> None:
         self.objective, labels = objective, objective.labels
-        margin = labels.each(lambda group: group.loss.margin) > 0
-        self.margins = np.flatnonzero(margin & (labels.values != 0))
+        self.squares = labels.each(lambda group: group.loss.quadratic) > 0
+        self.margins = np.flatnonzero(~self.squares & (labels.values != 0))
         self.signs = labels.values[self.margins]
-        self.leak = labels.each(lambda group: type(group.loss) is LeakyHockeyStick)[self.margins]
+        self.leak = labels.each(lambda group: group.loss.tail == "log")[self.margins]
         # A margin loss with a zero label is constant, and a shift this large holds its β at zero.
-        self.shifts = np.where(margin, 1e30 * (objective.trace + 1), labels.count)
+        self.shifts = np.where(self.squares, labels.count, 1e30 * (objective.trace + 1))
         self.slacks = np.full((2, len(self.margins)), 0.5)
         self.points = self._at(np.zeros(labels.size))
         excess = self._excess()
@@ -65,11 +64,9 @@ class _Path:
         """The sum of each loss's excess over the line that the dual gives it."""
         labels, share = self.objective.labels, self.slacks[0]
         beta, z = self.points.beta[0], self.points.z[0]
-        conjugates = labels.each(lambda group: -1.0 * group.loss.margin)
-        squares = conjugates == 0
+        half_slopes = labels.count * beta
+        conjugates = np.where(self.squares, half_slopes * (half_slopes - 2 * labels.values), -1.0)
         conjugates[self.margins] = np.where(self.leak > 0, -1 - np.log(share), -share)
-        pull = labels.count * beta[squares]
-        conjugates[squares] = pull * (pull - 2 * labels.values[squares])
         return float(self.points.value[0] + beta @ z + conjugates.sum() / labels.count)
 
     def advance(self) -> None:

@@ -5,6 +5,7 @@ there belongs. The limit solves the problem with its kinks, not a smoothed one.
 """
 
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
@@ -43,8 +44,8 @@ class _Envelope(Loss):
         return 1 / self.width
 
 
-def kinked(loss: Loss) -> bool:
-    return isinstance(loss, ConvexLoss) and not loss.smooth
+def kinked(loss: Loss) -> TypeGuard[ConvexLoss]:
+    return loss.proximal and not loss.smooth
 
 
 def descend_with_kinks(objective: Objective, beta: Array) -> Ends:
@@ -78,7 +79,7 @@ def descend_with_kinks(objective: Objective, beta: Array) -> Ends:
 
 def _rounded(labels: Labels, width: float) -> Labels:
     def envelope(loss: Loss) -> Loss:
-        return _Envelope(loss, width) if isinstance(loss, ConvexLoss) and kinked(loss) else loss
+        return _Envelope(loss, width) if kinked(loss) else loss
 
     losses = labels.losses
     rounded = envelope(losses) if isinstance(losses, Loss) else [*map(envelope, losses)]
