@@ -56,7 +56,7 @@ def steps(items: Sequence[T], what: str) -> Iterator[T]:
         bars.remove_task(task)
 
 
-def blocks(rows: int, width: int, what: str) -> Iterator[slice]:
+def blocks(rows: int, width: int, what: str, least: int = 256) -> Iterator[slice]:
     """Slices that cut a matrix of this shape into blocks that stay in the processor's cache."""
-    step = max(256, 2**19 // max(width, 1))
+    step = max(least, 2**19 // max(width, 1))
     return steps([slice(start, start + step) for start in range(0, rows, step)], what)

@@ -33,6 +33,9 @@ class OperatorKernel(ABC):
     def size_at(self, points: Array) -> int | None:
         """The number of outputs; None if the kernel suits any number."""
 
+    def scalar_kernels(self) -> list[Kernel]:
+        return []
+
     @property
     def correlated(self) -> bool:
         """Whether the kernel needs the labels' correlation matrix."""
@@ -72,6 +75,9 @@ class Separable(OperatorKernel):
     def size_at(self, points: Array) -> int | None:
         return len(self.coupling) if isinstance(self.coupling, tuple) else None
 
+    def scalar_kernels(self) -> list[Kernel]:
+        return [self.kernel]
+
 
 @dataclass(frozen=True)
 class PerOutput(OperatorKernel):
@@ -104,6 +110,9 @@ class PerOutput(OperatorKernel):
 
     def size_at(self, points: Array) -> int:
         return len(self.kernels)
+
+    def scalar_kernels(self) -> list[Kernel]:
+        return list(self.kernels)
 
 
 @dataclass(frozen=True)
@@ -143,6 +152,9 @@ class OperatorSum(OperatorKernel):
 
     def size_at(self, points: Array) -> int | None:
         return self.left.size_at(points) or self.right.size_at(points)
+
+    def scalar_kernels(self) -> list[Kernel]:
+        return self.left.scalar_kernels() + self.right.scalar_kernels()
 
     @property
     def correlated(self) -> bool:
