@@ -1,4 +1,4 @@
-"""Names for the array types that signatures use."""
+"""Names for the array types that signatures use, and their precision."""
 
 from typing import Any
 
@@ -9,3 +9,5 @@ Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 NamedArrays = dict[str, NDArray[Any]]
+
+EPS = float(np.finfo(np.float64).eps)

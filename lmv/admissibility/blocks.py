@@ -9,19 +9,13 @@ import numpy as np
 
 from lmv.admissibility.domain import Box
 from lmv.admissibility.norms import coupling_norm
-from lmv.admissibility.theorems import (
-    PIECEWISE_LINEAR,
-    RADIAL,
-    is_built_from,
-    kernel_bound,
-    vanishes,
-)
+from lmv.admissibility.theorems import vanishes
 from lmv.arrays import Array, Mask
 from lmv.errors import InputError
-from lmv.kernels import Kernel, PerOutput, Separable, as_kernel
+from lmv.kernels import Kernel, as_kernel
 from lmv.kernels.base import Interval
 from lmv.kernels.localised import LocalisedKernel, ScalarTerm
-from lmv.kernels.operators import OperatorSum, as_operator
+from lmv.kernels.operators import as_operator
 
 Matrix = Callable[[Array, Array], Array]
 
@@ -44,9 +38,12 @@ class BlockKernel:
 
     @cached_property
     def known(self) -> bool:
-        """Whether it is made of lmv's own kernels alone, to which the theorems apply."""
-        own = (*RADIAL, *PIECEWISE_LINEAR)
-        return self.whole and all(is_built_from(kernel, *own) for kernel, _ in self.terms)
+        """Whether it is made of definite kernels alone, to which the theorems apply."""
+        return self.whole and all(leaf.definite for k, _ in self.terms for leaf in k.leaves())
+
+    @property
+    def piecewise_linear(self) -> bool:
+        return self.whole and all(t.piecewise_linear for k, _ in self.terms for _, t in k.terms())
 
     @property
     def degenerate(self) -> bool:
@@ -81,7 +78,8 @@ class BlockKernel:
         """The κ of (A2) for a known kernel. For any other, the largest entry at a few points."""
         if self.known:
             # Terms on different outputs do not add up, so bound them together where that is less.
-            each = [kernel_bound(kernel, box) * coupling for kernel, coupling in self.terms]
+            low, high = float(box.low.min()), float(box.high.max())
+            each = [kernel.bound(low, high) * coupling for kernel, coupling in self.terms]
             apart = sum(coupling_norm(term, p) for term in each)
             return min(apart, coupling_norm(np.abs(each).sum(axis=0), p))
         x = box.clip(np.linspace(box.low, box.high, 5))
@@ -92,9 +90,9 @@ class BlockKernel:
 def as_block_kernel(spec: object, points: Array) -> BlockKernel:
     """From a scalar or operator-valued kernel or a function. The points set median scales."""
     operator = as_operator(spec)
-    if isinstance(operator, Separable) and not isinstance(operator.coupling, tuple):
-        return BlockKernel.of_scalar(operator.kernel.resolved(points))
-    size = operator.size_at(points)
+    size, scalars = operator.size_at(points), operator.scalar_kernels()
+    if size is None and len(scalars) == 1:
+        return BlockKernel.of_scalar(scalars[0].resolved(points))
     if size is None:
         raise InputError(f"{spec!r} has no number of outputs. Give it a coupling matrix.")
     terms, functions = [], []
@@ -118,13 +116,5 @@ def as_block_kernel(spec: object, points: Array) -> BlockKernel:
 
 def interval_of(spec: object) -> Interval | None:
     """The interval that all scalar kernels in a kernel share. Their sum refuses an empty one."""
-    scalars = _scalar_kernels(as_operator(spec))
+    scalars = as_operator(spec).scalar_kernels()
     return as_kernel(scalars).interval if scalars else None
-
-
-def _scalar_kernels(operator: object) -> list[Kernel]:
-    if isinstance(operator, OperatorSum):
-        return _scalar_kernels(operator.left) + _scalar_kernels(operator.right)
-    if isinstance(operator, PerOutput):
-        return list(operator.kernels)
-    return [operator.kernel] if isinstance(operator, Separable) else []

@@ -8,9 +8,8 @@ from scipy.linalg import lapack
 
 from lmv.admissibility.blocks import BlockKernel
 from lmv.admissibility.norms import conjugate, norm, stretch
-from lmv.arrays import Array
+from lmv.arrays import EPS, Array
 
-EPS = float(np.finfo(np.float64).eps)
 MAX_CONDITION = 1e13
 """Above this condition number of K, in the 1-norm, no figure is trusted."""
 ILL_CONDITIONED = "K is too ill-conditioned for a figure to be trusted."

@@ -1,4 +1,4 @@
-"""A narrow upper bound on Λ for Gaussian kernels on a line, by branch and bound.
+"""A narrow upper bound on Λ for smooth kernels on a line, by branch and bound.
 
 The Lebesgue function is the largest of the interpolants of ±1. Their second derivatives are
 bounded, so on a cell of width h it exceeds its values at the two ends by at most bend · h²/8.
@@ -11,7 +11,7 @@ import numpy as np
 from lmv.admissibility.cardinal import Cardinal
 from lmv.admissibility.domain import Box
 from lmv.arrays import Array
-from lmv.kernels import Gaussian, Kernel
+from lmv.kernels import Kernel
 
 TOLERANCE = 1e-9
 """Cells are split until the bound is within this share of the highest value."""
@@ -23,10 +23,12 @@ _PARTS = 16
 def enclose(kernel: Kernel, cardinal: Cardinal, box: Box, witness: Array) -> tuple[float, Array]:
     """A true upper bound on Λ, and the witness or a higher point that was met on the way."""
     (column,), m = box.free, len(cardinal.points)
-    bend = cardinal.gain() * _second_derivative_norm(kernel)
+    bend = cardinal.gain() * math.hypot(*(math.sqrt(w) * k.bend() for w, k in kernel.terms()))
+    if not math.isfinite(bend):
+        return math.inf, witness
     upper, height = math.inf, cardinal.lebesgue(witness[None])[0]
     lefts, width = box.low[box.free], float(box.width[column])
-    while math.isfinite(bend) and 0 < len(lefts) * _PARTS * m * (m + 200) <= WORK:
+    while 0 < len(lefts) * _PARTS * m * (m + 200) <= WORK:
         width /= _PARTS
         grid = lefts[:, None] + width * np.arange(_PARTS + 1)
         x = np.tile(box.low, (grid.size, 1))
@@ -40,9 +42,3 @@ def enclose(kernel: Kernel, cardinal: Cardinal, box: Box, witness: Array) -> tup
     if math.isinf(upper):
         return upper, witness
     return float((upper + cardinal.doubt) / (1 - cardinal.doubt)), witness
-
-
-def _second_derivative_norm(kernel: Kernel) -> float:
-    """The Hilbert norm of f ↦ f″(x), which is √k⁗(0)."""
-    terms = [(weight, term) for weight, term in kernel.terms() if isinstance(term, Gaussian)]
-    return math.hypot(*(math.sqrt(12 * w) / float(k.scale) / float(k.scale) for w, k in terms))

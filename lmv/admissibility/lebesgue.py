@@ -13,12 +13,12 @@ from lmv.admissibility.enclosure import enclose
 from lmv.admissibility.norms import EXPONENT
 from lmv.admissibility.peak import highest_point
 from lmv.admissibility.piecewise import MAX_OUTPUTS, exact_constant
-from lmv.admissibility.theorems import PIECEWISE_LINEAR, by_theorem, is_sum_of
+from lmv.admissibility.theorems import by_theorem
 from lmv.admissibility.thinned import KEPT, thinned_constant
 from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
 from lmv.arrays import Array
-from lmv.kernels import Gaussian, Kernel
-from lmv.kernels.line import on_line
+from lmv.kernels import Kernel
+from lmv.kernels.products import on_line
 from lmv.linalg.memory import memory_limit
 
 MAX_ROWS = 4000
@@ -60,20 +60,20 @@ def _without_zeros(kernel: BlockKernel, points: Array, box: Box, p: float) -> Le
         return replace(check, reason=f"{check.reason} Points where k vanishes were left out.")
     if scalars := kernel.scalars(p):
         return worst([_scalar(scalar, points, box) for scalar in scalars])
-    linear = kernel.whole and all(is_sum_of(term, *PIECEWISE_LINEAR) for term, _ in kernel.terms)
-    if linear and kernel.outputs <= MAX_OUTPUTS:
+    if kernel.piecewise_linear and kernel.outputs <= MAX_OUTPUTS:
         return exact_constant(kernel, points, box, p)
     return _dense(kernel, points, box, p)
 
 
 def _scalar(kernel: Kernel, points: Array, box: Box) -> LebesgueCheck:
-    if is_sum_of(kernel, *PIECEWISE_LINEAR):
-        return exact_constant(BlockKernel.of_scalar(kernel), points, box, 1)
+    blocks = BlockKernel.of_scalar(kernel)
+    if blocks.piecewise_linear:
+        return exact_constant(blocks, points, box, 1)
     if check := by_theorem(kernel, points, box):
         return check
-    if on_line(kernel, points) and distinct(points, KEPT) is None:
+    if blocks.known and on_line(kernel, points) and distinct(points, KEPT) is None:
         return thinned_constant(kernel, points, box)
-    return _dense(BlockKernel.of_scalar(kernel), points, box, 1)
+    return _dense(blocks, points, box, 1)
 
 
 def _dense(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:
@@ -87,7 +87,7 @@ def _dense(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCh
     witness = highest_point(cardinal, box)
     upper = cardinal.gain() * math.sqrt(cardinal.kappa)
     scalars = kernel.scalars(p)
-    if scalars and len(box.free) == 1 and is_sum_of(scalars[0], Gaussian):
+    if scalars and len(box.free) == 1:
         narrow, witness = enclose(scalars[0], cardinal, box, witness)
         upper = min(upper, narrow)
     margin = 0 if kernel.known else MARGIN

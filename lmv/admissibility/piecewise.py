@@ -1,4 +1,4 @@
-"""Λ of positive sums of Brownian and Wendland kernels, in exact fractions.
+"""Λ of positive sums of piecewise-linear kernels, such as Brownian and Wendland, in fractions.
 
 Such a kernel is linear on each side of the diagonal. So the cardinal functions are hats between
 the outermost points, where the Lebesgue function is 1. Beyond them k(x, x_i) is linear in x_i:
@@ -8,20 +8,16 @@ only the two outermost points get a weight, linear in x, and Λ is reached at an
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lmv.admissibility.blocks import BlockKernel
-from lmv.admissibility.cardinal import EPS
 from lmv.admissibility.domain import Box
 from lmv.admissibility.norms import norm, stretch
 from lmv.admissibility.verdict import LebesgueCheck, proved, searched, unknown, worst
-from lmv.arrays import Array
-from lmv.kernels import Brownian
+from lmv.arrays import EPS, Array
+from lmv.kernels.base import Fractions
 
 MAX_OUTPUTS = 12
 """With more outputs the fractions grow too long."""
-
-Exact = NDArray[np.object_]
 
 
 def exact_constant(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:
@@ -36,7 +32,7 @@ def exact_constant(kernel: BlockKernel, points: Array, box: Box, p: float) -> Le
     return worst(checks)
 
 
-def _judge(blocks: Exact, end: Array, point: Array, p: float) -> LebesgueCheck:
+def _judge(blocks: Fractions, end: Array, point: Array, p: float) -> LebesgueCheck:
     """The verdict from the weights at one end of the domain."""
     sizes = np.abs(blocks)
     exact = p == 1 or blocks.shape[-1] == 1
@@ -54,11 +50,11 @@ def _judge(blocks: Exact, end: Array, point: Array, p: float) -> LebesgueCheck:
     return searched(norm(rounded @ direction, p).sum() - error, float(upper) + error, end, point)
 
 
-def _fractions(values: Array) -> Exact:
+def _fractions(values: Array) -> Fractions:
     return np.asarray(np.frompyfunc(Fraction, 1, 1)(values))
 
 
-def _rows(kernel: BlockKernel, x: Array, y: Array) -> Exact:
+def _rows(kernel: BlockKernel, x: Array, y: Array) -> Fractions:
     """The block matrix of k(x_i, y_j)."""
     pair = _fractions(x)[:, None], _fractions(y)
     least, most = np.minimum(*pair), np.maximum(*pair)
@@ -68,12 +64,11 @@ def _rows(kernel: BlockKernel, x: Array, y: Array) -> Exact:
             assert term.interval
             low, high = map(Fraction, term.interval)
             u, v = (least - low) / (high - low), (most - low) / (high - low)
-            values = u * (1 - Fraction(term.t) * v) if isinstance(term, Brownian) else 1 - (v - u)
-            parts.append(np.kron(values, Fraction(weight) * _fractions(coupling)))
+            parts.append(np.kron(term.exact(u, v), Fraction(weight) * _fractions(coupling)))
     return np.asarray(sum(parts[1:], parts[0]))
 
 
-def _solve(rows: Exact) -> Exact | None:
+def _solve(rows: Fractions) -> Fractions | None:
     """K⁻¹B from [K B], which it overwrites; None if the semidefinite K is singular."""
     for i, row in enumerate(rows):
         if not row[i]:

@@ -11,13 +11,13 @@ from itertools import pairwise
 import numpy as np
 
 from lmv.admissibility.blocks import BlockKernel
-from lmv.admissibility.cardinal import EPS, ILL_CONDITIONED, Cardinal
+from lmv.admissibility.cardinal import ILL_CONDITIONED, Cardinal
 from lmv.admissibility.domain import Box
 from lmv.admissibility.peak import climb
 from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
-from lmv.arrays import Array, Indices
+from lmv.arrays import EPS, Array, Indices
 from lmv.kernels import Kernel
-from lmv.kernels.line import LineGram
+from lmv.kernels.products import gram_on
 
 KEPT = 256
 """How many evenly spread points are kept, besides those near the widest gaps."""
@@ -36,7 +36,7 @@ def thinned_constant(kernel: Kernel, points: Array, box: Box) -> LebesgueCheck:
     # Each step of the product's running sums and recurrences may round.
     rounding = 8 * EPS * (len(x) + 16)
     kept = _thin(x, gaps.ravel(), 4 * math.sqrt(rounding * span * box.width[0]))
-    scalar, gram = BlockKernel.of_scalar(kernel), LineGram(kernel, x[:, None])
+    scalar, gram = BlockKernel.of_scalar(kernel), gram_on(kernel, x[:, None])
     checks = []
     for _ in range(_ROUNDS):
         cardinal = Cardinal(scalar, x[kept, None], 1, scalar.bound(box, 1))

@@ -1,6 +1,5 @@
 """The kernel between the samples and their distinct points, which are the possible centres."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,29 +9,12 @@ from sklearn.neighbors import NearestNeighbors
 
 from lmv.arrays import Array, Indices
 from lmv.kernels import Kernel
-from lmv.kernels.line import LineGram, line_product, on_line
-from lmv.linalg.memory import require_memory
+from lmv.kernels.products import gram_on
+from lmv.linalg.memory import memory_limit, require_memory
 
 T = TypeVar("T", bound=np.generic)
 
-BLOCK = 2**21
-"""Kernel values are made about this many at a time."""
-
-
-def blocks(count: int, width: int) -> Iterator[slice]:
-    """Runs of `count` items, each of which takes `width` numbers."""
-    size = max(1, BLOCK // max(width, 1))
-    return (slice(start, start + size) for start in range(0, count, size))
-
-
-def product(kernel: Kernel, x: Array, centres: Array, coef: Array) -> Array:
-    """k(x, centres) @ coef, in memory that is linear in the points."""
-    if on_line(kernel, x) and min(len(x), len(centres)) > 32:  # the sorting then pays
-        return line_product(kernel, x, centres, coef)
-    values = np.zeros((len(x), coef.shape[1]))
-    for part in blocks(len(x), len(centres)):
-        values[part] = kernel.matrix(x[part], centres) @ coef
-    return values
+_NEIGHBOURS = 5  # off a line, a peak is the highest of this many nearest points, itself included
 
 
 def distinct(points: Array) -> tuple[Indices, Indices]:
@@ -43,34 +25,33 @@ def distinct(points: Array) -> tuple[Indices, Indices]:
     return order, np.flatnonzero(new)
 
 
-def require_matrix(size: int) -> None:
-    require_memory(
-        size**2,
-        f"The kernel matrix of {size:,} distinct labelled points",
-        "Use fewer rows, or one input with an exponential, Brownian or Wendland kernel.",
-    )
-
-
 class Design:
     """Samples stand in sorted order, so that those at one point are neighbours."""
 
     def __init__(self, kernel: Kernel, inputs: Array) -> None:
-        self.kernel = kernel
         self.order, self.firsts = distinct(inputs)
         self.points: Array = inputs[self.order[self.firsts]]
         self._counts = np.diff(self.firsts, append=len(inputs))
         self._repeats = len(self.points) < len(inputs)
-        self.gram: LineGram | Array = (
-            LineGram(kernel, self.points) if on_line(kernel, inputs) else self.matrix()
-        )
+        self.gram = gram_on(kernel, self.points)
 
-    def matrix(self) -> Array:
-        """K on the points."""
-        require_matrix(size := len(self.points))
-        matrix = np.empty((size, size))
-        for part in blocks(size, size):
-            matrix[part] = self.kernel.matrix(self.points[part], self.points)
-        return matrix
+    def require_fit(self, folds: int = 0, missing: int | None = None) -> None:
+        """Refuse a fit that memory cannot hold, before its matrix is computed.
+
+        It may cross-validate on `folds` folds, or interpolate with `missing` label components.
+        """
+        size, floats = len(self.points), self.gram.floats
+        what = f"The kernel matrix of {size:,} distinct labelled points"
+        remedy = "Use fewer rows, or one input with an exponential, Brownian or Wendland kernel."
+        alpha_helps = 8 * floats <= memory_limit()
+        if alpha_helps and folds:
+            what, remedy = f"Cross-validation on {size:,} points", "Give an alpha."
+            floats *= folds
+        elif alpha_helps and missing is not None:
+            what, remedy = f"Interpolation at {size:,} points", "Give an alpha above 0."
+            what += f" with {missing:,} missing components" if missing else ""
+            floats = max(self.gram.inverse_floats, missing * (4 * size + 3 * missing))
+        require_memory(floats, what, remedy)
 
     def spread(self, values: NDArray[T]) -> NDArray[T]:
         """Each point's value at each of its samples."""
@@ -82,23 +63,11 @@ class Design:
 
     def columns(self, rows: Indices) -> Array:
         """k(samples, points[rows])."""
-        if isinstance(self.gram, LineGram):
-            return self.spread(self.kernel.matrix(self.points[rows], self.points).T)
-        return self.spread(self.gram[rows].T)
-
-    def expand(self, rows: Indices, coef: Array) -> Array:
-        """k(samples, points[rows]) @ coef."""
-        if isinstance(self.gram, LineGram):
-            full = np.zeros((len(self.points), coef.shape[1]), order="F")
-            full[rows] = coef
-            return self.spread(self.gram @ full)
-        return self.columns(rows) @ coef
+        return self.spread(self.gram.rows(rows).T)
 
     def correlate(self, values: Array, rows: Indices | slice = slice(None)) -> Array:
         """k(points[rows], samples) @ values."""
-        if isinstance(self.gram, LineGram):
-            return (self.gram @ self.collect(values))[rows]
-        return self.gram[rows] @ self.collect(values)
+        return self.gram.correlate(rows, self.collect(values))
 
     def peaks(self, heights: Array, above: float) -> Indices:
         """The points where a column of `heights` has a local maximum above this level.
@@ -116,5 +85,5 @@ class Design:
 
     @cached_property
     def _neighbours(self) -> Indices:
-        search = NearestNeighbors(n_neighbors=min(5, len(self.points))).fit(self.points)
+        search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(self.points))).fit(self.points)
         return np.asarray(search.kneighbors(self.points, return_distance=False))

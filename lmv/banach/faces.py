@@ -7,33 +7,33 @@ the wider face's own faces.
 import numpy as np
 
 from lmv.arrays import Array, Mask
+from lmv.banach.patience import Patience
 from lmv.banach.programme import cone_step, damped_cholesky, nonnegative_step
 from lmv.banach.quadratic import Quadratic
 
 PASSES = 100
 _PATIENCE = 3
 _DAMPING = 1e-15
-_SOLVED = 1e-13
+_SOLVED = 1e-13  # of α: an entry of g this close to it is at its optimum
+_NEAR = 1e-9  # below this error, a change of face is rounding's doing
 
 
 def solve_faces(model: Quadratic, accuracy: float) -> Array:
     cube = model.hessian.space.p > 1 and model.hessian.outputs > 1
     step = _pass_cube if cube else _pass_cross
-    coef, pull, best, idle = model.start, model.start_pull, np.inf, 0
-    damping = _DAMPING
+    coef, g = model.start, model.start_g
+    damping, patience = _DAMPING, Patience(_PATIENCE)
     for _ in range(PASSES):
-        ahead = step(model, coef, pull, damping)
-        if model.rises(coef, pull, ahead):
+        ahead = step(model, coef, g, damping)
+        if model.rises(coef, g, ahead):
             # With more unknowns than the labels determine, rounding can spoil an undamped step.
             if (damping := 100 * damping) > 1:
                 break
             continue
-        same = np.array_equal(_face(ahead, cube), _face(coef, cube))
-        coef, pull, damping = ahead, model.pull(ahead), max(damping / 10, _DAMPING)
-        error = model.error(coef, pull)
-        idle = idle + 1 if error > best / 2 and (same or error < 1e-9) else 0
-        best = min(best, error)
-        if error <= accuracy or idle >= _PATIENCE:
+        new_face = not np.array_equal(_face(ahead, cube), _face(coef, cube))
+        coef, g, damping = ahead, model.correlation(ahead), max(damping / 10, _DAMPING)
+        error = model.error(coef, g)
+        if error <= accuracy or patience.runs_out(error, excused=new_face and error >= _NEAR):
             break
     return coef
 
@@ -51,12 +51,12 @@ def _peaks(heights: Array, above: float) -> Mask:
     return peak
 
 
-def _pass_cross(model: Quadratic, coef: Array, pull: Array, damping: float) -> Array:
+def _pass_cross(model: Quadratic, coef: Array, g: Array, damping: float) -> Array:
     """p = 1. The unknowns are the sizes of the entries that are not zero or should not be."""
     hessian, result = model.hessian, np.abs(coef)
-    signs = np.sign(np.where(coef == 0, pull, coef))
-    used = (coef != 0) | _peaks(np.abs(pull) * (coef == 0), model.alpha)
-    excess = signs * pull - model.alpha
+    signs = np.sign(np.where(coef == 0, g, coef))
+    used = (coef != 0) | _peaks(np.abs(g) * (coef == 0), model.alpha)
+    excess = signs * g - model.alpha
     if hessian.scales is None:
         rows, outputs = np.nonzero(used)
         if len(rows):
@@ -75,17 +75,17 @@ def _pass_cross(model: Quadratic, coef: Array, pull: Array, damping: float) -> A
     return result * signs
 
 
-def _pass_cube(model: Quadratic, coef: Array, pull: Array, damping: float) -> Array:
+def _pass_cube(model: Quadratic, coef: Array, g: Array, damping: float) -> Array:
     """p = ∞. The unknowns are each row's height t, and the entries that are not tied to ±t."""
     heights = np.abs(coef).max(axis=1)
-    rows = np.flatnonzero((heights > 0) | (np.abs(pull).sum(axis=1) > model.alpha))
+    rows = np.flatnonzero((heights > 0) | (np.abs(g).sum(axis=1) > model.alpha))
     result, size = np.zeros_like(coef), len(rows)
     if not size:
         return result
-    coef, pull, heights = coef[rows], pull[rows], heights[rows]
-    signs = np.sign(np.where(coef == 0, pull, coef))
+    coef, g, heights = coef[rows], g[rows], heights[rows]
+    signs = np.sign(np.where(coef == 0, g, coef))
     loose = np.abs(coef) < heights[:, None]
-    inward = -signs * pull * ~loose
+    inward = -signs * g * ~loose
     # A row keeps an entry to hold its height.
     loose |= _peaks(inward * (inward < 0).any(axis=1, keepdims=True), 0.0)
     tied = np.where(loose, 0, signs)
@@ -95,7 +95,7 @@ def _pass_cube(model: Quadratic, coef: Array, pull: Array, damping: float) -> Ar
     )
     z = cone_step(
         damped_cholesky(hessian, damping),
-        np.concatenate([(tied * pull).sum(axis=1) - model.alpha, pull[loose]]),
+        np.concatenate([(tied * g).sum(axis=1) - model.alpha, g[loose]]),
         np.concatenate([heights, coef[loose]]),
         owners,
     )

@@ -3,33 +3,34 @@
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.multipliers import Response, Split, minimise, norm_term
+from lmv.banach.multipliers import ConvexSum, Response, minimise, norm_term
 from lmv.banach.norms import row_norms
-from lmv.banach.problem import Iterate, Problem, relative_gap
+from lmv.banach.problem import Iterate, LassoProblem, relative_gap
 from lmv.banach.programme import solve_damped
-from lmv.banach.quadratic import SMALLER_SUPPORT, Hessian, Quadratic
-from lmv.linalg.memory import require_memory
+from lmv.banach.quadratic import Hessian, Quadratic
 
 _SMALL = 120  # unknowns up to which one dense system is the faster
 
 
 def solve_any_norm(model: Quadratic, accuracy: float) -> Array:
     """The squared loss with any p."""
-    split = _Squared(model)
-    slope = -model.start_pull
-    inside = model.alpha / np.maximum(row_norms(slope, model.hessian.space.q), model.alpha)
-    multipliers = [slope, -slope * inside[:, None]]
-    return minimise(split, model.start, multipliers, accuracy, _width(accuracy))[1][1].point
+    multipliers = [-model.start_g, _inside(model.start_g, model.hessian.space.q, model.alpha)]
+    _, (_, norm) = minimise(_Squared(model), model.start, multipliers, accuracy, _width(accuracy))
+    return norm.point
 
 
 def solve_any_loss(
-    problem: Problem, start: Iterate, pull: Array, alpha: float, accuracy: float
+    problem: LassoProblem, start: Iterate, g: Array, alpha: float, accuracy: float
 ) -> Iterate:
-    """Any convex loss with any p."""
-    split = _AnyLoss(problem, start, alpha)
-    inside = alpha / np.maximum(row_norms(pull, problem.space.q), alpha)
-    multipliers = [-problem.cells(start.dual), pull * inside[:, None]]
-    return split.iterate(*minimise(split, split.start, multipliers, accuracy, _width(accuracy)))
+    """Any convex loss with any p. g is the correlation on the rows of `start`."""
+    terms = _AnyLoss(problem, start, alpha)
+    multipliers = [-problem.cells(start.dual), _inside(g, problem.space.q, alpha)]
+    return terms.iterate(*minimise(terms, terms.start, multipliers, accuracy, _width(accuracy)))
+
+
+def _inside(g: Array, q: float, alpha: float) -> Array:
+    """The rows shrunk into the q-ball of radius α, where the penalty's multipliers lie."""
+    return g * (alpha / np.maximum(row_norms(g, q), alpha))[:, None]
 
 
 def _width(accuracy: float) -> float:
@@ -48,7 +49,6 @@ def _solve(hessian: Hessian, diagonal: Array, normal: Array, right: Array) -> Ar
         )
         return solve_damped(matrix.reshape(right.size, -1), right.ravel()).reshape(right.shape)
     # Only the normals join the outputs, so Woodbury's formula leaves systems of one row's size.
-    require_memory(4 * outputs * size**2, f"A working set of {size:,} rows", SMALLER_SUPPORT)
     systems = np.broadcast_to(hessian.grams, (outputs, size, size)).copy()
     systems[:, each, each] += diagonal.T + 1e-300
     systems[:, each, each] *= 1 + 1e-13
@@ -60,19 +60,18 @@ def _solve(hessian: Hessian, diagonal: Array, normal: Array, right: Array) -> Ar
     return np.asarray(plain + (inverses @ forces).T)
 
 
-class _Squared(Split):
+class _Squared(ConvexSum):
     def __init__(self, model: Quadratic) -> None:
         self.model = model
-        space = model.hessian.space
-        pull = model.start_pull
-        descent = pull * np.vdot(pull, pull) / np.vdot(pull, model.hessian @ pull)
-        size = max(space.penalty(model.start), space.penalty(descent)) / len(pull)
+        space, g = model.hessian.space, model.start_g
+        descent = g * np.vdot(g, g) / np.vdot(g, model.hessian @ g)
+        size = max(space.penalty(model.start), space.penalty(descent)) / len(g)
         self.terms = [self._loss, norm_term(space.p, model.alpha, size)]
 
     def _loss(self, image: Array, multiplier: Array, width: float) -> Response:
         """A smooth term needs no envelope, and `newton` knows its curvature."""
         none = np.zeros(0)
-        return Response(-self.model.pull(image), image, none, none, none, 0.0)
+        return Response(-self.model.correlation(image), image, none, none, none, 0.0)
 
     def images(self, x: Array) -> list[Array]:
         return [x, x]
@@ -84,29 +83,26 @@ class _Squared(Split):
 
     def error(self, x: Array, responses: list[Response]) -> float:
         coef = responses[1].point
-        return self.model.error(coef, self.model.pull(coef))
+        return self.model.error(coef, self.model.correlation(coef))
 
 
-class _AnyLoss(Split):
+class _AnyLoss(ConvexSum):
     """The unknowns are the coefficients and, as a last row, the c with intercept A c."""
 
-    def __init__(self, problem: Problem, start: Iterate, alpha: float) -> None:
+    def __init__(self, problem: LassoProblem, start: Iterate, alpha: float) -> None:
         self.problem, self.rows, self.alpha = problem, start.rows, alpha
         size, space = len(start.rows), problem.space
-        require_memory(3 * problem.size * size, f"A working set of {size:,} rows", SMALLER_SUPPORT)
         self.columns, self.start = problem.design.columns(start.rows), start.coef
         self.means = self.columns.mean(axis=0) * problem.fit_intercept
         if problem.fit_intercept:
             self.columns = np.column_stack([self.columns - self.means, np.ones(problem.size)])
             last = start.intercept + space.mix(self.means @ start.coef)
-            if space.coupling is not None:
-                last = np.asarray(np.linalg.solve(space.coupling, last), dtype=np.float64)
-            self.start = np.vstack([start.coef, last])
+            self.start = np.vstack([start.coef, np.linalg.solve(space.matrix(len(last)), last)])
         labels = float(np.abs(problem.y).max()) or 1.0
         self.reach = 1 / labels if problem.loss.margin else labels
         """The size of the values that the loss asks for."""
         entries = np.abs(self.columns[:, :size]).max(initial=0)
-        unit = float(entries * np.abs(space.mix(np.eye(problem.outputs))).max())
+        unit = float(entries * np.abs(space.matrix(problem.outputs)).max())
         self.slope = float(np.abs(start.dual).max()) or 1 / problem.size
         """The size of the smaller multipliers, which ‖K U A‖ ≤ α holds down."""
         self.slope = min(self.slope, alpha / unit) if unit else self.slope
@@ -151,6 +147,6 @@ class _AnyLoss(Split):
         problem, at, size = self.problem, self.iterate(x, responses), len(self.rows)
         values = self.columns @ problem.space.mix(np.vstack([at.coef, x[size:]]))
         objective = problem.objective(values, at.coef, self.alpha)
-        pull = problem.space.unmix(self.columns[:, :size].T @ at.dual)
-        bound = problem.bound(at.dual, row_norms(pull, problem.space.q).max(initial=0), self.alpha)
+        g = problem.space.unmix(self.columns[:, :size].T @ at.dual)
+        bound = problem.bound(at.dual, row_norms(g, problem.space.q).max(initial=0), self.alpha)
         return relative_gap(objective, bound, self.alpha * problem.space.penalty(at.coef))

@@ -3,24 +3,25 @@
 An output's own matrix leaves out the samples that lack it, and an intercept centres K.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.banach.design import blocks
-from lmv.banach.problem import Problem
-from lmv.banach.quadratic import SMALLER_SUPPORT, Hessian
-from lmv.kernels.line import LineGram, separable_parts
-from lmv.linalg.memory import require_memory
+from lmv.banach.problem import LassoProblem
+from lmv.banach.quadratic import Hessian
+from lmv.linalg.points import LinePart
+from lmv.progress import blocks
 
 _LONG = 20  # points for each row of S, from which moments are the cheaper way
+_LEAST_LONG = 2000  # points, below which the moments' overhead never pays
 
 
 class Grams:
     """Keeps the last working set's matrices, so that only new rows cost a product."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: LassoProblem) -> None:
         self._problem = problem
         self._known = problem.known[:, :1] if problem.complete else problem.known
         self._rows: Indices = np.empty(0, dtype=np.intp)
@@ -28,11 +29,8 @@ class Grams:
 
     def hessian(self, rows: Indices) -> Hessian:
         """For rows in rising order."""
-        problem, size = self._problem, len(rows)
-        floats = (6 * len(self._grams) + 10) * size**2
-        require_memory(floats, f"A working set of {size:,} rows", SMALLER_SUPPORT)
-        long = len(problem.design.points) > max(_LONG * size, 2000)
-        by_moments = long and isinstance(problem.design.gram, LineGram)
+        problem, gram = self._problem, self._problem.design.gram
+        by_moments = gram.parts and len(gram.points) > max(_LONG * len(rows), _LEAST_LONG)
         self._grams = self._from_moments(rows) if by_moments else self._updated(rows)
         self._rows = rows
         return Hessian(self._grams * (2 / problem.size), problem.space, problem.outputs)
@@ -45,7 +43,7 @@ class Grams:
             grams = self._grams.take(places, axis=1).take(places, axis=2)
         else:
             grams = np.empty((len(self._grams), len(rows), len(rows)))
-        for part in blocks(len(new), self._problem.size):
+        for part in blocks(len(new), self._problem.size, "Adding centres", least=1):
             columns = self._problem.design.columns(rows[new[part]])
             for gram, known in zip(grams, self._known.T, strict=True):
                 gram[:, new[part]] = block = self._products(columns, known, rows)
@@ -54,17 +52,16 @@ class Grams:
 
     def _products(self, columns: Array, known: Mask, rows: Indices) -> Array:
         problem = self._problem
-        for _ in range(2 * problem.fit_intercept):  # twice, as in `Problem.least_squares`
+        for _ in range(2 * problem.fit_intercept):  # twice, as in `LassoProblem.least_squares`
             columns = columns - known @ columns / max(int(known.sum()), 1)
         if not problem.complete:
             columns = columns * known[:, None]
         return problem.design.correlate(columns, rows)
 
     @cached_property
-    def _line(self) -> tuple[list[tuple[Array, Array, float]], Array]:
-        """The kernel's parts, and how many labels each point has."""
-        design = self._problem.design
-        return separable_parts(design.kernel, design.points), design.collect(1.0 * self._known)
+    def _labels(self) -> Array:
+        """How many labels each point has."""
+        return self._problem.design.collect(1.0 * self._known)
 
     def _from_moments(self, rows: Indices) -> Array:
         """On a line, in one pass over the points however many rows there are.
@@ -72,10 +69,10 @@ class Grams:
         From one row of S to the next, all columns of K_S are combinations of a few features.
         Each such stretch counts through its features' means and their scatter about them.
         """
-        problem, (parts, labels) = self._problem, self._line
+        problem, gram, labels = self._problem, self._problem.design.gram, self._labels
         starts = np.union1d(0, rows)
         lengths = np.diff(starts, append=len(labels))
-        features, mixes = _features(parts, problem.design.points[:, 0], rows, starts, lengths)
+        features, mixes = _features(gram.parts, gram.points[:, 0], rows, starts, lengths)
         grams = []
         for weights in labels.T:
             counts = np.add.reduceat(weights, starts)
@@ -90,11 +87,7 @@ class Grams:
 
 
 def _features(
-    parts: list[tuple[Array, Array, float]],
-    x: Array,
-    rows: Indices,
-    starts: Indices,
-    lengths: Indices,
+    parts: Sequence[LinePart], x: Array, rows: Indices, starts: Indices, lengths: Indices
 ) -> tuple[Array, Array]:
     """The features of each point, and their weights by stretch, feature and row of S.
 

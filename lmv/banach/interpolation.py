@@ -8,16 +8,18 @@ from itertools import pairwise
 import numpy as np
 
 from lmv.arrays import Array, Mask
-from lmv.banach.inverse import Inverse, invert
-from lmv.banach.multipliers import Response, Split, minimise, norm_term
+from lmv.banach.multipliers import ConvexSum, Response, minimise, norm_term
 from lmv.banach.norms import project, row_norms
-from lmv.banach.problem import Fit, Problem
+from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.programme import solve_damped
-from lmv.linalg.memory import require_memory
+from lmv.linalg.points import PointInverse
 from lmv.solution import Status
 
+_ROUNDING = 1e-13  # a relative miss or gap that no step can lower
+_FAINT = 1e-8  # a row this far below the largest may be rounding's alone
 
-def interpolate(problem: Problem, tol: float) -> Fit:
+
+def interpolate(problem: LassoProblem, tol: float) -> Fit:
     """The objective is the norm, and the residual the largest miss of a label.
 
     Several labels of one output at one point count as their mean.
@@ -25,13 +27,13 @@ def interpolate(problem: Problem, tol: float) -> Fit:
     design, space = problem.design, problem.space
     counts = design.collect(1.0 * problem.known)
     known, y = counts > 0, design.collect(problem.y) / np.maximum(counts, 1)
-    inverse = invert(design)
+    inverse = design.gram.inverse()
     # Where the kernel vanishes, only the intercept can meet a label.
     pinned = known & ~inverse.live[:, None] & problem.fit_intercept
     y_less_pinned = known * (y - (y * pinned).sum(axis=0) / np.maximum(pinned.sum(axis=0), 1))
     free = np.asarray(problem.fit_intercept & ~pinned.any(axis=0) & known.any(axis=0))
-    split = _Freedom(problem, inverse, y_less_pinned, known, free)
-    coef, pull, error = split.least()
+    freedom = _Freedom(problem, inverse, y_less_pinned, known, free)
+    coef, slope, error = freedom.least()
 
     def misses(coef: Array) -> tuple[Array, float]:
         errors = known * (y - design.gram @ space.mix(coef))
@@ -40,44 +42,33 @@ def interpolate(problem: Problem, tol: float) -> Fit:
 
     # Rows that only rounding made are dropped, if the labels are met as well without them.
     sizes, scale = row_norms(coef, space.p), np.abs(y).max()
-    trimmed = coef * (sizes > 1e-8 * sizes.max())[:, None]
-    if misses(trimmed)[1] <= max(misses(coef)[1], 1e-13 * scale):
+    trimmed = coef * (sizes > _FAINT * sizes.max())[:, None]
+    if misses(trimmed)[1] <= max(misses(coef)[1], _ROUNDING * scale):
         coef = trimmed
     intercept, residual = misses(coef)
 
-    dual = known * (inverse @ (pull @ split.undo))
+    dual = known * (inverse @ (slope @ freedom.undo))
     dual -= pinned * dual.sum(axis=0) / np.maximum(pinned.sum(axis=0), 1)
     dual = problem.balanced(design.spread(dual / np.maximum(counts, 1)) * problem.known)
-    norm, highest = space.penalty(coef), row_norms(problem.pull(dual), space.q).max()
+    norm, highest = space.penalty(coef), row_norms(problem.correlation(dual), space.q).max()
     met = inverse.regular and residual <= tol * scale
     # A function that misses the labels can have less than the least norm, which proves nothing.
-    bound = min(interpolation_bound(problem, dual, highest), norm) if met else 0.0
+    bound = min(problem.interpolation_bound(dual, highest), norm) if met else 0.0
     status = Status.CONVERGED if met and error <= tol else Status.STALLED
     rows = np.flatnonzero(coef.any(axis=1))
     return Fit(rows, coef[rows], intercept, dual, 0.0, norm, bound, residual, status, 1)
 
 
-def interpolation_bound(problem: Problem, dual: Array, highest: float) -> float:
-    """A lower bound on the norm of any interpolant with centres at which ‖g‖_q ≤ `highest`."""
-    return max(float(np.vdot(dual, problem.y) / highest), 0.0) if highest else 0.0
-
-
-class _Freedom(Split):
+class _Freedom(ConvexSum):
     """The interpolants, as a fixed one plus orthonormal directions in each column of C Aᵀ."""
 
     def __init__(
-        self, problem: Problem, inverse: Inverse, y: Array, known: Mask, free: Mask
+        self, problem: LassoProblem, inverse: PointInverse, y: Array, known: Mask, free: Mask
     ) -> None:
         self.space, (size, outputs) = problem.space, y.shape
-        coupling = self.space.coupling
-        self.undo = np.eye(outputs) if coupling is None else np.linalg.inv(coupling)
+        self.undo = np.linalg.inv(self.space.matrix(outputs)).astype(np.float64)
         missing = ~known & inverse.live[:, None]
         counts = missing.sum(axis=0) + free
-        require_memory(
-            counts.sum() * (4 * size + 3 * counts.sum()),
-            f"Interpolation at {size:,} points with {missing.sum():,} missing components",
-            "Give an alpha above 0.",
-        )
         self.spans = [slice(a, b) for a, b in pairwise([0, *np.cumsum(counts)])]
         self.basis, mixed = np.zeros((size, counts.sum()), order="F"), inverse @ y
         for j, span in enumerate(self.spans):
@@ -97,10 +88,11 @@ class _Freedom(Split):
         if not sizes.any():
             return self.fixed, self.fixed, 0.0
         if not self.basis.size:
+            # From far outside the q-ball, a row's projection on it is its subgradient.
             far = self.fixed * (1e9 / np.maximum(sizes, 1e-9 * sizes.mean()))[:, None]
             return self.fixed, project(far, self.space.p).inside, 0.0
         start = np.zeros(self.basis.shape[1])
-        x, responses = minimise(self, start, [np.zeros_like(self.fixed)], 1e-13, 1.0)
+        x, responses = minimise(self, start, [np.zeros_like(self.fixed)], _ROUNDING, 1.0)
         return self.images(x)[0], self._feasible(responses[0].slope), self.error(x, responses)
 
     def images(self, x: Array) -> list[Array]:
@@ -128,6 +120,6 @@ class _Freedom(Split):
         return self.space.unmix(mixed)
 
     def error(self, x: Array, responses: list[Response]) -> float:
-        pull = self._feasible(responses[0].slope)
-        bound = np.vdot(pull, self.fixed) / (row_norms(pull, self.space.q).max() or 1)
+        slope = self._feasible(responses[0].slope)
+        bound = np.vdot(slope, self.fixed) / (row_norms(slope, self.space.q).max() or 1)
         return float(1 - bound / self.space.penalty(self.images(x)[0]))

@@ -19,6 +19,9 @@ ROUNDS = 60
 STEPS = 60
 _TIGHTEN = 0.2
 _PATIENCE = 3
+_NEAR = 1e-9  # below this error, a settled round that does not halve it has met rounding
+_FAST = 30  # while a round divides the error by this, the envelopes are tight enough
+_NOISE = 1e-12  # of the terms' size: a gain that rounding can explain
 _DAMPING = 1e-4  # the most; more would pass for convergence
 
 
@@ -60,7 +63,7 @@ def norm_term(p: float, weight: float, size: float) -> Term:
     return respond
 
 
-class Split(ABC):
+class ConvexSum(ABC):
     """A problem for `minimise`."""
 
     terms: list[Term]
@@ -83,33 +86,32 @@ class Split(ABC):
 
 
 def minimise(
-    split: Split, x: Array, multipliers: list[Array], accuracy: float, width: float
+    problem: ConvexSum, x: Array, multipliers: list[Array], accuracy: float, width: float
 ) -> tuple[Array, list[Response]]:
     """The best point met on the way to this accuracy, with the terms' responses there."""
-    outcomes: list[tuple[float, Array, list[Response]]] = []
     least, last, idle, damping = np.inf, np.inf, 0, _DAMPING
     widths = np.full(len(multipliers), width)
     for _ in range(ROUNDS):
-        envelopes = _Envelopes(split, multipliers, widths)
+        envelopes = _Envelopes(problem, multipliers, widths)
         x, responses, damping, end = envelopes.descend(x, damping)
-        error = split.error(x, responses)
+        error = problem.error(x, responses)
         multipliers = [response.slope for response in responses]
         if not error >= least:
-            outcomes = [(error, x, responses)]
+            best = x, responses
         if error <= least / 2:
             idle = 0
-        elif end is not _End.SETTLED or least < 1e-9:
+        elif end is not _End.SETTLED or least < _NEAR:
             idle += 1 if end is _End.STEPS else 2  # a long round may yet be getting somewhere
         least = min(least, error)
         if error <= accuracy or idle >= 2 * _PATIENCE:
             break
-        if end is not _End.STEPS and error > last / 30:
+        if end is not _End.STEPS and error > last / _FAST:
             # A term that is tighter than it needs to be only slows the Newton steps.
-            each = zip(responses, split.images(x), strict=True)
+            each = zip(responses, problem.images(x), strict=True)
             slack = np.array([np.abs(r.slope * (image - r.point)).sum() for r, image in each])
             widths = np.where(slack >= 0.1 * slack.max(), _TIGHTEN, 1) * widths
         last = error
-    return outcomes[0][1:]
+    return best
 
 
 class _End(Enum):
@@ -121,28 +123,30 @@ class _End(Enum):
 class _Envelopes:
     """The smooth problem of one round."""
 
-    def __init__(self, split: Split, multipliers: list[Array], widths: Array) -> None:
-        self.split, self.multipliers, self.widths = split, multipliers, widths
+    def __init__(self, problem: ConvexSum, multipliers: list[Array], widths: Array) -> None:
+        self.problem, self.multipliers, self.widths = problem, multipliers, widths
 
     def respond(self, images: list[Array]) -> list[Response]:
-        each = zip(self.split.terms, images, self.multipliers, self.widths, strict=True)
+        each = zip(self.problem.terms, images, self.multipliers, self.widths, strict=True)
         return [term(image, multiplier, width) for term, image, multiplier, width in each]
 
     def descend(self, x: Array, damping: float) -> tuple[Array, list[Response], float, _End]:
         """Newton steps, until what they could gain is small beside the multipliers' change."""
-        images = self.split.images(x)
+        images = self.problem.images(x)
         responses, least, idle = self.respond(images), np.inf, 0
         for _ in range(STEPS):
-            step = self.split.newton(responses, damping)
-            moves = self.split.moves(step)
+            step = self.problem.newton(responses, damping)
+            moves = self.problem.moves(step)
             gain = -_rate(responses, moves)
             scale = sum(np.abs(r.slope * i).sum() for r, i in zip(responses, images, strict=True))
-            idle, least = idle + (least / 2 < gain < 1e-12 * scale), min(least, gain)
+            stalled = least / 2 < gain < _NOISE * scale
+            idle, least = idle + stalled, min(least, gain)
             noise = not gain > 0 or idle >= _PATIENCE
             if noise or (found := self._search(images, moves, gain, scale)) is None:
                 return x, responses, damping, _End.ROUNDING
             length, images, responses = found
             x = x + length * step
+            # As in Levenberg–Marquardt: a full step earns less damping, and a tiny one more.
             damping *= 0.1 if length > 0.8 else 1 if length > 0.01 else 4
             damping = min(max(damping, 1e-14), _DAMPING)
             if gain <= 0.1 * self._change(responses):

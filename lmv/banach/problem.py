@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.banach.design import Design, product
+from lmv.banach.design import Design
 from lmv.banach.spaces import BanachSpace
+from lmv.banach.supremum import supremum
 from lmv.errors import InputError
+from lmv.kernels.products import product
 from lmv.losses import ConvexLoss, as_loss, is_proximal
 from lmv.solution import Status
 
@@ -46,7 +48,7 @@ class Fit(Iterate):
     iterations: int
 
 
-class Problem:
+class LassoProblem:
     """The labelled rows of a table. A row with no label is neither a sample nor a centre."""
 
     def __init__(
@@ -69,16 +71,18 @@ class Problem:
             self.offset = self.y[self.known.argmax(axis=0), np.arange(self.outputs)]
             self.y -= self.known * self.offset
         self.labels = self.cells(self.y)
-        self._check_bounded()
-
-    def _check_bounded(self) -> None:
-        if self.fit_intercept and self.loss.margin and self.loss.floor == -np.inf:
+        rewards_any_margin = loss.margin and loss.floor == -np.inf
+        if fit_intercept and rewards_any_margin:
             one_sign = (self.y > 0).any(axis=0) != (self.y < 0).any(axis=0)
             if one_sign.any():
                 raise InputError(
                     f"The labels of output {one_sign.argmax()} have one sign, so an intercept "
-                    f"lowers {self.loss!r} without end. Label both signs, or drop the intercept."
+                    f"lowers {loss!r} without end. Label both signs, or drop the intercept."
                 )
+
+    def missing(self) -> int:
+        """How many pairs of a point and an output have no label."""
+        return int((self.design.collect(1.0 * self.known) == 0).sum())
 
     def cells(self, values: Array) -> Array:
         """The entries that have a label, in the shape that the loss takes."""
@@ -94,13 +98,13 @@ class Problem:
 
     def values(self, rows: Indices, coef: Array) -> Array:
         """K C Aᵀ at the samples."""
-        return self.design.expand(rows, self.space.mix(coef))
+        return self.design.spread(self.design.gram.expand(rows, self.space.mix(coef)))
 
     def predict(self, at: Iterate, x: Array) -> Array:
         centres, vectors = self.design.points[at.rows], self.space.mix(at.coef)
         return product(self.space.kernel, x, centres, vectors) + (at.intercept + self.offset)
 
-    def pull(self, dual: Array) -> Array:
+    def correlation(self, dual: Array) -> Array:
         """g = K U A at the points. At the minimum, ‖g‖_q ≤ α, with equality on the support."""
         return self.space.unmix(self.design.correlate(dual))
 
@@ -136,9 +140,7 @@ class Problem:
     def bound(self, dual: Array, highest: float, alpha: float) -> float:
         """A lower bound on the objective over all centres at which ‖g‖_q ≤ `highest`."""
         scale = self.size * (alpha / highest if highest > alpha else 1)
-        if (
-            self.loss.quadratic
-        ):  # the conjugate written out, which saves four arrays of the labels' size
+        if self.loss.quadratic:  # the conjugate written out saves four arrays of the labels' size
             along, square = np.einsum("ij,ij", dual, self.y), np.einsum("ij,ij", dual, dual)
             return max(float(scale * (along - scale * square / 4)) / self.size, 0.0)
         slopes = -scale * self.cells(dual)
@@ -148,6 +150,23 @@ class Problem:
             if np.isfinite(value := -float(total.sum()) / self.size):
                 return max(value, self.loss.floor)
         return self.loss.floor
+
+    def interpolation_bound(self, dual: Array, highest: float) -> float:
+        """A lower bound on the norm of any interpolant with centres at which ‖g‖_q ≤ `highest`."""
+        return max(float(np.vdot(dual, self.y) / highest), 0.0) if highest else 0.0
+
+    def domain_gap(self, fit: Fit) -> tuple[float, bool]:
+        """The gap when a centre may stand anywhere in the kernel's domain, and whether it is exact.
+
+        An exact gap bounds what any function of B could gain. A sampled one bounds nothing.
+        """
+        space, design = self.space, self.design
+        top = supremum(space.kernel, design.points, space.unmix(design.collect(fit.dual)), space.q)
+        if fit.alpha:
+            bound = self.bound(fit.dual, top.value, fit.alpha)
+        else:
+            bound = self.interpolation_bound(fit.dual, top.value)
+        return fit.objective - min(bound, fit.lower_bound), top.exact
 
 
 def relative_gap(objective: float, bound: float, penalty: float) -> float:

@@ -35,13 +35,13 @@ def solve_damped(matrix: Array, right: Array) -> Array:
     return np.asarray(dpotrs(damped_cholesky(matrix), right)[0])
 
 
-def cone_step(factor: Array, pull: Array, x: Array, owners: Indices) -> Array:
+def cone_step(factor: Array, descent: Array, x: Array, owners: Indices) -> Array:
     """Lowers ½ ΔᵀHΔ − pullᵀΔ, where z = x + Δ is heights ≥ 0 and then entries within ± a height.
 
     H is RᵀR for this factor R, and `owners` gives each entry's height. The z returned meets its
     bounds exactly, and is the minimum on its own face of the cone, though not over all faces.
     """
-    free = dtrsv(factor, pull, trans=1)
+    free = dtrsv(factor, descent, trans=1)
     for share in _SHARES:
         z, move = _descend(factor, free, x, owners, share)
         if move @ (free - move / 2) >= 0:
@@ -99,9 +99,9 @@ def _orthogonal(basis: Array, columns: Array) -> tuple[Array, Array]:
     return dtrsm(1.0, triangle, columns, side=1, overwrite_b=True), triangle
 
 
-def nonnegative_step(factor: Array, pull: Array, x: Array) -> Array:
+def nonnegative_step(factor: Array, descent: Array, x: Array) -> Array:
     """`cone_step` for z ≥ 0 alone. A small problem gets its minimum over all faces."""
     if len(x) > _FEW:
-        return cone_step(factor, pull, x, np.empty(0, dtype=np.intp))
-    target = factor @ x + dtrsv(factor, pull, trans=1)
+        return cone_step(factor, descent, x, np.empty(0, dtype=np.intp))
+    target = factor @ x + dtrsv(factor, descent, trans=1)
     return np.asarray(nnls(factor, target, maxiter=30 * len(x) + 100)[0])

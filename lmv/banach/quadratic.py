@@ -31,11 +31,12 @@ class Hessian:
     @cached_property
     def scales(self) -> Array | None:
         """Each output's factor on its G_j, or None if the coupling joins outputs."""
-        a = np.eye(self.outputs) if self.space.coupling is None else self.space.coupling
+        a = self.space.matrix(self.outputs)
         return a.diagonal() ** 2 if np.count_nonzero(a) == np.count_nonzero(a.diagonal()) else None
 
     def between(self, rows: Indices, directions: Array) -> Array:
         """The Hessian in variables that each move one row of the coefficients in one direction."""
+        # A face has from one unknown a row to one for each output, so no estimate covers it.
         require_memory(4 * len(rows) ** 2, f"A step in {len(rows):,} unknowns", SMALLER_SUPPORT)
         mixed = self.space.mix(directions)
         if len(self.grams) == 1:
@@ -50,34 +51,32 @@ class Hessian:
 
     def dense(self) -> Array:
         """The whole matrix, indexed by row, output, row, output."""
-        size, d = self.grams.shape[1], self.outputs
-        require_memory(4 * (size * d) ** 2, f"A step in {size * d:,} unknowns", SMALLER_SUPPORT)
-        a = np.eye(d) if self.space.coupling is None else self.space.coupling
+        a = self.space.matrix(self.outputs)
         pairs = (a.T @ a)[None] if len(self.grams) == 1 else a[:, :, None] * a[:, None, :]
         return np.ascontiguousarray(np.tensordot(self.grams, pairs, (0, 0)).transpose(0, 2, 1, 3))
 
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """The loss near `start`, where its gradient is −`start_pull`, with the penalty's weight."""
+    """The loss near `start`, with the penalty's weight. Its gradient is −g, the correlation."""
 
     hessian: Hessian
     start: Array
-    start_pull: Array
+    start_g: Array
     alpha: float
 
-    def pull(self, coef: Array) -> Array:
-        return self.start_pull - self.hessian @ (coef - self.start)
+    def correlation(self, coef: Array) -> Array:
+        return self.start_g - self.hessian @ (coef - self.start)
 
-    def rises(self, coef: Array, pull: Array, ahead: Array) -> bool:
+    def rises(self, coef: Array, g: Array, ahead: Array) -> bool:
         """Whether the objective is higher at `ahead` than at `coef`, by more than rounding."""
         step, penalty = ahead - coef, self.hessian.space.penalty
-        gain = np.vdot(pull - self.hessian @ step / 2, step)
+        gain = np.vdot(g - self.hessian @ step / 2, step)
         return not gain >= self.alpha * (penalty(ahead) - (1 + 1e-13) * penalty(coef))
 
-    def error(self, coef: Array, pull: Array) -> float:
+    def error(self, coef: Array, g: Array) -> float:
         """The duality gap on these rows over the penalty, to first order."""
         space = self.hessian.space
-        over = max(row_norms(pull, space.q).max() / self.alpha - 1, 0)
+        over = max(row_norms(g, space.q).max() / self.alpha - 1, 0)
         penalty = self.alpha * space.penalty(coef)
-        return float(over + (abs(1 - np.vdot(pull, coef) / penalty) if penalty else 0))
+        return float(over + (abs(1 - np.vdot(g, coef) / penalty) if penalty else 0))

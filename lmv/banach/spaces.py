@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmv.arrays import Array
-from lmv.banach.design import distinct, product
+from lmv.banach.design import distinct
 from lmv.banach.norms import as_exponent, conjugate_exponent, row_norms
 from lmv.banach.supremum import Supremum, supremum
 from lmv.errors import InputError
 from lmv.kernels import as_kernel, as_points
+from lmv.kernels.products import product
 
 
 def as_invertible(coupling: Any) -> Array:
@@ -60,6 +61,10 @@ class BanachSpace:
                 "space and with the same number of outputs."
             )
         return float(np.vdot(f.coef, g(f.centres)))
+
+    def matrix(self, outputs: int) -> Array:
+        """A itself."""
+        return np.eye(outputs) if self.coupling is None else self.coupling
 
     def mix(self, coef: Array) -> Array:
         """A c for each row c."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.design import product
 from lmv.banach.norms import row_norms
-from lmv.kernels import Brownian, Exponential, Kernel, Wendland
+from lmv.kernels.base import Kernel, is_exponential
+from lmv.kernels.products import product
 
 _DRAWS = 256
 _CLIMBERS, _TRIALS, _ROUNDS = 8, 8, 12
@@ -45,10 +45,7 @@ def _peaks_at_centres(kernel: Kernel) -> bool:
     is a combination of those at the nearest centres, whose weights are positive and add up to at
     most 1.
     """
-    terms = [term for _, term in kernel.terms()]
-    if all(type(term) in (Brownian, Wendland) for term in terms):
-        return True
-    return all(type(term) is Exponential and term == terms[0] for term in terms)
+    return all(term.piecewise_linear for _, term in kernel.terms()) or is_exponential(kernel)
 
 
 def _search(heights: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:

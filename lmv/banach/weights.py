@@ -1,7 +1,7 @@
 """The squared loss with p = 2, by Newton steps on one weight η ≥ 0 for each row.
 
 α‖c‖ is the least of ½ (‖c‖² / η + α² η). Given the weights, C = η g with g = (I + H η)⁻¹ g₀, where
-g₀ is the pull at C = 0. What remains is smooth and convex in η, with the gradient ½ (α² − ‖g‖²).
+g₀ is g at C = 0. What remains is smooth and convex in η, with the gradient ½ (α² − ‖g‖²).
 """
 
 from typing import NamedTuple
@@ -10,17 +10,20 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.norms import row_norms
+from lmv.banach.patience import Patience
 from lmv.banach.programme import damped_cholesky, nonnegative_step
 from lmv.banach.quadratic import Hessian, Quadratic
 
 STEPS = 100
 _PATIENCE = 2
+# Above these errors a slow step is no sign of rounding: on one support, and while that changes.
+_NEAR, _NEAR_NEW_SUPPORT = 1e-6, 1e-9
 
 
 class _Point(NamedTuple):
     weights: Array
     coef: Array
-    pull: Array
+    g: Array
     response: Array
     """(I + H η)⁻¹ H in blocks: how g falls as C is pushed."""
 
@@ -57,8 +60,8 @@ class _Blocks:
 
     def curvature(self, point: _Point) -> Array:
         """The Hessian in the weights: g_iᵀ response_ik g_k."""
-        pulls, size = self.stack(point.pull), len(point.weights)
-        matrix = (point.response * (pulls @ pulls.transpose(0, 2, 1))).sum(axis=0)
+        stacked, size = self.stack(point.g), len(point.weights)
+        matrix = (point.response * (stacked @ stacked.transpose(0, 2, 1))).sum(axis=0)
         if self.joint:
             matrix = matrix.reshape(size, self.outputs, size, self.outputs).sum(axis=(1, 3))
         return np.asarray((matrix + matrix.T) / 2)
@@ -67,39 +70,38 @@ class _Blocks:
 def solve_weights(model: Quadratic, accuracy: float) -> Array:
     blocks = _Blocks(model.hessian)
     weights = row_norms(model.start, 2) / model.alpha
-    point = _move(model, blocks, model.start, model.start_pull, weights)
-    best, idle = np.inf, 0
+    point = _move(model, blocks, model.start, model.start_g, weights)
+    patience = Patience(_PATIENCE)
     for _ in range(STEPS):
         ahead = _newton(model, blocks, point)
         if ahead is None:
             break
         same = np.array_equal(ahead.weights > 0, point.weights > 0)
-        point, error = ahead, model.error(ahead.coef, ahead.pull)
-        idle = idle + 1 if best / 2 < error < (1e-6 if same else 1e-9) else 0
-        best = min(best, error)
-        if error <= accuracy or idle >= _PATIENCE:
+        point, error = ahead, model.error(ahead.coef, ahead.g)
+        far = error >= (_NEAR if same else _NEAR_NEW_SUPPORT)
+        if error <= accuracy or patience.runs_out(error, excused=far):
             break
     return point.coef
 
 
-def _move(model: Quadratic, blocks: _Blocks, coef: Array, pull: Array, weights: Array) -> _Point:
+def _move(model: Quadratic, blocks: _Blocks, coef: Array, g: Array, weights: Array) -> _Point:
     """The point of these weights, as a correction to a known one so that rounding stays small."""
     column = weights[:, None]
-    change, response = blocks.solve(weights, model.hessian @ (coef - column * pull))
-    return _Point(weights, column * (pull + change), pull + change, response)
+    change, response = blocks.solve(weights, model.hessian @ (coef - column * g))
+    return _Point(weights, column * (g + change), g + change, response)
 
 
 def _newton(model: Quadratic, blocks: _Blocks, point: _Point) -> _Point | None:
     """The next point, or None if no step lowers the objective."""
-    alpha, sizes = model.alpha, row_norms(point.pull, 2)
+    alpha, sizes = model.alpha, row_norms(point.g, 2)
     descent, factor = (sizes**2 - alpha**2) / 2, damped_cholesky(blocks.curvature(point))
     # 1/‖g‖ is nearly linear in η, so aiming at 1/‖g‖ = 1/α goes much further than the plain step.
     for aim, trials in ((sizes**2 * (sizes / alpha - 1), 2), (descent, 20)):
         step = nonnegative_step(factor, aim, point.weights) - point.weights
         for length in 0.3 ** np.arange(trials if descent @ step > 0 else 0):
-            ahead = _move(model, blocks, point.coef, point.pull, point.weights + length * step)
+            ahead = _move(model, blocks, point.coef, point.g, point.weights + length * step)
             # Twice the fall of the objective, exactly, with no difference of large numbers.
-            fall = step @ (np.einsum("ij,ij->i", point.pull, ahead.pull) - alpha**2)
+            fall = step @ (np.einsum("ij,ij->i", point.g, ahead.g) - alpha**2)
             if fall > 0:
                 return ahead
     return None

@@ -10,9 +10,11 @@ from lmv.banach.faces import solve_faces
 from lmv.banach.general import solve_any_loss, solve_any_norm
 from lmv.banach.grams import Grams
 from lmv.banach.norms import row_norms
-from lmv.banach.problem import Fit, Iterate, Problem, relative_gap
-from lmv.banach.quadratic import Quadratic
+from lmv.banach.patience import Patience
+from lmv.banach.problem import Fit, Iterate, LassoProblem, relative_gap
+from lmv.banach.quadratic import SMALLER_SUPPORT, Quadratic
 from lmv.banach.weights import solve_weights
+from lmv.linalg.memory import require_memory
 from lmv.solution import Status
 
 ROUNDS = 500
@@ -20,7 +22,9 @@ ROUNDS = 500
 _ROUNDING = 1e-12  # a relative gap that no further step would lower by much
 _FINISH = 10  # the most rounds past the tolerance
 _CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
-_PATIENCE = 4
+_PATIENCE, _FINISH_PATIENCE = 4, 2
+# The share of its error that a round aims at: one that the next will revise, and one that may end.
+_ROUGH, _FINE = 0.1, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +32,9 @@ class _Checked:
     """An iterate with its duality gap over all the points."""
 
     at: Iterate
-    pull: Array
+    g: Array
     heights: Array
+    """‖g‖_q at each point."""
     objective: float
     bound: float
     error: float
@@ -38,9 +43,13 @@ class _Checked:
 class Solver:
     """Solves one problem at any α > 0, and keeps what solves at neighbouring α can share."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: LassoProblem) -> None:
         self.problem = problem
         self._grams = Grams(problem)
+        space = problem.space
+        self._method = solve_weights if space.p == 2 else solve_any_norm
+        if 1 in (space.p, space.q, problem.outputs):  # with one output, all norms are the same
+            self._method = solve_faces
 
     @cached_property
     def _empty(self) -> Iterate:
@@ -61,7 +70,7 @@ class Solver:
         problem, dual = self.problem, self._empty.dual
         if np.abs(problem.design.collect(dual)).sum() <= 1e-14 * np.abs(dual).sum():
             return 0.0
-        return float(row_norms(problem.pull(dual), problem.space.q).max())
+        return float(row_norms(problem.correlation(dual), problem.space.q).max())
 
     def solve(
         self, alpha: float, tol: float, start: Iterate | None = None, finish: bool = True
@@ -70,36 +79,36 @@ class Solver:
         if alpha >= self.alpha_max:
             return _fit(self._check(self._empty, alpha), alpha, tol, 0)
         now = best = self._check(start or self._empty, alpha)
-        spare = _FINISH if finish else 0
-        rounds, idle, lowest, fell = 0, 0, now.objective, True
-        while rounds < ROUNDS and idle < _PATIENCE:
+        spare, patience = _FINISH if finish else 0, Patience(_PATIENCE, now.error)
+        rounds, lowest, fell = 0, now.objective, True
+        while rounds < ROUNDS:
             if there := best.error <= tol:
-                if not spare or idle > 1 or best.error <= _ROUNDING or not self._cheap(now.at):
+                at_rounding = best.error <= _ROUNDING or patience.idle >= _FINISH_PATIENCE
+                if not spare or at_rounding or not self._cheap(now.at):
                     break
                 spare -= 1
             # Rows leave only after a fall of the objective, so the working sets cannot cycle.
             kept = now.at.rows[now.at.coef.any(axis=1)] if fell else now.at.rows
             new = self._entering(now, kept, alpha)
-            share = 0.1 if len(new) and not there else 1e-6
-            accuracy = max(share * min(now.error, 1), _ROUNDING / 10)
+            growing = len(new) > 0 and not there
+            accuracy = max((_ROUGH if growing else _FINE) * min(now.error, 1), _ROUNDING / 10)
             now = self._check(self._restricted(now, np.union1d(kept, new), alpha, accuracy), alpha)
-            grew = len(new) and not fell and not there
+            only_grew = growing and not fell  # a set that no row has left was never tried before
             fell = now.objective < lowest - _ROUNDING * abs(lowest)
-            idle = 0 if fell or grew or now.error < best.error / 2 else idle + 1
             best = min(best, now, key=lambda checked: checked.error)
             rounds, lowest = rounds + 1, min(lowest, now.objective)
+            if patience.runs_out(now.error, excused=fell or only_grew):
+                break
         return _fit(best, alpha, tol, rounds)
 
     def _cheap(self, at: Iterate) -> bool:
-        problem = self.problem
-        return problem.y.size <= _CHEAP_LABELS and (
-            problem.loss.quadratic or len(at.rows) <= _CHEAP_ROWS
-        )
+        quick_round = self.problem.loss.quadratic or len(at.rows) <= _CHEAP_ROWS
+        return quick_round and self.problem.y.size <= _CHEAP_LABELS
 
     def _check(self, at: Iterate, alpha: float) -> _Checked:
         problem = self.problem
-        pull = problem.pull(at.dual)
-        heights = row_norms(pull, problem.space.q)
+        g = problem.correlation(at.dual)
+        heights = row_norms(g, problem.space.q)
         penalty = alpha * problem.space.penalty(at.coef)
         if problem.loss.quadratic:
             objective = float(np.einsum("ij,ij", at.dual, at.dual)) * problem.size / 4 + penalty
@@ -108,14 +117,12 @@ class Solver:
             objective = problem.objective(values, at.coef, alpha)
         highest = heights.max() if self.alpha_max else 0.0
         bound = min(problem.bound(at.dual, highest, alpha), objective)
-        return _Checked(
-            at, pull, heights, objective, bound, relative_gap(objective, bound, penalty)
-        )
+        return _Checked(at, g, heights, objective, bound, relative_gap(objective, bound, penalty))
 
     def _entering(self, now: _Checked, kept: Indices, alpha: float) -> Indices:
         """Neighbouring columns of K are nearly parallel, so only a local peak is worth a place."""
         # For p = 1 each output has peaks of its own.
-        heights = np.abs(now.pull) if self.problem.space.p == 1 else now.heights[:, None].copy()
+        heights = np.abs(now.g) if self.problem.space.p == 1 else now.heights[:, None].copy()
         heights[kept] = np.minimum(heights[kept], alpha)
         peaks = self.problem.design.peaks(heights, alpha * (1 + _ROUNDING / 10))
         if self.problem.design.points.shape[1] == 1:
@@ -125,20 +132,28 @@ class Solver:
         return peaks[: max(10 * heights.shape[1], len(kept))]
 
     def _restricted(self, now: _Checked, rows: Indices, alpha: float, accuracy: float) -> Iterate:
-        problem, space = self.problem, self.problem.space
-        if not len(rows):
+        problem, size = self.problem, len(rows)
+        if not size:
             return self._empty
-        coef, used = np.zeros((len(rows), problem.outputs)), now.at.coef.any(axis=1)
+        require_memory(self._floats(size), f"A working set of {size:,} rows", SMALLER_SUPPORT)
+        coef, used = np.zeros((size, problem.outputs)), now.at.coef.any(axis=1)
         coef[np.searchsorted(rows, now.at.rows[used])] = now.at.coef[used]
         if not problem.loss.quadratic:
             start = replace(now.at, rows=rows, coef=coef)
-            return solve_any_loss(problem, start, now.pull[rows], alpha, accuracy)
-        model = Quadratic(self._grams.hessian(rows), coef, now.pull[rows], alpha)
-        if 1 in (space.p, space.q, problem.outputs):  # with one output, all norms are the same
-            method = solve_faces
-        else:
-            method = solve_weights if space.p == 2 else solve_any_norm
-        return problem.least_squares(rows, method(model, accuracy))
+            return solve_any_loss(problem, start, now.g[rows], alpha, accuracy)
+        model = Quadratic(self._grams.hessian(rows), coef, now.g[rows], alpha)
+        return problem.least_squares(rows, self._method(model, accuracy))
+
+    def _floats(self, size: int) -> int:
+        """The most numbers that a working set holds at once: as its data, or in a Newton system."""
+        problem, outputs = self.problem, self.problem.outputs
+        quadratic, coupled = problem.loss.quadratic, problem.space.coupling is not None
+        grams = 1 if problem.complete else outputs
+        data = (6 * grams + 10) * size**2 if quadratic else 3 * problem.size * size
+        if not quadratic or self._method is solve_any_norm:
+            return max(data, 4 * size**2 * (outputs**2 if coupled else outputs))
+        joint = self._method is solve_weights and coupled and not problem.complete
+        return max(data, 4 * (size * outputs) ** 2) if joint else data
 
 
 def _fit(best: _Checked, alpha: float, tol: float, rounds: int) -> Fit:

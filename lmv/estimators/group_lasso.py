@@ -12,35 +12,42 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.banach import BanachSpace, Function
-from lmv.banach.design import distinct, require_matrix
-from lmv.banach.domain_gap import domain_gap
+from lmv.banach.design import Design
 from lmv.banach.interpolation import interpolate
 from lmv.banach.norms import EXPONENT
-from lmv.banach.path import RATIOS, cross_validate
-from lmv.banach.problem import Fit, Problem, as_convex_loss
+from lmv.banach.path import FOLDS, RATIOS, cross_validate
+from lmv.banach.problem import Fit, LassoProblem, as_convex_loss
 from lmv.banach.spaces import as_invertible
 from lmv.banach.working_set import Solver
 from lmv.errors import InputError
 from lmv.estimators.base import KERNEL, Model
 from lmv.estimators.targets import as_targets, correlation, score_known
-from lmv.estimators.warm_starts import WarmStarts
 from lmv.kernels import Kernel, as_kernel
-from lmv.kernels.line import on_line
+from lmv.linalg.cache import Cache
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
 from lmv.solution import Solution, Starts, Status
 
 _MATRIX = Rule(lambda v: not isinstance(v, str) and as_invertible(v).size, "an invertible matrix")
+_WARM_PROBLEMS = 32  # enough for the folds of a few settings that share a path
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class LassoInputs:
     inputs: Array
     names: Any
     kernel: Kernel
-    starts: WarmStarts = field(default_factory=WarmStarts)
+    cache: Cache = field(default_factory=lambda: Cache(_WARM_PROBLEMS))
 
 
-class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  # type: ignore[misc]
+class _LastFit:
+    """Where the next α of a sweep starts. It is cached by all else that sets a problem apart."""
+
+    def __init__(self, labels: Array, *keywords: object) -> None:
+        self.fit: Fit | None = None
+        self.nbytes = labels.nbytes  # of the fit's dual point
+
+
+class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[LassoInputs]):  # type: ignore[misc]
     """Minimises (1/m) Σ V(y_i, f(x_i)) + α Σ ‖c_i‖_p, where f(x) = Σ k(x, x_i) A c_i + b.
 
     The sums run over the m rows that have a label. NaN in y is a missing component.
@@ -96,24 +103,23 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  #
         if self.alpha_ratio is not None and self.alpha != "auto":
             raise InputError("alpha_ratio: this and `alpha` both set α. Give only one of them.")
 
-    def prepare(self, X: Any) -> Prepared:
+    def prepare(self, X: Any) -> LassoInputs:
         inputs = validate_data(self, X, dtype=np.float64)
         names = getattr(self, "feature_names_in_", None)
         kernel = as_kernel(self.kernel).resolved(inputs)
         _check_inputs(kernel, inputs)
-        return Prepared(inputs, names, kernel)
+        return LassoInputs(inputs, names, kernel)
 
-    def check_data(self, prepared: Prepared, y: Any) -> None:
+    def check_data(self, prepared: LassoInputs, y: Any) -> None:
         targets = as_targets(y, len(prepared.inputs))
         self._space(prepared, labels := targets.reshape(len(targets), -1))
-        if not on_line(prepared.kernel, prepared.inputs):
-            labelled = prepared.inputs[~np.isnan(labels).all(axis=1)]
-            require_matrix(len(distinct(labelled)[1]))
+        Design(prepared.kernel, prepared.inputs[~np.isnan(labels).all(axis=1)]).require_fit()
 
-    def solve(self, prepared: Prepared, y: Any, earlier: Starts | None = None) -> Self:
+    def solve(self, prepared: LassoInputs, y: Any, earlier: Starts | None = None) -> Self:
         targets = as_targets(y, len(prepared.inputs))
         labels = targets.reshape(len(targets), -1)
-        solver = Solver(problem := self._problem(prepared, labels))
+        validates = self.alpha == "auto" and self.alpha_ratio is None
+        solver = Solver(problem := self._problem(prepared, labels, FOLDS if validates else 0))
         self.alpha_max_ = solver.alpha_max
         fit = self._fit(prepared, solver, labels, self._choose_alpha(solver))
         coef = np.zeros(labels.shape)
@@ -123,7 +129,7 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  #
             {
                 "coef": coef,
                 "intercept": (fit.intercept + problem.offset).reshape(targets.shape[1:]),
-                "coupling": problem.space.mix(np.eye(problem.outputs)).T,
+                "coupling": problem.space.matrix(problem.outputs),
                 "labelled": np.sort(problem.samples),
                 "alpha": np.array(fit.alpha),
             },
@@ -133,7 +139,7 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  #
             coef, fit.objective, fit.residual, fit.status, fit.lower_bound, starts
         )
         self.objective_, self.gap_, self.n_iter_ = fit.objective, self.solution_.gap, fit.iterations
-        self.domain_gap_, self.domain_gap_exact_ = domain_gap(problem, fit)
+        self.domain_gap_, self.domain_gap_exact_ = problem.domain_gap(fit)
         self.transduction_ = self._predict(prepared.inputs)
         return self
 
@@ -154,7 +160,7 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  #
         """R² on the labels that are there, averaged over the outputs."""
         return score_known(y, self.predict(X), sample_weight)
 
-    def held_out(self, prepared: Prepared, y: Any, folds: Indices) -> Array:
+    def held_out(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
         targets = as_targets(y, len(prepared.inputs))
         labels, numbers = targets.reshape(len(targets), -1), folds.reshape(len(targets), -1)
         result = np.full(labels.shape, np.nan)
@@ -168,7 +174,7 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  #
         return result.reshape(targets.shape)
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
-        return [(self.kernel_, self._inputs[self._labelled])]
+        return [(self.kernel_, self._inputs[self._arrays["labelled"]])]
 
     def facts(self) -> dict[str, float]:
         return {
@@ -180,23 +186,24 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  #
         }
 
     def to_arrays(self) -> NamedArrays:
-        return {
-            "coef": self.coef_,
-            "intercept": np.asarray(self.intercept_),
-            "coupling": self.coupling_,
-            "labelled": self._labelled,
-            "alpha": np.array(self.alpha_),
-        }
+        return dict(self._arrays)
 
     def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
         self._adopt(self.prepare(X), arrays)
         return self
 
-    def _problem(self, prepared: Prepared, labels: Array) -> Problem:
-        space, loss = self._space(prepared, labels), as_convex_loss(self.loss)
-        return Problem(space, prepared.inputs, labels, loss, bool(self.fit_intercept))
+    @property
+    def _interpolates(self) -> bool:
+        """α is also 0 as a share of α_max = 0, but then C = 0 is the answer."""
+        return 0 in (self.alpha, self.alpha_ratio)
 
-    def _space(self, prepared: Prepared, labels: Array) -> BanachSpace:
+    def _problem(self, prepared: LassoInputs, labels: Array, folds: int = 0) -> LassoProblem:
+        space, loss = self._space(prepared, labels), as_convex_loss(self.loss)
+        problem = LassoProblem(space, prepared.inputs, labels, loss, bool(self.fit_intercept))
+        problem.design.require_fit(folds, problem.missing() if self._interpolates else None)
+        return problem
+
+    def _space(self, prepared: LassoInputs, labels: Array) -> BanachSpace:
         coupling, outputs = self.coupling, labels.shape[1]
         if isinstance(coupling, str):
             _MATRIX.check("coupling 'correlation'", coupling := correlation(labels))
@@ -214,29 +221,29 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[Prepared]):  #
             return self.alpha_ratio * solver.alpha_max
         if self.alpha != "auto":
             return float(self.alpha)
-        validation = cross_validate(solver.problem, solver.alpha_max)
-        self.cv_alphas_, self.cv_losses_ = validation.alphas, validation.losses
-        self.chosen_ = {"alpha": validation.best}
-        return validation.best
+        losses = cross_validate(solver.problem, solver.alpha_max)
+        self.cv_alphas_, self.cv_losses_ = np.array(list(losses)), np.array(list(losses.values()))
+        self.chosen_["alpha"] = best = min(losses, key=lambda alpha: losses[alpha])
+        return best
 
-    def _fit(self, prepared: Prepared, solver: Solver, labels: Array, alpha: float) -> Fit:
-        # α is also 0 as a share of α_max = 0, and then C = 0 is the answer.
-        if 0 in (self.alpha, self.alpha_ratio):
-            fit = interpolate(solver.problem, self.tol)
+    def _fit(self, prepared: LassoInputs, solver: Solver, labels: Array, alpha: float) -> Fit:
+        problem = solver.problem
+        if self._interpolates:
+            fit = interpolate(problem, self.tol)
         else:
-            key = WarmStarts.key(solver.problem, labels)
-            fit = solver.solve(alpha, self.tol, prepared.starts.take(key))
-            prepared.starts.put(key, fit)
+            keywords = problem.space.p, problem.space.coupling, problem.loss, problem.fit_intercept
+            last = prepared.cache(_LastFit, labels, *keywords)
+            fit = last.fit = solver.solve(alpha, self.tol, last.fit)
         if fit.status != Status.CONVERGED:
             warnings.warn(_failure(fit), ConvergenceWarning, stacklevel=2)
         return fit
 
-    def _adopt(self, prepared: Prepared, arrays: NamedArrays) -> None:
+    def _adopt(self, prepared: LassoInputs, arrays: NamedArrays) -> None:
         self.n_features_in_ = prepared.inputs.shape[1]
         self.feature_names_in_ = prepared.names
         if prepared.names is None:
             del self.feature_names_in_
-        self._inputs, self._labelled = prepared.inputs, arrays["labelled"]
+        self._inputs, self._arrays = prepared.inputs, arrays
         self.kernel_, self.coupling_ = prepared.kernel, arrays["coupling"]
         self.coef_, self.intercept_ = arrays["coef"], arrays["intercept"][()]
         self.alpha_ = float(arrays["alpha"])

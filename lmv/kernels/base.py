@@ -1,31 +1,51 @@
 """Scalar kernels as small immutable values that add and multiply."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lmv.arrays import Array
+from lmv.claims import drop_stale_claims
 from lmv.errors import InputError
+from lmv.linalg.line import LineForm
 from lmv.rules import POSITIVE
 from lmv.specs import Registry
 
 KERNELS: "Registry[Kernel]" = Registry("kernel")
 
 Interval = tuple[float, float]
+Fractions = NDArray[np.object_]
+
+_FORMULA = ["matrix", "profile", "unit", "interval"]
+_THEOREMS = ["definite", "radial", "exponential", "piecewise_linear"]
+_CLAIMS = [*_THEOREMS, "bound", "bend", "line_form", "terms", "leaves"]
 
 
 class Kernel(ABC):
-    """A scalar kernel. A subclass needs only `matrix`; with a `name`, study files can use it."""
+    """A scalar kernel. A subclass needs only `matrix`; with a `name`, study files can use it.
+
+    What else it declares buys speed and proofs. A subclass with another formula inherits none.
+    """
 
     name: ClassVar[str]
+    definite: ClassVar[bool] = False
+    """True where k is strictly positive definite on measures, and `matrix` is exact to rounding."""
+    radial: ClassVar[bool] = False
+    """True where k depends on the distance alone, and is 1 at distance 0."""
+    exponential: ClassVar[bool] = False
+    """True where k is exp(−r / scale)."""
+    piecewise_linear: ClassVar[bool] = False
+    """True where k is linear in x and in y on each side of the diagonal, and gives `exact`."""
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        drop_stale_claims(cls, Kernel, _FORMULA, _CLAIMS)
         if "name" in vars(cls):
             KERNELS.types[cls.name] = cls
 
@@ -56,9 +76,34 @@ class Kernel(ABC):
         """This kernel as a weighted sum of kernels that are neither sums nor multiples."""
         return [(1.0, self)]
 
+    def leaves(self) -> list["Kernel"]:
+        """The kernels from which sums, multiples and products build this one."""
+        return [self]
+
+    def bound(self, low: float, high: float) -> float:
+        """No |k| is larger while every coordinate lies between these two."""
+        return 1.0 if self.radial else math.inf
+
+    def bend(self) -> float:
+        """The Hilbert norm of f ↦ f″(x) on a line, which is √k⁗(0)."""
+        return math.inf
+
+    def line_form(self, points: Array, weight: float) -> LineForm | None:
+        """weight · k on one column of points in rising order, if it has products in O(m)."""
+        return None
+
+    def exact(self, u: Fractions, v: Fractions) -> Fractions:
+        """A piecewise-linear k, with no rounding, at the shares u ≤ v of its interval."""
+        raise NotImplementedError(f"{self!r} is piecewise linear. Give it an `exact` method.")
+
     def spec(self) -> Any:
         """The plain data from which `as_kernel` makes this kernel again."""
-        return KERNELS.describe(self)
+        if self.terms()[0][1] is self:
+            return KERNELS.describe(self)
+        return [{**term.spec(), "weight": weight} for weight, term in self.terms()]
+
+    def _as_factor(self) -> str:
+        return repr(self)
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -102,8 +147,14 @@ class Sum(_Pair):
     def terms(self) -> list[tuple[float, Kernel]]:
         return self.left.terms() + self.right.terms()
 
-    def spec(self) -> Any:
-        return _term_specs(self)
+    def leaves(self) -> list[Kernel]:
+        return self.left.leaves() + self.right.leaves()
+
+    def bound(self, low: float, high: float) -> float:
+        return self.left.bound(low, high) + self.right.bound(low, high)
+
+    def _as_factor(self) -> str:
+        return f"({self!r})"
 
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
@@ -117,11 +168,18 @@ class Product(_Pair):
     def matrix(self, x: Array, y: Array) -> Array:
         return self.left.matrix(x, y) * self.right.matrix(x, y)
 
+    def leaves(self) -> list[Kernel]:
+        return self.left.leaves() + self.right.leaves()
+
+    def bound(self, low: float, high: float) -> float:
+        left, right = self.left.bound(low, high), self.right.bound(low, high)
+        return left * right if left and right else 0.0  # also where the other knows no bound
+
     def spec(self) -> Any:
         return {"type": self.name, "left": self.left.spec(), "right": self.right.spec()}
 
     def __repr__(self) -> str:
-        return f"{_factor(self.left)} * {_factor(self.right)}"
+        return f"{self.left._as_factor()} * {self.right._as_factor()}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,19 +206,20 @@ class Scaled(Kernel):
     def terms(self) -> list[tuple[float, Kernel]]:
         return [(self.weight * weight, kernel) for weight, kernel in self.kernel.terms()]
 
-    def spec(self) -> Any:
-        return _term_specs(self)
+    def leaves(self) -> list[Kernel]:
+        return self.kernel.leaves()
+
+    def bound(self, low: float, high: float) -> float:
+        return self.weight * self.kernel.bound(low, high)
 
     def __repr__(self) -> str:
-        return f"{self.weight:g} * {_factor(self.kernel)}"
+        return f"{self.weight:g} * {self.kernel._as_factor()}"
 
 
-def _term_specs(kernel: Kernel) -> list[dict[str, Any]]:
-    return [{**term.spec(), "weight": weight} for weight, term in kernel.terms()]
-
-
-def _factor(kernel: Kernel) -> str:
-    return f"({kernel!r})" if isinstance(kernel, Sum) else repr(kernel)
+def is_exponential(kernel: Kernel) -> bool:
+    """Whether the kernel is a multiple of exp(−r / scale), however its terms are written."""
+    first, *rest = (term for _, term in kernel.terms())
+    return first.exponential and all(term == first for term in rest)
 
 
 def as_kernel(spec: object) -> Kernel:

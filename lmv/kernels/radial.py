@@ -1,5 +1,6 @@
 """Kernels of the distance between two points."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,6 +11,7 @@ from scipy.spatial.distance import cdist
 from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels.base import Kernel
+from lmv.linalg.line import LineForm, decaying
 from lmv.rules import POSITIVE, one_of
 
 MEDIAN_ROWS = 2000
@@ -70,11 +72,15 @@ class Radial(Kernel):
     def profile(self, squares: Array) -> Array:
         """The kernel at these values of (distance / scale)², which it may overwrite."""
 
-    def matrix(self, x: Array, y: Array) -> Array:
+    @property
+    def _length(self) -> float:
         if self.scale == "median":
             raise InputError(f"{self!r} has no data to take a median from. Give it a scale.")
+        return self.scale
+
+    def matrix(self, x: Array, y: Array) -> Array:
         squares = squared_distances(x, y)
-        squares /= self.scale**2
+        squares /= self._length**2
         return self.profile(squares)
 
     def resolved(self, points: Array) -> Kernel:
@@ -85,15 +91,23 @@ class Gaussian(Radial):
     """exp(−r² / scale²)."""
 
     name = "gaussian"
+    definite = radial = True
 
     def profile(self, squares: Array) -> Array:
         return np.exp(np.negative(squares, out=squares), out=squares)
+
+    def bend(self) -> float:
+        return math.sqrt(12) / self._length / self._length
 
 
 class Exponential(Radial):
     """exp(−r / scale)."""
 
     name = "exponential"
+    definite = radial = exponential = True
 
     def profile(self, squares: Array) -> Array:
         return np.exp(np.negative(np.sqrt(squares, out=squares), out=squares), out=squares)
+
+    def line_form(self, points: Array, weight: float) -> LineForm:
+        return decaying(points[:, 0], 1 / self._length, weight)

@@ -14,17 +14,17 @@ def test_a_cone_step_descends_to_the_minimum_of_its_face(seed, entries, shares, 
     monkeypatch.setattr(programme, "_SHARES", shares)
     rng, heights = np.random.default_rng(seed), 20
     size, owners = heights + entries, rng.integers(heights, size=entries)
-    root, pull = rng.normal(size=(size + 5, size)), rng.normal(0, 10, size)
+    root, descent = rng.normal(size=(size + 5, size)), rng.normal(0, 10, size)
     tops = rng.random(heights) * (rng.random(heights) < 0.8)
     x = np.concatenate([tops, tops[owners] * rng.normal(size=entries).clip(-1, 1)])
 
-    z = cone_step(damped_cholesky(root.T @ root), pull, x, owners)
+    z = cone_step(damped_cholesky(root.T @ root), descent, x, owners)
 
     picks = np.eye(size)
     bounds = np.vstack([picks[:heights], *(picks[owners] + s * picks[heights:] for s in (1, -1))])
     assert (bounds @ z >= 0).all()
     met, step = bounds[bounds @ z == 0], cp.Variable(size)
-    objective = cp.sum_squares(root @ step) / 2 - pull @ step
+    objective = cp.sum_squares(root @ step) / 2 - descent @ step
     least = cp.Problem(cp.Minimize(objective), [met @ (x + step) == 0]).solve(cp.CLARABEL)
     assert least < 0
     np.testing.assert_allclose(z, x + step.value, atol=1e-6)

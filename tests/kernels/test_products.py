@@ -3,7 +3,7 @@ import pytest
 
 from lmv import InputError
 from lmv.kernels import Brownian, Exponential, Gaussian, Wendland
-from lmv.kernels.line import LineGram, line_product, on_line
+from lmv.kernels.products import gram_on, on_line, product
 
 KERNELS = [
     *(Exponential(scale) for scale in (1e-9, 1e-3, 0.3, 1e12)),
@@ -18,18 +18,19 @@ KERNELS = [
 def test_products_equal_the_dense_ones(kernel, size):
     rng = np.random.default_rng(size)
     points = np.sort(rng.random((size, 1)).round(2), axis=0)  # with repeats
-    others, coef = rng.random((30, 1)), rng.normal(size=(size, 3))
-    gram = LineGram(kernel, points)
+    others, coef = rng.random((40, 1)), rng.normal(size=(size, 3))
+    gram = gram_on(kernel, points)
+    assert not gram.floats
     np.testing.assert_allclose(gram @ coef, kernel(points) @ coef, atol=1e-12)
     np.testing.assert_allclose(gram @ coef[:, 0], kernel(points) @ coef[:, 0], atol=1e-12)
     centres = rng.permutation(points)
     np.testing.assert_allclose(
-        line_product(kernel, others, centres, coef), kernel(others, centres) @ coef, atol=1e-12
+        product(kernel, others, centres, coef), kernel(others, centres) @ coef, atol=1e-12
     )
 
 
 def test_no_centres_give_zero():
-    values = line_product(Wendland(), np.array([[0.3], [0.1]]), np.empty((0, 1)), np.empty((0, 2)))
+    values = product(Wendland(), np.array([[0.3], [0.1]]), np.empty((0, 1)), np.empty((0, 2)))
     np.testing.assert_array_equal(values, np.zeros((2, 2)))
 
 
@@ -39,6 +40,6 @@ def test_other_kernels_and_points_are_refused():
     assert not on_line(Wendland() + Gaussian(1), points)
     assert not on_line(Exponential(1), points.T)
     with pytest.raises(InputError, match="sorted"):
-        LineGram(Wendland(), points)
+        gram_on(Wendland(), points)
     with pytest.raises(InputError, match="median"):
-        LineGram(Exponential(), points[::-1])
+        gram_on(Exponential(), points[::-1])
