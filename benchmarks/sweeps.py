@@ -15,13 +15,13 @@ import psutil
 
 import lmv
 from benchmarks.harness import Section, against, main, timed
-from lmv.pipeline.data.generators import Toy
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.dispatch import Dispatcher
 from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.sweeping import Sweep
+from lmv.pipeline.study.generators import Toy
 
 CORES = 2
 

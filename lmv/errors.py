@@ -24,6 +24,15 @@ def choices(given: object, known: Iterable[object]) -> str:
 
 
 @contextmanager
+def within(place: object, joint: str = ": ") -> Iterator[None]:
+    """Say in which file, or under which key, bad input was found."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}{joint}{error}" if place else error) from None
+
+
+@contextmanager
 def plain_errors() -> Iterator[None]:
     """End with one message, and no traceback, for whatever the user can mend."""
     try:

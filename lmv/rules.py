@@ -1,15 +1,16 @@
 """What a keyword may hold. Library calls and study files are checked by the same rules."""
 
 import math
+import re
 import reprlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from lmv.errors import InputError
+from lmv.errors import InputError, within
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,18 @@ class Rule:
 
     test: Callable[[Any], object]
     wording: str
+    read: Callable[[Any], Any] = lambda value: value
+    """Turns another way to write a value into the one that is tested and used."""
 
     def __or__(self, other: "Rule") -> "Rule":
         return Rule(lambda v: self.test(v) or other.test(v), f"{self.wording}, or {other.wording}")
 
-    def check(self, key: str, value: object) -> None:
-        try:
-            passed = self.test(value)
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from None
-        if not passed:
-            raise InputError(f"{key}: {reprlib.repr(value)} is not allowed. Give {self.wording}.")
+    def check(self, key: str, value: object) -> Any:
+        """The value as it is read, if it passes."""
+        with within(key):
+            if self.test(meant := self.read(value)):
+                return meant
+            raise InputError(f"{reprlib.repr(value)} is not allowed. Give {self.wording}.")
 
 
 def is_number(value: Any) -> bool:
@@ -57,3 +59,40 @@ NON_NEGATIVE = Rule(lambda v: is_number(v) and v >= 0, "a number of at least 0")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "true or false")
 NONE = Rule(lambda v: v is None, "no value")
 AUTO = one_of("auto")
+
+# The rest is for files. YAML takes a column named 2020 for a number, and `no` or "0.5" for text.
+_FLAG_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "on", "1", "1.0"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "off", "0", "0.0"], False),
+}
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _as_texts(value: Any) -> list[Any]:
+    return list(map(_as_text, value if isinstance(value, list | tuple) else [value]))
+
+
+def text(pattern: str, wording: str) -> Rule:
+    return Rule(lambda v: isinstance(v, str) and re.fullmatch(pattern, v, re.S), wording, _as_text)
+
+
+def written(rule: Rule) -> Rule:
+    """A rule for numbers that also takes them as text, and 3.0 for 3."""
+
+    def read(value: Any) -> float | None:
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            return None
+        return number if rule.test(number) or not number.is_integer() else int(number)
+
+    return replace(rule, read=read)
+
+
+TEXT = text(".*", "text")
+TEXTS = Rule(lambda v: all(map(TEXT.test, v)), "text, or a list of texts", _as_texts)
+YES_OR_NO = replace(FLAG, read=lambda v: _FLAG_WORDS.get(str(v).lower()))
+MAPPING = Rule(lambda v: isinstance(v, dict), "a mapping")

@@ -1,11 +1,12 @@
-"""Objects written as plain data, `{type: gaussian, scale: 0.1}`, for study files and stores."""
+"""Objects written as plain data, such as `{type: gaussian, scale: 0.1}` or a study's sections."""
 
 import dataclasses
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Generic, TypeVar
 
-from lmv.errors import InputError, choices
+from lmv.errors import InputError, choices, within
+from lmv.rules import Rule
 
 T = TypeVar("T")
 
@@ -36,22 +37,58 @@ class Registry(Generic[T]):
         """The mapping from which `build` makes this object again."""
         for name, cls in self.types.items():
             if type(value) is cls:
-                return {"type": name, **{f.name: getattr(value, f.name) for f in _fields(cls)}}
+                return {"type": name, **{key: getattr(value, key) for key in keys_of(cls)}}
         raise InputError(f"{value!r} has no name, so it cannot be stored. Give its class a `name`.")
 
 
-def from_fields(cls: type[T], given: Mapping[str, Any], what: str) -> T:
-    """A dataclass from a mapping, with a clear error for an unknown or a missing key."""
-    known = {field.name: field for field in _fields(cls)}
-    for key in given:
-        if key not in known:
-            remedy = choices(key, known) if known else "It takes none."
-            raise InputError(f"{what} has no key {key!r}. {remedy}")
+def keyword(rule: Rule | type, default: Any = dataclasses.MISSING, key: str = "") -> Any:
+    """A dataclass field that `from_fields` reads by a rule, or as a dataclass of its own.
+
+    None passes where it is the default. `key` is for a name that a field cannot have, as `from`.
+    """
+    metadata = {"rule": rule, "key": key}
+    if isinstance(default, list | dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def keys_of(cls: type[Any]) -> dict[str, dataclasses.Field[Any]]:
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    return {field.metadata.get("key") or field.name: field for field in fields if field.init}
+
+
+def require_known(key: str, known: Collection[str], what: str = "") -> None:
+    if key not in known:
+        remedy = choices(key, known) if known else "It takes none."
+        raise InputError(f"{key}: unknown key{what and f' for {what}'}. {remedy}")
+
+
+def from_fields(cls: type[T], given: object, what: str = "", place: str = "") -> T:
+    """A dataclass from a mapping, with a clear error for an unknown, a missing or a bad key.
+
+    Errors call the mapping `what`, or start with its `place` in a file, such as `data.test`.
+    """
+    known, values = keys_of(cls), {}
+    if not isinstance(given, Mapping):
+        cause = f"{reprlib.repr(given)} is no mapping. Give the keys {', '.join(known)}."
+        raise InputError(f"{place}: {cause}" if place else cause)
+    with within(place, "."):
+        for key in given:  # first, since a misspelt key also leaves the right one missing
+            require_known(key, known, what)
     for key, field in known.items():
-        if key not in given and field.default is field.default_factory is dataclasses.MISSING:
-            raise InputError(f"{what} needs the key {key!r}. Add it.")
-    return cls(**given)
+        path = f"{place}.{key}" if place else key
+        if key in given:
+            values[field.name] = _read(field, given[key], path)
+        elif field.default is field.default_factory is dataclasses.MISSING:
+            raise InputError(f"{path}: this key is missing{what and f' for {what}'}. Add it.")
+    with within(place):
+        return cls(**values)
 
 
-def _fields(cls: type[Any]) -> list[dataclasses.Field[Any]]:
-    return [f for f in dataclasses.fields(cls) if f.init] if dataclasses.is_dataclass(cls) else []
+def _read(field: dataclasses.Field[Any], value: object, path: str) -> Any:
+    rule = field.metadata.get("rule")
+    if rule is None or value is field.default is None:
+        return value
+    if isinstance(rule, Rule):
+        return rule.check(path, value)
+    return from_fields(rule, value, place=path)

@@ -9,15 +9,16 @@ import pytest
 
 import lmv
 from lmv.estimators.base import MODELS
-from lmv.pipeline.data.generators import GENERATORS
 from lmv.pipeline.run.cluster.config import ClusterConfig, Tls
 from lmv.pipeline.store.variables import OF_SETTINGS, of_winners
 from lmv.pipeline.study import schema
-from lmv.pipeline.study.documents import checked, parse_yaml
+from lmv.pipeline.study.documents import parse_yaml
+from lmv.pipeline.study.generators import GENERATORS
 from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import Range
 from lmv.pipeline.tables import Format
+from lmv.specs import keys_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -25,7 +26,7 @@ NEED_A_STORE = {"store", "examples"}  # tests/pipeline/test_manual.py runs these
 
 
 def keys(*sections):
-    return {field.alias or name for s in sections for name, field in s.model_fields.items()}
+    return {key for section in sections for key in keys_of(section)}
 
 
 @pytest.mark.parametrize("page", [p.stem for p in PAGES if p.stem not in NEED_A_STORE])
@@ -41,12 +42,12 @@ def test_yaml_examples_fit_their_schemas(blocks):
         kind = ModelType(Study(parse_yaml(block)))
         kind.build(kind.study.setting(0)).check_params()
     for block in blocks("clusters", "yaml"):
-        checked(ClusterConfig, parse_yaml(block))
+        ClusterConfig.read(parse_yaml(block))
 
 
 REFERENCES = {
     "study-file": keys(
-        schema.StudyFile, schema.Data, schema.HeldBack, schema.Budget, schema.Validation, Range
+        schema.StudyFile, schema.Data, schema.HeldBack, schema.LabelBudget, schema.Folding, Range
     )
     - keys(Format)
     | {*MODELS, *GENERATORS.types}

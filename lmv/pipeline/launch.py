@@ -45,7 +45,7 @@ def run_snakemake(config: Config, cores: int) -> int:
     content = {
         "studies": [str(Path(study).absolute()) for study in config.studies],
         "out": ".",
-        "cluster": config.cluster.model_dump(exclude_unset=True),
+        "cluster": config.cluster,
     }
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(content, file)

@@ -6,12 +6,11 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
-from lmv.errors import InputError, plain_errors
+from lmv.errors import InputError, plain_errors, within
 from lmv.linalg.memory import default_to
 from lmv.pipeline.data.packing import digest
 from lmv.pipeline.data.snapshot import Snapshot
@@ -20,18 +19,23 @@ from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.run.workspace import STEPS, WORK, Workspace
 from lmv.pipeline.store.swap import attributes, repair, require_replaceable
-from lmv.pipeline.study.documents import Section, checked, within
-from lmv.pipeline.study.schema import Names
+from lmv.pipeline.study.schema import NAMES
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables.limits import require_file_size
+from lmv.rules import MAPPING, TEXT
+from lmv.specs import from_fields, keyword
 
 
-class Config(Section):
+@dataclass(frozen=True)
+class Config:
     """config/config.yaml."""
 
-    studies: Names
-    out: str = "results"
-    cluster: ClusterConfig = Field(default_factory=ClusterConfig)
+    studies: list[str] = keyword(NAMES)
+    out: str = keyword(TEXT, "results")
+    cluster: dict[str, Any] = keyword(MAPPING, {})
+
+    def __post_init__(self) -> None:
+        ClusterConfig.read(self.cluster, "cluster")
 
 
 def fingerprint(path: Path) -> str:
@@ -82,7 +86,7 @@ class Run:
         self.fingerprints = {key: fingerprint(path) for key, path in self.studies.items()}
         self.checked: dict[str, Snapshot] = {}
         """What `begin` has read, so that the data rule need not read it again."""
-        if limit := self.config.cluster.worker_memory:
+        if limit := ClusterConfig.read(config.cluster).worker_memory:
             default_to(limit)
 
     def markers(self) -> list[str]:
@@ -105,7 +109,7 @@ class Run:
                 workspace.marker("data").unlink(missing_ok=True)
             if not workspace.report.exists():
                 workspace.marker("report").unlink(missing_ok=True)
-            cluster = self.config.cluster.model_dump_json(exclude_unset=True)
+            cluster = json.dumps(self.config.cluster)
             write_whole(workspace.cluster, cluster.encode())
 
     def finish(self) -> None:
@@ -126,7 +130,7 @@ def start(config: Mapping[str, Any], is_main_process: bool) -> Run:
     atexit.register(gc.freeze)  # or the exit spends a second collecting the libraries
     with plain_errors():
         with within("config"):
-            settings = checked(Config, dict(config))
+            settings = from_fields(Config, config)
         run = Run(settings)
         if is_main_process:
             run.begin()

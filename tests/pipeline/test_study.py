@@ -57,6 +57,18 @@ def test_keys_that_change_labels_are_always_compared():
     assert [made.axes[i].name for i in made.compared] == ["labelled_count", "loss", "seed"]
 
 
+def test_names_numbers_and_flags_are_read_as_people_write_them(lab):
+    lab.path.write_text(
+        "data: {file: a.csv, inputs: [2020, x], targets: y, standardize: no, header_row: '2',\n"
+        "  missing: -999, transform: null, test: {column: 7, value: true}}\n"
+        "model: {}\nsweep:\n"
+    )
+    data = Study.read(lab.path).variants[0]
+    assert (data.inputs, data.targets, data.missing) == (["2020", "x"], ["y"], ["-999"])
+    assert (data.standardize, data.header_row, data.transform) == (False, 2, "none")
+    assert (data.test.column, data.test.value) == ("7", "True")
+
+
 def test_yaml_reads_exponents_as_numbers(lab):
     lab.path.write_text("data: {generator: toy}\nmodel: {type: toy, gamma_a: 1e-3}\n")
     assert Study.read(lab.path).setting(0).model["gamma_a"] == 0.001
@@ -67,6 +79,10 @@ def test_yaml_reads_exponents_as_numbers(lab):
     [
         ({"sweeps": {}}, ["sweeps", "Did you mean 'sweep'"]),
         ({"data": {"target": ["u"]}}, ["data.target", "'targets'"]),
+        ({"data": {"test": {"fracton": 0.2}}}, ["data.test.fracton: unknown key", "'fraction'"]),
+        ({"data": {"test": {"column": "split"}}}, ["data.test: `column` and `value`"]),
+        ({"data": {"labelled": 5}}, ["data.labelled: 5 is no mapping", "per_class"]),
+        ({"sweep": {"gamma_a": {"from": 1}}}, ["sweep.gamma_a: to: this key is missing"]),
         ({"data": {"inputs": ["a", "c"]}}, ["data.inputs", "table.csv", "'c'"]),
         ({"data": {"inputs": ["a", "u"]}}, ["data.inputs", "also a target"]),
         ({"data": {"targets": None}}, ["targets", "missing"]),
@@ -94,7 +110,7 @@ def test_yaml_reads_exponents_as_numbers(lab):
         ({"sweep": {"targets": [["u"], ["v"]]}}, ["sweep.targets", "cannot be swept"]),
         ({"compare": ["loss"]}, ["compare", "not swept"]),
         ({"metric": "error_rate"}, ["metric", "rmse or mae"]),
-        ({"starts": 0}, ["starts", "greater than or equal to 1"]),
+        ({"starts": 0}, ["starts", "a whole number from 1 to"]),
         ({"validation": {"groups": "plot"}}, ["validation.groups", "'plot'"]),
     ],
 )

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from lmv.arrays import Indices
+from lmv.errors import within
 from lmv.estimators.base import Model
 from lmv.pipeline.data.encoding import Encoder
 from lmv.pipeline.data.labels import Labels, training_labels
 from lmv.pipeline.data.scoring import Scorer
 from lmv.pipeline.data.source import Source, layout_key
 from lmv.pipeline.data.split import Split, make_folds
-from lmv.pipeline.study.documents import within
 from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Setting, Study
 

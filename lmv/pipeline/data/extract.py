@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Indices, Mask, NamedArrays
-from lmv.errors import InputError, choices
+from lmv.errors import InputError, choices, within
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
-from lmv.pipeline.study.documents import within
-from lmv.pipeline.study.schema import Budget, Data
+from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_array, read_table
 
@@ -154,7 +153,7 @@ class _Picker:
         _, first, groups = np.unique(names, return_index=True, return_inverse=True)
         return np.argsort(np.argsort(first))[groups]
 
-    def _draws(self, budget: Budget) -> Indices:
+    def _draws(self, budget: LabelBudget) -> Indices:
         with within("data.labelled"):
             draws = np.atleast_2d(read_array(self.folder / str(budget.file), str(budget.array)))
             rows = np.arange(len(self.table))

@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from lmv.errors import InputError, LimitError
+from lmv.errors import InputError, LimitError, within
 from lmv.linalg.memory import watched_need
 from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.extract import extract_sources
 from lmv.pipeline.data.labels import training_labels
 from lmv.pipeline.data.packing import pack, unpack
 from lmv.pipeline.store.size import require_small_store
-from lmv.pipeline.study.documents import within
 from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Study
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Indices, Mask, NamedArrays
 from lmv.pipeline.data.packing import digest, pack, unpack
-from lmv.pipeline.study.schema import Budget, Data
+from lmv.pipeline.study.schema import Data, LabelBudget
 
 Views = dict[str, list[str]]
 
@@ -69,5 +69,5 @@ def layout_key(data: Data) -> str:
     return repr(data.views or data.inputs)
 
 
-def draw_key(budget: Budget) -> str:
+def draw_key(budget: LabelBudget) -> str:
     return f"{budget.file}:{budget.array}"

@@ -11,7 +11,7 @@ from lmv.arrays import Indices, Mask
 from lmv.errors import InputError
 from lmv.pipeline.data.source import Source, draw_key
 from lmv.pipeline.data.streams import stream
-from lmv.pipeline.study.schema import Budget, Data
+from lmv.pipeline.study.schema import Data, LabelBudget
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def _test_rows(source: Source, data: Data, labelled: Mask, seed: int) -> Mask:
     return np.isin(units, order[: max(1, round(data.test.fraction * len(order)))])
 
 
-def _budget(source: Source, budget: Budget, pool: Mask, seed: int) -> Mask:
+def _budget(source: Source, budget: LabelBudget, pool: Mask, seed: int) -> Mask:
     """The rows that keep their labels. One order serves every budget, so budgets are nested."""
     order = stream(seed, "labels").permutation(len(source))
     order = order[pool[order]]

@@ -46,7 +46,7 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
     plan = Plan.of(cases)
     write_whole(workspace.plan, plan.packed())
     with ExitStack() as stack:
-        dispatcher = Dispatcher(workspace.name, ClusterConfig(**cluster), cores, packed, stack)
+        dispatcher = Dispatcher(workspace.name, ClusterConfig.read(cluster), cores, packed, stack)
         sweep = Sweep(cases, plan, workspace.journal, dispatcher)
         selection = sweep.run()
     if not selection.succeeded.any():

@@ -1,7 +1,7 @@
 """What each setting's result is called in the journal, and the order in which settings run."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.study.settings import Setting
 from lmv.pipeline.study.sweep import Axis
 from lmv.pipeline.tables import Format
+from lmv.specs import keys_of
 
 DEFAULT_FOLDS = 5
 """Used in place of leave-one-out where that has no closed form."""
@@ -74,7 +75,8 @@ def _canonical(value: Any, ordered: bool = True) -> Any:
 
 def _data_name(setting: Setting) -> bytes:
     # How the file is called and spelt does not matter, since its cells are hashed.
-    return digest(_canonical(setting.data.model_dump(exclude={"file", *Format.model_fields})))
+    reading = {"file", *keys_of(Format)}
+    return digest(_canonical({k: v for k, v in asdict(setting.data).items() if k not in reading}))
 
 
 def _contents(cases: Cases) -> dict[tuple[int, ...], list[bytes]]:

@@ -10,16 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lmv.arrays import Indices, NamedArrays
-from lmv.errors import InputError
+from lmv.errors import InputError, within
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.extract import read_columns, table_of
 from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.store.read import Store
-from lmv.pipeline.study.documents import checked, within
 from lmv.pipeline.study.settings import SEED
 from lmv.pipeline.study.sweep import show
 from lmv.pipeline.tables import Format, Table, read_table
+from lmv.specs import from_fields
 
 
 class StoredModel:
@@ -30,7 +30,6 @@ class StoredModel:
         self.estimator = case.model
         self.targets = case.source.targets
         self.inputs = list(dict.fromkeys([*case.inputs.encoder.columns, *case.source.regions]))
-        self.format = Format(**case.setting.data.model_dump(include=set(Format.model_fields)))
 
     def __repr__(self) -> str:
         return f"<{self.estimator.name} of {', '.join(self.targets)}; {self.setting}>"
@@ -59,7 +58,7 @@ class StoredModel:
         """A file that is written like the study's own, but for these keys of its format."""
         with within("--format"):
             given = {key: _format_value(key, value) for key, value in keys.items()}
-            form = checked(Format, self.format.for_another_file().model_dump() | given)
+            form = from_fields(Format, self.case.setting.data.for_another_file() | given)
         return read_table(path, form, self.inputs)
 
     def _table(self, X: Any) -> Table:
@@ -70,7 +69,7 @@ class StoredModel:
                 raise InputError(f"X must have a column for each of {self.inputs}, in that order.")
             X = pd.DataFrame(X, columns=self.inputs).infer_objects()
         columns = {str(name): values.to_numpy() for name, values in pd.DataFrame(X).items()}
-        return table_of("X", columns, self.format)
+        return table_of("X", columns, self.case.setting.data)
 
 
 def _format_value(key: str, text: str) -> object:

@@ -1,40 +1,20 @@
-"""Reading a YAML file into a checked schema, with errors that name the file and the key."""
+"""Reading a YAML file as plain data, within limits on its size."""
 
 import datetime
 import reprlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
-from lmv.errors import InputError, LimitError, choices
+from lmv.errors import InputError, LimitError
 
 MAX_BYTES = 250_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
-
-S = TypeVar("S", bound=BaseModel)
-
-
-class Section(BaseModel):
-    """A mapping in a file that users write."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
-@contextmanager
-def within(place: object, joint: str = ": ") -> Iterator[None]:
-    """Say in which file, or under which key, bad input was found."""
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{place}{joint}{error}") from None
 
 
 def read_yaml(path: Path) -> Any:
@@ -86,36 +66,3 @@ def _plain(node: Any, depth: int, budget: Iterator[int]) -> Any:
     if node is None or isinstance(node, str | int | float):
         return node
     raise InputError(f"{reprlib.repr(node)} is not a number, text, list or mapping. Rewrite it.")
-
-
-def checked(schema: type[S], content: Any) -> S:
-    try:
-        return schema.model_validate(content)
-    except ValidationError as failure:
-        # A misspelt key also leaves the right one missing, and is the cause.
-        error = min(failure.errors(), key=lambda e: e["type"] != "extra_forbidden")
-        key = ".".join(map(str, error["loc"]))
-        raise InputError(f"{key}{': ' if key else ''}{_explain(schema, error)}") from None
-
-
-def _explain(schema: type[BaseModel], error: ErrorDetails) -> str:
-    given = reprlib.repr(error["input"])
-    match error["type"]:
-        case "extra_forbidden":
-            return f"unknown key. {choices(error['loc'][-1], _keys(schema, error['loc'][:-1]))}"
-        case "missing":
-            return "this key is missing. Add it."
-        case "value_error":
-            return str(error["ctx"]["error"])
-        case "model_type":
-            return f"{given} is no mapping. Give the keys {', '.join(_keys(schema, error['loc']))}."
-    return f"{given} is not allowed. {error['msg'].replace('Input', 'It', 1)}."
-
-
-def _keys(schema: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:
-    """The keys that the mapping at this place may have."""
-    for key in place:
-        hint = schema.model_fields[str(key)].annotation
-        sections = (t for t in (hint, *get_args(hint)) if isinstance(t, type))
-        schema = next(t for t in sections if issubclass(t, BaseModel))
-    return [field.alias or name for name, field in schema.model_fields.items()]

@@ -4,18 +4,19 @@ import datetime
 import functools
 import inspect
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 from sklearn.base import ClassifierMixin
 
-from lmv.errors import InputError, choices
+from lmv.errors import InputError, choices, within
 from lmv.estimators.base import MODELS, Model
 from lmv.kernels import Kernel, as_kernel
 from lmv.kernels.base import KERNELS
 from lmv.kernels.interval import OnInterval
-from lmv.pipeline.study.documents import within
-from lmv.pipeline.study.schema import Data, Metric
-from lmv.pipeline.study.settings import Setting, Study, root
+from lmv.pipeline.study.schema import Metric
+from lmv.pipeline.study.settings import DATA_KEYS, Setting, Study, root
+from lmv.specs import require_known
 
 _SET_ELSEWHERE = {
     "starts": "`starts` at the top level",
@@ -45,9 +46,9 @@ class ModelType:
             self.keys.append("kernels")
             self.view_names = [view for data in study.variants for view in data.view_patterns]
         for key in study.spec.model:
-            self._check_key(f"model.{key}", key, ["type", *self.keys])
+            self._check_key("model", key, ["type", *self.keys])
         for key in study.spec.sweep:
-            self._check_key(f"sweep.{key}", root(key), [*self.keys, *Data.model_fields])
+            self._check_key("sweep", root(key), [*self.keys, *DATA_KEYS])
 
     def _metric(self, given: Metric | None) -> Metric:
         fitting: list[Metric] = ["error_rate"] if self.classifies else ["rmse", "mae"]
@@ -57,12 +58,13 @@ class ModelType:
             )
         return given or fitting[0]
 
-    def _check_key(self, place: str, key: str, known: list[str]) -> None:
-        if key in known:
-            return
-        if key in _SET_ELSEWHERE:
-            raise InputError(f"{place}: this key does not belong here. Use {_SET_ELSEWHERE[key]}.")
-        raise InputError(f"{place}: unknown key for type {self.cls.name}. {choices(key, known)}")
+    def _check_key(self, section: str, key: str, known: list[str]) -> None:
+        with within(section, "."):
+            if key not in known and key in _SET_ELSEWHERE:
+                raise InputError(
+                    f"{key}: this key does not belong here. Use {_SET_ELSEWHERE[key]}."
+                )
+            require_known(key, known, f"type {self.cls.name}")
 
     def build(self, setting: Setting, **from_data: Any) -> Model[Any]:
         """`from_data` offers keywords that describe X and y; the class takes those that it has."""
@@ -130,7 +132,7 @@ class ModelType:
         } | spec.model
         if self.has_views and isinstance(model.get("kernels", {}), dict):
             model |= self._own_kernels(model)
-        return spec.model_dump() | {
+        return asdict(spec) | {
             "data": {"standardize": data.standardize, "transform": data.transform} | spec.data,
             "model": model,
             "metric": self.metric,

@@ -1,78 +1,100 @@
 """The keys of a study file. docs/study-file.md is checked against them."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
-
-from lmv.pipeline.data.generators import GENERATORS, Generator
-from lmv.pipeline.study.documents import Section, within
+from lmv.errors import InputError, within
+from lmv.pipeline.study.generators import GENERATORS, Generator
 from lmv.pipeline.tables import Format
+from lmv.rules import MAPPING, TEXT, TEXTS, YES_OR_NO, Rule, is_number, one_of, whole, written
+from lmv.specs import from_fields, keyword
 
 MAX_STARTS = 1_000_000
 
-Count = Annotated[StrictInt, Field(ge=1)]
-Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Names = Annotated[Texts, Field(min_length=1)]
 Metric = Literal["rmse", "mae", "error_rate"]
 
+NAMES = Rule(lambda v: v and TEXTS.test(v), "a name, or a list of names", TEXTS.read)
+_FRACTION = written(Rule(lambda v: is_number(v) and 0 < v < 1, "a number above 0 and less than 1"))
+_CELL = replace(TEXT, read=lambda v: str(v) if isinstance(v, bool) else TEXT.read(v))
+_TRANSFORM = replace(one_of("none", "log", "log1p"), read=lambda v: "none" if v is None else v)
 
-def _one(section: Section, *keys: str) -> None:
+
+def _read_views(views: object) -> dict[str, list[str]]:
+    named = views.items() if isinstance(views, dict) else ()
+    return {name: NAMES.check(name, columns) for name, columns in named}
+
+
+def _one(section: object, *keys: str) -> None:
     if sum(getattr(section, key) is not None for key in keys) != 1:
-        raise ValueError(f"give exactly one of {', '.join(f'`{key}`' for key in keys)}.")
+        raise InputError(f"give exactly one of {', '.join(f'`{key}`' for key in keys)}.")
 
 
-def _together(section: Section, first: str, second: str) -> None:
+def _together(section: object, first: str, second: str) -> None:
     if (getattr(section, first) is None) != (getattr(section, second) is None):
-        raise ValueError(f"`{first}` and `{second}` go together. Give both.")
+        raise InputError(f"`{first}` and `{second}` go together. Give both.")
 
 
-class HeldBack(Section):
+@dataclass(frozen=True)
+class HeldBack:
     """The labels that are kept for the test."""
 
-    column: str | None = None
-    value: str | None = None
-    fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
-    targets: Names | None = None
+    column: str | None = keyword(TEXT, None)
+    value: str | None = keyword(_CELL, None)
+    fraction: float | None = keyword(_FRACTION, None)
+    targets: list[str] | None = keyword(NAMES, None)
 
-    @field_validator("value", mode="before")
-    @classmethod
-    def _flag_as_text(cls, value: Any) -> Any:
-        return str(value) if isinstance(value, bool) else value
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def __post_init__(self) -> None:
         _one(self, "column", "fraction")
         _together(self, "column", "value")
-        return self
 
 
-class Budget(Section):
+@dataclass(frozen=True)
+class LabelBudget:
     """The rows that keep their labels."""
 
-    count: Count | None = None
-    per_class: Count | None = None
-    file: str | None = None
-    array: str | None = None
+    count: int | None = keyword(whole(1), None)
+    per_class: int | None = keyword(whole(1), None)
+    file: str | None = keyword(TEXT, None)
+    array: str | None = keyword(TEXT, None)
 
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def __post_init__(self) -> None:
         _one(self, "count", "per_class", "file")
         _together(self, "file", "array")
-        return self
 
 
-class Data(Section, Format):
-    file: str | None = None
+@dataclass(frozen=True)
+class Data(Format):
+    file: str | None = keyword(TEXT, None)
     generator: Any = None
-    inputs: Names | None = None
-    views: Annotated[dict[str, Names], Field(min_length=1)] | None = None
-    targets: Names | None = None
-    standardize: bool = True
-    transform: Literal["none", "log", "log1p"] = "none"
-    labelled: Budget | None = None
-    test: HeldBack | None = None
+    inputs: list[str] | None = keyword(NAMES, None)
+    views: dict[str, list[str]] | None = keyword(
+        Rule(bool, "a name and columns for each view", _read_views), None
+    )
+    targets: list[str] | None = keyword(NAMES, None)
+    standardize: bool = keyword(YES_OR_NO, True)
+    transform: str = keyword(_TRANSFORM, "none")
+    labelled: LabelBudget | None = keyword(LabelBudget, None)
+    test: HeldBack | None = keyword(HeldBack, None)
     """None tests on the labels that the budget hid, if there is one."""
+
+    def __post_init__(self) -> None:
+        _one(self, "file", "generator")
+        if self.file is not None or self.inputs or self.views:
+            _one(self, "inputs", "views")
+        if self.file is not None and self.targets is None:
+            raise InputError("`targets` is missing. Name the columns to predict.")
+
+    @classmethod
+    def read(cls, section: dict[str, Any]) -> Self:
+        if isinstance(test := section.get("test"), str):
+            if test != "unlabelled" or not section.get("labelled"):
+                raise InputError(
+                    f"data: `test: {test}` does not work here. Give {{fraction: 0.25}}, "
+                    "{column: …, value: …}, or `unlabelled` together with a `labelled` budget."
+                )
+            section = section | {"test": None}
+        return from_fields(cls, section, place="data")
 
     @cached_property
     def maker(self) -> Generator:
@@ -91,51 +113,24 @@ class Data(Section, Format):
             return "file"
         return f"{self.maker!r}, seed {seed}" if self.maker.random else repr(self.maker)
 
-    @field_validator("transform", mode="before")
-    @classmethod
-    def _no_transform(cls, value: Any) -> Any:
-        return "none" if value is None else value
 
-    @model_validator(mode="before")
-    @classmethod
-    def _test_on_hidden(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or not isinstance(data.get("test"), str):
-            return data
-        if data["test"] != "unlabelled" or not data.get("labelled"):
-            raise ValueError(
-                f"`test: {data['test']}` does not work here. Give {{fraction: 0.25}}, "
-                "{column: …, value: …}, or `unlabelled` together with a `labelled` budget."
-            )
-        return {**data, "test": None}
+@dataclass(frozen=True)
+class Folding:
+    """How the training labels are hidden for validation."""
 
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        _one(self, "file", "generator")
-        if self.file is not None or self.inputs or self.views:
-            _one(self, "inputs", "views")
-        if self.file is not None and self.targets is None:
-            raise ValueError("`targets` is missing. Name the columns to predict.")
-        return self
+    folds: int | None = keyword(whole(2), None)
+    groups: str | None = keyword(TEXT, None)
 
 
-class Validation(Section):
-    folds: Annotated[StrictInt, Field(ge=2)] | None = None
-    groups: str | None = None
-
-
-class StudyFile(Section):
-    data: dict[str, Any]
+@dataclass(frozen=True)
+class StudyFile:
+    data: dict[str, Any] = keyword(MAPPING)
     """Checked as `Data` for each setting, since the sweep may complete it."""
-    model: dict[str, Any]
-    sweep: dict[str, Any] = Field(default_factory=dict)
-    samples: Count | None = None
-    compare: Texts = Field(default_factory=list)
-    validation: Validation = Validation()
-    starts: Annotated[Count, Field(le=MAX_STARTS)] = 64
-    seeds: Count = 1
-    metric: Metric | None = None
-
-    @field_validator("sweep", mode="before")
-    @classmethod
-    def _empty_sweep(cls, value: Any) -> Any:
-        return value or {}
+    model: dict[str, Any] = keyword(MAPPING)
+    sweep: dict[str, Any] = keyword(replace(MAPPING, read=lambda v: v or {}), {})
+    samples: int | None = keyword(whole(1), None)
+    compare: list[str] = keyword(TEXTS, [])
+    validation: Folding = keyword(Folding, Folding())
+    starts: int = keyword(whole(1, MAX_STARTS), 64)
+    seeds: int = keyword(whole(1), 1)
+    metric: Metric | None = keyword(one_of(*get_args(Metric)), None)

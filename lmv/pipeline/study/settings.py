@@ -1,6 +1,5 @@
 """A study as a grid of settings, each with a number."""
 
-import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,14 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from lmv.errors import InputError, choices
-from lmv.pipeline.study.documents import Section, checked, read_yaml, within
+from lmv.errors import InputError, choices, within
+from lmv.pipeline.study.documents import read_yaml
 from lmv.pipeline.study.schema import Data, StudyFile
 from lmv.pipeline.study.sweep import Axis, dimension, read_axes, require_few, show
 from lmv.pipeline.tables import Format
+from lmv.specs import from_fields, keys_of
 
 SEED = "seed"
-_FIXED = {"file", "targets", "test", "type", *Format.model_fields}
+DATA_KEYS = list(keys_of(Data))
+_FIXED = {"file", "targets", "test", "type", *keys_of(Format)}
 _CHANGE_ROWS = {"labelled", "generator"}
 
 
@@ -37,7 +38,7 @@ class Study:
     def __init__(self, content: Any, sampled: dict[str, list[Any]] | None = None) -> None:
         """`sampled` gives the values of the sampled keys, where a store has them already."""
         self.content = content
-        self.spec = checked(StudyFile, content)
+        self.spec = from_fields(StudyFile, content)
         for key in self.spec.sweep:
             if root(key) in _FIXED:
                 raise InputError(f"sweep.{key}: this key cannot be swept. Write a study for each.")
@@ -49,7 +50,7 @@ class Study:
         self.shape = tuple(map(len, self.axes))
         self.size = math.prod(self.shape)
         self.compared = self._compared()
-        self.data_axes = self.axes_with(Data.model_fields)
+        self.data_axes = self.axes_with(DATA_KEYS)
         self._data: dict[tuple[int, ...], Data] = {}
         self.variants = [self.setting(number).data for number in self.along(self.data_axes)]
         """Every form that the data section takes."""
@@ -103,10 +104,10 @@ class Study:
         swept = {
             k: v for axis, i in zip(self.axes, place, strict=True) for k, v in axis.at(i).items()
         }
-        of_data = {key: swept.pop(key) for key in list(swept) if root(key) in Data.model_fields}
+        of_data = {key: swept.pop(key) for key in list(swept) if root(key) in DATA_KEYS}
         variant = tuple(place[i] for i in self.data_axes)
         if variant not in self._data:
-            self._data[variant] = checked(_DataKey, {"data": _filled(self.spec.data, of_data)}).data
+            self._data[variant] = Data.read(_filled(self.spec.data, of_data))
         return Setting(self._data[variant], _filled(self.spec.model, swept), place[-1], variant)
 
     def describe(self, number: int, axes: Iterable[int] | None = None) -> str:
@@ -132,10 +133,6 @@ class Study:
         return found
 
 
-class _DataKey(Section):
-    data: Data
-
-
 def root(key: str) -> str:
     return key.partition(".")[0]
 
@@ -155,7 +152,7 @@ def _with(node: Any, path: list[str], value: Any) -> Any:
     if isinstance(node, list):
         if not step.isdecimal() or int(step) >= len(node):
             raise InputError(f"{step!r} must be a place in a list. Use 0 to {len(node) - 1}.")
-        node = copy.copy(node)
+        node = node.copy()
         node[int(step)] = _with(node[int(step)], rest, value)
         return node
     if isinstance(node, str):

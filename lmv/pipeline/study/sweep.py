@@ -4,39 +4,36 @@ import json
 import math
 import zlib
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, FiniteFloat, StrictInt, model_validator
 
 from lmv.arrays import Array
-from lmv.errors import InputError, LimitError
-from lmv.pipeline.study.documents import Section, checked, within
+from lmv.errors import InputError, LimitError, within
+from lmv.rules import NUMBER, YES_OR_NO, one_of, whole, written
+from lmv.specs import from_fields, keyword
 
 MAX_SETTINGS = 1_000_000
 SAMPLE = "sample"
 
-_Size = Annotated[StrictInt, Field(ge=1, le=MAX_SETTINGS)]
 
-
-class Range(Section):
+@dataclass(frozen=True)
+class Range:
     """Numbers between two ends. With neither `count` nor `per_decade` they are sampled."""
 
-    low: FiniteFloat = Field(alias="from")
-    high: FiniteFloat = Field(alias="to")
-    count: _Size | None = None
-    per_decade: Annotated[StrictInt, Field(ge=1, le=1000)] | None = None
-    spacing: Literal["log", "linear"] | None = None
-    integer: bool = False
+    low: float = keyword(written(NUMBER), key="from")
+    high: float = keyword(written(NUMBER), key="to")
+    count: int | None = keyword(whole(1, MAX_SETTINGS), None)
+    per_decade: int | None = keyword(whole(1, 1000), None)
+    spacing: str | None = keyword(one_of("log", "linear"), None)
+    integer: bool = keyword(YES_OR_NO, False)
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def __post_init__(self) -> None:
         if self.per_decade and (self.count or self.spacing == "linear"):
-            raise ValueError("`per_decade` sets the count and the spacing. Remove one of them.")
+            raise InputError("`per_decade` sets the count and the spacing. Remove one of them.")
         if self.logarithmic and min(self.low, self.high) <= 0:
-            raise ValueError("a logarithmic range needs both ends above 0. Change the ends.")
-        return self
+            raise InputError("a logarithmic range needs both ends above 0. Change the ends.")
 
     @property
     def logarithmic(self) -> bool:
@@ -124,7 +121,7 @@ def read_axes(sweep: dict[str, Any], samples: int | None) -> list[Axis]:
     for key, entry in sweep.items():
         with within(f"sweep.{key}"):
             if isinstance(entry, dict) and {"from", "to"} & set(entry):
-                span = checked(Range, entry)
+                span = from_fields(Range, entry)
                 if span.sampled:
                     sampled[key] = span
                     continue

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lmv.pipeline.tables.cells import Cells, fits
+from lmv.pipeline.tables.cells import Column, fits
 from lmv.pipeline.tables.limits import require_unpacked_size
 from lmv.pipeline.tables.names import fold_category, tidy
 from lmv.pipeline.tables.numbers import TWO_WAYS, number, to_numbers
@@ -17,7 +17,7 @@ _PLAIN_NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)(?:[.,]\d*)?(?:[eE][-+]\d\d?)?",
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d) 00:00:00(\.0+)?$")
 
 
-def to_categories(cells: Cells) -> NDArray[np.str_]:
+def to_categories(cells: Column) -> NDArray[np.str_]:
     """Values that differ only in how they were typed all take their commonest spelling."""
     if cells.typed:
         to_numbers(cells, decimal_commas=False)  # Refuses infinities.
@@ -55,7 +55,7 @@ def _canonical(cell: str, mark: str | None) -> str:
     return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
 
 
-def _gaps(cells: Cells, distinct: pa.Array, codes: NDArray[np.int32]) -> NDArray[np.bool_]:
+def _gaps(cells: Column, distinct: pa.Array, codes: NDArray[np.int32]) -> NDArray[np.bool_]:
     """NA is missing among numbers. Among words it may be a name, so the study has to say."""
     others = cells.text.filter(cells.filled).unique()
     if fits(others, number(".,")).all() and (len(others) or cells.form.missing is None):

@@ -1,6 +1,7 @@
 """One column's cells, with what a message needs to point at one of them."""
 
 import reprlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,14 +22,14 @@ def fits(text: pa.Array, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(text, f"(?i)^(?:{pattern})$"))
 
 
-def among(text: pa.Array, spellings: tuple[str, ...]) -> Mask:
+def among(text: pa.Array, spellings: Iterable[str]) -> Mask:
     """Which cells are one of these spellings, whatever their case."""
     known = pa.array([spelling.strip().lower() for spelling in spellings], text.type)
     return np.asarray(pc.is_in(pc.utf8_lower(text), known))
 
 
 @dataclass(frozen=True)
-class Cells:
+class Column:
     """`data` is an Arrow or NumPy array: text, or values of a type that the file declares."""
 
     data: Any

@@ -9,7 +9,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from lmv.arrays import Array, Mask
 from lmv.errors import InputError
-from lmv.pipeline.tables.cells import Cells, fits
+from lmv.pipeline.tables.cells import Column, fits
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _ISO = r"\d{4}-\d\d(?:-\d\d(?:[T ].*)?)?"
@@ -21,7 +21,7 @@ DATE_LIKE = (
 _ORDER = 'Set data.date_format, for example to "%d/%m/%Y" or "%m/%d/%Y".'
 
 
-def to_days(cells: Cells) -> Array:
+def to_days(cells: Column) -> Array:
     """Days since 1970-01-01. ISO dates, as which a file's own dates arrive, always pass."""
     text, given = cells.text, cells.form.date_format
     days = np.full(len(text), np.nan)
@@ -53,7 +53,7 @@ def parse_days(text: pa.Array, date_format: str) -> Array:
     return np.array((stamps - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
 
-def _guess(cells: Cells, chosen: Mask) -> Array:
+def _guess(cells: Column, chosen: Mask) -> Array:
     first, second = _readings(cells.text.filter(chosen))
     if np.isnan(first).sum() == np.isnan(second).sum():
         unsure = np.zeros_like(chosen)

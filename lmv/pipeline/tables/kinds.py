@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from lmv.pipeline.tables.cells import Cells, fits
+from lmv.pipeline.tables.cells import Column, fits
 from lmv.pipeline.tables.dates import DATE_LIKE, parse_days
 from lmv.pipeline.tables.numbers import number
 
@@ -19,7 +19,7 @@ _NUMBER_LIKE = (
 _SAMPLE = 1000
 
 
-def kind_of(cells: Cells) -> Kind:
+def kind_of(cells: Column) -> Kind:
     """A column is text only if none of its cells looks like a number or a date."""
     if cells.typed or not cells.filled.any():
         return "number"

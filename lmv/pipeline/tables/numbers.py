@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lmv.arrays import Array, Mask
-from lmv.pipeline.tables.cells import Cells, fits
+from lmv.pipeline.tables.cells import Column, fits
 from lmv.pipeline.tables.form import Mark
 
 _SPACES = " \u00a0\u2009\u202f'’"
@@ -32,7 +32,7 @@ def has_decimal_commas(columns: Sequence[Any]) -> bool:
     return bool(fits(text, number(",", ".")).sum() > fits(text, number(".", ",")).sum())
 
 
-def to_numbers(cells: Cells, decimal_commas: bool) -> Array:
+def to_numbers(cells: Column, decimal_commas: bool) -> Array:
     """`decimal_commas` says what the rest of the file does, for a column that leaves it open."""
     if cells.typed:
         values = np.array(cells.values.cast(pa.float64(), safe=False))
@@ -46,7 +46,7 @@ def to_numbers(cells: Cells, decimal_commas: bool) -> Array:
     return values
 
 
-def _parse(cells: Cells, decimal_commas: bool) -> Array:
+def _parse(cells: Column, decimal_commas: bool) -> Array:
     text, mark = pc.if_else(cells.filled, cells.text, None), cells.form.decimal
     if mark == "." or (mark is None and not decimal_commas):
         with suppress(pa.ArrowInvalid):  # A clean column needs none of the patterns below.
@@ -66,7 +66,7 @@ def _floats(text: pa.Array, mark: Mark) -> Array:
     return np.array(text.cast(pa.float64()))
 
 
-def _mark_shown_by_grouping(cells: Cells) -> Mark | None:
+def _mark_shown_by_grouping(cells: Column) -> Mark | None:
     """The decimal mark of a column with numbers that read one way only, as 1,234.5 or 1.234.567."""
     plain = {mark: fits(cells.text, number(mark)) for mark in _OTHER}
     for mark, other in _OTHER.items():
@@ -79,7 +79,7 @@ def _mark_shown_by_grouping(cells: Cells) -> Mark | None:
     return None
 
 
-def _decimal_mark(cells: Cells, decimal_commas: bool) -> Mark:
+def _decimal_mark(cells: Column, decimal_commas: bool) -> Mark:
     """The mark that most of the column uses, unless it may as well be grouping thousands."""
     point, comma = fits(cells.text, number(".")), fits(cells.text, number(","))
     commas = bool(comma.sum() > point.sum())
@@ -93,7 +93,7 @@ def _decimal_mark(cells: Cells, decimal_commas: bool) -> Mark:
     return "," if commas else "."
 
 
-def _report(cells: Cells, bad: Mask, mark: str) -> None:
+def _report(cells: Column, bad: Mask, mark: str) -> None:
     cells.refuse(
         bad & ~fits(cells.text, f"{number('.', ',')}|{number(',', '.')}"),
         "is not a number",

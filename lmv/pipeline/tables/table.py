@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError, choices
 from lmv.pipeline.tables.categories import to_categories
-from lmv.pipeline.tables.cells import Cells
+from lmv.pipeline.tables.cells import Column
 from lmv.pipeline.tables.dates import to_days
 from lmv.pipeline.tables.form import Format
 from lmv.pipeline.tables.kinds import Kind, kind_of
@@ -73,9 +73,9 @@ class Table:
         """The column as categories, each in its commonest spelling, with "" for a missing cell."""
         return to_categories(self._cells(column))
 
-    def _cells(self, column: str) -> Cells:
+    def _cells(self, column: str) -> Column:
         at = self._position(column)
-        return Cells(self._data[at], self.name, self.columns[at], self.rows, self._form)
+        return Column(self._data[at], self.name, self.columns[at], self.rows, self._form)
 
     @cached_property
     def _decimal_commas(self) -> bool:

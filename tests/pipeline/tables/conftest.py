@@ -1,6 +1,7 @@
 import pytest
 
 from lmv.pipeline.tables import Format, read_table
+from lmv.specs import from_fields
 
 
 @pytest.fixture
@@ -10,7 +11,7 @@ def read(tmp_path):
     def read(content, wanted=(), **form):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, Format(**form), wanted)
+        return read_table(path, from_fields(Format, form), wanted)
 
     return read
 

@@ -67,7 +67,7 @@ def test_all_types_agree(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_infinity_and_missing_codes(tmp_path, suffix):
     columns = {"x": np.array([1, np.inf]), "y": np.array([-99.5, 2], np.float32)}
-    table = read_table(save(tmp_path, suffix, columns), Format(missing=[-99.5]))
+    table = read_table(save(tmp_path, suffix, columns), Format(missing=["-99.5"]))
     assert_array_equal(table.numbers("y"), [np.nan, 2])
     with pytest.raises(InputError, match="column 'x': 'inf' is infinite"):
         table.numbers("x")
@@ -227,4 +227,4 @@ def test_unpacked_size_limit(tmp_path, monkeypatch, suffix):
 
 def test_a_format_for_another_file_keeps_the_spellings():
     form = Format(sheet="a", header_row=2, footer_rows=1, decimal=",")
-    assert form.for_another_file().model_dump() == Format(decimal=",").model_dump()
+    assert Format(**form.for_another_file()) == Format(decimal=",")

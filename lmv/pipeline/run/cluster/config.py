@@ -1,90 +1,65 @@
 """The `cluster:` section, which says where studies run."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 from dask.utils import parse_bytes, parse_timedelta
-from pydantic import Field, field_validator, model_validator
 
-from lmv.pipeline.study.documents import Section, checked, read_yaml, within
-from lmv.pipeline.study.schema import Count, Texts
+from lmv.errors import InputError, within
+from lmv.pipeline.study.documents import read_yaml
+from lmv.rules import TEXT, TEXTS, Rule, one_of, text, whole
+from lmv.specs import from_fields, keyword
 
 _QUEUE_KEYS = {"queue", "account", "cores", "walltime", "jobs", "interface", "python"}
 _QUEUE_KEYS |= {"prologue", "directives", "logs", "keys"}
 
-Word = Annotated[str, Field(pattern=r"^[\w.,@:+-]+$")]
+_WORD = text(r"[\w.,@:+-]+", "one word of letters, digits and .,@:+-_")
+_DURATION = Rule(lambda v: _parses(parse_timedelta, v), "a time such as 30s, 10m or 2h", TEXT.read)
+_MEMORY = Rule(lambda v: _parses(parse_bytes, v) and v[-1:].isalpha(), "an amount such as 8GB")
+# Snakemake's YAML 1.1 reads 12:00:00 as a number, and a bare 90 could be any unit.
+_CLOCK = text(
+    r"(?=.*[1-9])\d+:[0-5]\d:[0-5]\d", 'hours, minutes and seconds in quotes, as "04:00:00"'
+)
 
 
-class Tls(Section):
-    ca: str
-    cert: str
-    key: str
+@dataclass(frozen=True)
+class Tls:
+    ca: str = keyword(TEXT)
+    cert: str = keyword(TEXT)
+    key: str = keyword(TEXT)
 
 
-class ClusterConfig(Section):
-    type: Literal["local", "scheduler", "slurm", "pbs", "sge", "lsf"] = "local"
-    wait: str | None = None
-    memory: str | None = None
-    address: str | None = None
-    tls: Tls | None = None
-    queue: Word | None = None
-    account: Word | None = None
-    cores: Count = 1
-    walltime: Annotated[str, Field(pattern=r"^\d+:[0-5]\d:[0-5]\d$")] = "01:00:00"
-    jobs: Count = 4
-    interface: Word | None = None
-    python: str | None = None
-    prologue: Texts = Field(default_factory=list)
-    directives: Texts = Field(default_factory=list)
-    logs: str | None = None
-    keys: str = "~/.cache/lmv"
+@dataclass(frozen=True)
+class ClusterConfig:
+    type: str = keyword(one_of("local", "scheduler", "slurm", "pbs", "sge", "lsf"), "local")
+    wait: str | None = keyword(_DURATION, None)
+    memory: str | None = keyword(_MEMORY, None)
+    address: str | None = keyword(TEXT, None)
+    tls: Tls | None = keyword(Tls, None)
+    queue: str | None = keyword(_WORD, None)
+    account: str | None = keyword(_WORD, None)
+    cores: int = keyword(whole(1), 1)
+    walltime: str = keyword(_CLOCK, "01:00:00")
+    jobs: int = keyword(whole(1), 4)
+    interface: str | None = keyword(_WORD, None)
+    python: str | None = keyword(TEXT, None)
+    prologue: list[str] = keyword(TEXTS, [])
+    directives: list[str] = keyword(TEXTS, [])
+    logs: str | None = keyword(TEXT, None)
+    keys: str = keyword(TEXT, "~/.cache/lmv")
 
-    @field_validator("walltime", mode="before")
     @classmethod
-    def _clock(cls, value: Any) -> Any:
-        # Snakemake's YAML 1.1 reads 12:00:00 as a number, and a bare 90 could be any unit.
-        if not isinstance(value, str) or value.count(":") != 2 or not value.strip("0:"):
-            raise ValueError('write hours, minutes and seconds in quotes, as "04:00:00".')
-        return value
-
-    @field_validator("memory")
-    @classmethod
-    def _size(cls, value: str | None) -> str | None:
-        if value is not None and not (value[-1:].isalpha() and _parses(parse_bytes, value)):
-            raise ValueError(f"{value!r} is no amount of memory. Write it as 8GB.")
-        return value
-
-    @field_validator("wait")
-    @classmethod
-    def _duration(cls, value: str | None) -> str | None:
-        if value is not None and not _parses(parse_timedelta, value):
-            raise ValueError(f"{value!r} is no length of time. Write it as 30s, 10m or 2h.")
-        return value
-
-    @model_validator(mode="after")
-    def _fits_type(self) -> Self:
+    def read(cls, section: Any, place: str = "") -> Self:
+        config = from_fields(cls, section, place=place)
         own = {"local": {"memory"}, "scheduler": {"address", "tls"}}
-        for key in sorted(self.model_fields_set - {"type", "wait"}):
-            if key not in own.get(self.type, {"memory", *_QUEUE_KEYS}):
-                raise ValueError(f"`{key}` means nothing to `type: {self.type}`. Change either.")
-        if self.type == "scheduler" and not self.address:
-            raise ValueError("`address` is missing. Give the scheduler's, as tls://host:8786.")
-        return self
-
-    def anchored(self, folder: Path) -> Self:
-        """With its relative paths taken from this folder."""
-
-        def full(path: str) -> str:
-            return str(folder.absolute() / Path(path).expanduser())
-
-        paths: dict[str, Any] = {
-            key: full(getattr(self, key))
-            for key in self.model_fields_set & {"logs", "keys"}
-            if getattr(self, key)
-        }
-        if self.tls:
-            paths["tls"] = Tls(**{key: full(path) for key, path in self.tls})
-        return self.model_copy(update=paths)
+        allowed = {"type", "wait", *own.get(config.type, {"memory", *_QUEUE_KEYS})}
+        with within(place):
+            for key in sorted(section.keys() - allowed):
+                raise InputError(f"`{key}` means nothing to `type: {config.type}`. Change either.")
+            if config.type == "scheduler" and not config.address:
+                raise InputError("`address` is missing. Give the scheduler's, as tls://host:8786.")
+        return config
 
     @property
     def queued(self) -> bool:
@@ -112,17 +87,24 @@ class ClusterConfig(Section):
         return 3600 * hours + 60 * minutes + seconds
 
 
-def read_cluster(file: Path | None, scheduler: str | None) -> ClusterConfig:
-    """From `--cluster` and `--scheduler`. Paths in the file start from its own folder."""
+def read_cluster(file: Path | None, scheduler: str | None) -> dict[str, Any]:
+    """The section that `--cluster` and `--scheduler` give. Paths start from the file's folder."""
+
+    def anchored(paths: dict[str, Any]) -> dict[str, str]:
+        folder = (file.parent if file else Path()).absolute()
+        return {key: str(folder / Path(str(path)).expanduser()) for key, path in paths.items()}
+
     with within(file or "--scheduler"):
         content = read_yaml(file) if file else {}
         if scheduler and isinstance(content, dict):
             content = {"type": "scheduler", **content, "address": scheduler}
-        return checked(ClusterConfig, content).anchored(file.parent if file else Path())
+        config = ClusterConfig.read(content)
+    folders = anchored({key: content[key] for key in ("logs", "keys") if content.get(key)})
+    return {**content, **folders, **({"tls": anchored(content["tls"])} if config.tls else {})}
 
 
-def _parses(parser: Any, text: str) -> bool:
+def _parses(parser: Any, value: object) -> bool:
     try:
-        return bool(parser(text) > 0)
+        return isinstance(value, str) and bool(parser(value) > 0)
     except (ValueError, KeyError, IndexError):
         return False

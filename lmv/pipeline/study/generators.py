@@ -1,14 +1,14 @@
-"""Data that lmv makes itself. A new generator is one class with a `name`."""
+"""Tables that a study can name in place of a file. A new generator is one class with a `name`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from lmv.arrays import Array, NamedArrays
 from lmv.rules import NON_NEGATIVE, Rule, is_number, whole
-from lmv.specs import Registry
+from lmv.specs import Registry, keyword
 
 GENERATORS: "Registry[Generator]" = Registry("generator")
 
@@ -21,16 +21,8 @@ def _is_table(values: Any) -> bool:
 
 _ROWS = whole(2, 10_000_000)
 _SHARE = Rule(lambda v: is_number(v) and 0 <= v <= 1, "a number from 0 to 1")
-_RULES = {
-    "values": Rule(_is_table, "a list for each column, all of one length"),
-    "points": _ROWS,
-    "labelled": _ROWS,
-    "outputs": whole(1, 100),
-    "centres": whole(1, 1000),
-    "noise": NON_NEGATIVE,
-    "share": _SHARE,
-    "span": Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
-}
+_SPAN = Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1")
+_TABLE = Rule(_is_table, "a list for each column, all of one length")
 
 
 @dataclass(frozen=True)
@@ -48,11 +40,6 @@ class Generator(ABC):
         super().__init_subclass__(**kwargs)
         GENERATORS.types[cls.name] = cls
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            if field.name in _RULES:
-                _RULES[field.name].check(field.name, getattr(self, field.name))
-
     @abstractmethod
     def columns(self, rng: np.random.Generator) -> NamedArrays: ...
 
@@ -65,7 +52,7 @@ def _split(points: int, labelled: int) -> Any:
 class Inline(Generator):
     """A small table written out in the study file, a list for each column."""
 
-    values: dict[str, list[Any]]
+    values: dict[str, list[Any]] = keyword(_TABLE)
     name = "table"
     views: ClassVar = {"": ["x*"]}
     targets: ClassVar = ["y*"]
@@ -83,8 +70,8 @@ class Inline(Generator):
 class Toy(Generator):
     """Random points of Section 3.6, in the two squares (3.36) and (3.37) by turns."""
 
-    points: int = 6
-    labelled: int = 2
+    points: int = keyword(_ROWS, 6)
+    labelled: int = keyword(_ROWS, 2)
     name = "toy"
     views: ClassVar = {"": ["x1", "x2"]}
     targets: ClassVar = ["y1", "y2"]
@@ -109,10 +96,10 @@ class Toy(Generator):
 class Outliers(Generator):
     """A smooth surface on the unit square. A share of the training labels is far off."""
 
-    points: int = 200
-    labelled: int = 40
-    share: float = 0.2
-    noise: float = 0.05
+    points: int = keyword(_ROWS, 200)
+    labelled: int = keyword(_ROWS, 40)
+    share: float = keyword(_SHARE, 0.2)
+    noise: float = keyword(NON_NEGATIVE, 0.05)
     name = "outliers"
     views: ClassVar = {"": ["x1", "x2"]}
     targets: ClassVar = ["y"]
@@ -129,11 +116,11 @@ class Outliers(Generator):
 class Curves(Generator):
     """Curves on (0, span) that have their kinks at the same few centres."""
 
-    points: int = 200
-    outputs: int = 4
-    centres: int = 5
-    noise: float = 0.1
-    span: float = 1.0
+    points: int = keyword(_ROWS, 200)
+    outputs: int = keyword(whole(1, 100), 4)
+    centres: int = keyword(whole(1, 1000), 5)
+    noise: float = keyword(NON_NEGATIVE, 0.1)
+    span: float = keyword(_SPAN, 1.0)
     name = "curves"
     views: ClassVar = {"": ["x"]}
     targets: ClassVar = ["y_*"]
@@ -141,9 +128,8 @@ class Curves(Generator):
     def columns(self, rng: np.random.Generator) -> NamedArrays:
         x = np.sort(rng.uniform(size=self.points))
         y = self.noise * rng.normal(size=(self.points, self.outputs))
-        for centre in (
-            np.arange(self.centres) + rng.uniform(0.2, 0.8, self.centres)
-        ) / self.centres:
+        steps = np.arange(self.centres) + rng.uniform(0.2, 0.8, self.centres)
+        for centre in steps / self.centres:
             y += np.outer(np.exp(-np.abs(x - centre) / 0.2), rng.normal(size=self.outputs))
         return {"x": self.span * x, **_numbered("y", y)}
 
