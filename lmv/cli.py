@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from lmv.errors import InputError, plain_errors
-from lmv.imports import for_good
+from lmv.imports import frozen_imports
 
 app = typer.Typer(
     help="Kernel learning from few labels, several views and gaps in the outputs.",
@@ -30,7 +30,7 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Tell what would be done.")] = False,
 ) -> None:
     """Run studies, carrying on from whatever is already done."""
-    with for_good():
+    with frozen_imports():
         from dask.system import CPU_COUNT
 
         from lmv.pipeline.launch import run_snakemake

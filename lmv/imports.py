@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def for_good() -> Iterator[None]:
+def frozen_imports() -> Iterator[None]:
     """What is made inside stays, so the collector walks through it neither now nor later."""
     gc.disable()
     try:

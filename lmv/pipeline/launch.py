@@ -8,7 +8,7 @@ from contextlib import redirect_stderr
 from pathlib import Path
 
 from lmv.errors import InputError
-from lmv.imports import for_good
+from lmv.imports import frozen_imports
 from lmv.pipeline.workflow import Config
 
 _PACKAGE = Path(__file__).parents[1]
@@ -36,7 +36,7 @@ def write_studies(folder: Path) -> list[Path]:
 
 def run_snakemake(config: Config, cores: int) -> int:
     """Snakemake runs in this process, so that killing the command kills it too."""
-    with for_good():
+    with frozen_imports():
         from snakemake.cli import args_to_api, parse_args
 
     out = Path(config.out).absolute()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from lmv.errors import InputError, plain_errors
-from lmv.imports import for_good
+from lmv.imports import frozen_imports
 from lmv.pipeline.run.cluster.forks import start_fork_server
 from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.workspace import Workspace
@@ -25,7 +25,7 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
     if local := cluster.get("type", "local") == "local":
         start_fork_server()  # before the imports below, so that both processes import at once
 
-    with for_good():
+    with frozen_imports():
         from lmv.pipeline.data.snapshot import Snapshot
         from lmv.pipeline.run.cluster.config import ClusterConfig
         from lmv.pipeline.run.cluster.dispatch import Dispatcher

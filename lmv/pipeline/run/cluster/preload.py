@@ -1,8 +1,8 @@
 """All that the fork server imports for the local workers."""
 
-from lmv.imports import for_good
+from lmv.imports import frozen_imports
 
-with for_good():
+with frozen_imports():
     import distributed  # noqa: F401
 
     import lmv.pipeline.run.cluster.worker  # noqa: F401
