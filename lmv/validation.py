@@ -1,10 +1,16 @@
-"""Folds: which rows leave together, and in which turn."""
+"""Hiding labels: which rows leave together, in which fold, and the closed form of their misses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Array, Indices, Mask
+from lmv.linalg.grams import Inverse
+
+_UNDETERMINED = 1e-12  # an eigenvalue below this share of the weights' squares is rounding
 
 
 def tied_rows(*tables: Array | Indices) -> Indices:
@@ -32,3 +38,68 @@ def deal_folds(units: Indices, count: int = 0) -> Indices:
     _, first, same = np.unique(units, return_index=True, return_inverse=True)
     turns = np.argsort(np.argsort(first))[same]
     return turns % count if count else turns
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """Constants fitted together by least squares: one output's mean, or a combination's parts."""
+
+    components: Indices
+    """The label components off which they were taken."""
+    weights: Array
+    """The weight of each constant in each of those, a row a component."""
+    constants: Array
+    """In the units that the solver sees."""
+    counted: Mask
+    """Which of the components they were fitted to."""
+
+    @classmethod
+    def constants_of(cls, weights: Array, labels: Array) -> Array:
+        """The constants that fit these labels best: how far they move from 0 with none hidden."""
+        every = np.ones(len(labels), dtype=bool)
+        zero = cls(np.arange(len(labels)), weights, np.zeros(weights.shape[1]), every)
+        return np.asarray(zero.moves(labels, np.full(len(labels), -1), 1)[0])
+
+    def moves(self, labels: Array, folds: Indices, count: int) -> Array:
+        """How far each constant moves while each of `count` folds is hidden, a row a fold.
+
+        What the kept labels leave undetermined goes to 0, as it does in a fit.
+        """
+        weights = self.weights * self.counted[:, None]
+        folds, size = folds[self.components], len(self.constants)
+        products = (weights[:, :, None] * weights[:, None]).reshape(len(weights), size**2)
+        normal = _sums_without(products, folds, count).reshape(count, size, size)
+        sums = _sums_without(weights * labels[self.components, None], folds, count)
+        values, vectors = np.linalg.eigh(normal)
+        determined = values > _UNDETERMINED * np.sum(weights**2)
+        fitted = np.einsum("fc,fcv->fv", sums, vectors) / np.where(determined, values, 1)
+        along = np.where(determined, fitted, -np.einsum("c,fcv->fv", self.constants, vectors))
+        return np.asarray(np.einsum("fcv,fv->fc", vectors, along))
+
+
+def _sums_without(terms: Array, folds: Indices, count: int) -> Array:
+    """For each fold, the sum of the rows outside it."""
+    sums = np.column_stack([np.bincount(folds + 1, column, count + 1) for column in terms.T])
+    return np.asarray(sums.sum(axis=0) - sums[1:])
+
+
+Moves = Sequence[tuple[Centre, Array]]
+"""Each centre, with how far its constants move in each fold."""
+
+
+def misses(inverse: Inverse, labels: Array, folds: Indices, moves: Moves, apart: bool) -> Array:
+    """y − z under a squared loss for each label, while its fold is hidden from it and the centres.
+
+    A miss is linear in the labels, so each constant's share comes off it. Centres that are `apart`
+    have one constant each and labels that G does not link, so one solve serves them all.
+    """
+    count = 1 if apart else sum(len(centre.constants) for centre, _ in moves)
+    constants, shares = np.zeros((2, count, len(labels)))
+    first = 0
+    for centre, move in moves:
+        own, rows = centre.components, slice(first, first + len(centre.constants))
+        reached = own if apart else slice(None)
+        constants[rows, own], shares[rows, reached] = centre.weights.T, move[folds[reached]].T
+        first = 0 if apart else rows.stop
+    missed = inverse.misses(np.vstack([labels, constants]), folds)
+    return np.asarray(missed[0] - np.sum(shares * missed[1:], axis=0))

@@ -3,7 +3,6 @@
 `fit` and a study's tasks call the same steps.
 """
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -11,7 +10,6 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import ConvergenceWarning
 
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
@@ -124,15 +122,6 @@ class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
     @abstractmethod
     def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
         """Become the model that was fitted on X, for `predict` and `kernel_sets`. No solve runs."""
-
-    def _warn_unless_converged(self) -> None:
-        if not self.solution_.converged:
-            warnings.warn(
-                f"The best start ended as {self.solution_.status.name.lower()}, with a residual of "
-                f"{self.solution_.residual:.1e}. A larger gamma_a makes the problem easier.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep)

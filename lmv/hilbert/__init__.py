@@ -1,7 +1,6 @@
 """Localised multiview learning in a Hilbert space.
 
-A model becomes a `Reduction`, its problem in label space: by `dense` from the blocks of a
-`Problem`, by `multiview` from a table of views, or by `localised` from an operator-valued kernel.
-Each holds G in one of the forms of `algebra`. `solve` runs `solvers` and `proofs` on a reduction,
-and `validation` hides labels from it.
+`model` is (2.14) as data. One of `reductions` turns it, or a `Problem`, into a `Reduction`: the
+problem in label space. `solve` runs `solvers` and `proofs` on that, and `held_out` hides labels
+from it.
 """

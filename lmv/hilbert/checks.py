@@ -9,7 +9,6 @@ from scipy.linalg import lapack
 
 from lmv.arrays import Array
 from lmv.errors import InputError
-from lmv.linalg.memory import require_memory
 
 _ROUNDING = 1e-10  # of a matrix's largest entry
 
@@ -38,7 +37,6 @@ def one_for_each(key: str, given: Any, points: int) -> Sequence[Any]:
 
 def as_semidefinite(key: str, given: Any, size: int) -> Any:
     """A symmetric positive semidefinite matrix of this size. A sparse one stays sparse."""
-    require_memory(4 * size**2, f"An exact problem of {size:,} coefficients", "Use fewer points.")
     matrix = as_numbers(key, given.toarray() if sparse.issparse(given) else given)
     if matrix.shape != (size, size):
         raise InputError(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
-from lmv.losses import Loss, Squared
+from lmv.losses import Loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Labels:
 
     @property
     def squared(self) -> bool:
-        return all(type(group.loss) is Squared for group in self.groups)
+        return all(group.loss.quadratic for group in self.groups)
 
     @property
     def smooth(self) -> bool:

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Array, Indices, Mask
 from lmv.linalg.memory import require_memory
 from lmv.progress import blocks
 
@@ -19,7 +19,8 @@ EXACT_ROWS, EXACT_WIDE_ROWS = 20_000, 100_000
 _NARROW = 8  # in more columns, matrix products beat an exact k-d tree
 _WIDE = 16  # in more, they beat an approximate one unless it sees only this many
 
-_PROBES = 256
+_PROBES = 256  # rows on which the recall is measured
+_FLOATS_AN_EDGE = 12  # its ends, length and weight, in both directions and in the Laplacian
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +46,21 @@ class Edges:
         """These edges, with point i renamed `rows[i]`."""
         return replace(self, tails=rows[self.tails], heads=rows[self.heads])
 
+    def among(self, kept: Mask) -> Self:
+        """The edges that leave the kept points, numbered among those. They must end there too."""
+        if kept.all():
+            return self
+        own = kept[self.tails]
+        edges = type(self)(self.tails[own], self.heads[own], self.squares[own], self.recall)
+        return edges.renumbered(np.cumsum(kept) - 1)
+
 
 def nearest(points: Array, tails: Indices, count: int, approximate: bool = False) -> Edges:
     """Edges from each of the points `tails` to its `count` nearest other points."""
     count = min(count, len(points) - 1)
-    require_memory(
-        12 * len(tails) * count, f"A graph of {len(tails) * count:,} edges", "Use fewer neighbors."
-    )
-    if not approximate or len(points) <= (
-        EXACT_WIDE_ROWS if points.shape[1] > _WIDE else EXACT_ROWS
-    ):
+    _require_edges(len(tails) * count, "Use fewer neighbors.")
+    few = len(points) <= (EXACT_WIDE_ROWS if points.shape[1] > _WIDE else EXACT_ROWS)
+    if few or not approximate:
         return _edges(points, tails, _exact(points, tails, count + 1))
     edges = _edges(points, tails, _approximate(points, tails, count + 1))
     probes = np.random.default_rng(0).permutation(len(tails))[:_PROBES]
@@ -67,13 +73,14 @@ def nearest(points: Array, tails: Indices, count: int, approximate: bool = False
 def within(points: Array, tails: Indices, radius: float) -> Edges:
     """Edges from each of the points `tails` to all others at most `radius` away."""
     own, others = KDTree(points[tails]), KDTree(points)
-    count = own.count_neighbors(others, radius)
-    require_memory(
-        12 * count, f"A graph of {count:,} edges", "Use a smaller radius, or a knn graph."
-    )
+    _require_edges(own.count_neighbors(others, radius), "Use a smaller radius, or a knn graph.")
     pairs = own.sparse_distance_matrix(others, radius, output_type="ndarray")
     pairs = pairs[tails[pairs["i"]] != pairs["j"]]
     return Edges(tails[pairs["i"]], pairs["j"], pairs["v"] ** 2)
+
+
+def _require_edges(count: int, remedy: str) -> None:
+    require_memory(_FLOATS_AN_EDGE * count, f"A graph of {count:,} edges", remedy)
 
 
 def _exact(points: Array, tails: Indices, count: int) -> Indices:

@@ -13,9 +13,9 @@ from scipy.optimize import lsq_linear
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.hilbert.checks import as_numbers, as_semidefinite, one_for_each
-from lmv.hilbert.dense import reduce_blocks
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Reduction
+from lmv.hilbert.reductions.dense import DenseReduction, require_dense
 from lmv.losses import Loss, as_loss
 from lmv.rules import NON_NEGATIVE, POSITIVE, whole
 
@@ -69,6 +69,7 @@ class Problem:
         if not terms:
             raise InputError("labels: there is no label at all. Label at least one point.")
         values = [value for value, _ in terms.values()]
+        require_dense(size, sum(map(len, values)))
         return cls(
             as_semidefinite("gram", gram.toarray() if sparse.issparse(gram) else gram, size),  # type: ignore[union-attr]
             None if manifold is None else as_semidefinite("manifold", manifold, size),
@@ -80,7 +81,7 @@ class Problem:
 
     @cached_property
     def reduction(self) -> Reduction:
-        return reduce_blocks(self.gram, self.manifold, self.picks, self.gamma_a, self.gamma_i)
+        return DenseReduction(self.gram, self.manifold, self.picks, self.gamma_a, self.gamma_i)
 
     def objective(self, coef: ArrayLike) -> float:
         """I(a)."""

@@ -5,20 +5,23 @@ z = G β, and the two regularisers add up to βᵀG β. Vectors have their L lab
 last axis, point after point; leading axes hold starts.
 """
 
+from typing import Any
+
 import numpy as np
 
-from lmv.arrays import Array, Indices, Mask
+from lmv.arrays import Array, Mask
 from lmv.linalg.grams import Gram, Inverse
 
 
 class Reduction:
     """G = `gram` / `divisor`, with the way back to the coefficients. It knows no label or loss.
 
-    A subclass gives `lift` and `residual`. Without them, the coefficients are β itself.
+    A subclass gives `lift`, and E as `picks`. Without them, the coefficients are β itself.
     """
 
-    def __init__(self, gram: Gram, divisor: float = 1.0) -> None:
+    def __init__(self, gram: Gram, divisor: float = 1.0, picks: Any = None) -> None:
         self.gram, self.divisor, self.size = gram, divisor, gram.size
+        self._picks = picks
         self._kept: tuple[float | Array, Inverse] | None = None
 
     def lift(self, beta: Array) -> Array:
@@ -27,7 +30,8 @@ class Reduction:
 
     def residual(self, mismatch: Array) -> Array:
         """‖H‖ = ‖Eᵀ mismatch‖ / γ_A, where mismatch = β + ∇V / (2 l)."""
-        return np.asarray(np.linalg.norm(mismatch, axis=-1))
+        spread = mismatch if self._picks is None else mismatch @ self._picks
+        return np.asarray(np.linalg.norm(spread, axis=-1) / self.divisor)
 
     def apply(self, beta: Array) -> Array:
         """G β."""
@@ -38,11 +42,7 @@ class Reduction:
 
         The factors for the last shift are kept, so repeating it is cheap.
         """
-        return self.divisor * self._inverse(shift).apply(rhs)
-
-    def misses(self, shift: float, labels: Array, folds: Indices) -> Array:
-        """y − z for each label while its fold is hidden from a squared loss; NaN in fold −1."""
-        return self._inverse(shift).misses(labels, folds)
+        return self.divisor * self.inverse(shift).apply(rhs)
 
     def diagonal(self) -> Array:
         return self.gram.diagonal() / self.divisor
@@ -56,7 +56,8 @@ class Reduction:
         """G on only these components."""
         return Reduction(self.gram.part(np.flatnonzero(kept)), self.divisor)
 
-    def _inverse(self, shift: float | Array) -> Inverse:
+    def inverse(self, shift: float | Array) -> Inverse:
+        """The factors of `divisor` · (G + diag(shift)). A left-out residual ignores that scale."""
         if self._kept is None or np.any(self._kept[0] != shift):
             self._kept = None  # the old factors go before the new ones come
             scaled = self.divisor * shift

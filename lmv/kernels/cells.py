@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.kernels.base import as_points
 
@@ -17,7 +17,7 @@ class Cells:
 
     points: Array
     rows: Indices
-    """The point of each cell, in rising order."""
+    """The point of each cell."""
     outputs: Indices
     """The output of each cell, below `size`."""
     size: int
@@ -37,14 +37,16 @@ class Cells:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, which: Indices | slice) -> Self:
+    def __getitem__(self, which: Indices | Mask | slice) -> Self:
         """Some of the cells, in their order, with only the points that they use."""
-        rows = self.rows[which]
-        used = np.zeros(len(self.points), dtype=bool)
-        used[rows] = True
-        return type(self)(
-            self.points[used], used.cumsum()[rows] - 1, self.outputs[which], self.size
-        )
+        used, rows = np.unique(self.rows[which], return_inverse=True)
+        return type(self)(self.points[used], rows, self.outputs[which], self.size)
+
+    def table(self, values: ArrayLike) -> Array:
+        """A value for each cell, as a row for each point with zeros for the outputs it lacks."""
+        table = np.zeros((len(self.points), self.size))
+        np.add.at(table, (self.rows, self.outputs), values)
+        return table
 
     def within(self, outputs: Indices) -> tuple[Indices, Self]:
         """Where the cells of these outputs are, and those cells with the outputs renumbered."""

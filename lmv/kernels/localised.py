@@ -7,6 +7,7 @@ side by side with zero blocks between them.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,11 @@ from lmv.errors import InputError
 from lmv.kernels.base import Kernel, as_points
 from lmv.kernels.cells import Cells
 from lmv.kernels.features import spectrum
+from lmv.kernels.radial import Gaussian
 from lmv.linalg.memory import require_memory
+from lmv.progress import blocks
+
+_CHECKED_CELLS = 5000  # a function's check takes cubic time, so it looks at about this many
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +36,23 @@ class ScalarTerm:
     def links(self) -> Mask:
         return np.asarray(self.coupling != 0)
 
+    def separable(self, outputs: Indices) -> tuple[Kernel, Array]:
+        own = np.searchsorted(self.outputs, outputs)
+        return self.kernel, self.coupling[np.ix_(own, own)]
+
     def resolved(self, cells: Cells) -> Self:
         return replace(self, kernel=self.kernel.resolved(cells.points))
 
     def matrix(self, x: Cells, y: Cells) -> Array:
         values = self.kernel.matrix(x.points, y.points)
-        if len(self.outputs) == 1:
-            return np.asarray(self.coupling[0, 0] * values)
         return np.asarray(values[x.rows][:, y.rows] * self.coupling[x.outputs][:, y.outputs])
 
-    def apply(self, x: Cells, y: Cells, coef: Array) -> Array:
-        table = np.zeros((len(y.points), y.size))
-        table[y.rows, y.outputs] = coef
-        values = self.kernel.matrix(x.points, y.points) @ (table @ self.coupling)
-        return np.asarray(values[x.rows, x.outputs])
+    def diagonal(self, x: Cells) -> Array:
+        values = self.kernel.matrix(x.points, x.points).diagonal()
+        return np.asarray(values[x.rows] * self.coupling.diagonal()[x.outputs])
+
+    def apply(self, x: Array, centres: Array, coef: Array) -> Array:
+        return self.kernel.matrix(x, centres) @ coef @ self.coupling
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,28 +61,41 @@ class FunctionTerm:
 
     outputs: Indices
     blocks: Callable[[Array, Array], Array]
+    kernel: None = None
+    """It is no scalar kernel times a matrix."""
+
+    def separable(self, outputs: Indices) -> None:
+        return None
 
     @property
     def links(self) -> Mask:
         return np.ones((len(self.outputs),) * 2, dtype=bool)
 
     def resolved(self, cells: Cells) -> Self:
-        spectrum(self.matrix(cells, cells), "The kernel function's Gram matrix on these points")
+        step = 1 + len(cells) // _CHECKED_CELLS
+        spaced = cells[cells.rows % step == 0]
+        spectrum(self.matrix(spaced, spaced), "The kernel function's Gram matrix on these points")
         return self
 
     def matrix(self, x: Cells, y: Cells) -> Array:
-        shape = (len(x.points), len(y.points), x.size, x.size)
-        require_memory(3 * np.prod(shape, dtype=float), "The kernel function", "Use fewer rows.")
-        values = self.blocks(x.points, y.points)
+        values = self._checked(x.points, y.points)
+        return values[x.rows[:, None], y.rows, x.outputs[:, None], y.outputs]
+
+    def diagonal(self, x: Cells) -> Array:
+        return self.matrix(x, x).diagonal()
+
+    def apply(self, x: Array, centres: Array, coef: Array) -> Array:
+        return np.asarray(np.einsum("ijab,jb->ia", self._checked(x, centres), coef))
+
+    def _checked(self, x: Array, y: Array) -> Array:
+        size = len(self.outputs)
+        values, shape = self.blocks(x, y), (len(x), len(y), size, size)
         if values.shape != shape or not np.isfinite(values).all():
             raise InputError(
                 f"The kernel function gave values of shape {values.shape}, where finite ones of "
-                f"shape {shape} are needed. Give a {x.size}×{x.size} matrix for each pair."
+                f"shape {shape} are needed. Give a {size}×{size} matrix for each pair."
             )
-        return values[x.rows[:, None], y.rows, x.outputs[:, None], y.outputs]
-
-    def apply(self, x: Cells, y: Cells, coef: Array) -> Array:
-        return self.matrix(x, y) @ coef
+        return values
 
 
 Term = ScalarTerm | FunctionTerm
@@ -126,14 +147,44 @@ class LocalisedKernel:
                 gram[rows[:, None], columns] += term.matrix(left, right)
         return gram
 
-    def apply(self, x: Cells, y: Cells, coef: Array) -> Array:
-        """`matrix(x, y) @ coef`, without the blocks of a scalar term."""
+    def diagonal(self, x: Cells) -> Array:
         values = np.zeros(len(x))
         for term in self.terms:
-            (rows, left), (columns, right) = x.within(term.outputs), y.within(term.outputs)
-            if len(rows) and len(columns):
-                values[rows] += term.apply(left, right, coef[columns])
+            which, own = x.within(term.outputs)
+            values[which] += term.diagonal(own) if len(which) else 0
         return values
+
+    def apply(self, x: Array, wanted: Mask, centres: Array, coef: Array) -> Array:
+        """Σ_j K(x_i, centres_j) coef_j, with a row for each point and a column for each output.
+
+        A term is evaluated only where one of its outputs is `wanted`: its domain may end there.
+        """
+        values = np.zeros(wanted.shape)
+        for term in self.terms:
+            # Without a graph, only labelled points have coefficients.
+            used = np.flatnonzero(coef[:, term.outputs].any(axis=1))
+            own, weights = centres[used], coef[np.ix_(used, term.outputs)]
+            rows = np.flatnonzero(wanted[:, term.outputs].any(axis=1))
+            for part in blocks(len(rows), len(used), "Predicting") if len(used) else ():
+                values[rows[part, None], term.outputs] += term.apply(x[rows[part]], own, weights)
+        return values
+
+    def separable(self, outputs: Indices) -> tuple[Kernel, Array] | None:
+        """k and B, if this kernel is k B on these outputs."""
+        covers = self.covers[:, outputs]
+        terms = np.flatnonzero(covers.any(axis=1))
+        if not len(terms):  # a coupling with a row of zeros leaves its output no term
+            return Gaussian(1), np.zeros((len(outputs),) * 2)
+        alone = len(terms) == 1 and covers[terms[0]].all()
+        return self.terms[terms[0]].separable(outputs) if alone else None
+
+    @cached_property
+    def covers(self) -> Mask:
+        """Whether each term acts on each output."""
+        covers = np.zeros((len(self.terms), self.size), dtype=bool)
+        for row, term in zip(covers, self.terms, strict=True):
+            row[term.outputs] = True
+        return covers
 
     def links(self) -> Mask:
         """Which pairs of outputs may have a block that is not zero."""
@@ -141,8 +192,3 @@ class LocalisedKernel:
         for term in self.terms:
             linked[term.outputs[:, None], term.outputs] |= term.links
         return linked
-
-    def scalar_sets(self, cells: Cells) -> list[tuple[Kernel, Array]]:
-        """Each scalar kernel with the points among these on which it is used."""
-        scalars = (term for term in self.terms if isinstance(term, ScalarTerm))
-        return [(term.kernel, cells.within(term.outputs)[1].points) for term in scalars]

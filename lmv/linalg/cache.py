@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from lmv.linalg.memory import own_share
 
@@ -30,13 +32,16 @@ class Cache:
     newest stays whatever its size.
     """
 
+    key = "cache"
+    """A step may be given the cache. A key that held it would keep all its results alive."""
+
     def __init__(self, entries: int = 64) -> None:
         self._entries = entries
         self._kept: dict[object, LRUCache[Hashable, Any]] = {}
 
     def __call__(self, step: Callable[P, T], *values: P.args, **named: P.kwargs) -> T:
         if step not in self._kept:
-            self._kept[step] = LRUCache(self._entries, self._places)
+            self._kept[step] = LRUCache(self._entries, partial(_places, self._entries))
         kept, key = self._kept[step], _key((*values, *named.items()))
         if key not in kept:
             # The next result is likely the size of the others, and must not join a full cache.
@@ -46,15 +51,22 @@ class Cache:
         result: T = kept[key]
         return result
 
-    def _places(self, result: object) -> int:
-        share = getattr(result, "nbytes", 0) / budget()
-        return min(1 + int(share * self._entries), self._entries)
+
+def _places(entries: int, result: object) -> int:
+    """How many of a step's `entries` this result counts as."""
+    parts = result if isinstance(result, list) else [result]
+    share = sum(getattr(part, "nbytes", 0) for part in parts) / budget()
+    return min(1 + int(share * entries), entries)
+
+
+def digest(array: NDArray[Any]) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(array).data).digest()
 
 
 def _key(value: Any) -> Hashable:
     """Arrays count by their content, and an object with a `key` by that."""
     if isinstance(value, np.ndarray):
-        return value.shape, hashlib.sha256(np.ascontiguousarray(value).data).digest()
+        return value.shape, digest(value)
     if isinstance(value, tuple | list):
         return tuple(map(_key, value))
     if isinstance(value, Mapping):

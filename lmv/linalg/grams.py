@@ -4,20 +4,23 @@ As in a `Reduction`, vectors lie along the last axis.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import block_diag, eigh, lapack
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.linalg.cache import budget
-from lmv.linalg.memory import require_memory
 from lmv.linalg.triangles import INDEFINITE, cholesky, inverse_root, times_upper
 from lmv.progress import blocks
 
 _SPECTRAL = 4000  # beyond this size an eigendecomposition never pays in a sweep
+_SHIFTS = 3  # Cholesky factors after which a sweep is likely, and the decomposition pays
+_FEW = 2000  # up to this size a matrix is quicker than any factor
+_HELD_SHARE = 1 / 16  # of the cache's budget, up to which a factor's rows are kept
 
 
 class Inverse(ABC):
@@ -49,11 +52,43 @@ class Gram(ABC):
     def part(self, rows: Indices) -> "Gram":
         """G on only these components, which come in order."""
 
+    def explicit(self) -> "Explicit":
+        """G as one matrix, or as one factor."""
+        return Dense(self.entries())
+
     def entries(self) -> Array:
-        require_memory(
-            3 * self.size**2, f"A dense problem of {self.size:,} labels", "Use fewer labels."
-        )
         return self.apply(np.eye(self.size))
+
+
+class Explicit(Gram):
+    """A form that can be summed with others of its own."""
+
+    @property
+    def rank(self) -> int | None:
+        """The width of its factor, or None for a matrix."""
+        return None
+
+    @abstractmethod
+    def part(self, rows: Indices) -> "Explicit": ...
+
+    def explicit(self) -> Self:
+        return self
+
+    def compact(self) -> "Explicit":
+        """The same G in the form that solves fastest."""
+        return self
+
+    @classmethod
+    @abstractmethod
+    def combine(cls, terms: Sequence[tuple[Self, Any]]) -> Self:
+        """Σ W G Wᵀ over pairs of G and W."""
+
+    @classmethod
+    @abstractmethod
+    def couple(
+        cls, grams: Sequence[Self], loadings: Array, rows: Indices, outputs: Indices
+    ) -> Self:
+        """Σ_k G_k ⊗ v_k v_kᵀ on these cells, where v_k is a column of `loadings`."""
 
 
 class _BlockInverse(Inverse):
@@ -90,7 +125,7 @@ def _products(index: Indices, width: int, rows: Callable[[Indices], Array]) -> A
     return found
 
 
-class Dense(Gram):
+class Dense(Explicit):
     """G as a symmetric matrix. Asked for many single shifts, it decomposes itself once for all."""
 
     def __init__(self, matrix: Array) -> None:
@@ -98,9 +133,24 @@ class Dense(Gram):
         self._shifts: set[float] = set()
 
     @classmethod
-    def symmetrised(cls, matrix: Array) -> "Dense":
+    def symmetrised(cls, matrix: Array) -> Self:
         """From a matrix that is symmetric but for rounding."""
         return cls((matrix + matrix.T) / 2)
+
+    @classmethod
+    def combine(cls, terms: Sequence[tuple[Self, Any]]) -> Self:
+        total = sum(weights @ (weights @ gram.matrix).T for gram, weights in terms)
+        return cls.symmetrised(np.asarray(total))
+
+    @classmethod
+    def couple(
+        cls, grams: Sequence[Self], loadings: Array, rows: Indices, outputs: Indices
+    ) -> Self:
+        matrix = np.zeros((len(rows), len(rows)))
+        for gram in dict.fromkeys(grams):
+            own = loadings[:, [other is gram for other in grams]]
+            matrix += gram.matrix[np.ix_(rows, rows)] * (own @ own.T)[np.ix_(outputs, outputs)]
+        return cls(matrix)
 
     def part(self, rows: Indices) -> "Dense":
         return self if len(rows) == self.size else Dense(self.matrix[np.ix_(rows, rows)])
@@ -116,7 +166,7 @@ class Dense(Gram):
 
     def inverse(self, shift: float | Array) -> Inverse:
         if not isinstance(shift, np.ndarray) and self.size <= _SPECTRAL:
-            if len(self._shifts) > 2:
+            if len(self._shifts) >= _SHIFTS:
                 values, vectors = self._spectrum
                 return _Spectral(values + shift, vectors)
             self._shifts.add(shift)
@@ -161,7 +211,7 @@ class _Spectral(_BlockInverse):
         return _products(index, len(scales), lambda rows: self._vectors[rows] * scales)
 
 
-class LowRank(Gram):
+class LowRank(Explicit):
     """G = Z Zᵀ with Z = raw · mix, where `raw` computes rows on demand and nothing is l×l.
 
     `mix` is upper triangular. The raw rows are held only while they are few.
@@ -170,6 +220,37 @@ class LowRank(Gram):
     def __init__(self, size: int, raw: Callable[[Indices], Array], mix: Array) -> None:
         self.size, self.mix = size, mix
         self._compute, self._all = raw, np.arange(size)
+
+    @classmethod
+    def combine(cls, terms: Sequence[tuple[Self, Any]]) -> Self:
+        def weighted(gram: LowRank, weights: Any) -> Array:
+            touched = np.unique(weights.indices)
+            return np.asarray(weights[:, touched] @ gram.raw(touched))
+
+        def raw(index: Indices) -> Array:
+            return np.hstack([weighted(gram, weights[index]) for gram, weights in terms])
+
+        return cls(terms[0][1].shape[0], raw, block_diag(*(gram.mix for gram, _ in terms)))
+
+    @classmethod
+    def couple(
+        cls, grams: Sequence[Self], loadings: Array, rows: Indices, outputs: Indices
+    ) -> Self:
+        def raw(cells: Indices) -> Array:
+            shared = grams[0].raw(rows[cells])  # the G_k differ only in their `mix`
+            return (loadings[outputs[cells], :, None] * shared[:, None]).reshape(len(cells), -1)
+
+        return cls(len(rows), raw, block_diag(*(gram.mix for gram in grams)))
+
+    @property
+    def rank(self) -> int:
+        return len(self.mix)
+
+    def compact(self) -> Explicit:
+        if self.size > max(self.rank, _FEW):
+            return self
+        features = times_upper(self._compute(self._all), self.mix)
+        return Dense(features @ features.T)
 
     def part(self, rows: Indices) -> "LowRank":
         if len(rows) == self.size:
@@ -218,7 +299,7 @@ class LowRank(Gram):
 
     @cached_property
     def _held(self) -> Array | None:
-        fits = 8 * self.size * len(self.mix) <= budget() / 16
+        fits = 8 * self.size * len(self.mix) <= _HELD_SHARE * budget()
         return self._compute(self._all) if fits else None
 
     def _pass(self) -> Iterator[tuple[slice, Array]]:

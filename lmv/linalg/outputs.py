@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.linalg.grams import Dense, Gram, Inverse, LowRank
+from lmv.linalg.grams import Explicit, Gram, Inverse
 from lmv.linalg.memory import require_memory
 
 
@@ -32,7 +31,9 @@ class Separate(Gram):
         self._parts, self.size = parts, sum(part.cells.size for part in parts)
 
     @classmethod
-    def of(cls, gram: Dense | LowRank, known: Mask) -> "Separate":
+    def of(cls, gram: Gram, known: Mask) -> Gram:
+        if known.shape[1] == 1 and known.all():
+            return gram
         return cls(_alike_parts(gram, known, np.cumsum(known).reshape(known.shape) - 1, 1.0))
 
     def part(self, rows: Indices) -> "Separate":
@@ -106,7 +107,7 @@ class Coupled(Gram):
     """
 
     def __init__(
-        self, grams: Sequence[Dense | LowRank], values: Array, vectors: Array, known: Mask
+        self, grams: Sequence[Explicit], values: Array, vectors: Array, known: Mask
     ) -> None:
         self._grams, self._values, self.vectors = grams, values, vectors
         self._known, self.size = known, int(known.sum())
@@ -138,37 +139,25 @@ class Coupled(Gram):
 
     def inverse(self, shift: float | Array) -> Inverse:
         if isinstance(shift, np.ndarray) or self.size < self._known.size:
-            return self.joint.inverse(shift)
+            return self.explicit().inverse(shift)
         return _Rotated(self, self._rotated.inverse(shift), shift)
 
+    def explicit(self) -> Explicit:
+        return self._joint
+
     @cached_property
-    def joint(self) -> Gram:
-        rows, outputs = np.nonzero(self._known)
-        loadings = self.vectors * np.sqrt(self._values)
-        low = [gram for gram in self._grams if isinstance(gram, LowRank)]
-        side = len(low) * len(low[0].mix) if low else self.size
+    def _joint(self) -> Explicit:
+        # Whether this is needed shows only in the solve, so no estimate beforehand counts it.
+        first = self._grams[0]
+        side = len(self._grams) * first.rank if first.rank else self.size
         require_memory(
             4 * side**2,
             f"A joint system of {side:,} unknowns for the coupled outputs",
             "Use no coupling, or fewer landmarks or labels.",
         )
-        if low:
-            return _joint_low_rank(low, loadings, rows, outputs)
-        matrix = np.zeros((self.size, self.size))
-        for gram in dict.fromkeys(gram for gram in self._grams if isinstance(gram, Dense)):
-            own = loadings[:, [other is gram for other in self._grams]]
-            matrix += gram.matrix[np.ix_(rows, rows)] * (own @ own.T)[np.ix_(outputs, outputs)]
-        return Dense(matrix)
-
-
-def _joint_low_rank(
-    grams: Sequence[LowRank], loadings: Array, rows: Indices, outputs: Indices
-) -> LowRank:
-    def raw(cells: Indices) -> Array:
-        shared = grams[0].raw(rows[cells])
-        return (loadings[outputs[cells], :, None] * shared[:, None]).reshape(len(cells), -1)
-
-    return LowRank(len(rows), raw, block_diag(*(gram.mix for gram in grams)))
+        return first.couple(
+            self._grams, self.vectors * np.sqrt(self._values), *self._known.nonzero()
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,5 +172,5 @@ class _Rotated(Inverse):
     def misses(self, labels: Array, folds: Indices) -> Array:
         by_row = folds.reshape(-1, len(self.gram.vectors))
         if (by_row != by_row[:, :1]).any():
-            return self.gram.joint.inverse(self.shift).misses(labels, folds)
+            return self.gram.explicit().inverse(self.shift).misses(labels, folds)
         return self.gram.unrotate(self.inverse.misses(self.gram.rotate(labels), folds))

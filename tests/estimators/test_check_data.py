@@ -11,7 +11,9 @@ MODELS = {
     "multiview": lambda kernel="gaussian", **rest: MultiviewRegressor(
         kernel=kernel, landmarks=0, **rest
     ),
-    "localised": lambda kernel="gaussian", **rest: LocalisedRegressor(kernels=kernel, **rest),
+    "localised": lambda kernel="gaussian", **rest: LocalisedRegressor(
+        kernels=kernel, landmarks=0, **rest
+    ),
 }
 
 
@@ -47,5 +49,5 @@ def test_an_exact_fit_past_the_memory_limit(kind, monkeypatch):
 def test_a_toy_past_the_memory_limit(monkeypatch):
     monkeypatch.setenv("LMV_MEMORY_GB", "0.01")
     y = np.random.default_rng(0).random((1000, 2))
-    with pytest.raises(LimitError, match="toy model"):
+    with pytest.raises(LimitError, match="exact fit of 1,000 rows"):
         check(ToyRegressor(), pd.DataFrame(y, columns=["x1", "x2"]).assign(region=2), y)

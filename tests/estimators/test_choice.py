@@ -42,10 +42,16 @@ def test_no_graph_is_no_graph_whatever_its_weight(regressor):
     assert_allclose(regressor(graph="none", gamma_w=1).fit(X, y).predict(X), expected)
 
 
+@pytest.mark.parametrize("landmarks", ["auto", 15])
+@pytest.mark.parametrize("coupling", [None, "correlation"])
 @pytest.mark.parametrize("loss", ["squared", "exp_squared"])
-def test_one_view_and_one_region_choose_alike(loss):
+def test_one_region_is_one_view(loss, coupling, landmarks):
     X, y = table(30)
     y[0] += 5
-    view, region = (cls(loss=loss).fit(X, y) for cls in (MultiviewRegressor, LocalisedRegressor))
-    assert view.chosen_ == region.chosen_
-    assert_allclose(view.predict(X), region.predict(X), atol=1e-6)
+    y[3:9, 1] = np.nan
+    view, region = (
+        cls(loss=loss, coupling=coupling, landmarks=landmarks).fit(X, y)
+        for cls in (MultiviewRegressor, LocalisedRegressor)
+    )
+    assert (view.chosen_, view.facts()) == (region.chosen_, region.facts())
+    assert_allclose(view.predict(X + 0.01), region.predict(X + 0.01), atol=1e-9)

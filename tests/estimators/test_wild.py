@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from lmv import LocalisedRegressor, MultiviewClassifier, MultiviewRegressor
+from lmv import LocalisedRegressor, Loss, MultiviewClassifier, MultiviewRegressor
 from lmv.estimators.wild import wild_labels
 
 MODELS = [
@@ -67,6 +67,27 @@ def test_only_the_planted_labels_are_wild(shape):
     if y.any():
         y[:3] = 1e9
         assert np.flatnonzero(wild_labels(y, X)).tolist() == [0, 1, 2]
+
+
+class Welsch(Loss):
+    """A user's copy of `exp_squared`."""
+
+    robust = True
+
+    def value(self, y, z):
+        return 1 - np.exp(-((z - y) ** 2).sum(axis=-1))
+
+    def gradient(self, y, z):
+        return 2 * (z - y) * np.exp(-((z - y) ** 2).sum(axis=-1, keepdims=True))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=type)
+def test_a_users_loss_that_says_it_is_robust_fits_like_ours(model):
+    X, y = wave()
+    y[:6] = -9999
+    ours, theirs = clone(model).fit(X, y), clone(model).set_params(loss=Welsch()).fit(X, y)
+    assert theirs.chosen_ == ours.chosen_
+    np.testing.assert_allclose(theirs.predict(X), ours.predict(X), atol=1e-7)
 
 
 def test_the_squared_loss_and_a_rare_class_count_every_label():

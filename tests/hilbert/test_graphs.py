@@ -6,9 +6,8 @@ from scipy.spatial.distance import cdist
 from lmv import Graph, InputError
 from lmv.hilbert import neighbors
 from lmv.hilbert.graphs import SMOOTH, TIGHT, as_graph
-from lmv.hilbert.multiview.graphs import laplacians
-from lmv.hilbert.multiview.views import Views
-from lmv.kernels import Gaussian
+from lmv.hilbert.laplacians import laplacians
+from lmv.hilbert.sample import Sample
 
 
 def cloud(columns=3, rows=40):
@@ -101,9 +100,11 @@ def test_an_approximate_search_states_its_recall(columns, monkeypatch):
 def test_a_row_that_lacks_a_view_finds_neighbours_by_the_views_it_has():
     first = np.array([[0.0], [1.0], [1.1], [-1.5]])
     second = np.array([[0.0], [np.nan], [9.0], [0.1]])
-    views = Views([first, second], [Gaussian()] * 2, np.ones(2))
+    sample = Sample([first, second], np.ones(2), np.zeros(4, int))
     graph = Graph(neighbors=1, width="flat", normalized=False)
-    found = [-own.matrix.toarray() > 0 for own in laplacians(views, (graph, graph))]
+    found = [
+        -own.matrix.toarray() > 0 for own in laplacians(sample, np.arange(4), (graph, graph), False)
+    ]
     # Row 1 looks among all rows, and the others only among those that have both views.
     assert np.argwhere(np.triu(found[0])).tolist() == [[0, 2], [0, 3], [1, 2]]
     assert np.argwhere(np.triu(found[1])).tolist() == [[0, 1], [0, 2]]

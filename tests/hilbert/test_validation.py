@@ -5,10 +5,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 import lmv
 from lmv import Problem
+from lmv.hilbert.held_out import held_out
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.solve import solve_reduced
 from lmv.hilbert.solvers import descent
-from lmv.hilbert.validation import held_out
 from lmv.losses import ExpSquared, Hinge
 from tests.hilbert.problems import LowRank, many_labels, random_blocks
 

@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag, orthogonal_procrustes, sqrtm
 
 from lmv import InputError
-from lmv.hilbert.localised.function import KernelExpansion
 from lmv.kernels import (
     Cells,
     Exponential,
@@ -14,6 +13,7 @@ from lmv.kernels import (
     Separable,
     feature_map,
 )
+from lmv.kernels.expansion import KernelExpansion
 from lmv.kernels.localised import LocalisedKernel
 from lmv.kernels.operators import as_operator
 
@@ -90,7 +90,9 @@ def test_blocks_follow_the_formula_on_any_cells(kernel, twin, rng):
 
 @twins
 def test_a_function_has_the_reproducing_property(kernel, twin, rng, monkeypatch):
-    monkeypatch.setattr("lmv.hilbert.localised.function._ENTRIES", 30)
+    monkeypatch.setattr(
+        "lmv.kernels.localised.blocks", lambda rows, *_: [slice(i, i + 1) for i in range(rows)]
+    )
     x, new, has = rng.uniform(size=(6, 2)), rng.uniform(size=(4, 2)), rng.uniform(size=(6, 2)) < 0.7
     coef, h = rng.normal(size=has.sum()), rng.normal(size=2)
     f = KernelExpansion(kernel.localised(2), Cells.of(x, has), coef)

@@ -1,196 +1,164 @@
-"""What `LocalisedRegressor` and the toy model share: all but their K, M and γ."""
+"""What `LocalisedRegressor` and the toy model share: the model that regions stand for."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
+import pandas as pd
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from lmv.arrays import Array, Indices, NamedArrays
-from lmv.estimators.base import LOSS, Model
-from lmv.estimators.localised.data import Labelled, RegionData, by_name
+from lmv.arrays import Array, NamedArrays
+from lmv.estimators.hilbert import HilbertEstimator, Preparation
+from lmv.estimators.labelled import Labelled
+from lmv.estimators.localised.columns import Columns
 from lmv.estimators.localised.layout import Layout
+from lmv.estimators.localised.regions import Name, as_regions, position, tested
 from lmv.estimators.targets import Scaling, as_targets, score_known
-from lmv.hilbert.localised.assembly import Assembly
-from lmv.hilbert.localised.function import KernelExpansion
+from lmv.hilbert.model import HilbertModel, Regulariser
 from lmv.hilbert.problem import Problem
-from lmv.hilbert.reduction import Reduction
-from lmv.hilbert.solve import CERTIFY, METHOD, STARTS, search, search_reduced, solve, solve_reduced
-from lmv.hilbert.validation import held_out
-from lmv.kernels import Cells, Kernel
-from lmv.kernels.localised import LocalisedKernel
-from lmv.losses import Loss, Squared, as_loss
-from lmv.rules import NONE, Rule, whole
-from lmv.solution import Starts
-
-SOLVER_RULES: Mapping[str, Rule] = {
-    "random_state": whole(0) | NONE,
-    "loss": LOSS,
-    "method": METHOD,
-    "certify": CERTIFY,
-    "starts": STARTS,
-}
+from lmv.hilbert.reductions.dense import matrices
+from lmv.hilbert.sample import Sample
+from lmv.hilbert.solve import search, solve
+from lmv.kernels import Cells, OperatorKernel
+from lmv.kernels.expansion import KernelExpansion
+from lmv.linalg.cache import Cache
+from lmv.losses import Loss, as_loss
+from lmv.solution import Solution, Starts
 
 
-@dataclass(frozen=True, eq=False)
-class Posed:
-    """The problem (2.14), with K and M still in blocks."""
-
-    data: RegionData
-    labelled: Labelled
-    assembly: Assembly
-    gamma_a: float
-    gamma_i: float
-
-    def reduction(self) -> Reduction:
-        return self.data.reduction(self.assembly, self.labelled, self.gamma_a, self.gamma_i)
-
-    def problem(self) -> Problem:
-        blocks = self.assembly.gram, self.assembly.manifold, self.labelled.picks
-        return Problem(*blocks, self.labelled.labels, self.gamma_a, self.gamma_i)
-
-
-class RegionModel(RegressorMixin, Model[RegionData]):  # type: ignore[misc]
-    """A regressor whose rows have the outputs of their region."""
+class RegionModel(MultiOutputMixin, RegressorMixin, HilbertEstimator):  # type: ignore[misc]
+    """One view, whose rows have the outputs of their region and NaN for the others."""
 
     kernel_keys = ()
 
-    loss: Any
-    starts: int
+    regions: Any
+    inputs: Sequence[Name] | None
+    kernels: Any
+    coupling: Any
     method: str
-    certify: Any
-    random_state: int | None
+    _columns: Columns
 
     @abstractmethod
-    def _pose(self, data: RegionData, y: Any) -> Posed:
-        """The problem for these labels, with what "auto" stands for chosen."""
+    def _output_names(self, y: Any, rows: int) -> list[Name]: ...
 
-    @abstractmethod
-    def _kernel(self, data: RegionData, layout: Layout, correlation: Array) -> LocalisedKernel:
-        """The resolved kernel."""
+    def region_columns(self) -> list[str]:
+        return [str(name) for name in tested(as_regions(self.regions))]
 
-    def _losses(self) -> list[Loss]:
-        return [as_loss(self.loss)]
+    def prepare(self, X: Any) -> Preparation:
+        columns = Columns.of(as_regions(self.regions), X, self.inputs)
+        facts = {"_columns": columns, "n_features_in_": len(columns.names)}
+        return Preparation(columns.read(X), facts)
 
-    def _chosen(self, posed: Posed) -> dict[str, float | str]:
-        return {}
-
-    def check_data(self, prepared: RegionData, y: Any) -> None:
-        posed = self._pose(prepared, y)
-        posed.assembly.require_room(posed.labelled.picks)
-
-    def solve(self, prepared: RegionData, y: Any, earlier: Starts | None = None) -> Self:
-        posed, seed = self._pose(prepared, y), self.random_state or 0
-        labelled, assembly = posed.labelled, posed.assembly
-        options: dict[str, Any]
-        options = {"starts": self.starts, "seed": seed, "certify": self.certify, "earlier": earlier}
-        if self.method == "cube":
-            self.solution_ = solve(posed.problem(), method="cube", **options)
-        else:
-            self.solution_ = solve_reduced(posed.reduction(), labelled.labels, **options)
-        function = KernelExpansion(assembly.kernel, assembly.cells, self.solution_.coef)
-        self._become(prepared, labelled.layout, function, labelled.scaling)
-        self._correlation, self._flat = labelled.correlation, labelled.flat
-        self.chosen_ = self._chosen(posed)
-        self.transduction_ = self._outputs(prepared.homes, assembly.values(function.coef))
-        self._warn_unless_converged()
+    def solve(self, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Self:
+        super().solve(prepared, y, earlier)
+        self.solution_ = replace(self.solution_, coef=self.function_.coef)
         return self
 
     def problem(self, X: Any, y: Any) -> Problem:
         """The dense problem that `fit(X, y)` solves, for the targets as they are standardised."""
         self.check_params()
-        return self._pose(self.prepare(X), y).problem()
+        own: RegionModel = clone(self)
+        return own._dense(own.prepare(X), y)[0]
 
-    @property
-    def convex(self) -> bool:
-        return all(loss.convex for loss in self._losses())
-
-    def search(self, prepared: RegionData, y: Any, starts: range) -> Starts:
-        posed, seed = self._pose(prepared, y), self.random_state or 0
-        if self.method == "cube":
-            return search(posed.problem(), starts, seed, "cube")
-        return search_reduced(posed.reduction(), posed.labelled.labels, starts, seed)
-
-    @property
-    def closed_form(self) -> bool:
-        return all(type(loss) is Squared for loss in self._losses())
-
-    def held_out(self, prepared: RegionData, y: Any, folds: Indices) -> Array:
-        posed = self._pose(prepared, y)
-        labelled = posed.labelled
-        own = np.reshape(folds, labelled.known.shape)[labelled.known]
-        seed = self.random_state or 0
-        z = held_out(
-            posed.reduction(),
-            labelled.labels,
-            own,
-            labelled.centres(),
-            starts=self.starts,
-            seed=seed,
-        )
-        return labelled.table(z).reshape(np.shape(folds))
-
-    def predict(self, X: Any) -> Array:
-        """Each row's own outputs, with NaN for those that its region does not have."""
-        check_is_fitted(self)
-        points, homes = self._columns.read(X)
-        return self._outputs(homes, self.function_(self._layout.cells(points, homes)))
+    def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
+        if self.method != "cube":
+            return super().search(prepared, y, starts)
+        problem, setting = self._dense(prepared, y)
+        return search(problem, starts, setting.seed, "cube")
 
     def cells(self, X: Any) -> Cells:
         """These rows as `function_` and its kernel take them, each with its own components."""
         check_is_fitted(self)
-        return self._layout.cells(*self._columns.read(X))
+        return _cells(self._layout, self._sample(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the labels that y has, averaged over the outputs."""
         predicted = self.predict(X)
-        y = as_targets(by_name(y, self.outputs_), len(predicted))
-        self._layout.require_own(self._columns.read(X)[1], y.reshape(len(y), -1))
+        y = as_targets(_by_name(y, self.outputs_), len(predicted))
+        self._layout.require_own(self._sample(X).regions, y.reshape(len(y), -1))
         return score_known(y, predicted, sample_weight)
 
-    def kernel_sets(self) -> list[tuple[Kernel, Array]]:
-        return self.function_.kernel.scalar_sets(self.function_.centres)
-
     def to_arrays(self) -> NamedArrays:
-        return {
-            "coef": self.function_.coef,
-            "centre": self._scaling.centre,
-            "spread": self._scaling.spread,
-            "correlation": self._correlation,
-            "outputs": np.array(self.outputs_),
-            "flat": np.array([self._flat]),
-        }
+        own = {"correlation": self._correlation, "outputs": np.array(self.outputs_)}
+        return {"coef": self.function_.coef} | own | super().to_arrays()
 
-    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
-        data = self.prepare(X)
-        layout, cells = data.layout(arrays["outputs"].tolist())
-        self._correlation, self._flat = arrays["correlation"], bool(arrays["flat"][0])
-        function = KernelExpansion(
-            self._kernel(data, layout, self._correlation), cells, arrays["coef"]
-        )
-        self._become(data, layout, function, Scaling(arrays["centre"], arrays["spread"]))
-        return self
+    def _sample(self, X: Any) -> Sample:
+        return self._columns.read(X)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+    def _losses(self) -> list[Loss]:
+        return [as_loss(region.loss or self.loss) for region in as_regions(self.regions).values()]
+
+    def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Layout]:
+        outputs = self._output_names(y, prepared.sample.rows)
+        layout = prepared.cache(Layout, prepared.attributes["_columns"].regions, outputs)
+        targets = as_targets(_by_name(y, outputs), prepared.sample.rows)
+        self._flat, table = targets.ndim == 1, targets.reshape(len(targets), -1)
+        layout.require_own(prepared.sample.regions, table)
+        return table, layout
+
+    def _describe(self, prepared: Preparation, layout: Any, labelled: Labelled) -> HilbertModel:
+        return self._with(prepared, layout, layout.correlation(labelled.correlation))
+
+    def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
+        layout = Layout(prepared.attributes["_columns"].regions, arrays["outputs"].tolist())
+        model = self._with(prepared, layout, arrays["correlation"])
+        return model, model.unflatten(arrays["coef"])
+
+    def _with(self, prepared: Preparation, layout: Layout, correlation: Array) -> HilbertModel:
+        self._correlation = correlation
+        operators = layout.operators(self.kernels, self.coupling)
+        if not any(kernel.correlated for kernel in operators):
+            correlation = np.eye(len(correlation))  # so that all labels share the model
+        return prepared.cache(_model_of_regions, prepared.sample, layout, operators, correlation)
+
+    def _dense(self, prepared: Preparation, y: Any) -> tuple[Problem, Regulariser]:
+        model, labelled = self._pose(prepared, y)
+        setting, _ = self._choose(model, labelled, prepared.cache)
+        return _problem(model, labelled, setting), setting
+
+    def _minimise(
+        self, model: HilbertModel, labelled: Labelled, cache: Cache, earlier: Starts | None
+    ) -> tuple[Solution, Array]:
+        if self.method != "cube":
+            return super()._minimise(model, labelled, cache, earlier)
+        problem, seed = _problem(model, labelled, self._setting), self._setting.seed
+        solution = solve(problem, self.starts, seed, "cube", self.certify, earlier)
+        coef, self.neighbor_recall_ = model.unflatten(solution.coef), 1.0
+        return replace(solution, coef=coef), model.values(coef, model.sample)
 
     def _become(
-        self, data: RegionData, layout: Layout, function: KernelExpansion, scaling: Scaling
+        self, prepared: Preparation, model: HilbertModel, coef: Array, scaling: Scaling
     ) -> None:
-        self._columns, self._layout, self._scaling = data.columns, layout, scaling
-        self.function_, self.outputs_, self.components_ = (
-            function,
-            layout.outputs,
-            layout.components,
-        )
-        self.n_features_in_ = len(data.columns.names)
+        super()._become(prepared, model, coef, scaling)
+        self._layout = cast(Layout, model.combinations)
+        cells = _cells(self._layout, model.sample)
+        self.function_ = KernelExpansion(model.kernels[0], cells, coef[model.places])
+        self.outputs_, self.components_ = self._layout.outputs, self._layout.names
 
-    def _outputs(self, homes: Indices, values: Array) -> Array:
-        table = self._layout.predictions(homes, values, self._scaling)
-        return table[:, 0] if self._flat else table
+
+def _by_name(y: Any, outputs: Sequence[Name]) -> Any:
+    """A data frame's columns for these outputs, if it has any of them. Others go by position."""
+    if not isinstance(y, pd.DataFrame) or not any(name in y for name in outputs):
+        return y
+    return y.iloc[:, [position(name, list(y), "y") for name in outputs]]
+
+
+def _cells(layout: Layout, sample: Sample) -> Cells:
+    return layout.cells(sample.points[0], sample.regions)
+
+
+def _model_of_regions(
+    sample: Sample, layout: Layout, operators: list[OperatorKernel], correlation: Array
+) -> HilbertModel:
+    kernel = layout.kernel(operators, correlation).resolved(_cells(layout, sample))
+    return HilbertModel(sample, layout, [kernel], stationary=True)
+
+
+def _problem(model: HilbertModel, labelled: Labelled, setting: Regulariser) -> Problem:
+    own = matrices(model, labelled.pattern, setting.graphs)
+    gammas = float(setting.gamma_a), float(setting.gamma_w)
+    manifold = own.within if setting.graphs else None
+    return Problem(own.gram, manifold, own.picks, labelled.labels, *gammas)

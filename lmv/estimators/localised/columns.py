@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from lmv.arrays import Array, Indices, Mask
+from lmv.arrays import Indices, Mask
 from lmv.errors import InputError, choices
 from lmv.estimators.localised.regions import Name, Region, listed, position, tested
+from lmv.hilbert.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +45,13 @@ class Columns:
             raise InputError("inputs: X has no numeric column for the kernels. Name the inputs.")
         return cls(regions, names, chosen)
 
-    def read(self, X: Any) -> tuple[Array, Indices]:
-        """The points, and the region of each."""
+    def read(self, X: Any) -> Sample:
         table = self._named(X)
         try:
             points = check_array(table[self.inputs], dtype=np.float64, input_name="X", copy=True)
         except ValueError as error:
             raise InputError(f"inputs: {str(error).splitlines()[0]} Give finite numbers.") from None
-        return points, _assign(self.regions, X, table)
+        return Sample([points], np.ones(1), _assign(self.regions, X, table))
 
     def _named(self, X: Any) -> pd.DataFrame:
         """X with its columns as they were at the fit. A data frame's are matched by name."""

@@ -108,6 +108,8 @@ def as_regions(spec: object) -> dict[str, Region]:
 
 
 def _region(name: object, keys: object) -> Region:
+    if isinstance(keys, Region):
+        return keys
     if not isinstance(keys, Mapping):
         raise InputError(f"{name}: give a mapping with the keys `where` and `targets`.")
     try:

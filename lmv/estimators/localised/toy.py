@@ -1,27 +1,43 @@
 """The toy model of Section 3.6, exactly as the paper defines it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from lmv.arrays import Array
-from lmv.estimators.localised.base import SOLVER_RULES, Posed, RegionModel
-from lmv.estimators.localised.data import RegionData
-from lmv.estimators.localised.layout import Layout
-from lmv.estimators.localised.regions import Region
-from lmv.hilbert.localised.assembly import Smoothing
+from lmv.arrays import Array, Indices
+from lmv.estimators.choice import NamedGraphs
+from lmv.estimators.hilbert import SOLVER_RULES
+from lmv.estimators.labelled import Labelled
+from lmv.estimators.localised.base import RegionModel
+from lmv.estimators.localised.regions import Name, Region
+from lmv.hilbert.laplacians import GivenGraph
+from lmv.hilbert.model import HilbertModel
+from lmv.hilbert.sample import Sample
+from lmv.hilbert.solve import METHOD
 from lmv.kernels import Exponential, Gaussian, PerOutput
-from lmv.kernels.localised import LocalisedKernel
-from lmv.linalg.memory import require_memory
-from lmv.losses import as_loss
+from lmv.linalg.cache import Cache
 from lmv.rules import NON_NEGATIVE, POSITIVE, Rule
 
-_OUTPUTS = (0, 1)
 _REGIONS = {
     "1": Region(where={"region": 1}, targets=[0]),
     "2": Region(where={"region": 2}, targets=[0, 1]),
 }
+
+
+@dataclass(frozen=True)
+class _ToyGraph(GivenGraph):
+    """(3.38)–(3.40): the Laplacian of all points, or for the second output its diagonal."""
+
+    sigma: float
+    diagonal: bool
+
+    def laplacian(self, sample: Sample, rows: Indices) -> Array:
+        weights = Gaussian(np.sqrt(2) * self.sigma)(sample.points[0])
+        np.fill_diagonal(weights, 0)  # a point's own weight cancels in V − W
+        degrees = np.diag(weights.sum(axis=1)[rows])
+        return degrees if self.diagonal else degrees - weights
 
 
 class ToyRegressor(RegionModel):
@@ -36,9 +52,14 @@ class ToyRegressor(RegionModel):
         "alpha": POSITIVE,
         "gamma_i": NON_NEGATIVE,
         "gamma_a": POSITIVE,
+        "method": METHOD,
         **SOLVER_RULES,
     }
     per_setting = tuple(rules)
+
+    regions = _REGIONS
+    inputs = ("x1", "x2")
+    coupling = None
 
     def __init__(
         self,
@@ -62,36 +83,20 @@ class ToyRegressor(RegionModel):
         self.certify = certify
         self.random_state = random_state
 
-    def region_columns(self) -> list[str]:
-        return ["region"]
+    @property
+    def gamma_w(self) -> float:  # type: ignore[override]
+        return self.gamma_i
 
-    def prepare(self, X: Any) -> RegionData:
-        return RegionData(_REGIONS, X, ["x1", "x2"])
-
-    def _pose(self, data: RegionData, y: Any) -> Posed:
-        labelled = data.labelled(_OUTPUTS, y, as_loss(self.loss), standardize=False)
-        kernel = self._kernel(data, labelled.layout, labelled.correlation)
-        assembly = data.assembly(labelled.layout, kernel, self.sigma, lambda: self._manifold(data))
-        return Posed(data, labelled, assembly, float(self.gamma_a), float(self.gamma_i))
-
-    def _kernel(self, data: RegionData, layout: Layout, correlation: Array) -> LocalisedKernel:
+    @property
+    def kernels(self) -> PerOutput:
         """(3.41)–(3.44)."""
+        return PerOutput([Gaussian(self.sigma), Exponential(1 / self.alpha)])
 
-        def build() -> LocalisedKernel:
-            return PerOutput([Gaussian(self.sigma), Exponential(1 / self.alpha)]).localised(2)
+    def facts(self) -> dict[str, float]:
+        return {}
 
-        return data.kernel(layout, (self.sigma, self.alpha), build)
+    def _graphs(self, model: HilbertModel, labelled: Labelled, cache: Cache) -> NamedGraphs:
+        return {"toy": ((_ToyGraph(self.sigma, False), _ToyGraph(self.sigma, True)), {})}
 
-    def _manifold(self, data: RegionData) -> Smoothing:
-        """(3.38)–(3.40): the Laplacian of all points, and its diagonal for the second output."""
-        size = len(data.points)
-        require_memory(4 * size**2, f"The toy model on {size:,} points", "Use fewer points.")
-        weights = Gaussian(np.sqrt(2) * self.sigma)(data.points)
-        np.fill_diagonal(weights, 0)  # a point's own weight cancels in V − W
-        degrees, cells = weights.sum(axis=1), data.layout(_OUTPUTS)[1]
-        first, second = (np.flatnonzero(cells.outputs == output) for output in _OUTPUTS)
-        smoothing = [
-            (first, np.diag(degrees) - weights),
-            (second, np.diag(degrees[cells.rows[second]])),
-        ]
-        return [(which, matrix) for which, matrix in smoothing if len(which)]
+    def _output_names(self, y: Any, rows: int) -> list[Name]:
+        return [0, 1]

@@ -1,18 +1,18 @@
 """Classification from several views and unlabelled rows."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from lmv.arrays import Array, NamedArrays
+from lmv.arrays import Array
 from lmv.estimators.choice import FOR_CLASSES
+from lmv.estimators.hilbert import Preparation
 from lmv.estimators.multiview.base import MultiviewModel
 from lmv.estimators.multiview.classes import as_labels, as_signs, labelled, plain
-from lmv.estimators.targets import Scaling
-from lmv.hilbert.labels import Labels
+from lmv.hilbert.model import Combinations
 
 
 class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc]
@@ -24,10 +24,11 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
 
     name = "multiview_classifier"
     auto_graphs = FOR_CLASSES
+    classifies = True
 
     def decision_function(self, X: Any) -> Array:
         """A column for each class; with two classes, one value that is positive for the second."""
-        values = self._values(X)
+        values = self._predict(X)
         return values[:, 0] if len(self.classes_) == 2 else values
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -38,23 +39,10 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(accuracy_score(plain(labels[known]), predicted[known], sample_weight=weights))
 
-    def to_arrays(self) -> NamedArrays:
-        return super().to_arrays() | {"classes": self.classes_}
+    def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
+        signs, self.classes_ = as_signs(as_labels(y, prepared.sample.rows))
+        return signs, prepared.cache(Combinations.identity, signs.shape[1])
 
-    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
-        self.classes_ = arrays["classes"]
-        return super().from_arrays(X, arrays)
-
-    def _encode(self, y: Any, rows: int) -> Array:
-        signs, self.classes_ = as_signs(as_labels(y, rows))
-        return signs
-
-    def _decode(self, values: Array) -> NDArray[Any]:
-        codes = values.argmax(axis=1) if len(self.classes_) > 2 else (values[:, 0] > 0).astype(int)
+    def _decode(self, outputs: Array) -> NDArray[Any]:
+        codes = outputs.argmax(axis=1) if len(self.classes_) > 2 else (outputs[:, 0] > 0) * 1
         return np.asarray(self.classes_[codes])
-
-    def _scaling(self, table: Array) -> Scaling:
-        return Scaling(super()._scaling(table).centre, np.ones(table.shape[1]))
-
-    def _can_validate(self, labels: Labels) -> bool:
-        return labels.count > len(self.classes_)

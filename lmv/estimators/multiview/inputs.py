@@ -14,8 +14,8 @@ from sklearn.utils import check_array
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError, choices
 from lmv.hilbert.graphs import Graph, as_graph
-from lmv.hilbert.multiview.graphs import Graphs, Weights
-from lmv.hilbert.multiview.views import Views
+from lmv.hilbert.laplacians import Graphs, Weights
+from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, as_kernel
 from lmv.rules import AUTO, NONE, POSITIVE, Rule, one_of
 
@@ -70,20 +70,20 @@ def view_kernels(spec: Any, count: int) -> list[Kernel]:
     return kernels if len(kernels) == count else kernels * count
 
 
-def view_graphs(spec: Any, neighbors: int | None, views: Views) -> Graphs:
+def view_graphs(spec: Any, neighbors: int | None, sample: Sample) -> Graphs:
     """A graph for each view. A graph in a list is built on its own view alone."""
     graphs = []
     for graph in map(_graph, _listed(spec)):
         if isinstance(graph, Graph):
             joint = graph.joint and not isinstance(spec, list | tuple)
             graph = replace(graph, neighbors=neighbors or graph.neighbors, joint=joint)
-        elif graph and graph.matrix.shape[0] != views.rows:
+        elif graph and graph.matrix.shape[0] != sample.rows:
             raise InputError(
-                f"graph: the weights have {graph.matrix.shape[0]} rows and X has {views.rows}. "
+                f"graph: the weights have {graph.matrix.shape[0]} rows and X has {sample.rows}. "
                 "Give a row and a column for each row of X."
             )
         graphs.append(graph)
-    return tuple(graphs if len(graphs) == views.count else graphs * views.count)
+    return tuple(graphs if len(graphs) == sample.views else graphs * sample.views)
 
 
 def as_table(X: Any) -> Any:

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import lmv
 from lmv import Graph, InputError, LocalisedRegressor
-from lmv.hilbert import validation
-from lmv.hilbert.localised import assembly, pieces
+from lmv.hilbert import held_out
+from lmv.hilbert.reductions import separated
 from lmv.kernels import Exponential, Gaussian, MatrixFunction, PerOutput, Separable, Wendland
+from lmv.linalg import grams
 from lmv.solution import Starts
 
 SMOOTH, ROUGH, OWN = Gaussian(0.6), Exponential(0.8), Exponential(0.3)
@@ -169,6 +171,27 @@ def test_each_structure_equals_its_dense_twin(name, gamma_w, rows):
     assert_allclose(model.transduction_, model.predict(X), atol=1e-10)
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("gamma_w", [0, 0.05])
+@pytest.mark.parametrize("name", CASES)
+def test_landmarks_equal_the_twin_with_the_projected_kernel(name, gamma_w, streamed, monkeypatch):
+    if streamed:
+        monkeypatch.setattr(grams, "_FEW", 0)
+    keywords, blocks, combine, loss = CASES[name]
+    X, y, _ = survey()
+    model = LocalisedRegressor(**keywords, **GAMMAS, outputs=["h", "s"], starts=8, landmarks=4)
+    model.set_params(gamma_w=gamma_w, standardize_targets=False).fit(X, y)
+    centres = np.flatnonzero(model.solution_.coef)
+    assert model.landmarks_ == 4 <= len(centres) <= 4 * model.function_.kernel.size
+    problem, _ = dense_twin(X, y, blocks, combine, loss, gamma_w)
+    columns = problem.gram[:, centres]
+    projected = replace(problem, gram=columns @ np.linalg.pinv(columns[centres]) @ columns.T)
+    expected = lmv.solve(projected, starts=8)
+    assert model.solution_.objective == pytest.approx(expected.objective, rel=1e-7)
+    assert problem.objective(model.solution_.coef) == pytest.approx(expected.objective, rel=1e-7)
+    assert_allclose(model.transduction_, model.predict(X), atol=1e-10)
+
+
 def random_model(rng):
     """Three zones with random outputs, own kernels and combinations."""
 
@@ -192,8 +215,7 @@ def random_model(rng):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_random_layouts_equal_their_dense_problem(seed, monkeypatch):
-    monkeypatch.setattr(pieces, "ONE_MATRIX", 0)
+def test_random_layouts_equal_their_dense_problem(seed):
     rng = np.random.default_rng(seed)
     model = random_model(rng).set_params(gamma_w=0.05 * (seed % 3))
     X, y = np.c_[rng.uniform(size=(70, 2)), rng.integers(3, size=70)], rng.normal(size=(70, 3))
@@ -223,7 +245,7 @@ def test_held_out_labels_are_those_of_a_refit(name):
 @pytest.mark.parametrize("lone", [False, True])
 @pytest.mark.parametrize("name", ["own kernel", "own combination", "two views of one output"])
 def test_each_fold_finds_its_own_centre(name, lone, large, monkeypatch):
-    monkeypatch.setattr(validation, "LARGE_FOLD", large)
+    monkeypatch.setattr(held_out, "LARGE_FOLD", large)
     X, y, _ = survey(90)
     y += [7, -30]
     folds = np.where(np.isnan(y), -1, [0, 1] if lone else np.arange(90)[:, None] % 2)
@@ -256,17 +278,13 @@ def test_without_regions_or_a_graph_it_is_kernel_ridge():
 def test_outputs_that_separate_share_no_system(keywords, systems, monkeypatch):
     X, y, _ = survey(100, hidden=0)
     y = y if keywords["regions"] else y[:, [0, 0]] * [1, 2]
-    sizes, reduce_blocks = [], assembly.reduce_blocks
-    monkeypatch.setattr(
-        assembly, "reduce_blocks", lambda k, *rest: sizes.append(len(k)) or reduce_blocks(k, *rest)
-    )
-    model = LocalisedRegressor(**keywords, **GAMMAS)
-    prepared = model.prepare(X)
-    gram = model.solve(prepared, y)._pose(prepared, y).reduction().gram
-    assert (len(sizes), max(sizes)) == (systems, 100)
-    if "coupling" not in keywords:
-        assert len(gram._parts) == systems
-        assert max(part.gram.size for part in gram._parts) == 100
+    sizes, factor = [], separated.reverse_cholesky
+    monkeypatch.setattr(separated, "reverse_cholesky", lambda m: sizes.append(len(m)) or factor(m))
+    labels, shifted = [], grams.cholesky
+    monkeypatch.setattr(grams, "cholesky", lambda m: labels.append(len(m)) or shifted(m))
+    LocalisedRegressor(**keywords, **GAMMAS).fit(X, y)
+    assert len(sizes) == len(labels) == systems
+    assert max(sizes) <= max(labels) == 100
 
 
 def test_a_region_with_its_own_kernel_ignores_the_other_labels():
@@ -463,6 +481,7 @@ def test_a_grid_search_scores_the_known_labels():
         ({"outputs": ["h", "s", "t"]}, "y has 2 columns"),
         ({"gamma_a": 0}, "gamma_a"),
         ({"method": "newton"}, "method"),
+        ({"method": "cube", "landmarks": 5}, "landmarks: .* exact problem"),
     ],
 )
 def test_bad_keywords_name_their_cause(keywords, words):
@@ -476,8 +495,8 @@ def test_no_label_or_too_little_memory_is_an_error(monkeypatch):
     with pytest.raises(InputError, match="no label at all"):
         LocalisedRegressor(regions()).fit(X, y * np.nan)
     monkeypatch.setenv("LMV_MEMORY_GB", "0.002")
-    with pytest.raises(InputError, match=r"needs about .* Set gamma_w to 0"):
-        LocalisedRegressor(regions(), **GAMMAS).fit(X, y)
+    with pytest.raises(InputError, match=r"needs about .* Set landmarks to 'auto'"):
+        LocalisedRegressor(regions(), **GAMMAS, landmarks=0).fit(X, y)
 
 
 def test_many_rows_with_few_labels_need_no_matrix_of_all_rows(monkeypatch):

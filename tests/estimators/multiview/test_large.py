@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_moons
 
-from lmv import InputError, MultiviewClassifier, MultiviewRegressor, progress
+from lmv import InputError, LocalisedRegressor, MultiviewClassifier, MultiviewRegressor, progress
 from lmv.hilbert.graphs import PLAIN
 from lmv.kernels import Exponential, Gaussian
 
@@ -60,6 +60,17 @@ def test_many_labels_on_landmarks_hold_no_tall_matrix(monkeypatch):
     assert model.solution_.converged
     assert 0.9 < model.neighbor_recall_ <= 1
     assert model.score(X[-999:], truth[-999:]) > 0.999
+
+
+def test_regions_on_landmarks_hold_no_tall_matrix():
+    X, y, truth = sheet(60_000, 300)
+    east = {"where": {0: {"from": 0}}, "kernels": Exponential(2)}
+    model = LocalisedRegressor({"west": {"where": {0: {"to": 0}}}, "east": east}, Exponential(1))
+    model.set_params(gamma_a=1e-5, gamma_w=1e-6, landmarks=150)
+    assert peak_floats(lambda: model.fit(X, y)) < 60_000 * 300
+    assert np.count_nonzero(model.solution_.coef) == 2 * model.landmarks_ == 300
+    assert 0.9 < model.neighbor_recall_ <= 1
+    assert model.score(X[-999:], truth[-999:]) > 0.98
 
 
 def test_landmarks_follow_the_manifold_and_the_seed():

@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 
 import lmv
-from lmv.hilbert import validation
-from lmv.hilbert.multiview import landmarks
+from lmv.hilbert import held_out
+from lmv.hilbert.reductions import assembly, landmarks
 from lmv.kernels import Exponential, Gaussian
 
 VIEWS = [[0, 1], [2], [3, 4]]
@@ -99,7 +99,7 @@ def assert_like_twin(model, X, y, centres=None, tolerance=1e-8):
 @pytest.fixture
 def streamed(monkeypatch):
     """Small problems take the path of many labels, with kernel rows that are never held."""
-    monkeypatch.setattr(landmarks, "_FEW_LABELS", 0)
+    monkeypatch.setattr("lmv.linalg.grams._FEW", 0)
     monkeypatch.setattr(landmarks, "_PATCH", 8)
     monkeypatch.setattr("lmv.linalg.grams.budget", lambda: 0)
 
@@ -108,9 +108,11 @@ def landmark_rows(model):
     return [np.flatnonzero(model.coef_[:, v].any(axis=1)) for v in range(len(VIEWS))]
 
 
+@pytest.mark.parametrize("small", [0, 1000], ids=["separated", "dense"])
 @pytest.mark.parametrize("gaps", [False, True])
 @pytest.mark.parametrize("case", CASES)
-def test_an_exact_fit_equals_its_dense_twin(case, gaps):
+def test_an_exact_fit_equals_its_dense_twin(case, gaps, small, monkeypatch):
+    monkeypatch.setattr(assembly, "SMALL", small)
     X, y = table(gaps)
     assert_like_twin(regressor(**CASES[case]).fit(X, y), X, y)
 
@@ -214,7 +216,7 @@ def test_the_closed_form_equals_refits(hidden, case, gaps, count, streamed):
 @pytest.mark.parametrize("coupling", [None, COUPLING], ids=["apart", "coupled"])
 @pytest.mark.parametrize("loss", ["squared", "exp_squared"])
 def test_refitted_folds_equal_refits(loss, coupling, count, monkeypatch, streamed):
-    monkeypatch.setattr(validation, "LARGE_FOLD", 9)
+    monkeypatch.setattr(held_out, "LARGE_FOLD", 9)
     X, y = table(gaps=True)
     folds = np.tile(np.arange(len(y))[:, None] % 7 // 3, 3)
     model = regressor(loss=loss, starts=4, coupling=coupling, landmarks=count)
@@ -263,8 +265,8 @@ def test_the_reduction_gives_what_its_matrix_does():
     X, y = table(gaps=True)
     model = regressor(**CASES["coupled both"])
     prepared = model.prepare(X)
-    task = model.solve(prepared, y)._task(y, prepared.problem.views)
-    mine = prepared.problem.reduction(model._setting, task.pattern)
+    described, labelled = model.solve(prepared, y)._pose(prepared, y)
+    mine = assembly.reduce(described, labelled.pattern, model._setting, prepared.cache)
     dense = twin(model, X, y)[0].reduction
     vector, folds = np.linspace(1, 2, mine.size), np.arange(mine.size) % 5 - 1
     for method, arguments in [
@@ -272,7 +274,8 @@ def test_the_reduction_gives_what_its_matrix_does():
         ("diagonal", ()),
         ("residual", (vector,)),
         ("solve", (vector, vector)),
-        ("misses", (2.0, vector, folds)),
     ]:
         found, expected = (getattr(own, method)(*arguments) for own in (mine, dense))
         np.testing.assert_allclose(found, expected, atol=1e-10)
+    found, expected = (own.inverse(2.0).misses(vector, folds) for own in (mine, dense))
+    np.testing.assert_allclose(found, expected, atol=1e-10)

@@ -8,19 +8,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
-from lmv.hilbert.centres import Centre
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Reduction
 from lmv.hilbert.solve import solve_reduced
 from lmv.progress import steps
 from lmv.solution import BLOCK
+from lmv.validation import Centre, misses
 
 LARGE_FOLD = 2000
 """A fold of more components is refitted, since the closed form needs its dense block."""
-
-
-Moves = Sequence[tuple[Centre, Array]]
-"""Each centre, with how far its constants move in each fold."""
 
 
 def held_out(
@@ -36,8 +32,7 @@ def held_out(
     """The z of each label component while its whole fold is hidden; NaN where its fold is −1.
 
     Every label keeps the weight 1/l that it has in the full problem. Each fold fits the
-    `centres` anew, since a hidden label would reach its own prediction through them. `apart` says
-    that each has one constant, and that G links no labels of different ones.
+    `centres` anew, since a hidden label would reach its own prediction through them.
     """
     folds = np.asarray(folds)
     if folds.shape != (labels.size,):
@@ -49,7 +44,8 @@ def held_out(
     predicted = np.full(labels.size, np.nan)
     if len(refitted) < len(names):
         rest = np.where(np.isin(folds, refitted), -1, folds)
-        predicted = labels.values - _misses(reduction, labels, rest, moves, apart)
+        inverse = reduction.inverse(labels.count)
+        predicted = labels.values - misses(inverse, labels.values, rest, moves, apart)
     for fold in steps(refitted.tolist(), "Refitting the folds"):
         hidden, offsets = folds == fold, np.zeros(labels.size)
         for centre, move in moves:
@@ -58,22 +54,6 @@ def held_out(
         z = _refit(reduction, moved, ~hidden, min(starts, BLOCK), seed, names[fold])
         predicted[hidden] = (z + offsets)[hidden]
     return predicted
-
-
-def _misses(
-    reduction: Reduction, labels: Labels, folds: Indices, moves: Moves, apart: bool
-) -> Array:
-    """The closed form. A miss is linear in the labels, so each constant's share comes off it."""
-    count = 1 if apart else sum(len(centre.constants) for centre, _ in moves)
-    constants, shares = np.zeros((2, count, labels.size))
-    first = 0
-    for centre, move in moves:
-        own, rows = centre.components, slice(first, first + len(centre.constants))
-        reached = own if apart else slice(None)
-        constants[rows, own], shares[rows, reached] = centre.weights.T, move[folds[reached]].T
-        first = 0 if apart else rows.stop
-    missed = reduction.misses(labels.count, np.vstack([labels.values, constants]), folds)
-    return np.asarray(missed[0] - np.sum(shares * missed[1:], axis=0))
 
 
 def _refit(

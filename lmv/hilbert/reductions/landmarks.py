@@ -14,9 +14,9 @@ from scipy.linalg import block_diag
 from scipy.sparse.csgraph import dijkstra
 
 from lmv.arrays import Array, Indices
-from lmv.hilbert.multiview.graphs import Laplacian
-from lmv.hilbert.multiview.views import Views
-from lmv.linalg.grams import Dense, LowRank
+from lmv.hilbert.laplacians import Laplacian
+from lmv.hilbert.reductions.blocks import Space
+from lmv.linalg.grams import LowRank
 from lmv.linalg.triangles import (
     cholesky,
     divide,
@@ -28,55 +28,54 @@ from lmv.linalg.triangles import (
 from lmv.progress import blocks, steps
 
 _PATCH = 4096  # rows in a block of the graph
-_FEW_LABELS = 2000
 
 
 class Basis:
     """For each view, an orthonormal basis Φ = K R⁻¹ of the span of its landmarks."""
 
-    def __init__(self, views: Views, count: int, seed: int) -> None:
-        self.views = views
-        self.rows: list[Indices] = []
+    def __init__(self, space: Space, count: int, seed: int) -> None:
+        self.space = space
+        self.sites: list[Indices] = []
         self.whiteners: list[Array] = []
-        order = np.random.default_rng(seed).permutation(views.rows)
-        for view in range(views.count):
-            drawn = order[views.present[order, view]][:count]
-            gram = views.gram(view, drawn, views.points[view][drawn])
+        # One order of the rows serves every function, so that they share their landmarks.
+        turns = np.argsort(np.random.default_rng(seed).permutation(space.sample.rows))[space.rows]
+        orders = [sites[np.argsort(turns[sites])] for sites in space.functions]
+        for view, shares in enumerate(space.shares.T):
+            drawn = np.concatenate([order[shares[order] > 0][:count] for order in orders])
             # Pivoting leaves out the landmarks that the others span to rounding.
-            pivots, factor = pivoted_cholesky(gram)
+            pivots, factor = pivoted_cholesky(space.gram(view, drawn, drawn))
             rank = factor.shape[1]
-            self.rows.append(drawn[pivots[:rank]])
+            self.sites.append(drawn[pivots[:rank]])
             self.whiteners.append(inverse_root(factor[:rank]))
-        self._centres = [views.points[view][rows] for view, rows in enumerate(self.rows)]
-        ends = np.cumsum([0, *map(len, self.rows)])
+        ends = np.cumsum([0, *map(len, self.sites)])
         self.spans = [slice(start, stop) for start, stop in pairwise(ends)]
         self.size = int(ends[-1])
+        self.nbytes = 8 * self.size**2
 
-    def raw(self, view: int, rows: Indices | slice) -> Array:
-        """The kernel between rows and the view's landmarks."""
-        return self.views.gram(view, rows, self._centres[view])
+    def raw(self, view: int, sites: Indices | slice) -> Array:
+        """The kernel between sites and the view's landmarks."""
+        return self.space.gram(view, sites, self.sites[view])
 
-    def combined(self, rows: Indices) -> Array:
+    def combined(self, sites: Indices) -> Array:
         """E K: the views' kernel rows side by side, each times its share."""
-        found = np.empty((len(rows), self.size))
+        found = np.empty((len(sites), self.size))
         for view, span in enumerate(self.spans):
-            np.multiply(self.raw(view, rows), self.views.shares[rows, view, None], found[:, span])
+            np.multiply(self.raw(view, sites), self.space.shares[sites, view, None], found[:, span])
         return found
-
-    def within(self, laplacians: Sequence[Laplacian]) -> list[Array]:
-        """Φᵀ L Φ for each view."""
-        patches = {own: _patches(own.matrix) for own in dict.fromkeys(laplacians)}
-        return [self._smoothness(view, own, patches[own]) for view, own in enumerate(laplacians)]
 
     @cached_property
     def between(self) -> Array:
         """Φᵀ M_B Φ over all views."""
-        total = np.zeros((self.size, self.size))
-        for part in blocks(self.views.rows, self.size // 4, "Comparing the views"):
-            features = [self._whiten(v, self.raw(v, part)) for v in range(self.views.count)]
-            stacked = np.hstack(features)
+        total, counts = (
+            np.zeros((self.size, self.size)),
+            np.count_nonzero(self.space.shares, axis=1),
+        )
+        for part in blocks(len(counts), self.size // 4, "Comparing the views"):
+            stacked = np.hstack(
+                [self._whiten(v, self.raw(v, part)) for v in range(len(self.spans))]
+            )
             total -= stacked.T @ stacked
-            stacked *= np.sqrt(self.views.present[part].sum(axis=1, keepdims=True))
+            stacked *= np.sqrt(counts[part, None])
             for span in self.spans:
                 total[span, span] += stacked[:, span].T @ stacked[:, span]
         return total
@@ -85,9 +84,11 @@ class Basis:
         """raw R⁻¹. A product of two raw rows would cancel."""
         return times_upper(raw, self.whiteners[view])
 
-    def _smoothness(self, view: int, laplacian: Laplacian, patches: Sequence[Indices]) -> Array:
-        half = sparse.csr_array(sparse.linalg.matrix_power(laplacian.matrix, laplacian.power // 2))
-        sides = [half, laplacian.matrix @ half] if laplacian.power % 2 else [half]
+    def within(self, view: int, laplacian: Laplacian, patches: Sequence[Indices]) -> Array:
+        """Φᵀ L Φ."""
+        matrix = laplacian.matrix
+        half = sparse.csr_array(sparse.linalg.matrix_power(matrix, laplacian.power // 2))
+        sides = [half, matrix @ half] if laplacian.power % 2 else [half]
         total = np.zeros(self.whiteners[view].shape)
         for patch in steps(patches, "Smoothing over the graph"):
             raw = self._mapped(view, sparse.vstack([side[patch] for side in sides], "csr"))
@@ -102,12 +103,22 @@ class Basis:
         touched, places = np.unique(operator.indices, return_inverse=True)
         shape = operator.shape[0], len(touched)
         columns = sparse.csr_array((operator.data, places, operator.indptr), shape).tocsc()
-        rows = self.views.members[view][touched]
-        total = np.zeros((shape[0], len(self.rows[view])))
+        rows = self.space.members[view][touched]
+        total = np.zeros((shape[0], len(self.sites[view])))
         for start in range(0, len(rows), 2 * _PATCH):
             part = slice(start, start + 2 * _PATCH)
             total += columns[:, part].tocsr() @ self.raw(view, rows[part])
         return total
+
+
+class Smoothness:
+    """Φᵀ L Φ for each view, which every γ_W shares."""
+
+    def __init__(self, basis: Basis, laplacians: Sequence[Laplacian]) -> None:
+        patches = {own: _patches(own.matrix) for own in dict.fromkeys(laplacians)}
+        self.views = [basis.within(v, own, patches[own]) for v, own in enumerate(laplacians)]
+        # The cache keeps the graphs alive as long as this.
+        self.nbytes = basis.nbytes + sum(own.nbytes for own in patches)
 
 
 def _patches(laplacian: sparse.csr_array) -> list[Indices]:
@@ -123,36 +134,32 @@ def _patches(laplacian: sparse.csr_array) -> list[Indices]:
 
 
 class Restricted:
-    """The system of `lmv.hilbert.multiview.separated` on a basis: G = E Φ (I + Φᵀ M Φ)⁻¹ Φᵀ Eᵀ."""
+    """The system of `separated` on a basis: G = E Φ (I + Φᵀ M Φ)⁻¹ Φᵀ Eᵀ."""
 
-    def __init__(self, basis: Basis, within: Sequence[Array], between: float) -> None:
-        """`within` holds each view's Φᵀ L Φ times γ_W / γ_A, or nothing where γ_W = 0."""
-        self._basis = basis
-        whiteners, penalties = basis.whiteners, within
+    def __init__(
+        self, basis: Basis, smoothness: Smoothness | None, within: float, between: float
+    ) -> None:
+        self._basis, whiteners = basis, basis.whiteners
+        penalties = [within * own for own in smoothness.views] if smoothness else []
         if between:
             whiteners = [block_diag(*whiteners)]
-            penalties = [between * basis.between + (block_diag(*within) if within else 0)]
+            penalties = [between * basis.between + (block_diag(*penalties) if penalties else 0)]
         if penalties:
             roots = [cholesky(penalty + np.eye(len(penalty))) for penalty in penalties]
             whiteners = [
                 divide(w, root, transposed=True) for w, root in zip(whiteners, roots, strict=True)
             ]
         self._mix: Array = block_diag(*whiteners)
+        self.nbytes = self._mix.nbytes + (smoothness.nbytes if smoothness else 0)
 
-    def gram(self, rows: Indices) -> Dense | LowRank:
-        if len(rows) > max(self._basis.size, _FEW_LABELS):
-            return self._low_rank(rows)
-        features = times_upper(self._basis.combined(rows), self._mix)
-        return Dense(features @ features.T)
-
-    def lift(self, rows: Indices, beta: Array) -> Array:
+    def gram(self, sites: Indices) -> LowRank:
         basis = self._basis
-        stacked = self._mix @ self._low_rank(rows).project(beta.T).T
-        coef = np.zeros((basis.views.rows, basis.views.count, beta.shape[1]))
+        return LowRank(len(sites), lambda index: basis.combined(sites[index]), self._mix)
+
+    def lift(self, sites: Indices, beta: Array) -> Array:
+        basis = self._basis
+        stacked = self._mix @ self.gram(sites).project(beta.T).T
+        coef = np.zeros((*basis.space.shares.shape, beta.shape[1]))
         for view, span in enumerate(basis.spans):
-            coef[basis.rows[view], view] = stacked[span]
+            coef[basis.sites[view], view] = stacked[span]
         return coef
-
-    def _low_rank(self, rows: Indices) -> LowRank:
-        basis = self._basis
-        return LowRank(len(rows), lambda index: basis.combined(rows[index]), self._mix)

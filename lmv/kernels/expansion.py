@@ -10,8 +10,6 @@ from lmv.errors import InputError
 from lmv.kernels.cells import Cells
 from lmv.kernels.localised import LocalisedKernel
 
-_ENTRIES = 2**22  # kernel values held at once
-
 
 @dataclass(frozen=True, eq=False)
 class KernelExpansion:
@@ -24,15 +22,9 @@ class KernelExpansion:
     def __call__(self, x: Any) -> Array:
         """The value at each of these cells. Plain points have every output, point after point."""
         cells = self.kernel.cells(x)
-        values = np.zeros(len(cells))
-        # Without a graph, only labelled points have coefficients.
-        used = np.flatnonzero(self.coef)
-        centres, coef = self.centres[used], self.coef[used]
-        step = max(1, _ENTRIES // max(1, len(used)))
-        for start in range(0, len(cells), step):
-            part = slice(start, start + step)
-            values[part] = self.kernel.apply(cells[part], centres, coef)
-        return values
+        wanted, coef = cells.table(1) > 0, self.centres.table(self.coef)
+        values = self.kernel.apply(cells.points, wanted, self.centres.points, coef)
+        return values[cells.rows, cells.outputs]
 
     def section(self, x: Any, h: Any) -> "KernelExpansion":
         """K(·, x) h, the function of this space for which ⟨f, K(·, x) h⟩ = ⟨f(x), h⟩."""

@@ -1,1 +1,0 @@
-"""Reductions for operator-valued kernels, whose points have their own outputs."""

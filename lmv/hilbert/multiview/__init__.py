@@ -1,1 +1,0 @@
-"""Reductions for a table of views, exact or on landmarks."""

@@ -1,0 +1,64 @@
+"""Whether a model is solved exactly or on landmarks, and whether that fits in memory."""
+
+from dataclasses import replace
+
+from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
+from lmv.hilbert.reductions.assembly import place
+from lmv.hilbert.reductions.blocks import Space
+from lmv.hilbert.reductions.dense import SMALL
+from lmv.hilbert.reductions.placement import Placement
+from lmv.linalg.cache import Cache
+from lmv.linalg.memory import memory_limit, require_memory
+from lmv.linalg.triangles import LARGE
+
+_EXACT_SHARE = 0.3  # of the memory, so that two workers could each hold the exact problem
+
+# The time on landmarks grows as rows × landmarks², and the memory as all functions' landmarks².
+_LANDMARKS, _LANDMARKS_OF_MANY, _MANY_ROWS = 2000, 1000, 50_000
+_LANDMARKS_IN_ALL = 6000
+_ROWS_A_LANDMARK = 4  # with fewer, landmarks would save little
+_LANDMARK_SQUARES = 6
+
+
+def sized(
+    model: HilbertModel,
+    pattern: Pattern,
+    setting: Regulariser,
+    landmarks: int | str | None,
+    cache: Cache,
+) -> Regulariser:
+    """The setting with its number of landmarks, refused if it cannot fit in memory."""
+    rows, auto = model.sample.rows, isinstance(landmarks, str)
+    if model.size <= SMALL and (auto or not landmarks):
+        return setting
+    placement = place(model, pattern, setting, cache)
+    spaces = [seen.block.space for seen in placement.seen]
+    floats = _exact_floats(placement, setting)
+    if auto:
+        side = max(placement.side, *(0 if setting.supervised else len(own.rows) for own in spaces))
+        functions = model.sample.views * max(len(own.functions) for own in spaces)
+        most = _LANDMARKS if rows <= _MANY_ROWS else _LANDMARKS_OF_MANY
+        most = min(most, _LANDMARKS_IN_ALL // functions, rows // _ROWS_A_LANDMARK)
+        landmarks = 0 if side <= LARGE and 8 * floats <= _EXACT_SHARE * memory_limit() else most
+    # With every row a landmark the problem is the exact one, whose factors round less.
+    count = int(landmarks) if landmarks and int(landmarks) < rows else 0
+    what = f"An exact fit of {rows:,} rows with {len(pattern.rows):,} labels"
+    remedy = "Set landmarks to 'auto' if the model takes them, or use fewer rows."
+    if count:
+        floats = _LANDMARK_SQUARES * max(_basis_size(own, count) for own in spaces) ** 2
+        what, remedy = f"A fit with {count:,} landmarks for each function", "Use fewer landmarks."
+    require_memory(floats, what, remedy)
+    return replace(setting, landmarks=count)
+
+
+def _exact_floats(placement: Placement, setting: Regulariser) -> float:
+    if setting.supervised:
+        return placement.floats
+    # Each view has Φ and C, and with γ_B a smoother. Three more pass while one is factored.
+    squares = placement.model.sample.views * (3 if setting.gamma_b else 2) + 3
+    sizes = [(len(seen.block.space.rows), len(seen.sites)) for seen in placement.seen]
+    return placement.floats + max(sites * (squares * sites + 2 * seen) for sites, seen in sizes)
+
+
+def _basis_size(space: Space, count: int) -> int:
+    return sum(min(count * len(space.functions), len(sites)) for sites in space.members)

@@ -1,0 +1,53 @@
+import gc
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmv import MultiviewRegressor
+from lmv.linalg.cache import Cache, budget
+
+
+@dataclass
+class Unhashable:
+    scale: float
+
+
+def test_a_step_runs_once_for_equal_values():
+    cache, calls = Cache(), []
+
+    def step(*values):
+        calls.append(values)
+        return len(calls)
+
+    results = [cache(step, np.arange(n), [Unhashable(s)]) for n, s in [(2, 1), (3, 1), (2, 2)] * 2]
+    assert results == [1, 2, 3, 1, 2, 3]
+
+
+def test_large_results_leave_before_the_next_is_built(monkeypatch):
+    monkeypatch.setenv("LMV_MEMORY_GB", "0.001")
+    cache, made, alive = Cache(), [], []
+
+    def step(share, _):
+        alive.append(sum(own() is not None for own in made))
+        made.append(weakref.ref(result := np.zeros(int(share * budget()), np.uint8)))
+        return result
+
+    for number, share in enumerate([0.4] * 4 + [5] * 3):
+        cache(step, share, number)
+    assert alive == [0, 1, 1, 1, 1, 0, 0]
+    assert cache(step, 5, 6) is made[-1]()
+
+
+def test_a_preparation_is_freed_without_the_garbage_collector():
+    X = np.random.default_rng(0).random((100, 2))
+    model = MultiviewRegressor()
+    gc.disable()
+    try:
+        prepared = model.prepare(X)
+        model.solve(prepared, np.where(X[:, 0] < 0.5, X[:, 1], np.nan))
+        cache = weakref.ref(prepared.cache)
+        del prepared
+        assert cache() is None
+    finally:
+        gc.enable()
