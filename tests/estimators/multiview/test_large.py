@@ -66,7 +66,7 @@ def test_regions_on_landmarks_hold_no_tall_matrix():
     X, y, truth = sheet(60_000, 300)
     east = {"where": {0: {"from": 0}}, "kernels": Exponential(2)}
     model = LocalisedRegressor({"west": {"where": {0: {"to": 0}}}, "east": east}, Exponential(1))
-    model.set_params(gamma_a=1e-5, gamma_w=1e-6, landmarks=150)
+    model.set_params(gamma_a=1e-3, gamma_w=1e-5, landmarks=150)
     assert peak_floats(lambda: model.fit(X, y)) < 60_000 * 300
     assert np.count_nonzero(model.solution_.coef) == 2 * model.landmarks_ == 300
     assert 0.9 < model.neighbor_recall_ <= 1
