@@ -13,10 +13,9 @@ from lmv.arrays import Array, Indices, Mask
 BLOCK = 64
 """Starts come in hypercubes of this many, so that more starts extend fewer."""
 
-CERTIFIED_GAP = 1e-6
-"""The gap, relative to max(1, |objective|), at which a minimum counts as proved."""
+TIE = 1e-11
+"""Objectives this close, relatively, differ by rounding alone."""
 
-_TIE = 1e-11  # objectives this close differ by rounding alone
 _SAME_BASIN = 1e-8
 
 
@@ -67,7 +66,7 @@ class Starts:
         """
         values = np.where(self.converged, self.objective, np.inf)
         before = np.concatenate([[np.inf], np.minimum.accumulate(values)[:-1]])
-        return self.converged & (values + _TIE * np.abs(values) < before)
+        return self.converged & (values + TIE * np.abs(values) < before)
 
     @property
     def best(self) -> int:
@@ -96,6 +95,11 @@ class Starts:
         return float((np.count_nonzero(sizes == 1) + 1) / (sizes.sum() + 1))
 
 
+def certified_gap(objective: float) -> float:
+    """The gap at which a minimum counts as proved."""
+    return 1e-6 * max(1.0, abs(objective))
+
+
 def _same(objective: Array) -> Array:
     return _SAME_BASIN * np.abs(objective) + 1e-14
 
@@ -122,7 +126,7 @@ class Solution:
 
     @property
     def certified(self) -> bool:
-        return bool(self.gap <= CERTIFIED_GAP * max(1.0, abs(self.objective)))
+        return bool(self.gap <= certified_gap(self.objective))
 
     @property
     def basins(self) -> int:

@@ -1,7 +1,6 @@
 """Solve a problem from many starts, and say what is proved about the best."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -14,12 +13,12 @@ from lmv.hilbert.proofs.branching import prove
 from lmv.hilbert.proofs.budget import CERTIFY, Budget
 from lmv.hilbert.proofs.sites import require_provable
 from lmv.hilbert.reduction import Reduction
-from lmv.hilbert.solvers.bounds import cheap_bound, concavity_ratio
+from lmv.hilbert.solvers.bounds import cheap_bound
 from lmv.hilbert.solvers.cube import run_cube
 from lmv.hilbert.solvers.local import minimise, run_starts
 from lmv.hilbert.solvers.objective import Ends, Objective
 from lmv.rules import one_of, whole
-from lmv.solution import BLOCK, Solution, Starts, Status
+from lmv.solution import BLOCK, TIE, Solution, Starts, Status, certified_gap
 
 __all__ = ["CERTIFY", "METHOD", "STARTS", "search", "search_reduced", "solve", "solve_reduced"]
 
@@ -46,16 +45,27 @@ def solve(
     the first starts, from `search`, which then need not run again.
     """
     METHOD.check("method", method)
-    if method == "cube":
-        return _solve_cube(problem, starts, seed, certify, earlier)
-    return solve_reduced(
-        problem.reduction,
-        problem.labels,
-        starts=starts,
-        seed=seed,
-        certify=certify,
-        earlier=earlier,
+    reduction, labels = problem.reduction, problem.labels
+    if method == "reduced":
+        return solve_reduced(
+            reduction, labels, starts=starts, seed=seed, certify=certify, earlier=earlier
+        )
+    objective = Objective(reduction, labels)
+    budget = _budget(objective, certify)
+    (coef,), outcomes = _best(
+        lambda part: [run_cube(problem, part, seed)], _all(labels, starts, seed), earlier
     )
+    winner = outcomes.best
+    value, residual = float(outcomes.objective[winner]), float(outcomes.residual[winner])
+    # The bounds live in label space, and start from the minimum next to the cube's best point.
+    slopes = labels.gradient(problem.picks @ (problem.gram @ coef))
+    nearest = minimise(objective, -slopes[None] / (2 * labels.count))
+    best, bound = _bounded(objective, nearest, value, budget)
+    refuted = best.points.value[0] < value and value - bound > certified_gap(value)
+    if budget and refuted:
+        return _solution(objective, best, bound, outcomes)
+    status = Status(outcomes.status[winner])
+    return Solution(coef, value, residual, status, min(bound, value), outcomes)
 
 
 def search(problem: Problem, starts: range, seed: int = 0, method: str = "reduced") -> Starts:
@@ -76,57 +86,39 @@ def solve_reduced(
     earlier: Starts | None = None,
 ) -> Solution:
     """As `solve`, for a problem in label space. One whose losses are all convex takes one start."""
-    objective, budget = Objective(reduction, labels), Budget.of(certify)
-    ratio = concavity_ratio(objective)
-    if budget and ratio >= 1:
-        require_provable(labels)
-
-    def run(part: range) -> Iterator[tuple[Ends, Starts]]:
-        for ends in run_starts(objective, part, seed, ratio < 1):
-            yield ends, ends.outcomes(reduction)
-
-    best, outcomes = _best(run, _all(labels, starts, seed), earlier)
-    solution = _solution(objective, best, cheap_bound(objective, best.points, ratio), outcomes)
-    if budget is None or solution.certified or ratio < 1:
-        return solution
-    best, bound = prove(objective, best, budget)
-    return _solution(objective, best, max(bound, solution.lower_bound), outcomes)
+    objective = Objective(reduction, labels)
+    budget = _budget(objective, certify)
+    best, outcomes = _best(
+        lambda part: run_starts(objective, part, seed), _all(labels, starts, seed), earlier
+    )
+    best, bound = _bounded(objective, best, float(best.points.value[0]), budget)
+    return _solution(objective, best, bound, outcomes)
 
 
 def search_reduced(reduction: Reduction, labels: Labels, starts: range, seed: int = 0) -> Starts:
     """As `search`, for a problem in label space."""
-    objective = Objective(reduction, labels)
-    convex = concavity_ratio(objective) < 1
-    batches = run_starts(objective, _checked(labels, starts, seed), seed, convex)
-    return Starts.join([ends.outcomes(reduction) for ends in batches])
+    batches = run_starts(Objective(reduction, labels), _checked(labels, starts, seed), seed)
+    return Starts.join([outcomes for _, outcomes in batches])
 
 
-def _solve_cube(
-    problem: Problem, starts: int, seed: int, certify: Certify, earlier: Starts | None
-) -> Solution:
-    labels, budget = problem.labels, Budget.of(certify)
-    objective = Objective(problem.reduction, labels)
-    ratio = concavity_ratio(objective)
-    if budget and ratio >= 1:
-        require_provable(labels)
-    coefs, outcomes = _best(
-        lambda part: [run_cube(problem, part, seed)], _all(labels, starts, seed), earlier
-    )
-    coef, winner = coefs[0], outcomes.best
-    # The bounds live in label space, and start from the minimum next to the cube's best point.
-    slopes = labels.gradient(problem.picks @ (problem.gram @ coef))
-    nearest = minimise(objective, -slopes[None] / (2 * labels.count))
-    bound = cheap_bound(objective, nearest.points, ratio)
-    value, status = float(outcomes.objective[winner]), Status(outcomes.status[winner])
-    residual = float(outcomes.residual[winner])
-    solution = Solution(coef, value, residual, status, min(bound, value), outcomes)
-    if budget is None or solution.certified or ratio < 1:
-        return solution
-    best, proved = prove(objective, nearest, budget)
-    solution = replace(solution, lower_bound=min(max(bound, proved), value))
-    if solution.certified or value <= best.points.value[0]:
-        return solution
-    return _solution(objective, best, solution.lower_bound, outcomes)
+def _budget(objective: Objective, certify: Certify) -> Budget | None:
+    """What a proof may take, if one is asked for and needed. One that cannot run is refused."""
+    budget = Budget.of(certify)
+    if budget is None or objective.convex:
+        return None
+    require_provable(objective.labels)
+    return budget
+
+
+def _bounded(
+    objective: Objective, best: Ends, attained: float, budget: Budget | None
+) -> tuple[Ends, float]:
+    """This minimum, or a better one that a proof meets, and a bound below them all."""
+    bound = cheap_bound(objective, best.points)
+    if budget is None or attained - bound <= certified_gap(attained):
+        return best, bound
+    best, proved = prove(objective, best, budget)
+    return best, max(bound, proved)
 
 
 def _all(labels: Labels, starts: int, seed: int) -> range:
@@ -153,7 +145,7 @@ def _best(
     kept, held, lowest = None, range(0), np.inf
     for ends, outcomes in run(starts[first:]) if first < len(starts) else []:
         least = outcomes.objective[outcomes.best]
-        if kept is None or least < lowest - 1e-11 * abs(lowest):
+        if kept is None or least < lowest - TIE * abs(lowest):
             kept, held, lowest = ends, range(first, first + len(outcomes)), least
         parts.append(outcomes)
         first += len(outcomes)

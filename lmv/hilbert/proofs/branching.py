@@ -10,12 +10,12 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.hilbert.proofs.budget import Budget
-from lmv.hilbert.proofs.relaxation import Relaxation, Split
+from lmv.hilbert.proofs.relaxation import Minima, Relaxation
 from lmv.hilbert.proofs.sites import Atoms, Sites
 from lmv.hilbert.solvers.bounds import Bowl
 from lmv.hilbert.solvers.local import minimise
 from lmv.hilbert.solvers.objective import Ends, Objective, Rows
-from lmv.solution import CERTIFIED_GAP
+from lmv.solution import TIE, certified_gap
 
 _BATCH = 64
 _BATCH_FLOATS = 2**16
@@ -23,7 +23,7 @@ _STEPS = 30
 _SMOOTHING = 1.5  # τ, in units of the box's gap for each component
 _CENTRED = 0.01  # the promised rise for each component at which τ is lowered
 _SHRUNK = 0.7  # a box that narrows to this share of its widths is bounded again, not split
-_EDGE = 0.05
+_EDGE = 0.05  # a cut keeps this share of an interval's width from its ends
 
 
 @dataclass(eq=False)
@@ -77,7 +77,7 @@ class _Tree:
     @property
     def _goal(self) -> float:
         """A box whose bound reaches this is done with."""
-        return self._value - CERTIFIED_GAP / 2 * max(1.0, abs(self._value))
+        return self._value - certified_gap(self._value) / 2
 
     def grow(self, most: int) -> int:
         """Bound, narrow and split up to this many boxes. Returns how many it took."""
@@ -94,7 +94,7 @@ class _Tree:
             self._branch(boxes[~shrunk], atoms[~shrunk], split[~shrunk])
         return len(taken)
 
-    def _tighten(self, boxes: _Boxes, atoms: Atoms) -> Split:
+    def _tighten(self, boxes: _Boxes, atoms: Atoms) -> Minima:
         """Raise the boxes' bounds, with less smoothing as they near the goal."""
         relaxation, size = self.relaxation, self.objective.labels.size
         tau = _SMOOTHING * (self._value - boxes.bound) / size
@@ -114,7 +114,7 @@ class _Tree:
         boxes.multipliers = split.multipliers
         return split
 
-    def _improve(self, atoms: Atoms, split: Split) -> None:
+    def _improve(self, atoms: Atoms, split: Minima) -> None:
         """Descend from the lowest of the points that either part of each split suggests."""
         objective, sites = self.objective, self.sites
         t = np.take_along_axis(atoms.t, split.weights.argmax(axis=-1)[..., None], axis=-1)[..., 0]
@@ -124,10 +124,10 @@ class _Tree:
             np.vstack([split.beta, objective.reduction.solve(objective.shift, z)])
         )
         found = minimise(objective, points.beta[[np.argmin(points.value)]])
-        if found.points.value[0] < self._value - 1e-11 * abs(self._value):
+        if found.points.value[0] < self._value - TIE * abs(self._value):
             self.best = found
 
-    def _narrow(self, boxes: _Boxes, atoms: Atoms, split: Split) -> None:
+    def _narrow(self, boxes: _Boxes, atoms: Atoms, split: Minima) -> None:
         """Cut from each interval's ends the cells in which the bound passes the best value.
 
         Holding a site at t raises its own part, and the quadratic part by at least
@@ -149,7 +149,7 @@ class _Tree:
         boxes.high = np.take_along_axis(atoms.knots, last[..., None], axis=-1)[..., 0]
         boxes.bound[~alive.any(axis=-1).all(axis=-1)] = np.inf
 
-    def _branch(self, boxes: _Boxes, atoms: Atoms, split: Split) -> None:
+    def _branch(self, boxes: _Boxes, atoms: Atoms, split: Minima) -> None:
         """Cut each box in two, at the site whose mean the relaxation underrates most."""
         means = np.vecdot(split.weights, atoms.t)[..., None]
         excess = split.excess(means, means**2, self.sites.heights(means))[..., 0]

@@ -15,16 +15,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from lmv.arrays import Array
+from lmv.arrays import EPS, Array
 from lmv.hilbert.proofs.sites import Atoms, Sites
-from lmv.hilbert.solvers.objective import EPS, Objective, Rows
+from lmv.hilbert.solvers.objective import Objective, Rows
 
 _TRIALS = 12
 _REACH = 1.5  # of a first trial step, in the norm in which the barrier keeps its shape up to 1
 
 
 @dataclass(eq=False)
-class Split(Rows):
+class Minima(Rows):
     """Both parts' minima, at one choice of multipliers for each box."""
 
     multipliers: Array
@@ -36,8 +36,8 @@ class Split(Rows):
     """With β, where the quadratic part is least."""
     spread: Array
     """(G⁻¹ − D)⁻¹."""
-    pull: Array
-    """The n of each site: its ν, or ‖ν‖ if it is radial."""
+    n: Array
+    """Each site's multiplier of t: its ν, or ‖ν‖ if it is radial."""
     lowest: Array
     """Each site's minimum."""
     weights: Array
@@ -45,8 +45,8 @@ class Split(Rows):
 
     def excess(self, t: Array, s: Array, v: Array) -> Array:
         """How far above its minimum each site's part is at these atoms."""
-        d = self.multipliers[:, : self.pull.shape[-1], None]
-        return v + d * s - self.pull[..., None] * t - self.lowest[..., None]
+        d = self.multipliers[:, : self.n.shape[-1], None]
+        return v + d * s - self.n[..., None] * t - self.lowest[..., None]
 
 
 class Relaxation:
@@ -56,27 +56,25 @@ class Relaxation:
         self._largest = float(values[-1])
         self._root = vectors * np.sqrt(np.maximum(values, 0))  # z = root x, and zᵀG⁻¹z = ‖x‖²
 
-    def split(self, multipliers: Array, atoms: Atoms, tau: Array) -> Split:
+    def split(self, multipliers: Array, atoms: Atoms, tau: Array) -> Minima:
         sites = self.sites
         d, nu = multipliers[:, : sites.count], multipliers[:, sites.count :]
         least, allowance, log_det, beta, r, spread = self._quadratic(d[:, sites.owner], nu)
         far = np.maximum(np.abs(atoms.t[..., 0]), np.abs(atoms.t[..., -1]))
         # Rounding off the norm's tip can only lower the bound, since a radial t is not negative.
         tip = (tau[:, None] / (far + 1e-100)) ** 2
-        pull = np.where(sites.radial, np.sqrt(nu**2 @ sites.members + tip), nu @ sites.members)
-        values = atoms.v + d[..., None] * atoms.s - pull[..., None] * atoms.t
+        n = np.where(sites.radial, np.sqrt(nu**2 @ sites.members + tip), nu @ sites.members)
+        values = atoms.v + d[..., None] * atoms.s - n[..., None] * atoms.t
         lowest = values.min(axis=-1)
         weights = np.exp(np.maximum((lowest[..., None] - values) / tau[:, None, None], -60))
         totals = weights.sum(axis=-1)
-        allowance += 8 * EPS * np.vecdot(np.abs(d) * far + np.abs(pull), far)
+        allowance += 8 * EPS * np.vecdot(np.abs(d) * far + np.abs(n), far)
         least += lowest.sum(axis=-1)
         smoothed = least + tau * (log_det / 2 - np.log(totals).sum(axis=-1))
         weights /= totals[..., None]
-        return Split(
-            multipliers, least - allowance, smoothed, beta, r, spread, pull, lowest, weights
-        )
+        return Minima(multipliers, least - allowance, smoothed, beta, r, spread, n, lowest, weights)
 
-    def climb(self, split: Split, atoms: Atoms, tau: Array) -> tuple[Split, Array]:
+    def climb(self, split: Minima, atoms: Atoms, tau: Array) -> tuple[Minima, Array]:
         """One damped Newton step, and the rise that a whole one promised, in units of τ."""
         gradient, hessian = self._derivatives(split, atoms, tau)
         scale = 1 / np.sqrt(np.einsum("bii->bi", hessian) + 1e-300)
@@ -122,7 +120,7 @@ class Relaxation:
         log_det, spread = 2 * np.log(diagonals).sum(axis=-1), halves.swapaxes(-1, -2) @ halves
         return np.where(definite, least, -np.inf), allowance, log_det, beta, z - y, spread
 
-    def _derivatives(self, split: Split, atoms: Atoms, tau: Array) -> tuple[Array, Array]:
+    def _derivatives(self, split: Minima, atoms: Atoms, tau: Array) -> tuple[Array, Array]:
         """The smoothed bound's gradient in (d, ν), and minus its Hessian."""
         sites, spread, r, w = self.sites, split.spread, split.r, split.weights
         members, owner, count, tau = sites.members, sites.owner, sites.count, tau[:, None]
@@ -130,7 +128,7 @@ class Relaxation:
         dt, ds = atoms.t - t[..., None], atoms.s - s[..., None]
         tt, ts, ss = (np.vecdot(w * a, b) / tau for a, b in [(dt, dt), (dt, ds), (ds, ds)])
         radial = sites.radial[owner]
-        norms = np.where(radial, split.pull[:, owner], 1)
+        norms = np.where(radial, split.n[:, owner], 1)
         along = np.where(radial, split.multipliers[:, count:] / norms, 1)
         squares = r**2 + tau / 2 * np.einsum("bii->bi", spread)
         gradient = np.hstack([s - squares @ members, r - t[:, owner] * along])
@@ -139,8 +137,7 @@ class Relaxation:
         dd = members.T @ (spread * (2 * outer + tau[..., None] / 2 * spread)) @ members
         dd += ss[..., None] * np.eye(count)
         nd = -(spread * r[:, None, :]) @ members - (ts[:, owner] * along)[..., None] * members
-        nn = (
-            ((tt[:, owner] - across) * along)[..., None] * along[:, None, :] * (members @ members.T)
-        )
+        sharing = members @ members.T
+        nn = ((tt[:, owner] - across) * along)[..., None] * along[:, None, :] * sharing
         nn += spread / 2 + across[..., None] * np.eye(len(owner))
         return gradient, np.block([[dd, nd.swapaxes(-1, -2)], [nd, nn]])

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmv.arrays import Array
+from lmv.arrays import EPS, Array
 from lmv.errors import InputError, LimitError
 from lmv.hilbert.labels import Group, Labels
-from lmv.hilbert.solvers.objective import EPS, Objective, Rows
+from lmv.hilbert.solvers.objective import Objective, Rows
 
 LARGEST = 1000
 """The most label components that a proof takes."""
@@ -65,10 +65,9 @@ class Sites:
         """The range of each t over a box of z."""
         low, high = low - self.labels.values, high - self.labels.values
         nearest, farthest = np.clip(0, low, high), np.maximum(-low, high)
-        ends = [
-            np.where(self.radial[self.owner], a, b) for a, b in [(nearest, low), (farthest, high)]
-        ]
-        return self.place(ends[0]), self.place(ends[1])
+        radial = self.radial[self.owner]
+        low, high = np.where(radial, nearest, low), np.where(radial, farthest, high)
+        return self.place(low), self.place(high)
 
     def heights(self, t: Array) -> Array:
         """V / l at values of t, which has the sites on its last axis but one."""

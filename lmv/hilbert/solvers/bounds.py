@@ -7,12 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from lmv.arrays import Array
+from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Group
-from lmv.hilbert.solvers.objective import EPS, Objective, Points
+from lmv.hilbert.solvers.objective import Objective, Points
 from lmv.losses import is_proximal
-
-_EIGENVALUES = 1500  # label components up to which G's largest eigenvalue is worth computing
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,23 +38,9 @@ class Bowl:
         return self.centre - reach, self.centre + reach
 
 
-def concavity_ratio(objective: Objective) -> float:
-    """A bound above κ λ_max(G) / (2 l), where −∇²V ≤ κ. Below 1, the objective is convex."""
-    labels, roots, largest = objective.labels, objective.roots, objective.trace
-    weight = max(group.loss.concavity(group.y) for group in labels.groups) / (2 * labels.count)
-    if weight in (0, math.inf):
-        return weight
-    if weight * roots.max() ** 2 < 1 <= weight * largest and labels.size <= _EIGENVALUES:
-        # One step of the power method often shows that the eigenvalue is too large to matter.
-        image = objective.reduction.apply(roots)
-        if weight**2 * (image @ image) < largest:
-            largest = float(np.linalg.eigvalsh(objective.matrix)[-1])
-    return weight * largest * (1 + 1e-12)
-
-
-def cheap_bound(objective: Objective, point: Points, ratio: float) -> float:
+def cheap_bound(objective: Objective, point: Points) -> float:
     """A value that no β goes below: the dual value at this point if the objective is convex."""
-    labels = objective.labels
+    labels, ratio = objective.labels, objective.concavity_ratio
     if not np.isfinite(point.value[0]):
         return labels.floor
     if labels.convex or ratio >= 1:

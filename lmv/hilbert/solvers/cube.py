@@ -8,10 +8,9 @@ import math
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from lmv.arrays import Array
+from lmv.arrays import EPS, Array
 from lmv.errors import InputError
 from lmv.hilbert.problem import Problem
-from lmv.hilbert.solvers.objective import EPS
 from lmv.hilbert.solvers.starts import unit_starts
 from lmv.solution import Starts, Status
 
@@ -77,10 +76,8 @@ def _polish(problem: Problem, a: Array) -> Array:
     for _ in range(_POLISHES):
         trial = a - np.linalg.lstsq(_jacobian(problem, a), mismatch)[0]
         new_value, new_mismatch = _evaluate(problem, trial)
-        if (
-            new_value > value + 1e-12 * abs(value)
-            or new_mismatch @ new_mismatch >= mismatch @ mismatch
-        ):
+        rose = new_value > value + 1e-12 * abs(value)  # by more than rounding
+        if rose or new_mismatch @ new_mismatch >= mismatch @ mismatch:
             break
         a, value, mismatch = trial, new_value, new_mismatch
     return a

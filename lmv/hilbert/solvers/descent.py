@@ -12,6 +12,7 @@ _CHEAP_STEPS = 2000
 _MOMENTUM = 0.8
 _NEWTON_STEPS = 200
 _HALVINGS = 40
+_ARMIJO = 1e-4  # a step must gain this share of what its slope promises
 _NEWTON_FLOATS = 2**19  # of one batch's Newton systems, which then stay in the cache
 
 
@@ -86,13 +87,10 @@ def _line_search(
 
     def trial(rows: Indices | slice, length: float) -> tuple[Array, Array, Array, Mask]:
         beta = points.beta[rows] + length * step[rows]
-        z = (
-            objective.reduction.apply(beta)
-            if direction.exact
-            else points.z[rows] + length * dz[rows]
-        )
+        afresh = direction.exact
+        z = objective.reduction.apply(beta) if afresh else points.z[rows] + length * dz[rows]
         value = objective.value(beta, z, _rows(offset, rows))
-        return beta, z, value, ~(value <= ceiling[rows] + 1e-4 * length * slope[rows])
+        return beta, z, value, ~(value <= ceiling[rows] + _ARMIJO * length * slope[rows])
 
     beta, z, value, stuck = trial(slice(None), 1.0)
     for halvings in range(1, _HALVINGS, 2):

@@ -1,39 +1,21 @@
 """Directions of descent for a batch of points, each as a step in β and the step in z = G β."""
 
-from abc import ABC, abstractmethod
-from typing import ClassVar
-
 import numpy as np
 
-from lmv.arrays import Array, Mask
-from lmv.hilbert.solvers.objective import EPS, Objective, Points
+from lmv.arrays import EPS, Array, Mask
+from lmv.hilbert.solvers.objective import Objective, Points
 
 _DENSE_NEWTON = 1500  # label components up to which Newton's method forms G
 _MEMORY = 8
 
 
-class Direction(ABC):
-    exact: ClassVar[bool]
-    """Whether a step costs so much that z may as well be computed afresh from β."""
-
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
-
-    @abstractmethod
-    def step(self, points: Points, offset: Array | float) -> tuple[Array, Array]: ...
-
-    @abstractmethod
-    def keep(self, rows: Mask) -> None:
-        """Forget the other rows, which have ended."""
-
-
-class QuasiNewton(Direction):
+class QuasiNewton:
     """Limited-memory BFGS in z, which costs one solve with G + shift I for the whole batch."""
 
     exact = False
 
     def __init__(self, objective: Objective) -> None:
-        super().__init__(objective)
+        self.objective = objective
         self._last: Points | None = None
         self._pairs: list[tuple[Array, Array, Array, Array]] = []
 
@@ -51,6 +33,7 @@ class QuasiNewton(Direction):
         return step, dz
 
     def keep(self, rows: Mask) -> None:
+        """Forget the other rows, which have ended."""
         self._last = None if self._last is None else self._last[rows]
         self._pairs = [(a[rows], b[rows], c[rows], d[rows]) for a, b, c, d in self._pairs]
 
@@ -65,10 +48,14 @@ class QuasiNewton(Direction):
             self._pairs = [*self._pairs, pair][-_MEMORY:]
 
 
-class Newton(Direction):
+class Newton:
     """The root of the linearised mismatch: (I + ∇²V G / (2 l)) dβ = −mismatch."""
 
     exact = True
+    """A step costs so much that z may as well be computed afresh from β."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
 
     def step(self, points: Points, offset: Array | float) -> tuple[Array, Array]:
         labels, reduction = self.objective.labels, self.objective.reduction
@@ -105,6 +92,9 @@ class Newton(Direction):
             objective.reduction.solve(s, -s * m) for s, m in zip(shifts, mismatch, strict=True)
         ]
         return np.array(steps)
+
+
+Direction = QuasiNewton | Newton
 
 
 def _upward(blocks: Array) -> Array:

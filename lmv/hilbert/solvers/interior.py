@@ -11,17 +11,18 @@ depends on G's condition.
 
 import numpy as np
 
-from lmv.arrays import Array
+from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.solvers.objective import EPS, TOLERANCE, Ends, Objective, Points
+from lmv.hilbert.solvers.objective import TOLERANCE, Ends, Objective, Points
 from lmv.solution import Status
 
 _STEPS = 150
 _PATIENCE = 3  # steps without a smaller gap, once rounding can explain the gap
+_INSIDE = 0.995  # a step stops at this share of the way to the nearest bound
 
 
 def suits(labels: Labels) -> bool:
-    return all(group.loss.quadratic or group.loss.tail for group in labels.groups)
+    return all(group.loss.quadratic or group.loss.hinge_tail for group in labels.groups)
 
 
 def solve_dual(objective: Objective) -> Ends:
@@ -41,7 +42,7 @@ def solve_dual(objective: Objective) -> Ends:
         path.advance()
     # A kink takes the slope that the dual gives it, which leaves no mismatch there.
     best.mismatch *= labels.each(lambda group: group.loss.smooth)
-    return Ends(best, np.array([int(status)]), np.array([taken]))
+    return Ends.of(best, status, taken)
 
 
 class _Path:
@@ -52,7 +53,7 @@ class _Path:
         self.squares = labels.each(lambda group: group.loss.quadratic) > 0
         self.margins = np.flatnonzero(~self.squares & (labels.values != 0))
         self.signs = labels.values[self.margins]
-        self.leak = labels.each(lambda group: group.loss.tail == "log")[self.margins]
+        self.leak = labels.each(lambda group: group.loss.hinge_tail == "log")[self.margins]
         # A margin loss with a zero label is constant, and a shift this large holds its β at zero.
         self.shifts = np.where(self.squares, labels.count, 1e30 * (objective.trace + 1))
         self.slacks = np.full((2, len(self.margins)), 0.5)
@@ -76,7 +77,7 @@ class _Path:
         after = self._distance((self.slacks + length * ds) * (self.multipliers + length * dm))
         centring = before * min(1.0, after / before) ** 3 if before else 0.0
         step, ds, dm = self._newton(goal + centring - length * ds * dm)
-        length = 0.995 * self._reach(ds, dm)
+        length = _INSIDE * self._reach(ds, dm)
         self.slacks += length * ds
         self.multipliers += length * dm
         self.points = self._at(self.points.beta[0] + length * step)
@@ -92,9 +93,8 @@ class _Path:
         shifts = self.shifts.copy()
         rhs = labels.values - self.points.z[0] - labels.count * self.points.beta[0]
         # The least shift keeps a singular G's factor within reach. It damps steps, not the limit.
-        shifts[self.margins] = (
-            weight * ratios.sum(axis=0) / self.signs**2 + 16 * EPS * self.objective.trace
-        )
+        least = 16 * EPS * self.objective.trace
+        shifts[self.margins] = weight * ratios.sum(axis=0) / self.signs**2 + least
         rhs[self.margins] = (wanted[0] - wanted[1] - self._excess()) / self.signs
         step = self.objective.reduction.solve(shifts, rhs)
         ds = np.outer([1, -1], weight * step[self.margins] / self.signs)

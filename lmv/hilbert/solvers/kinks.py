@@ -9,12 +9,11 @@ from typing import TypeGuard
 
 import numpy as np
 
-from lmv.arrays import Array
+from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.solvers.descent import descend
-from lmv.hilbert.solvers.objective import EPS, TOLERANCE, Ends, Objective
+from lmv.hilbert.solvers.objective import TOLERANCE, Ends, Objective
 from lmv.losses import ConvexLoss, Loss
-from lmv.solution import Status
 
 _ROUNDS = 60
 _NARROWINGS = 8
@@ -50,11 +49,10 @@ def kinked(loss: Loss) -> TypeGuard[ConvexLoss]:
 
 def descend_with_kinks(objective: Objective, beta: Array) -> Ends:
     """As `descend`. At a kink, the mismatch holds the slope that the multipliers settled on."""
-    labels, count = objective.labels, len(beta)
+    labels = objective.labels
     at_kinks = labels.each(lambda group: kinked(group.loss))
-    unfinished = np.full(count, int(Status.MAX_ITERATIONS))
-    ends = Ends(objective.at(beta.copy()), unfinished, np.zeros(count, dtype=np.intp))
-    rows, slopes = np.arange(count), np.zeros_like(beta)
+    ends = Ends.of(objective.at(beta.copy()))
+    rows, slopes = np.arange(len(beta)), np.zeros_like(beta)
     widest = min(objective.shift, objective.trace / labels.size or 1.0) / (2 * labels.count)
     # Any narrower, and a singular G would drown the envelope's curvature in rounding.
     narrowest = max(widest / 4**_NARROWINGS, 1e3 * EPS * objective.trace / (2 * labels.count))

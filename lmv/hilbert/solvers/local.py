@@ -11,7 +11,7 @@ from lmv.hilbert.solvers.kinks import descend_with_kinks, kinked
 from lmv.hilbert.solvers.objective import Ends, Objective
 from lmv.hilbert.solvers.saddles import downward, step_off
 from lmv.hilbert.solvers.starts import first_betas
-from lmv.solution import Status
+from lmv.solution import Starts, Status
 
 _BATCH = 1024
 _BATCH_FLOATS = 2**20  # of each array of a batch; the solvers hold about forty such
@@ -19,30 +19,34 @@ _REFINEMENTS = 4
 _SADDLES = 10
 
 
-def run_starts(objective: Objective, starts: range, seed: int, convex: bool) -> Iterator[Ends]:
-    """Where these starts end, a batch at a time. `convex` says that no saddle can exist."""
+def run_starts(objective: Objective, starts: range, seed: int) -> Iterator[tuple[Ends, Starts]]:
+    """Where these starts end, a batch at a time, and their outcomes."""
+    batch = max(1, min(_BATCH, _BATCH_FLOATS // objective.labels.size))
+    for first in range(0, len(starts), batch):
+        ends = _run(objective, starts[first : first + batch], seed)
+        residual = objective.reduction.residual(ends.points.mismatch)
+        yield ends, Starts(ends.points.value, residual, ends.status, ends.iterations)
+
+
+def _run(objective: Objective, starts: range, seed: int) -> Ends:
+    """Convex losses take one start, wherever it is."""
     labels = objective.labels
     if labels.squared:
-        yield _least_squares(objective)
-    elif interior.suits(labels):
-        yield interior.solve_dual(objective)
-    elif labels.convex:
-        yield minimise(objective, np.zeros((1, labels.size)), convex)
-    else:
-        batch = max(1, min(_BATCH, _BATCH_FLOATS // labels.size))
-        for first in range(0, len(starts), batch):
-            beta = first_betas(objective, starts[first : first + batch], seed)
-            yield minimise(objective, beta, convex)
+        return _least_squares(objective)
+    if interior.suits(labels):
+        return interior.solve_dual(objective)
+    beta = np.zeros((1, labels.size)) if labels.convex else first_betas(objective, starts, seed)
+    return minimise(objective, beta)
 
 
-def minimise(objective: Objective, beta: Array, convex: bool = False) -> Ends:
+def minimise(objective: Objective, beta: Array) -> Ends:
     """A local minimum from each β."""
     # A trial step may overflow, or leave a loss's domain. The line search then shortens it.
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         if any(kinked(group.loss) for group in objective.labels.groups):
             return descend_with_kinks(objective, beta)
         ends = descend(objective, beta)
-        if not convex:
+        if not objective.convex:
             _leave_saddles(objective, ends)
     return ends
 
@@ -71,5 +75,4 @@ def _least_squares(objective: Objective) -> Ends:
     while not (done := objective.stationary(points)[0]) and solves <= _REFINEMENTS:
         points = objective.at(points.beta - count * reduction.solve(count, points.mismatch))
         solves += 1
-    status = Status.CONVERGED if done else Status.STALLED
-    return Ends(points, np.array([int(status)]), np.array([solves]))
+    return Ends.of(points, Status.CONVERGED if done else Status.STALLED, solves)

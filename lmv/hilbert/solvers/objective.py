@@ -7,15 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from lmv.arrays import Array, Indices, Mask
+from lmv.arrays import EPS, Array, Indices, Mask
 from lmv.hilbert.labels import Group, Labels
 from lmv.hilbert.reduction import Reduction
-from lmv.solution import Starts
-
-EPS = float(np.finfo(float).eps)
+from lmv.solution import Status
 
 TOLERANCE = 1e-10
 """A point is stationary where H is this small beside the terms that it is the sum of."""
+
+_EIGENVALUES = 1500  # label components up to which G's largest eigenvalue is worth computing
 
 
 class Rows:
@@ -52,9 +52,9 @@ class Ends(Rows):
     status: Indices
     iterations: Indices
 
-    def outcomes(self, reduction: Reduction) -> Starts:
-        residual = reduction.residual(self.points.mismatch)
-        return Starts(self.points.value, residual, self.status, self.iterations)
+    @classmethod
+    def of(cls, points: Points, status: Status = Status.MAX_ITERATIONS, steps: int = 0) -> Self:
+        return cls(points, np.full(len(points.z), int(status)), np.full(len(points.z), steps))
 
 
 class Objective:
@@ -100,6 +100,25 @@ class Objective:
         """A bound above ∇²V, which is infinite if a loss does not know one."""
         bounds = (g.loss.curvature(g.y, g.y - np.inf, g.y + np.inf) for g in self.labels.groups)
         return max(float(np.max(bound)) for bound in bounds)
+
+    @cached_property
+    def concavity_ratio(self) -> float:
+        """A bound above κ λ_max(G) / (2 l), where −∇²V ≤ κ."""
+        labels, roots, largest = self.labels, self.roots, self.trace
+        weight = max(group.loss.concavity(group.y) for group in labels.groups) / (2 * labels.count)
+        if weight in (0, np.inf):
+            return weight
+        undecided = weight * roots.max() ** 2 < 1 <= weight * largest  # by the diagonal and trace
+        if undecided and labels.size <= _EIGENVALUES:
+            # One step of the power method often shows that the eigenvalue is too large to matter.
+            image = self.reduction.apply(roots)
+            if weight**2 * (image @ image) < largest:
+                largest = float(np.linalg.eigvalsh(self.matrix)[-1])
+        return weight * largest * (1 + 1e-12)
+
+    @property
+    def convex(self) -> bool:
+        return self.concavity_ratio < 1
 
     @cached_property
     def shift(self) -> float:

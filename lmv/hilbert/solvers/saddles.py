@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lmv.arrays import Array, Mask
-from lmv.hilbert.solvers.objective import EPS, Objective, Points
+from lmv.arrays import EPS, Array, Mask
+from lmv.hilbert.solvers.objective import Objective, Points
 
 _STEPS = 24
 _LENGTHS = 12

@@ -9,24 +9,20 @@ from lmv.hilbert.solvers.bounds import Bowl
 from lmv.hilbert.solvers.objective import Objective
 from lmv.solution import BLOCK
 
-_FEW = 16
-_CLOSE = 0.1
+_CLOSE_EVERY, _CLOSE_FIRST = 16, 2  # these starts stay close to the labels, as a narrow loss needs
+_CLOSE = 0.1  # that is, within this share of the way to zero
+_WIDE_EVERY, _WIDE_FIRST = 4, 3  # these let a few components, in turn, take either sign
+_FEW = 16  # more would leave the labels on a loss's plateau
 _CACHED = 256  # dimensions up to which a sweep's many problems share their hypercubes
 
 
 def unit_starts(starts: range, seed: int, size: int) -> Array:
     """These starts' points in the unit cube. Each block of 64 is a Latin hypercube."""
     rows = _cached_rows if size <= _CACHED else _rows
-    parts = [
-        rows(
-            int(seed),
-            first // BLOCK,
-            size,
-            max(starts.start - first, 0),
-            min(starts.stop - first, BLOCK),
-        )
-        for first in range(starts.start - starts.start % BLOCK, starts.stop, BLOCK)
-    ]
+    parts = []
+    for origin in range(starts.start - starts.start % BLOCK, starts.stop, BLOCK):
+        first, stop = max(starts.start - origin, 0), min(starts.stop - origin, BLOCK)
+        parts.append(rows(int(seed), origin // BLOCK, size, first, stop))
     return np.concatenate(parts)
 
 
@@ -46,9 +42,7 @@ _cached_rows = functools.lru_cache(maxsize=256)(_rows)
 def first_betas(objective: Objective, starts: range, seed: int) -> Array:
     """Each start's β: the ridge fit to a z drawn in the box that holds every global minimiser.
 
-    Most take the part of the box between zero and the labels, where the best basin is hit more
-    often. One in sixteen stays close to the labels, which a narrow loss needs. One in four lets a
-    few components, in turn, take either sign; more would strand the labels on a loss's plateau.
+    Most take the part between zero and the labels, where the best basin is hit more often.
     """
     labels = objective.labels
     low, high = _box(objective)
@@ -56,10 +50,10 @@ def first_betas(objective: Objective, starts: range, seed: int) -> Array:
     near, far, low, high = (np.clip(z, low, high) for z in (0.0, labels.values, -reach, reach))
     unit = unit_starts(starts, seed, labels.size)
     numbers = np.array(starts)[:, None]
-    unit = np.where(numbers % 16 == 2, 1 - _CLOSE * unit, unit)
-    wide = (numbers % 4 == 3) & (
-        (np.arange(labels.size) + numbers // 4 * _FEW) % labels.size < _FEW
-    )
+    close = numbers % _CLOSE_EVERY == _CLOSE_FIRST
+    unit = np.where(close, 1 - _CLOSE * unit, unit)
+    has_turn = (np.arange(labels.size) + numbers // _WIDE_EVERY * _FEW) % labels.size < _FEW
+    wide = (numbers % _WIDE_EVERY == _WIDE_FIRST) & has_turn
     z = np.where(wide, low + unit * (high - low), near + unit * (far - near))
     return objective.reduction.solve(objective.shift, z)
 
