@@ -25,8 +25,8 @@ _SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends mo
 class Loss(ABC):
     """A loss. A subclass needs `value` and `gradient`; the rest buys speed and proofs.
 
-    Give the class a `name` and study files can use it. `quadratic` and `tail` each name one
-    formula, so a subclass with another formula inherits neither.
+    Give the class a `name` and study files can use it. `quadratic` and `hinge_tail` each name
+    one formula, so a subclass with another formula inherits neither.
     """
 
     name: ClassVar[str]
@@ -37,7 +37,7 @@ class Loss(ABC):
     """True where the labels are signs, which must not be centred or rescaled."""
     quadratic: ClassVar[bool] = False
     """True where V is ‖y − z‖², so that one linear solve minimises it and hides any fold."""
-    tail: ClassVar[Literal["flat", "log"] | None] = None
+    hinge_tail: ClassVar[Literal["flat", "log"] | None] = None
     """Set where V is Σ (1 − y z) up to y z = 1, and beyond that 0 or −log y z."""
     robust: ClassVar[bool] = False
     """True where V ignores a far label. Such labels then set neither the scale nor "auto"."""
@@ -52,7 +52,7 @@ class Loss(ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        drop_stale_claims(cls, Loss, ["value", "gradient"], ["quadratic", "tail"])
+        drop_stale_claims(cls, Loss, ["value", "gradient"], ["quadratic", "hinge_tail"])
         if "name" in vars(cls):
             LOSSES.types[cls.name] = cls
 
@@ -174,7 +174,7 @@ class Hinge(ConvexLoss):
     floor = 0.0
     margin = True
     smooth = False
-    tail = "flat"
+    hinge_tail = "flat"
 
     def value(self, y: Array, z: Array) -> Array:
         return _total(np.maximum(0, 1 - y * z))
@@ -198,7 +198,7 @@ class LeakyHockeyStick(ConvexLoss):
 
     name = "leaky_hockey_stick"
     margin = True
-    tail = "log"
+    hinge_tail = "log"
 
     def value(self, y: Array, z: Array) -> Array:
         return _total(np.maximum(0, 1 - y * z) - np.log(np.maximum(y * z, 1)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmv.admissibility.domain import Box
 from lmv.admissibility.norms import coupling_norm
-from lmv.admissibility.theorems import vanishes
+from lmv.admissibility.theorems import is_known, kernel_bound, vanishes
 from lmv.arrays import Array, Mask
 from lmv.errors import InputError
 from lmv.kernels import Kernel, as_kernel
@@ -38,12 +38,8 @@ class BlockKernel:
 
     @cached_property
     def known(self) -> bool:
-        """Whether it is made of definite kernels alone, to which the theorems apply."""
-        return self.whole and all(leaf.definite for k, _ in self.terms for leaf in k.leaves())
-
-    @property
-    def piecewise_linear(self) -> bool:
-        return self.whole and all(t.piecewise_linear for k, _ in self.terms for _, t in k.terms())
+        """Whether it is made of kernels alone to which the theorems apply."""
+        return self.whole and all(is_known(kernel) for kernel, _ in self.terms)
 
     @property
     def degenerate(self) -> bool:
@@ -78,8 +74,8 @@ class BlockKernel:
         """The κ of (A2) for a known kernel. For any other, the largest entry at a few points."""
         if self.known:
             # Terms on different outputs do not add up, so bound them together where that is less.
-            low, high = float(box.low.min()), float(box.high.max())
-            each = [kernel.bound(low, high) * coupling for kernel, coupling in self.terms]
+            low, high = float(box.low[0]), float(box.high[0])
+            each = [kernel_bound(kernel, low, high) * coupling for kernel, coupling in self.terms]
             apart = sum(coupling_norm(term, p) for term in each)
             return min(apart, coupling_norm(np.abs(each).sum(axis=0), p))
         x = box.clip(np.linspace(box.low, box.high, 5))

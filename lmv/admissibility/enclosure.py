@@ -23,7 +23,8 @@ _PARTS = 16
 def enclose(kernel: Kernel, cardinal: Cardinal, box: Box, witness: Array) -> tuple[float, Array]:
     """A true upper bound on Λ, and the witness or a higher point that was met on the way."""
     (column,), m = box.free, len(cardinal.points)
-    bend = cardinal.gain() * math.hypot(*(math.sqrt(w) * k.bend() for w, k in kernel.terms()))
+    norms = (math.sqrt(weight) * term.bend_norm() for weight, term in kernel.terms())
+    bend = cardinal.gain() * math.hypot(*norms)
     if not math.isfinite(bend):
         return math.inf, witness
     upper, height = math.inf, cardinal.lebesgue(witness[None])[0]

@@ -13,11 +13,11 @@ from lmv.admissibility.enclosure import enclose
 from lmv.admissibility.norms import EXPONENT
 from lmv.admissibility.peak import highest_point
 from lmv.admissibility.piecewise import MAX_OUTPUTS, exact_constant
-from lmv.admissibility.theorems import by_theorem
+from lmv.admissibility.theorems import by_theorem, is_known
 from lmv.admissibility.thinned import KEPT, thinned_constant
 from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
 from lmv.arrays import Array
-from lmv.kernels import Kernel
+from lmv.kernels.base import Kernel, is_piecewise_linear
 from lmv.kernels.products import on_line
 from lmv.linalg.memory import memory_limit
 
@@ -60,20 +60,20 @@ def _without_zeros(kernel: BlockKernel, points: Array, box: Box, p: float) -> Le
         return replace(check, reason=f"{check.reason} Points where k vanishes were left out.")
     if scalars := kernel.scalars(p):
         return worst([_scalar(scalar, points, box) for scalar in scalars])
-    if kernel.piecewise_linear and kernel.outputs <= MAX_OUTPUTS:
+    linear = kernel.whole and all(is_piecewise_linear(term) for term, _ in kernel.terms)
+    if linear and kernel.outputs <= MAX_OUTPUTS:
         return exact_constant(kernel, points, box, p)
     return _dense(kernel, points, box, p)
 
 
 def _scalar(kernel: Kernel, points: Array, box: Box) -> LebesgueCheck:
-    blocks = BlockKernel.of_scalar(kernel)
-    if blocks.piecewise_linear:
-        return exact_constant(blocks, points, box, 1)
+    if is_piecewise_linear(kernel):
+        return exact_constant(BlockKernel.of_scalar(kernel), points, box, 1)
     if check := by_theorem(kernel, points, box):
         return check
-    if blocks.known and on_line(kernel, points) and distinct(points, KEPT) is None:
+    if on_line(kernel, points) and is_known(kernel) and distinct(points, KEPT) is None:
         return thinned_constant(kernel, points, box)
-    return _dense(blocks, points, box, 1)
+    return _dense(BlockKernel.of_scalar(kernel), points, box, 1)
 
 
 def _dense(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:

@@ -8,16 +8,18 @@ only the two outermost points get a weight, linear in x, and Λ is reached at an
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lmv.admissibility.blocks import BlockKernel
 from lmv.admissibility.domain import Box
 from lmv.admissibility.norms import norm, stretch
 from lmv.admissibility.verdict import LebesgueCheck, proved, searched, unknown, worst
 from lmv.arrays import EPS, Array
-from lmv.kernels.base import Fractions
 
 MAX_OUTPUTS = 12
 """With more outputs the fractions grow too long."""
+
+Exact = NDArray[np.object_]
 
 
 def exact_constant(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:
@@ -32,7 +34,7 @@ def exact_constant(kernel: BlockKernel, points: Array, box: Box, p: float) -> Le
     return worst(checks)
 
 
-def _judge(blocks: Fractions, end: Array, point: Array, p: float) -> LebesgueCheck:
+def _judge(blocks: Exact, end: Array, point: Array, p: float) -> LebesgueCheck:
     """The verdict from the weights at one end of the domain."""
     sizes = np.abs(blocks)
     exact = p == 1 or blocks.shape[-1] == 1
@@ -50,25 +52,26 @@ def _judge(blocks: Fractions, end: Array, point: Array, p: float) -> LebesgueChe
     return searched(norm(rounded @ direction, p).sum() - error, float(upper) + error, end, point)
 
 
-def _fractions(values: Array) -> Fractions:
+def _fractions(values: Array) -> Exact:
     return np.asarray(np.frompyfunc(Fraction, 1, 1)(values))
 
 
-def _rows(kernel: BlockKernel, x: Array, y: Array) -> Fractions:
+def _rows(kernel: BlockKernel, x: Array, y: Array) -> Exact:
     """The block matrix of k(x_i, y_j)."""
-    pair = _fractions(x)[:, None], _fractions(y)
-    least, most = np.minimum(*pair), np.maximum(*pair)
-    parts = []
+    parts, below = [], x[:, None] <= y
     for scalar, coupling in kernel.terms:
         for weight, term in scalar.terms():
             assert term.interval
-            low, high = map(Fraction, term.interval)
-            u, v = (least - low) / (high - low), (most - low) / (high - low)
-            parts.append(np.kron(term.exact(u, v), Fraction(weight) * _fractions(coupling)))
+            assert term.linear_pieces
+            low, high, a, b, c, d = map(Fraction, (*term.interval, *term.linear_pieces))
+            s, t = ((_fractions(z) - low) / (high - low) for z in (x[:, None], y))
+            u, v = np.where(below, s, t), np.where(below, t, s)
+            values = a + b * u + (c + d * u) * v
+            parts.append(np.kron(values, Fraction(weight) * _fractions(coupling)))
     return np.asarray(sum(parts[1:], parts[0]))
 
 
-def _solve(rows: Fractions) -> Fractions | None:
+def _solve(rows: Exact) -> Exact | None:
     """K⁻¹B from [K B], which it overwrites; None if the semidefinite K is singular."""
     for i, row in enumerate(rows):
         if not row[i]:

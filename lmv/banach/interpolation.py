@@ -24,8 +24,7 @@ def interpolate(problem: LassoProblem, tol: float) -> Fit:
 
     Several labels of one output at one point count as their mean.
     """
-    design, space = problem.design, problem.space
-    counts = design.collect(1.0 * problem.known)
+    design, space, counts = problem.design, problem.space, problem.repeats
     known, y = counts > 0, design.collect(problem.y) / np.maximum(counts, 1)
     inverse = design.gram.inverse()
     # Where the kernel vanishes, only the intercept can meet a label.

@@ -1,6 +1,7 @@
 """The problem (1/m) Σ V(y_i, F_i) + α Σ ‖c_i‖_p with F = K C Aᵀ + b, and its duality gap."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,10 @@ class LassoProblem:
                     f"lowers {loss!r} without end. Label both signs, or drop the intercept."
                 )
 
-    def missing(self) -> int:
-        """How many pairs of a point and an output have no label."""
-        return int((self.design.collect(1.0 * self.known) == 0).sum())
+    @cached_property
+    def repeats(self) -> Array:
+        """How many labels each output has at each point."""
+        return self.design.collect(1.0 * self.known)
 
     def cells(self, values: Array) -> Array:
         """The entries that have a label, in the shape that the loss takes."""

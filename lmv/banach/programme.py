@@ -36,7 +36,7 @@ def solve_damped(matrix: Array, right: Array) -> Array:
 
 
 def cone_step(factor: Array, descent: Array, x: Array, owners: Indices) -> Array:
-    """Lowers ½ ΔᵀHΔ − pullᵀΔ, where z = x + Δ is heights ≥ 0 and then entries within ± a height.
+    """Lowers ½ ΔᵀHΔ − descentᵀΔ, where z = x + Δ is heights ≥ 0, then entries within ± a height.
 
     H is RᵀR for this factor R, and `owners` gives each entry's height. The z returned meets its
     bounds exactly, and is the minimum on its own face of the cone, though not over all faces.

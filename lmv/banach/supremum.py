@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.norms import row_norms
-from lmv.kernels.base import Kernel, is_exponential
+from lmv.kernels.base import Kernel, is_exponential, is_piecewise_linear
 from lmv.kernels.products import product
 
 _DRAWS = 256
@@ -33,19 +33,12 @@ def supremum(kernel: Kernel, centres: Array, vectors: Array, q: float) -> Suprem
     points = np.concatenate([centres, ends])
     if not len(centres):
         return Supremum(0.0, points[0] if len(points) else np.zeros(centres.shape[1]), True)
-    exact = centres.shape[1] == 1 and _peaks_at_centres(kernel)
+    # On a line, piecewise-linear terms make the norm convex between centres. With exponentials of
+    # one scale, a value combines those at the nearest centres, with positive weights that add up
+    # to at most 1. Either way the norm is largest at a centre or at an end of the domain.
+    exact = centres.shape[1] == 1 and (is_piecewise_linear(kernel) or is_exponential(kernel))
     points, values = (points, heights(points)) if exact else _search(heights, points)
     return Supremum(float(values.max()), points[values.argmax()], exact)
-
-
-def _peaks_at_centres(kernel: Kernel) -> bool:
-    """Whether, on a line, the norm is largest at a centre or at an end of the domain.
-
-    Piecewise-linear terms make it convex between centres. With exponentials of one scale, a value
-    is a combination of those at the nearest centres, whose weights are positive and add up to at
-    most 1.
-    """
-    return all(term.piecewise_linear for _, term in kernel.terms()) or is_exponential(kernel)
 
 
 def _search(heights: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:

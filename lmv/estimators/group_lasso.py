@@ -200,7 +200,8 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[LassoInputs]):
     def _problem(self, prepared: LassoInputs, labels: Array, folds: int = 0) -> LassoProblem:
         space, loss = self._space(prepared, labels), as_convex_loss(self.loss)
         problem = LassoProblem(space, prepared.inputs, labels, loss, bool(self.fit_intercept))
-        problem.design.require_fit(folds, problem.missing() if self._interpolates else None)
+        missing = int((problem.repeats == 0).sum()) if self._interpolates else None
+        problem.design.require_fit(folds, missing)
         return problem
 
     def _space(self, prepared: LassoInputs, labels: Array) -> BanachSpace:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lmv.arrays import Array
 from lmv.claims import drop_stale_claims
@@ -19,11 +19,11 @@ from lmv.specs import Registry
 KERNELS: "Registry[Kernel]" = Registry("kernel")
 
 Interval = tuple[float, float]
-Fractions = NDArray[np.object_]
+Pieces = tuple[float, float, float, float]
 
 _FORMULA = ["matrix", "profile", "unit", "interval"]
-_THEOREMS = ["definite", "radial", "exponential", "piecewise_linear"]
-_CLAIMS = [*_THEOREMS, "bound", "bend", "line_form", "terms", "leaves"]
+_STRUCTURE = ["terms", "product_of", "line_form"]
+_THEORY = ["definite", "radial", "exponential", "linear_pieces", "bend_norm"]
 
 
 class Kernel(ABC):
@@ -39,13 +39,11 @@ class Kernel(ABC):
     """True where k depends on the distance alone, and is 1 at distance 0."""
     exponential: ClassVar[bool] = False
     """True where k is exp(−r / scale)."""
-    piecewise_linear: ClassVar[bool] = False
-    """True where k is linear in x and in y on each side of the diagonal, and gives `exact`."""
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        drop_stale_claims(cls, Kernel, _FORMULA, _CLAIMS)
+        drop_stale_claims(cls, Kernel, _FORMULA, _STRUCTURE + _THEORY)
         if "name" in vars(cls):
             KERNELS.types[cls.name] = cls
 
@@ -68,6 +66,11 @@ class Kernel(ABC):
         """Where a kernel of one variable is defined; None if it takes any point."""
         return None
 
+    @property
+    def linear_pieces(self) -> Pieces | None:
+        """(a, b, c, d), if k is a + b u + c v + d u v at the shares u ≤ v of its interval."""
+        return None
+
     def resolved(self, points: Array) -> "Kernel":
         """This kernel with what depends on the data, such as a median scale, filled in."""
         return self
@@ -76,25 +79,17 @@ class Kernel(ABC):
         """This kernel as a weighted sum of kernels that are neither sums nor multiples."""
         return [(1.0, self)]
 
-    def leaves(self) -> list["Kernel"]:
-        """The kernels from which sums, multiples and products build this one."""
-        return [self]
+    def product_of(self) -> list["Kernel"]:
+        """The kernels of which this one is the product, if it is one."""
+        return []
 
-    def bound(self, low: float, high: float) -> float:
-        """No |k| is larger while every coordinate lies between these two."""
-        return 1.0 if self.radial else math.inf
-
-    def bend(self) -> float:
+    def bend_norm(self) -> float:
         """The Hilbert norm of f ↦ f″(x) on a line, which is √k⁗(0)."""
         return math.inf
 
     def line_form(self, points: Array, weight: float) -> LineForm | None:
         """weight · k on one column of points in rising order, if it has products in O(m)."""
         return None
-
-    def exact(self, u: Fractions, v: Fractions) -> Fractions:
-        """A piecewise-linear k, with no rounding, at the shares u ≤ v of its interval."""
-        raise NotImplementedError(f"{self!r} is piecewise linear. Give it an `exact` method.")
 
     def spec(self) -> Any:
         """The plain data from which `as_kernel` makes this kernel again."""
@@ -147,12 +142,6 @@ class Sum(_Pair):
     def terms(self) -> list[tuple[float, Kernel]]:
         return self.left.terms() + self.right.terms()
 
-    def leaves(self) -> list[Kernel]:
-        return self.left.leaves() + self.right.leaves()
-
-    def bound(self, low: float, high: float) -> float:
-        return self.left.bound(low, high) + self.right.bound(low, high)
-
     def _as_factor(self) -> str:
         return f"({self!r})"
 
@@ -168,12 +157,8 @@ class Product(_Pair):
     def matrix(self, x: Array, y: Array) -> Array:
         return self.left.matrix(x, y) * self.right.matrix(x, y)
 
-    def leaves(self) -> list[Kernel]:
-        return self.left.leaves() + self.right.leaves()
-
-    def bound(self, low: float, high: float) -> float:
-        left, right = self.left.bound(low, high), self.right.bound(low, high)
-        return left * right if left and right else 0.0  # also where the other knows no bound
+    def product_of(self) -> list[Kernel]:
+        return [self.left, self.right]
 
     def spec(self) -> Any:
         return {"type": self.name, "left": self.left.spec(), "right": self.right.spec()}
@@ -206,12 +191,6 @@ class Scaled(Kernel):
     def terms(self) -> list[tuple[float, Kernel]]:
         return [(self.weight * weight, kernel) for weight, kernel in self.kernel.terms()]
 
-    def leaves(self) -> list[Kernel]:
-        return self.kernel.leaves()
-
-    def bound(self, low: float, high: float) -> float:
-        return self.weight * self.kernel.bound(low, high)
-
     def __repr__(self) -> str:
         return f"{self.weight:g} * {self.kernel._as_factor()}"
 
@@ -220,6 +199,11 @@ def is_exponential(kernel: Kernel) -> bool:
     """Whether the kernel is a multiple of exp(−r / scale), however its terms are written."""
     first, *rest = (term for _, term in kernel.terms())
     return first.exponential and all(term == first for term in rest)
+
+
+def is_piecewise_linear(kernel: Kernel) -> bool:
+    """Whether each term is definite, and linear in x and in y on each side of the diagonal."""
+    return all(term.definite and term.linear_pieces and term.interval for _, term in kernel.terms())
 
 
 def as_kernel(spec: object) -> Kernel:

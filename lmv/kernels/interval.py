@@ -1,13 +1,12 @@
 """Kernels of one variable on (0, 1), or on any `domain` that is mapped onto it."""
 
 from dataclasses import dataclass, field
-from fractions import Fraction
 
 import numpy as np
 
 from lmv.arrays import Array
 from lmv.errors import InputError
-from lmv.kernels.base import Fractions, Interval, Kernel
+from lmv.kernels.base import Interval, Kernel, Pieces
 from lmv.linalg.line import LineForm, semiseparable, tent
 from lmv.rules import Rule, is_number
 
@@ -67,7 +66,7 @@ class Brownian(OnInterval):
 
     t: float = 1.0
     name = "brownian"
-    definite = piecewise_linear = True
+    definite = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,14 +77,9 @@ class Brownian(OnInterval):
         u, v = self.unit(x), self.unit(y)
         return np.asarray(np.minimum.outer(u, v) * (1 - self.t * np.maximum.outer(u, v)))
 
-    def exact(self, u: Fractions, v: Fractions) -> Fractions:
-        return np.asarray(u * (1 - Fraction(self.t) * v))
-
-    def bound(self, low: float, high: float) -> float:
-        start, end = self.domain
-        first, last = (low - start) / (end - start), (high - start) / (end - start)
-        u = min(max(0.5 / self.t, first), last) if self.t > 0 else last
-        return u * (1 - self.t * u)
+    @property
+    def linear_pieces(self) -> Pieces:
+        return 0, 1, 0, -self.t
 
     def line_form(self, points: Array, weight: float) -> LineForm:
         u = self.unit(points)
@@ -96,16 +90,11 @@ class Wendland(OnInterval):
     """max(0, 1 − r)."""
 
     name = "wendland"
-    definite = piecewise_linear = True
+    definite = True
+    linear_pieces = (1, 1, -1, 0)
 
     def matrix(self, x: Array, y: Array) -> Array:
         return np.asarray(1 - np.abs(np.subtract.outer(self.unit(x), self.unit(y))))
-
-    def exact(self, u: Fractions, v: Fractions) -> Fractions:
-        return np.asarray(1 - (v - u))
-
-    def bound(self, low: float, high: float) -> float:
-        return 1.0
 
     def line_form(self, points: Array, weight: float) -> LineForm:
         return tent(self.unit(points), weight)

@@ -18,10 +18,11 @@ def on_line(kernel: Kernel, points: Array) -> bool:
 
 def gram_on(kernel: Kernel, points: Array) -> PointGram:
     """K as the fastest operator that the kernel allows. Points on a line come in rising order."""
-    if not on_line(kernel, points):
-        return PointGram(kernel.matrix, points)
-    forms = [form for weight, term in kernel.terms() if (form := term.line_form(points, weight))]
-    return LineGram(kernel.matrix, points, forms)
+    terms = kernel.terms() if points.shape[1] == 1 else []
+    forms = [form for weight, term in terms if (form := term.line_form(points, weight))]
+    if forms and len(forms) == len(terms):
+        return LineGram(kernel.matrix, points, forms)
+    return PointGram(kernel.matrix, points)
 
 
 def product(kernel: Kernel, x: Array, centres: Array, coef: Array) -> Array:

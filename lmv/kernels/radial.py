@@ -96,7 +96,7 @@ class Gaussian(Radial):
     def profile(self, squares: Array) -> Array:
         return np.exp(np.negative(squares, out=squares), out=squares)
 
-    def bend(self) -> float:
+    def bend_norm(self) -> float:
         return math.sqrt(12) / self._length / self._length
 
 

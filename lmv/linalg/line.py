@@ -40,7 +40,7 @@ def tent(u: Array, weight: float) -> LineForm:
         total[1:] = np.diff(u)[:, None] * (sums[-1] - 2 * sums[:-1])
         return weight * np.cumsum(total, axis=0, out=total)
 
-    ones, weights = np.broadcast_to([[1.0], [weight]], (2, len(u)))
+    ones, weights = np.ones(len(u)), np.full(len(u), weight)
     return LineForm([LinePart(u, weights, 0.0), LinePart(ones, weight * (1 - u), 0.0)], multiply)
 
 
@@ -50,7 +50,7 @@ def decaying(x: Array, rate: float, weight: float) -> LineForm:
     That is L⁻ᵀ diag(1 − ρ²) L⁻¹, where L is bidiagonal with −ρ = −exp(−step) below its 1s. LAPACK
     runs both recurrences, and no factor in them exceeds 1, whatever the rate.
     """
-    ones, weights = np.broadcast_to([[1.0], [weight]], (2, len(x)))
+    ones, weights = np.ones(len(x)), np.full(len(x), weight)
     if len(x) < 2:  # too few for SciPy's wrapper
         return semiseparable(ones, weights)
     steps = rate * np.diff(x)

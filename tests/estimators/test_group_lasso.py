@@ -224,6 +224,25 @@ def test_bad_data_are_refused(data, monkeypatch):
         GroupLassoRegressor(Gaussian(1)).fit(x, y)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "keywords", "gigabytes", "message"),
+    [
+        (Gaussian(1), {"alpha": 0}, 1e-5, "kernel matrix.*Use fewer rows"),
+        (Gaussian(1), {}, 1e-4, r"Cross-validation.*Give an alpha\."),
+        (Gaussian(1), {"alpha": 0}, 1e-4, "Interpolation.*above 0"),
+        (KERNEL, {"alpha": 0}, 1e-5, "Interpolation.*above 0"),
+        (KERNEL, {"alpha_ratio": 1e-4}, 1e-5, "working set.*larger alpha"),
+        (KERNEL, {"alpha_ratio": 1e-2, "loss": "hinge"}, 1e-6, "working set.*larger alpha"),
+    ],
+)
+def test_a_refusal_names_the_remedy_that_helps(
+    data, monkeypatch, kernel, keywords, gigabytes, message
+):
+    monkeypatch.setenv("LMV_MEMORY_GB", str(gigabytes))
+    with pytest.raises(LimitError, match=message):
+        GroupLassoRegressor(kernel, **keywords).fit(data[0], data[1] - 2)
+
+
 class OnUnitInterval(Kernel):
     interval = (0.0, 1.0)
 
