@@ -33,25 +33,23 @@ def run(
     with frozen_imports():
         from dask.system import CPU_COUNT
 
-        from lmv.pipeline.launch import run_snakemake
         from lmv.pipeline.report.status import forecast
         from lmv.pipeline.run.cluster.config import read_cluster
-        from lmv.pipeline.workflow import Config, Run
+        from lmv.pipeline.run.launch import run_snakemake
+        from lmv.pipeline.workflow import Workflow
 
-    config = Config(
-        studies=list(map(str, studies)), out=str(out), cluster=read_cluster(cluster, scheduler)
-    )
+    section = read_cluster(cluster, scheduler)
     if not dry_run:
-        raise typer.Exit(run_snakemake(config, cores or CPU_COUNT))
-    planned = Run(config)
-    for key, workspace in planned.workspaces.items():
-        print("\n".join(forecast(planned.studies[key], workspace)))
+        raise typer.Exit(run_snakemake(studies, out, section, cores or CPU_COUNT))
+    config = {"studies": list(map(str, studies)), "out": str(out), "cluster": section}
+    for study in Workflow(config).studies.values():
+        print("\n".join(forecast(study.path, study.workspace)))
 
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path()) -> None:
     """Write the shipped studies to start from."""
-    from lmv.pipeline.launch import write_studies
+    from lmv.pipeline.run.launch import write_studies
 
     print("\n".join(map(str, write_studies(folder))))
 

@@ -1,24 +1,32 @@
-"""What the Snakefile calls: which studies there are, and which of their steps are due."""
+"""What the Snakefile calls: which studies there are, and their data, store and report rules.
+
+The rules run inside Snakemake, which spares them seconds of imports each. Only the step that needs
+zarr or Matplotlib loads it.
+"""
 
 import atexit
 import gc
 import hashlib
 import json
-from collections.abc import Mapping
-from contextlib import ExitStack
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lmv import __version__
 from lmv.errors import InputError, plain_errors, within
 from lmv.linalg.memory import default_to
 from lmv.pipeline.data.packing import digest
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.files import write_whole
+from lmv.pipeline.run.journal import Journal
+from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.run.workspace import STEPS, WORK, Workspace
-from lmv.pipeline.store.swap import attributes, repair, require_replaceable
+from lmv.pipeline.store.swap import attributes, repair, replacing, require_replaceable
 from lmv.pipeline.study.schema import NAMES
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables.limits import require_file_size
@@ -34,9 +42,6 @@ class Config:
     out: str = keyword(TEXT, "results")
     cluster: dict[str, Any] = keyword(MAPPING, {})
 
-    def __post_init__(self) -> None:
-        ClusterConfig.read(self.cluster, "cluster")
-
 
 def fingerprint(path: Path) -> str:
     """A hash of a study, the content of its files and the code. File dates are never trusted."""
@@ -51,27 +56,78 @@ def fingerprint(path: Path) -> str:
             require_file_size(file)
         with file.open("rb") as stream:
             contents.append(hashlib.file_digest(stream, "sha256").digest())
+    code = code_hash(left_out=()), __version__, libraries()
     # As text, since the order of a study's keys is the order of the store's dimensions.
-    return digest(json.dumps(study.content), contents, code_hash(False), libraries()).hex()
+    return digest(json.dumps(study.content), contents, code).hex()
 
 
-def is_current(workspace: Workspace, fingerprint: str) -> bool:
-    kept, marker = attributes(workspace.store), workspace.marker("data")
-    if kept.get("failed_settings") or kept.get("failed_follow_ups") or not marker.exists():
-        return False
-    # The snapshot must match too: it may be left from an unfinished run of another version.
-    return kept.get("fingerprint") == marker.read_text() == fingerprint
+class StudySteps:
+    def __init__(self, path: Path, out: Path) -> None:
+        self.path, self.workspace = path, Workspace(out, path.stem)
+        # Hashed before it is read: a file that changes in between counts as changed next time.
+        self.fingerprint = fingerprint(path)
+        self.checked: Snapshot | None = None
+        """What `Workflow.begin` has read, so that the data rule need not read it again."""
+
+    def is_stored(self) -> bool:
+        return attributes(self.workspace.store).get("fingerprint") == self.fingerprint
+
+    def is_current(self) -> bool:
+        kept, marker = attributes(self.workspace.store), self.workspace.marker("data")
+        if kept.get("failed_settings") or kept.get("failed_follow_ups") or not marker.exists():
+            return False
+        # The snapshot must match too: it may be left from an unfinished run of another version.
+        return self.is_stored() and marker.read_text() == self.fingerprint
+
+    def take_data(self, log: str) -> None:
+        with self._step(log) as workspace:
+            snapshot, self.checked = self.checked or Snapshot.take(self.path), None
+            workspace.plan.unlink(missing_ok=True)
+            write_whole(workspace.snapshot, snapshot.packed())
+            workspace.marker("data").write_text(self.fingerprint)
+
+    def write_store(self, log: str) -> None:
+        from lmv.pipeline.store.write import StoreWriter
+
+        with self._step(log) as workspace:
+            snapshot = Snapshot.unpacked(workspace.snapshot.read_bytes())
+            plan = Plan.unpacked(workspace.plan.read_bytes())
+            writer = StoreWriter(snapshot, plan, Journal(workspace.journal))
+            with replacing(workspace) as path:
+                writer.write(path, workspace.marker("data").read_text())
+            workspace.marker("store").touch()
+
+    def draw_report(self, log: str) -> None:
+        from lmv.pipeline.report.page import render
+
+        with self._step(log) as workspace:
+            page = render(workspace.store).encode()
+            # Snakemake owns the marker, a copy for `snakemake --report`, and deletes it on a rerun.
+            for path in (workspace.report, workspace.marker("report")):
+                write_whole(path, page, durable=True)
+
+    @contextmanager
+    def _step(self, log: str) -> Iterator[Workspace]:
+        from snakemake.exceptions import WorkflowError
+
+        start = time.monotonic()
+        try:
+            with plain_errors(), self.workspace.lock_step():
+                yield self.workspace
+                Path(log).write_text(f"Done in {time.monotonic() - start:.1f} s.\n")
+        except SystemExit as stop:  # Snakemake would wait for ever for a rule's thread that exits
+            raise WorkflowError(stop.code) from None
 
 
-class Run:
-    """The studies of one command. Dictionaries are keyed by the Snakemake wildcard."""
+class Workflow:
+    """The studies of one command, by their Snakemake wildcard."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, content: Mapping[str, Any]) -> None:
+        with within("config"):
+            self.config = from_fields(Config, content)
+            cluster = ClusterConfig.read(self.config.cluster, "cluster")
         out = Path(self.config.out)
         self.work = (out / WORK).as_posix()
-        self.studies: dict[str, Path] = {}
-        self.workspaces: dict[str, Workspace] = {}
         names: dict[str, Path] = {}
         for path in map(Path, self.config.studies):
             if other := names.get(path.stem.casefold()):
@@ -79,60 +135,49 @@ class Run:
                     f"{other} and {path} would both write {path.stem}.zarr. Rename one of them."
                 )
             names[path.stem.casefold()] = path
-            workspace = Workspace(out, path.stem)
-            self.studies[workspace.folder.name] = path
-            self.workspaces[workspace.folder.name] = workspace
-        # Hashed before it is read: a file that changes in between counts as changed next time.
-        self.fingerprints = {key: fingerprint(path) for key, path in self.studies.items()}
-        self.checked: dict[str, Snapshot] = {}
-        """What `begin` has read, so that the data rule need not read it again."""
-        if limit := ClusterConfig.read(config.cluster).worker_memory:
-            default_to(limit)
-
-    def markers(self) -> list[str]:
-        return [str(own.marker(step)) for own in self.workspaces.values() for step in STEPS]
+        studies = [StudySteps(path, out) for path in names.values()]
+        self.studies = {study.workspace.folder.name: study for study in studies}
+        self.markers = [str(study.workspace.marker(step)) for study in studies for step in STEPS]
+        if cluster.worker_memory:
+            default_to(cluster.worker_memory)
 
     def begin(self) -> None:
         """Lock each study, refuse bad input in any of them, and void the markers that are due."""
         locks = ExitStack()
         atexit.register(locks.close)
-        for key, workspace in self.workspaces.items():
-            locks.enter_context(workspace.lock_run())
-            with workspace.lock_step():
-                repair(workspace)
-            require_replaceable(workspace.store)
-            if not is_current(workspace, self.fingerprints[key]):
-                self.checked[key] = Snapshot.take(self.studies[key])
-        for key, workspace in self.workspaces.items():
+        for study in self.studies.values():
+            locks.enter_context(study.workspace.lock_run())
+            with study.workspace.lock_step():
+                repair(study.workspace)
+            require_replaceable(study.workspace.store)
+            if not study.is_current():
+                study.checked = Snapshot.take(study.path)
+        for study in self.studies.values():
             # Every step after a voided one runs again too.
-            if key in self.checked:
-                workspace.marker("data").unlink(missing_ok=True)
-            if not workspace.report.exists():
-                workspace.marker("report").unlink(missing_ok=True)
-            cluster = json.dumps(self.config.cluster)
-            write_whole(workspace.cluster, cluster.encode())
+            if study.checked:
+                study.workspace.marker("data").unlink(missing_ok=True)
+            if not study.workspace.report.exists():
+                study.workspace.marker("report").unlink(missing_ok=True)
+            write_whole(study.workspace.cluster, json.dumps(self.config.cluster).encode())
 
     def finish(self) -> None:
         from lmv.pipeline.report.text import closing_lines
 
-        for key, workspace in self.workspaces.items():
-            stored = attributes(workspace.store).get("fingerprint") == self.fingerprints[key]
-            if stored and workspace.marker("report").exists():
-                print("\n".join(["", *closing_lines(workspace)]), flush=True)
+        for study in self.studies.values():
+            if study.is_stored() and study.workspace.marker("report").exists():
+                print("\n".join(["", *closing_lines(study.workspace)]), flush=True)
             else:
-                print(f"\n{workspace.name}: not finished; the cause is above.", flush=True)
+                print(f"\n{study.workspace.name}: not finished; the cause is above.", flush=True)
 
 
-def start(config: Mapping[str, Any], is_main_process: bool) -> Run:
+def start(config: Mapping[str, Any], is_main_process: bool) -> Workflow:
     """An executor reads the Snakefile again in each job, where nothing may be locked or voided."""
-    from lmv.pipeline.chatter import quieten
+    from lmv.pipeline.run.snakemake_log import quieten
 
     atexit.register(gc.freeze)  # or the exit spends a second collecting the libraries
     with plain_errors():
-        with within("config"):
-            settings = from_fields(Config, config)
-        run = Run(settings)
+        run = Workflow(config)
         if is_main_process:
             run.begin()
-            quieten([line for own in run.workspaces.values() for line in own.result_lines()])
+            quieten([line for own in run.studies.values() for line in own.workspace.result_lines()])
     return run

@@ -1,4 +1,7 @@
+import shutil
 from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -6,7 +9,7 @@ import lmv
 from lmv.estimators.multiview.base import MultiviewModel
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.status import forecast
-from lmv.pipeline.run import plan
+from lmv.pipeline.run import jobs, plan, versions
 
 ROBUST = {"loss": "exp_squared", "gamma_a": 1e-4, "kernel": "exponential"}
 
@@ -19,9 +22,17 @@ def told(lab):
     return "\n".join(forecast(lab.path, lab.workspace))
 
 
+@pytest.fixture
+def checked(monkeypatch):
+    """The kernel of each Lebesgue check that is made."""
+    kernels, check = [], jobs.lebesgue_constant
+    monkeypatch.setattr(jobs, "lebesgue_constant", lambda k, x: kernels.append(k) or check(k, x))
+    return kernels
+
+
 def test_more_values_and_seeds_compute_only_what_is_new(lab):
     lab.run(sweep={"gamma_a": [1, 10]})
-    assert kinds(lab) == {"solve": 2, "check": 1, "baseline": 2}
+    assert kinds(lab) == {"solve": 2, "baseline": 2}
     lab.write(sweep={"gamma_a": [0.1, 1.0, 10.0]}, seeds=2)
     assert "6 settings: 2 reused, 4 new, 0 stale" in told(lab)
     lab.run()
@@ -62,7 +73,28 @@ def test_changed_code_is_stale(lab, monkeypatch):
     monkeypatch.setattr(plan, "code_hash", lambda: "another")
     assert "1 stale: the code" in told(lab)
     lab.run()
-    assert kinds(lab) == {"solve": 1, "check": 1, "baseline": 2}
+    assert kinds(lab) == {"solve": 1, "baseline": 2}
+
+
+def test_only_an_edit_to_numeric_code_voids_the_journal(lab, tmp_path):
+    lab.run()
+    copy = shutil.copytree(Path(lmv.__file__).parent, tmp_path / "copy/lmv")
+
+    def forecast_after_editing(*names):
+        for name in names:
+            (copy / name).write_text((copy / name).read_text() + "# edited\n")
+        return lab.command("lmv", "run", lab.path, "--dry-run", PYTHONPATH=str(copy.parent))
+
+    reader = [path.relative_to(copy) for path in (copy / "pipeline/tables").glob("*.py")]
+    others = ["cli.py", "rules.py", "pipeline/workflow.py", "pipeline/study/documents.py"]
+    assert "1 reused" in forecast_after_editing(*reader, *others, "pipeline/study/schema.py")
+    assert "1 stale: the code" in forecast_after_editing("pipeline/data/split.py")
+
+
+def test_the_files_that_no_hash_covers_exist():
+    package = Path(lmv.__file__).parent
+    missing = {name for name in versions._NOT_NUMERIC if not (package / name).exists()}
+    assert missing <= {"shipped/"}  # only a wheel has that
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-9] + b"x" * 9, lambda b: b""])
@@ -92,7 +124,7 @@ def test_a_failed_setting_keeps_its_message_and_is_tried_again(lab, monkeypatch)
     assert kinds(lab) == {"solve": 1}
 
 
-def test_settings_that_share_a_kernel_share_its_preparation_and_check(lab, monkeypatch):
+def test_settings_that_share_a_kernel_share_its_preparation_and_check(lab, monkeypatch, checked):
     prepare, scales = MultiviewModel.prepare, []
     sweep = {"gamma_a": [1, 2, 3], "kernel.scale": [1, 2]}
     snapshot = Snapshot.take(lab.write(model={"kernel": "gaussian"}, sweep=sweep, seeds=2))
@@ -105,7 +137,43 @@ def test_settings_that_share_a_kernel_share_its_preparation_and_check(lab, monke
     monkeypatch.setattr(MultiviewModel, "prepare", counted)
     lab.run()
     assert [scale for scale in scales if scale != "median"] == [1, 2]
-    assert kinds(lab)["check"] == 2
+    assert [kernel.scale for kernel in checked] == [1, 2]
+
+
+def test_a_large_check_has_a_job_of_its_own(lab, new_lab, monkeypatch, checked):
+    keys = {"model": ROBUST, "sweep": {"gamma_a": [1e-3, 1], "kernel.scale": [1, 2]}, "starts": 4}
+    with monkeypatch.context() as patched:
+        patched.setattr(jobs, "budget", lambda: 1000)
+        apart = lab.run(**keys)
+    assert kinds(lab)["check"] == len(checked) == 2
+    assert apart.lebesgue_constant.notnull().all()
+    lab.assert_same(apart, new_lab().run(**keys))
+
+
+def test_a_failed_check_spares_its_settings_and_is_tried_again(lab, new_lab, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(jobs, "lebesgue_constant", lambda *_: 1 / 0)
+        store = lab.run(sweep={"gamma_a": [1, 10]})
+    assert not store.failed.any()
+    assert (store.admissibility == "undetermined").all()
+    assert set(store.admissibility_reason.values.flat) == {"ZeroDivisionError: division by zero"}
+    assert store.attrs["failed_follow_ups"] == 2
+    again = lab.run()
+    assert kinds(lab) == {"check": 1}
+    assert again.attrs["failed_follow_ups"] == 0
+    lab.assert_same(again, new_lab().run(sweep={"gamma_a": [1, 10]}))
+
+
+def test_seconds_leave_the_check_out(lab, monkeypatch):
+    check, clock = jobs.lebesgue_constant, [0.0]
+
+    def slow(kernel, points):
+        clock[0] += 100
+        return check(kernel, points)
+
+    monkeypatch.setattr(jobs, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(jobs, "lebesgue_constant", slow)
+    assert (lab.run().seconds.item(), clock) == (0, [100])
 
 
 def test_a_path_runs_from_the_largest_alpha_down(lab):

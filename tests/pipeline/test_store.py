@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 import subprocess
@@ -14,8 +15,9 @@ from typer.testing import CliRunner
 
 import lmv
 from lmv.cli import app
+from lmv.pipeline.data import size
 from lmv.pipeline.report.page import render
-from lmv.pipeline.store import chunks, size
+from lmv.pipeline.store import chunks
 from lmv.pipeline.store.swap import repair, replacing, require_replaceable
 
 STORES = Path(__file__).parent / "stores"
@@ -108,6 +110,48 @@ def test_any_setting_loads(lab, monkeypatch, new_lab):
     other = lmv.load_model(lab.store, loss="squared", gamma_a="0.5", seed=1)
     predicted = other.predict(lab.table[["a", "b"]].to_numpy())
     np.testing.assert_allclose(predicted, alone.prediction.sel(seed=1, target="u"), 1e-9)
+
+
+@pytest.mark.parametrize("kind", ["multiview_regressor", "localised", "group_lasso"])
+def test_a_setting_is_refitted_from_what_the_store_says_was_chosen(lab, new_lab, kind):
+    """The store is made to say what this release would never choose."""
+    said = {"alpha": 0.0123} if kind == "group_lasso" else {"gamma_a": 0.0123, "gamma_w": 0.0045}
+    said |= {} if kind == "group_lasso" else {"graph": "tight"}
+    said |= {"landmarks": 9} if kind == "multiview_regressor" else {}
+    model = {"type": kind, **PLAIN}
+    store = lab.run(model=model, sweep={"transform": ["none", "log"]})
+    loser = store.transform.values[~store.selected.values.ravel()][0]
+    for key, value in said.items():
+        zarr.open_array(lab.store / (key if key == "landmarks" else f"chosen_{key}"))[:] = value
+    fixed = new_lab().run({"transform": loser}, model | said)
+    predicted = lmv.load_model(lab.store, transform=loser).predict(lab.table)
+    np.testing.assert_allclose(predicted, fixed.prediction.squeeze(), 1e-6)
+
+
+def test_a_chosen_alpha_of_zero_is_no_call_to_interpolate(lab):
+    lab.table["a"], lab.table["u"] = np.arange(40) // 2, np.tile([1.0, 3.0], 20)
+    lab.save()
+    store = lab.run({"inputs": ["a"]}, {"type": "group_lasso", **PLAIN}, sweep={"p": [1, 2]})
+    assert (store.chosen_alpha == 0).all()
+    for p in (1, 2):
+        np.testing.assert_allclose(lmv.load_model(lab.store, p=p).predict(lab.table), 2)
+
+
+def test_a_default_of_none_outlives_a_change_of_default(old_settings, monkeypatch):
+    folder, _ = old_settings
+    init = lmv.MultiviewRegressor.__init__
+
+    @functools.wraps(init)
+    def with_another_default(self, **keywords):
+        init(self, **({"neighbors": 2} | keywords))
+
+    def predict():
+        model = lmv.load_model(folder / "on_landmarks.zarr", kernel="exponential")
+        return model.predict(folder / "new.csv").tolist()
+
+    before = predict()
+    monkeypatch.setattr(lmv.MultiviewRegressor, "__init__", with_another_default)
+    assert predict() == before
 
 
 def test_dates_are_inputs_and_a_domain_may_be_dates(lab):

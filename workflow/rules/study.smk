@@ -13,9 +13,9 @@ rule data:
     log:
         f"{STUDY}/data.log",
     params:
-        fingerprint=lambda wildcards: RUN.fingerprints[wildcards.study],
+        fingerprint=lambda wildcards: RUN.studies[wildcards.study].fingerprint,
     run:
-        steps.take_data(RUN, wildcards.study, log[0])
+        RUN.studies[wildcards.study].take_data(log[0])
 
 
 # With `exec`, the driver is Snakemake's own child and can tell when Snakemake is gone.
@@ -45,7 +45,7 @@ rule store:
     log:
         f"{STUDY}/store.log",
     run:
-        steps.write_store(RUN, wildcards.study, log[0])
+        RUN.studies[wildcards.study].write_store(log[0])
 
 
 rule report:
@@ -62,4 +62,4 @@ rule report:
     log:
         f"{STUDY}/report.log",
     run:
-        steps.draw_report(RUN, wildcards.study, log[0])
+        RUN.studies[wildcards.study].draw_report(log[0])

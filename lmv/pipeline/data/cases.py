@@ -1,38 +1,29 @@
 """A setting made ready to solve: its estimator, inputs, labels and folds."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-import pandas as pd
+from typing import Any
 
 from lmv.arrays import Indices
 from lmv.errors import within
 from lmv.estimators.base import Model
-from lmv.pipeline.data.encoding import Encoder
-from lmv.pipeline.data.labels import Labels, training_labels
+from lmv.linalg.cache import Cache
+from lmv.pipeline.data.encoding import EncodedInputs
+from lmv.pipeline.data.labels import TrainingLabels, training_labels
 from lmv.pipeline.data.scoring import Scorer
 from lmv.pipeline.data.source import Source, layout_key
 from lmv.pipeline.data.split import Split, make_folds
 from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Setting, Study
 
-T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    encoder: Encoder
-    X: pd.DataFrame
-
 
 @dataclass(frozen=True, eq=False)
 class Case:
     setting: Setting
     source: Source
-    inputs: Inputs
+    inputs: EncodedInputs
     split: Split
-    labels: Labels
+    labels: TrainingLabels
     score: Scorer
     model: Model[Any]
 
@@ -43,63 +34,38 @@ class Cases:
 
     def __init__(self, study: Study, sources: Mapping[str, bytes]) -> None:
         self.study, self.sources, self.type = study, sources, ModelType(study)
-        self._latest: dict[str, tuple[Hashable, Any]] = {}
+        self._cache = Cache(entries=1)
 
     def source(self, setting: Setting) -> Source:
-        key = setting.data.source_key(setting.seed)
-        return self._kept("source", key, lambda: Source.unpacked(self.sources[key]))
+        return self._cache(Source.unpacked, self.sources[setting.source_key])
 
     def split(self, setting: Setting) -> Split:
-        source = self.source(setting)
-        key = (setting.variant, setting.seed)
-        return self._kept("split", key, lambda: Split.of(source, setting.data, setting.seed))
+        return self._cache(Split.of, self.source(setting), setting.data, setting.seed)
 
     def case(self, number: int, split: Split | None = None) -> Case:
         """`split` replaces the drawn one, where a store holds what was drawn."""
-        setting = self.study.setting(number)
+        setting, kind = self.study.setting(number), self.type
         source, split = self.source(setting), split or self.split(setting)
-        inputs = self._inputs(setting, source)
-        labels, score = self._kept(
-            "labels",
-            (split, setting.variant),
-            lambda: (
-                training_labels(source, split.known, setting.data.transform),
-                Scorer(source, split.known, self.type.metric),
-            ),
-        )
-        model = self.type.build(
-            setting,
-            views=inputs.encoder.positions,
-            inputs=inputs.encoder.names,
-            outputs=source.targets,
-        )
+        layout, standardized = layout_key(setting.data), kind.standardized_views(setting)
+        with within(f"data.{'views' if setting.data.views else 'inputs'}: {source.name}", ", "):
+            inputs = self._cache(EncodedInputs, source, layout, standardized, kind.has_views)
+        labels = self._cache(training_labels, source, split, setting.data.transform)
+        score = self._cache(Scorer, source, split, kind.metric)
+        model = self._model(source, inputs, {**setting.model, "random_state": setting.seed})
         return Case(setting, source, inputs, split, labels, score, model)
 
     def prepared(self, case: Case) -> Any:
         own = case.model.per_setting
-        fixed = {k: v for k, v in case.setting.model.items() if self.type.keyword(k) not in own}
-        key = (case.inputs, repr(fixed))
-        return self._kept("prepared", key, lambda: case.model.prepare(case.inputs.X))
+        shared = {k: v for k, v in case.setting.model.items() if self.type.keyword(k) not in own}
+        return self._cache(self._prepare, case.source, case.inputs, shared)
 
     def folds(self, case: Case, count: int) -> Indices:
         """With a count of 0, one unit is left out at a time."""
-        key, seed = (case.split, count), case.setting.seed
-        return self._kept("folds", key, lambda: make_folds(case.source, case.split, seed, count))
+        return self._cache(make_folds, case.source, case.split, case.setting.seed, count)
 
-    def _inputs(self, setting: Setting, source: Source) -> Inputs:
-        standardized = self.type.standardized_views(setting)
+    def _prepare(self, source: Source, inputs: EncodedInputs, shared: dict[str, Any]) -> Any:
+        return self._model(source, inputs, shared).prepare(inputs.X)
 
-        def encode() -> Inputs:
-            with within(f"data.{'views' if setting.data.views else 'inputs'}: {source.name}", ", "):
-                views = source.views(setting.data)
-                encoder = Encoder(source, views, standardized, self.type.has_views)
-                return Inputs(encoder, encoder.frame(source.inputs, source.regions, source.rows))
-
-        return self._kept("inputs", (source, layout_key(setting.data), standardized), encode)
-
-    def _kept(self, part: str, key: Hashable, make: Callable[[], T]) -> T:
-        if part not in self._latest or self._latest[part][0] != key:
-            self._latest.pop(part, None)  # frees the old one's memory first
-            self._latest[part] = key, make()
-        value: T = self._latest[part][1]
-        return value
+    def _model(self, source: Source, inputs: EncodedInputs, section: dict[str, Any]) -> Model[Any]:
+        columns = {"views": inputs.positions, "inputs": inputs.names, "outputs": source.targets}
+        return self.type.estimator(section | columns, inputs.views)

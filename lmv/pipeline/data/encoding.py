@@ -12,7 +12,7 @@ from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError, LimitError, choices
 from lmv.estimators.targets import Scaling
 from lmv.linalg.memory import require_memory
-from lmv.pipeline.data.source import Source, Views
+from lmv.pipeline.data.source import Source
 from lmv.pipeline.tables import fold_category
 
 MAX_CATEGORIES = 1000
@@ -52,17 +52,16 @@ class Feature:
                     f"row {rows[at]}, column {self.column!r}: the model has not seen the category "
                     f"{value!r}. {choices(value, self.categories)}"
                 )
-        codes = np.array([known[fold_category(value)] for value in distinct.tolist()])[
-            inverse, None
-        ]
+        numbers = np.array([known[fold_category(value)] for value in distinct.tolist()])
+        codes = numbers[inverse, None]
         return np.where(codes < 0, np.nan, codes == np.arange(len(self.categories)))
 
 
-class Encoder:
-    """The features of each view, with scales and categories from the study's own rows."""
+class EncodedInputs:
+    """The study's own rows as `X`, and the features that their scales and categories make."""
 
     def __init__(
-        self, source: Source, views: Views, standardized: Collection[str], optional_views: bool
+        self, source: Source, layout: str, standardized: Collection[str], optional_views: bool
     ) -> None:
         self.optional_views = optional_views
 
@@ -75,17 +74,15 @@ class Encoder:
                 Feature.of(column, name(view, column), source.inputs[column], view in standardized)
                 for column in columns
             ]
-            for view, columns in views.items()
+            for view, columns in source.layouts[layout].items()
         }
         self.names = [n for features in self.views.values() for f in features for n in f.names]
         ends = np.cumsum([sum(len(f.names) for f in view) for view in self.views.values()])
         self.positions = [part.tolist() for part in np.split(np.arange(ends[-1]), ends[:-1])]
+        self.columns = list(dict.fromkeys(f.column for view in self.views.values() for f in view))
+        self.X = self.frame(source.inputs, source.rows, source.regions)
 
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(f.column for view in self.views.values() for f in view))
-
-    def frame(self, inputs: NamedArrays, regions: NamedArrays, rows: Indices) -> pd.DataFrame:
+    def frame(self, inputs: NamedArrays, rows: Indices, regions: NamedArrays) -> pd.DataFrame:
         """The estimator's X. A view whose cells are all empty in a row is absent there."""
         require_memory(3 * len(rows) * len(self.names), "The table of inputs", "Use fewer columns.")
         blocks, present = [], np.zeros(len(rows), bool)

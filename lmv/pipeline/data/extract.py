@@ -1,6 +1,7 @@
 """Reading or generating a study's tables, and keeping the cells that it names."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,25 +9,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Indices, Mask, NamedArrays
-from lmv.errors import InputError, choices, within
+from lmv.errors import InputError, LimitError, choices, within
+from lmv.pipeline.data.size import require_small_store
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
+from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_array, read_table
+from lmv.validation import deal_folds
+
+MAX_DATA_BYTES = 4e9
 
 
-def extract_sources(
-    study: Study, folder: Path, classes: bool, region_columns: Sequence[str]
-) -> Iterator[tuple[str, Source]]:
-    """Every table of the study, under its `source_key`."""
-    done = set()
-    for seed in range(study.spec.seeds):
-        for data in study.variants:
-            if (key := data.source_key(seed)) not in done:
-                done.add(key)
-                picker = _Picker(study, data, seed, folder, region_columns)
-                yield key, picker.source(classes)
+def extract_sources(kind: ModelType, folder: Path) -> dict[str, bytes]:
+    """Every table of the study, packed, under its `source_key`."""
+    study, regions, total = kind.study, kind.region_columns(), 0
+    sources: dict[str, bytes] = {}
+    for seed, data in itertools.product(range(study.spec.seeds), study.variants):
+        if (key := data.source_key(seed)) in sources:
+            continue
+        source = _Picker(study, data, seed, folder, regions).source(kind.classifies)
+        if not sources:
+            require_small_store(study, source)
+        sources[key] = source.packed()
+        if (total := total + len(sources[key])) > MAX_DATA_BYTES:
+            raise LimitError(
+                f"data: the cells in use take over {MAX_DATA_BYTES / 1e9:g} GB, which is the "
+                "limit. Use fewer rows, columns or seeds."
+            )
+    return sources
 
 
 def read_columns(table: Table, kinds: dict[str, str]) -> NamedArrays:
@@ -150,8 +162,7 @@ class _Picker:
                 row = self.table.rows[np.argmax(names == "")]
                 raise InputError(f"{self.table.name}, row {row}, has no {column!r}. Fill it in.")
         # Numbered as they first appear, so that a name's spelling cannot change a split.
-        _, first, groups = np.unique(names, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(first))[groups]
+        return deal_folds(np.unique(names, return_inverse=True)[1])
 
     def _draws(self, budget: LabelBudget) -> Indices:
         with within("data.labelled"):

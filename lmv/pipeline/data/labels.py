@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lmv.arrays import Mask
 from lmv.errors import InputError
 from lmv.pipeline.data.source import Source
+from lmv.pipeline.data.split import Split
 
 _TRANSFORMS: dict[str, tuple[Any, Any, float]] = {
     "none": (np.positive, np.positive, -np.inf),
@@ -54,8 +55,8 @@ class Classes:
         return np.asarray(self.names[predicted]).reshape(-1, 1)
 
 
-Labels = Values | Classes
+TrainingLabels = Values | Classes
 
 
-def training_labels(source: Source, known: Mask, transform: str) -> Labels:
-    return (Classes if source.has_classes else Values)(source, known, transform)
+def training_labels(source: Source, split: Split, transform: str) -> TrainingLabels:
+    return (Classes if source.has_classes else Values)(source, split.known, transform)

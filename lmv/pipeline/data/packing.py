@@ -6,10 +6,12 @@ around [dtype, shape, bytes].
 
 import hashlib
 import json
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import msgpack
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 _ARRAY = 1
 
@@ -23,6 +25,18 @@ def unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, ext_hook=_unpack_array)
 
 
+@dataclass(frozen=True, eq=False)
+class Packable:
+    """A dataclass whose fields are packed by name."""
+
+    def packed(self) -> bytes:
+        return pack({field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> Self:
+        return cls(**unpack(data))
+
+
 def digest(*parts: Any) -> bytes:
     """16 bytes that stand for these values, whatever the order of their mappings."""
     text = json.dumps(parts, sort_keys=True, default=_by_content)
@@ -34,12 +48,14 @@ def _pack_numpy(value: Any) -> Any:
         return value.item()
     if not isinstance(value, np.ndarray) or value.dtype.hasobject:
         raise TypeError(f"{type(value).__name__} is not plain data")
-    return msgpack.ExtType(_ARRAY, pack([value.dtype.str, value.shape, value.tobytes()]))
+    return msgpack.ExtType(
+        _ARRAY, pack([dtype_to_descr(value.dtype), value.shape, value.tobytes()])
+    )
 
 
 def _unpack_array(_code: int, data: bytes) -> Any:
     dtype, shape, raw = msgpack.unpackb(data)
-    return np.frombuffer(raw, dtype).reshape(shape)
+    return np.frombuffer(raw, descr_to_dtype(dtype)).reshape(shape)
 
 
 def _by_content(value: Any) -> Any:

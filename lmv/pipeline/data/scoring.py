@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from lmv.arrays import Array, Mask
 from lmv.estimators.targets import Scaling
 from lmv.pipeline.data.source import Source
+from lmv.pipeline.data.split import Split
 from lmv.pipeline.study.schema import Metric
 
 
 class Scorer:
-    def __init__(self, source: Source, known: Mask, metric: Metric) -> None:
+    def __init__(self, source: Source, split: Split, metric: Metric) -> None:
         self.observed, self.metric = source.observed, metric
         self.spread = np.ones(len(source.targets))
         if source.tested.sum() > 1:
-            self.spread = Scaling.of(np.where(known, source.observed, np.nan)).spread
+            self.spread = Scaling.of(np.where(split.known, source.observed, np.nan)).spread
 
     def __call__(self, predicted: NDArray[Any], cells: Mask) -> tuple[float, Array]:
         """The overall error and each target's. Without a cell to score, an error is NaN."""

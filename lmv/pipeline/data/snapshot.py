@@ -7,22 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from lmv.errors import InputError, LimitError, within
+from lmv.errors import InputError, within
 from lmv.linalg.memory import watched_need
 from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.extract import extract_sources
 from lmv.pipeline.data.labels import training_labels
-from lmv.pipeline.data.packing import pack, unpack
-from lmv.pipeline.store.size import require_small_store
+from lmv.pipeline.data.packing import Packable
+from lmv.pipeline.data.source import Source
 from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Study
 
-MAX_DATA_BYTES = 4e9
 _CHECKED_IN_FULL = 2000
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Packable):
     study: dict[str, Any]
     """The study file with its defaults written out."""
     sources: dict[str, bytes]
@@ -40,7 +39,7 @@ class Snapshot:
             numbers = _representatives(study)
             for number in numbers:
                 _check_keywords(kind, number)
-            sources = _sources(study, kind, path.parent)
+            sources = extract_sources(kind, path.parent)
             with watched_need() as need:
                 _check_data(Cases(study, sources), numbers)
         return cls(resolved, sources, need.most)
@@ -51,12 +50,8 @@ class Snapshot:
     def data_hash(self) -> str:
         return hashlib.sha256(b"".join(self.sources.values())).hexdigest()
 
-    def packed(self) -> bytes:
-        return pack([self.study, self.sources, self.need])
-
-    @classmethod
-    def unpacked(cls, data: bytes) -> Self:
-        return cls(*unpack(data))
+    def largest(self) -> Source:
+        return Source.unpacked(max(self.sources.values(), key=len))
 
 
 def _representatives(study: Study) -> list[int]:
@@ -77,32 +72,14 @@ def _check_keywords(kind: ModelType, number: int) -> None:
         raise type(error)(f"{'sweep' if swept else 'model'}.{error}") from None
 
 
-def _sources(study: Study, kind: ModelType, folder: Path) -> dict[str, bytes]:
-    sources: dict[str, bytes] = {}
-    tables = extract_sources(study, folder, kind.classifies, kind.region_columns())
-    total = 0
-    for key, source in tables:
-        if not sources:
-            require_small_store(study, source)
-        sources[key] = source.packed()
-        if (total := total + len(sources[key])) > MAX_DATA_BYTES:
-            raise LimitError(
-                f"data: the cells in use take over {MAX_DATA_BYTES / 1e9:g} GB, which is the "
-                "limit. Use fewer rows, columns or seeds."
-            )
-    return sources
-
-
 def _check_data(cases: Cases, numbers: list[int]) -> None:
     study = cases.study
     for number in study.along([*study.data_axes, len(study.axes) - 1]):
         setting = study.setting(number)
-        training_labels(cases.source(setting), cases.split(setting).known, setting.data.transform)
+        training_labels(cases.source(setting), cases.split(setting), setting.data.transform)
     for number in numbers:
         case = cases.case(number)
         with within("model"):
-            case.model.check_data(cases.prepared(case), case.labels.y)
+            case.model.check_data(prepared := cases.prepared(case), case.labels.y)
             if case.source.regions:  # a test label too must be one that its region has
-                case.model.check_data(
-                    cases.prepared(case), np.where(case.split.test, 1, case.labels.y)
-                )
+                case.model.check_data(prepared, np.where(case.split.test, 1, case.labels.y))

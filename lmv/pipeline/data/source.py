@@ -1,20 +1,18 @@
 """The cells that a study uses, taken from its table once. Workers and stores get these alone."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import NDArray
 
 from lmv.arrays import Indices, Mask, NamedArrays
-from lmv.pipeline.data.packing import digest, pack, unpack
+from lmv.pipeline.data.packing import Packable, digest
 from lmv.pipeline.study.schema import Data, LabelBudget
-
-Views = dict[str, list[str]]
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Source(Packable):
     """Stores hold these fields by name, so they may be added to but not changed."""
 
     name: str
@@ -23,7 +21,7 @@ class Source:
     inputs: NamedArrays
     """Numbers, dates as days, or text."""
     kinds: dict[str, str]
-    layouts: dict[str, Views]
+    layouts: dict[str, dict[str, list[str]]]
     """The columns of each view, for each way in which the study chooses inputs."""
     targets: list[str]
     observed: NDArray[Any]
@@ -39,24 +37,14 @@ class Source:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def packed(self) -> bytes:
-        return pack(asdict(self))
-
-    @classmethod
-    def unpacked(cls, data: bytes) -> Self:
-        return cls(**unpack(data))
-
     @property
     def has_classes(self) -> bool:
         return self.observed.dtype.kind == "U"
 
-    def views(self, data: Data) -> Views:
-        return self.layouts[layout_key(data)]
-
     def content(self, data: Data, seed: int) -> bytes:
         """A digest of the cells that matter to this form of the data section."""
         drawn = data.labelled and data.labelled.file and self.draws[draw_key(data.labelled)][seed]
-        return digest(self._digest, list(self.views(data).items()), drawn)
+        return digest(self._digest, list(self.layouts[layout_key(data)].items()), drawn)
 
     @cached_property
     def _digest(self) -> bytes:

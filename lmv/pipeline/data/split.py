@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Indices, Mask
 from lmv.errors import InputError
 from lmv.pipeline.data.source import Source, draw_key
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.schema import Data, LabelBudget
+from lmv.validation import deal_folds, tied_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +97,7 @@ def make_folds(source: Source, split: Split, seed: int, count: int) -> Indices:
         rows = rows[np.argsort(source.observed[rows, 0], kind="stable")]
         classes = np.unique(source.observed[rows, 0], return_inverse=True)[1]
     # Dealing the units out in this order spreads each class over the folds.
-    _, first, units = np.unique(_units(source, rows), return_index=True, return_inverse=True)
-    turns = np.argsort(np.argsort(first))[units]
-    folds = turns % count if count else turns
+    folds = deal_folds(_units(source, rows), count)
     # Labels that all lie in one fold cannot be predicted without it, by a good model or a bad.
     pairs = np.unique([classes, folds], axis=1)
     of_row = np.full(len(source), -1)
@@ -117,10 +114,4 @@ def _units(source: Source, rows: Indices) -> Indices:
     ties = [] if source.groups is None else [source.groups[rows, None]]
     for views in source.layouts.values():
         ties.append(np.column_stack([codes[c] for columns in views.values() for c in columns]))
-    leaders = []
-    for tie in ties:
-        _, first, same = np.unique(tie, axis=0, return_index=True, return_inverse=True)
-        leaders.append(first[same.ravel()])
-    ends = np.tile(np.arange(len(rows)), len(ties)), np.concatenate(leaders)
-    links = coo_array((np.ones(len(ends[0])), ends), (len(rows), len(rows)))
-    return np.asarray(connected_components(links, directed=False)[1])
+    return tied_rows(*ties)

@@ -48,6 +48,10 @@ class Answer:
     test: dict[str, Array]
     """Errors of "lmv" and of each baseline."""
 
+    @property
+    def tested(self) -> bool:
+        return not np.isnan(self.test["lmv"]).all()
+
 
 class Findings:
     def __init__(self, store: Store) -> None:
@@ -69,12 +73,7 @@ class Findings:
         study, first = self.study, int(winners[0])
         places = np.array(np.unravel_index(winners, study.shape))
         competing = places[list(study.competing)]
-        chosen = [
-            f"{str(name).removeprefix('chosen_')}={show(value)} (auto)"
-            for name in sorted(self.data.data_vars, key=str)
-            if str(name).startswith("chosen_")
-            and (value := self.store.flat(str(name))[first : first + 1].tolist()[0]) == value != ""
-        ]
+        chosen = [f"{key}={show(v)} (auto)" for key, v in self.store.chosen(first).items()]
         return Answer(
             group=study.describe(first, study.compared[:-1]),
             winners=winners,
@@ -143,11 +142,7 @@ class Findings:
 
     def approximations(self) -> list[str]:
         """What was not solved exactly."""
-        name = next(
-            (name for name in ("landmarks_used", "landmarks") if name in self.data.data_vars), None
-        )
-        used = np.nan_to_num(self.store.flat(name)) if name else np.zeros(1)
-        if not used.any():
+        if not (used := self.store.landmarks).any():
             return []
         notes = [
             f"{np.count_nonzero(used):,} of {len(used):,} settings restricted the function to at "

@@ -72,7 +72,7 @@ def _confusion(kept: list[Any], titles: list[str]) -> Picture:
 
 def over_inputs(model: StoredModel) -> Iterator[Picture]:
     """Curves over one numeric input, or surfaces over two."""
-    source, columns = model.case.source, model.case.inputs.encoder.columns
+    source, columns = model.case.source, model.case.inputs.columns
     if source.has_classes or len(columns) > 2 or any(source.kinds[c] == "text" for c in columns):
         return
     yield _curves(model, *columns) if len(columns) == 1 else _surfaces(model, columns)

@@ -58,7 +58,7 @@ def render(path: Path) -> str:
         name=path.stem,
         findings=findings,
         rows=list(zip(answers, details, strict=True)),
-        tested=any(not np.isnan(answer.test["lmv"]).all() for answer in answers),
+        tested=any(answer.tested for answer in answers),
         meanings=dict.fromkeys(findings.meaning(row["admissibility"]) for row in details),
         figures=figures,
         spread=spread,

@@ -48,7 +48,7 @@ def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
         each[0].ticklabel_format(axis="y", useOffset=False)
         each[1].set_ylabel("residual")
         log_scale(each[1], "y")
-        each[1].set_ylim(each[1].get_ylim() * np.array([0.1, 10]))  # room for two labelled decades
+        each[1].set_ylim(each[1].get_ylim() * np.array([0.1, 10]))  # space for two labelled decades
         figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
         name = findings.study.describe(which) or "the only setting"
         reason = "" if which in numbers else ", which has the most basins"

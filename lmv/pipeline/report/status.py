@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from rich.filesize import decimal
 
+from lmv.pipeline.data.size import store_bytes
 from lmv.pipeline.data.snapshot import Snapshot
-from lmv.pipeline.data.source import Source
 from lmv.pipeline.run.journal import Journal
 from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.selection import Selection
 from lmv.pipeline.run.workspace import Workspace
-from lmv.pipeline.store.size import store_bytes
 from lmv.pipeline.store.swap import attributes
 
 
@@ -39,7 +38,7 @@ def forecast(path: Path, workspace: Workspace) -> list[str]:
     totals: Counter[str] = Counter()
     for reason, count in zip(reasons, counts.tolist(), strict=True):
         totals[reason.partition(":")[0]] += count
-    size = store_bytes(cases.study, Source.unpacked(max(snapshot.sources.values(), key=len)))
+    size = store_bytes(cases.study, snapshot.largest())
     summary = ", ".join(f"{count:,} {kind}" for kind, count in totals.items())
     return [
         f"{workspace.name}: {len(keys):,} settings: {summary}",
@@ -54,7 +53,7 @@ def unfinished(workspace: Workspace) -> list[str]:
         started = workspace.marker("data").read_text()
         plan = Plan.unpacked(workspace.plan.read_bytes())
         study = Snapshot.unpacked(workspace.snapshot.read_bytes()).cases().study
-    except FileNotFoundError:
+    except (FileNotFoundError, TypeError):  # no run, or one of a release with other files
         return []
     if started == attributes(workspace.store).get("fingerprint"):
         return []

@@ -15,7 +15,7 @@ _MOST_LINES = 6
 
 
 def against_baselines(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
-    tested = any(not np.isnan(answer.test["lmv"]).all() for answer in answers)
+    tested = any(answer.tested for answer in answers)
     errors = [answer.test if tested else answer.validation for answer in answers]
     if all(np.isnan(of_group["lmv"]).all() for of_group in errors):
         return

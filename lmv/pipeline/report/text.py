@@ -26,11 +26,10 @@ def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[st
 
 
 def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str]:
-    tested = not np.isnan(answer.test["lmv"]).all()
-    errors = answer.test if tested else answer.validation
+    errors = answer.test if answer.tested else answer.validation
     others = ", ".join(f"{name} {spread(e)}" for name, e in errors.items() if name != "lmv")
     group = f"{answer.group}: " if answer.group else ""
-    kind = f"{'test' if tested else 'validation'} {findings.metric}"
+    kind = f"{'test' if answer.tested else 'validation'} {findings.metric}"
     lines = [
         f"  {group}selected {answer.setting or 'the only setting'}",
         f"    {kind} {spread(errors['lmv'])} ({others})",
@@ -43,7 +42,7 @@ def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str
             f"{'certified' if flat('certified')[first] else 'not certified'}, "
             f"{flat('admissibility')[first]}"
         )
-    if in_full and tested:
+    if in_full and answer.tested:
         lines.append(f"    validation {findings.metric} {spread(answer.validation['lmv'])}")
     if answer.blind:
         lines.append(

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,16 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from lmv.admissibility import LebesgueCheck, lebesgue_constant
+from lmv.admissibility.lebesgue import MAX_ROWS, lebesgue_constant
 from lmv.admissibility.verdict import worst
-from lmv.arrays import Indices, NamedArrays
+from lmv.arrays import Array, Indices
 from lmv.errors import InputError
+from lmv.kernels import Kernel
+from lmv.linalg.cache import Cache, budget
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.packing import digest, pack
 from lmv.pipeline.run.baselines import BASELINES
 from lmv.solution import Starts
 
 Record = dict[str, Any]
+
+# A check holds about five arrays like K, and as many of its samples, which are 64 for each point.
+_CHECK_ARRAYS = 5
+_SAMPLES_A_POINT = 64
 
 
 class Job(NamedTuple):
@@ -37,6 +44,7 @@ class Outcome(NamedTuple):
     failed: bool
     error: float = np.nan
     check: bytes = b""
+    """A digest of the kernels and points, if their Lebesgue check is left to a job of its own."""
 
     @classmethod
     def failure(cls, message: str) -> "Outcome":
@@ -45,16 +53,13 @@ class Outcome(NamedTuple):
 
 class Jobs:
     def __init__(self, cases: Cases) -> None:
-        self.cases = cases
-        self._checks: dict[bytes, LebesgueCheck] = {}
+        self.cases, self._cache = cases, Cache()
 
     def run(self, job: Job) -> Outcome:
         """One bad setting is only that: its exception becomes its record."""
-        start = time.perf_counter()
         try:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 record = getattr(self, job.kind)(self.cases.case(job.number), **job.arguments)
-            record["seconds"] = time.perf_counter() - start
             error = record.get("validation_error", np.nan)
             return Outcome(pack(record), False, error, record.get("check", b""))
         except InputError as error:
@@ -63,20 +68,20 @@ class Jobs:
             return Outcome.failure(f"{type(error).__name__}: {error}")
 
     def search(self, case: Case, starts: range) -> Record:
-        return {
-            "starts": _fields(case.model.search(self.cases.prepared(case), case.labels.y, starts))
-        }
+        outcomes = case.model.search(self.cases.prepared(case), case.labels.y, starts)
+        return {"starts": _fields(outcomes)}
 
     def solve(
         self, case: Case, folds: int, earlier: Starts | None = None, validated: Record | None = None
     ) -> Record:
+        began = time.perf_counter()
         prepared, y = self.cases.prepared(case), case.labels.y
         model = case.model.solve(prepared, y, earlier)
         solution, starts = model.solution_, model.solution_.starts
         if not np.isfinite(solution.objective):
             raise FloatingPointError("no start reached a finite objective")
         prediction = case.labels.decode(model.transduction_)
-        return {
+        record = {
             "starts": _fields(starts),
             "converged": starts.converged,
             "accepted": starts.accepted,
@@ -92,19 +97,25 @@ class Jobs:
             "facts": model.facts(),
             "prediction": prediction,
             "arrays": model.to_arrays(),
-            "check": digest([(repr(kernel), points) for kernel, points in model.kernel_sets()]),
             **_test(case, prediction),
             **(validated or self._validate(case, folds, partial(model.held_out, prepared, y))),
         }
+        record["seconds"] = time.perf_counter() - began
+        sets = model.kernel_sets()
+        if all(_is_light(points) for _, points in sets):
+            with suppress(Exception):  # the check's own job then records why it fails
+                return record | self._lebesgue(sets)
+        return record | {"check": digest([(repr(kernel), points) for kernel, points in sets])}
 
-    def check(self, case: Case, arrays: NamedArrays) -> Record:
-        """The Lebesgue check of each kernel on its points. The worst one speaks for the setting."""
-        checks = []
-        for kernel, points in case.model.from_arrays(case.inputs.X, arrays).kernel_sets():
-            key = digest(repr(kernel), points)
-            if key not in self._checks:
-                self._checks[key] = lebesgue_constant(kernel, points)
-            checks.append(self._checks[key])
+    def check(self, case: Case) -> Record:
+        """A check that the solve left undone. Any fit has the kernels, so one start will do."""
+        quick = {"starts": 1, "certify": False}
+        model = case.model.set_params(**{k: v for k, v in quick.items() if k in case.model.rules})
+        return self._lebesgue(model.solve(self.cases.prepared(case), case.labels.y).kernel_sets())
+
+    def _lebesgue(self, sets: list[tuple[Kernel, Array]]) -> Record:
+        """The check of each kernel on its points. The worst one speaks for the setting."""
+        checks = [self._cache(lebesgue_constant, kernel, points) for kernel, points in sets]
         found = worst(checks)
         return {
             "lebesgue_constant": max(check.lower for check in checks),
@@ -126,10 +137,16 @@ class Jobs:
             return {}
         predicted = held_out(folds.reshape(case.labels.y.shape))
         never_hidden = folds.reshape(predicted.shape) < 0
-        overall, each = case.score(
-            case.labels.decode(np.where(never_hidden, 0, predicted)), folds >= 0
-        )
+        decoded = case.labels.decode(np.where(never_hidden, 0, predicted))
+        overall, each = case.score(decoded, folds >= 0)
         return {"validation_error": overall, "target_validation_error": each}
+
+
+def _is_light(points: Array) -> bool:
+    """Whether a check of these points is too small to take the worker down, and a solve with it."""
+    rows, columns = points.shape
+    need = 8 * _CHECK_ARRAYS * rows * (rows + _SAMPLES_A_POINT * columns)
+    return bool(rows > MAX_ROWS or need <= budget())  # past MAX_ROWS, no K is formed
 
 
 def _fields(starts: Starts) -> Record:

@@ -34,10 +34,12 @@ ENTRY = np.dtype(
 _LOCATED = np.dtype([*ENTRY.descr, ("file", "<u4"), ("offset", "<u8")])
 _SUFFIX = ".task1"  # a release that changes the layout changes this, and ignores other files
 
-Table = NDArray[Any]
+AnyArray = NDArray[Any]
 
 
-def append(folder: Path, keys: Table, outcomes: Sequence[tuple[bytes, bool, float, bytes]]) -> None:
+def append(
+    folder: Path, keys: AnyArray, outcomes: Sequence[tuple[bytes, bool, float, bytes]]
+) -> None:
     entries = np.array(
         [
             (*key, *fields, len(record))
@@ -61,9 +63,9 @@ class Journal:
             if (entries := _entries(path, len(self.files))) is not None:
                 self.files.append(path)
                 parts.append(entries)
-        self.entries: Table = np.concatenate(parts)
+        self.entries: AnyArray = np.concatenate(parts)
 
-    def find(self, keys: Table) -> Indices:
+    def find(self, keys: AnyArray) -> Indices:
         """An entry for each key, or −1. A success outranks a failure, and the latest one wins."""
         if not len(self.entries):
             return np.full(len(keys), -1)
@@ -71,11 +73,11 @@ class Journal:
         found = order[np.searchsorted(self.entries["key"][order], keys, side="right") - 1]
         return np.where(self.entries["key"][found] == keys, found, -1)
 
-    def field(self, name: str, found: Indices, absent: Any) -> Table:
+    def field(self, name: str, found: Indices, absent: Any) -> AnyArray:
         """One field of these entries, with `absent` for each −1."""
         return np.append(self.entries[name], np.array(absent, _LOCATED[name]))[found]
 
-    def done(self, keys: Table) -> Table:
+    def done(self, keys: AnyArray) -> AnyArray:
         return ~self.field("failed", self.find(keys), True)
 
     def with_search(self, search: bytes) -> Indices:
@@ -85,7 +87,7 @@ class Journal:
         return np.asarray(found[~self.entries["failed"][found]])
 
     @cached_property
-    def _by_search(self) -> tuple[Indices, Table]:
+    def _by_search(self) -> tuple[Indices, AnyArray]:
         order = np.argsort(self.entries["search"])
         return order, self.entries["search"][order]
 
@@ -100,7 +102,7 @@ def _written(path: Path) -> float:
     return path.stat().st_mtime
 
 
-def _entries(path: Path, number: int) -> Table | None:
+def _entries(path: Path, number: int) -> AnyArray | None:
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != path.stem:
             return None

@@ -8,8 +8,8 @@ import numpy as np
 
 from lmv.arrays import Indices
 from lmv.pipeline.data.cases import Cases
-from lmv.pipeline.data.packing import digest, pack, unpack
-from lmv.pipeline.run.journal import KEYS, Table
+from lmv.pipeline.data.packing import Packable, digest
+from lmv.pipeline.run.journal import KEYS, AnyArray
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.study.settings import Setting
 from lmv.pipeline.study.sweep import Axis
@@ -21,13 +21,13 @@ DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(Packable):
     """Arrays with an element for each setting."""
 
-    keys: Table
+    keys: AnyArray
     folds: Indices
     """0 stands for leave-one-out."""
-    splits: Table
+    splits: AnyArray
     """Equal for settings with the same inputs, labels and folds, which share their baselines."""
 
     @classmethod
@@ -47,14 +47,6 @@ class Plan:
                 keys[first + seed] = derived(search, stop), search, name, content, code, 0, stop
                 splits[first + seed] = derived(data, seed, content, code, judging)
         return cls(keys, folds, splits)
-
-    def packed(self) -> bytes:
-        return pack([self.keys.tobytes(), self.folds, self.splits])
-
-    @classmethod
-    def unpacked(cls, data: bytes) -> Self:
-        keys, folds, splits = unpack(data)
-        return cls(np.frombuffer(keys, KEYS), folds, splits)
 
 
 def derived(*parts: bytes | int | str) -> bytes:

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from lmv.arrays import Indices, Mask
-from lmv.pipeline.run.journal import Journal, Table
+from lmv.pipeline.run.baselines import BASELINES
+from lmv.pipeline.run.journal import AnyArray, Journal
 from lmv.pipeline.run.plan import Plan, derived
 from lmv.pipeline.study.settings import Study
 
@@ -19,8 +20,8 @@ class Selection:
     winners: Indices
     """A setting for each seed and each value of the compared keys. It has failed only if all
     of its group have."""
-    checks: Table
-    """The key of each setting's Lebesgue check."""
+    follow_ups: dict[str, AnyArray]
+    """For "check" and each baseline, the key of each setting's record. Empty where none is due."""
 
     @classmethod
     def of(cls, study: Study, plan: Plan, journal: Journal) -> Self:
@@ -34,9 +35,11 @@ class Selection:
         groups = groups.transpose(*study.compared, *study.competing).reshape(*shape, -1)
         groups = groups[..., _from_the_middle(study)]
         winners = np.take_along_axis(groups, merit[groups].argmin(axis=-1)[..., None], -1)[..., 0]
-        kernels, which = np.unique(journal.field("check", entries, b""), return_inverse=True)
-        checks = np.array([derived(k, plan.keys["code"][0]) for k in kernels], "S16")[which]
-        return cls(entries, succeeded, winners, checks)
+        won = succeeded & np.isin(np.arange(study.size), winners)
+        checks, splits = journal.field("check", entries, b""), np.where(won, plan.splits, b"")
+        follow_ups = {"check": _keys(checks, plan.keys["code"][0])}
+        follow_ups |= {name: _keys(splits, name) for name in BASELINES}
+        return cls(entries, succeeded, winners, follow_ups)
 
 
 def _from_the_middle(study: Study) -> Indices:
@@ -47,5 +50,6 @@ def _from_the_middle(study: Study) -> Indices:
     return np.argsort(offsets, kind="stable")
 
 
-def baseline_keys(plan: Plan, numbers: Indices, name: str) -> Table:
-    return np.array([derived(split, name) for split in plan.splits[numbers]], "S16")
+def _keys(origins: AnyArray, suffix: bytes | str) -> AnyArray:
+    distinct, which = np.unique(origins, return_inverse=True)
+    return np.array([origin and derived(origin, suffix) for origin in distinct], "S16")[which]

@@ -9,12 +9,11 @@ import numpy as np
 
 from lmv.arrays import Indices
 from lmv.pipeline.data.cases import Cases
-from lmv.pipeline.run.baselines import BASELINES
 from lmv.pipeline.run.cluster.dispatch import Dispatcher, Work
 from lmv.pipeline.run.jobs import Job
-from lmv.pipeline.run.journal import KEYS, Journal, Table, append
+from lmv.pipeline.run.journal import KEYS, AnyArray, Journal, append
 from lmv.pipeline.run.plan import Plan, derived, run_order
-from lmv.pipeline.run.selection import Selection, baseline_keys
+from lmv.pipeline.run.selection import Selection
 from lmv.solution import BLOCK, Starts
 
 _PIECES_A_WORKER = 4
@@ -34,7 +33,7 @@ class Sweep:
             "settings", self.plan.keys[pending], lambda i: self._solve(pending[i]), paths[missing]
         )
         selection = Selection.of(self.cases.study, self.plan, self.journal)
-        self._follow_up(selection, order[selection.succeeded[order]])
+        self._follow_up(selection, order)
         return selection
 
     def _spread_starts(self, pending: Indices) -> None:
@@ -59,10 +58,8 @@ class Sweep:
         found = self.journal.with_search(key["search"])
         parts, reached = [], 0
         for entry in found[np.argsort(entries["first"][found])].tolist():
-            first, stop = (
-                int(entries["first"][entry]),
-                int(min(entries["stop"][entry], key["stop"])),
-            )
+            first = int(entries["first"][entry])
+            stop = int(min(entries["stop"][entry], key["stop"]))
             if first <= reached < stop:
                 parts.append((entry, slice(reached - first, stop - first)))
                 reached = stop
@@ -82,34 +79,23 @@ class Sweep:
             arguments["earlier"] = Starts.join(earlier)
         return Job("solve", int(number), arguments)
 
-    def _follow_up(self, selection: Selection, solved: Indices) -> None:
-        """One check for each set of kernels and points, and each baseline once for each split."""
-        winners = solved[np.isin(solved, selection.winners)]
-        wanted = [("", solved, selection.checks[solved])]
-        wanted += [(name, winners, baseline_keys(self.plan, winners, name)) for name in BASELINES]
-        jobs: list[tuple[str, int]] = []
-        parts = []
-        for name, numbers, keys in wanted:
-            firsts = np.sort(np.unique(keys, return_index=True)[1])
-            firsts = firsts[~self.journal.done(keys[firsts])]
-            jobs += [(name, number) for number in numbers[firsts].tolist()]
-            parts.append(keys[firsts])
-        table = np.zeros(len(jobs), KEYS)
-        table["key"] = np.concatenate(parts)
-
-        def job(i: int) -> Job:
-            name, number = jobs[i]
-            if name:
-                return Job(
-                    "baseline", number, {"folds": int(self.plan.folds[number]), "name": name}
+    def _follow_up(self, selection: Selection, order: Indices) -> None:
+        """Each check that its solve left undone, and each baseline once for each split."""
+        due: dict[bytes, Job] = {}
+        for name, keys in selection.follow_ups.items():
+            lacking = (keys != b"") & ~self.journal.done(keys)
+            for number in order[lacking[order]].tolist():
+                arguments = {"folds": int(self.plan.folds[number]), "name": name}
+                job = (
+                    Job(name, number, {}) if name == "check" else Job("baseline", number, arguments)
                 )
-            record = self.journal.record(selection.entries[number])
-            return Job("check", number, {"arrays": record["arrays"]})
-
-        self._dispatch("checks and baselines", table, job)
+                due.setdefault(keys[number], job)
+        table = np.zeros(len(due), KEYS)
+        table["key"] = list(due)
+        self._dispatch("checks and baselines", table, list(due.values()).__getitem__)
 
     def _dispatch(
-        self, title: str, keys: Table, job: Callable[[int], Job], paths: Indices | None = None
+        self, title: str, keys: AnyArray, job: Callable[[int], Job], paths: Indices | None = None
     ) -> None:
         if len(keys):
             runs = np.arange(len(keys)) if paths is None else paths

@@ -6,30 +6,42 @@ from importlib.metadata import version
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[2]
+
+# These list what is left out, so that a new file counts until someone has thought about it.
+_NOT_ON_WORKERS = (
+    *("cli.py", "shipped/", "pipeline/workflow.py", "pipeline/report/", "pipeline/store/"),
+    *(
+        f"pipeline/run/{name}"
+        for name in ("cluster/", "driver.py", "launch.py", "snakemake_log.py")
+    ),
+)
 _NOT_NUMERIC = (
-    "cli.py",
-    "pipeline/report/",
-    "pipeline/run/cluster/",
-    "pipeline/store/",
-    "shipped/",
+    *_NOT_ON_WORKERS,
+    *("__init__.py", "errors.py", "imports.py", "progress.py", "rules.py", "specs.py"),
+    # What these give is hashed itself: the cells in use, and each setting's values.
+    *("pipeline/tables/", "pipeline/data/extract.py", "pipeline/study/generators.py"),
+    *(f"pipeline/study/{name}.py" for name in ("documents", "schema", "settings", "sweep")),
+    # These refuse a study or keep its books, and compute no part of a record.
+    *(f"pipeline/data/{name}.py" for name in ("size", "snapshot")),
+    *(f"pipeline/run/{name}.py" for name in ("files", "selection", "versions", "workspace")),
 )
 
 
 def libraries() -> dict[str, str]:
-    return {name: version(name) for name in ("lmv", "numpy", "scipy", "scikit-learn")}
+    return {name: version(name) for name in ("numpy", "scipy", "scikit-learn")}
 
 
 @functools.cache
-def code_hash(numeric_only: bool = True) -> str:
-    """A hash of lmv's source. Finished solves outlive a change to the rest, such as a figure."""
+def code_hash(left_out: tuple[str, ...] = _NOT_NUMERIC) -> str:
+    """By default of the numeric code alone, so that finished solves outlive any other change."""
     hashed = hashlib.sha256()
     for path in sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.rglob("*.jinja")]):
         name = path.relative_to(_PACKAGE).as_posix()
-        if not (numeric_only and name.startswith(_NOT_NUMERIC)):
+        if not name.startswith(left_out):
             hashed.update(name.encode() + path.read_bytes())
     return hashed.hexdigest()
 
 
 def release() -> str:
-    """What a worker and its driver must agree on."""
-    return f"lmv {version('lmv')} (code {code_hash()[:12]})"
+    """What a worker and its driver must agree on. That includes how they number the settings."""
+    return f"lmv {version('lmv')} (code {code_hash(_NOT_ON_WORKERS)[:12]})"

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote
@@ -16,10 +15,17 @@ WORK = ".lmv"
 STEPS = ("data", "solve", "store", "report")
 
 
-@dataclass(frozen=True)
 class Workspace:
-    out: Path
-    name: str
+    def __init__(self, out: Path, name: str) -> None:
+        self.out, self.name = out, name
+        self.store, self.report = out / f"{name}.zarr", out / f"{name}.html"
+        self.folder = out / WORK / quote(name, safe="")
+        """Its name is a Snakemake wildcard, so it has no character with a meaning there."""
+        self.journal = self.folder / "journal"
+        self.snapshot = self.folder / "snapshot"
+        self.plan = self.folder / "plan"
+        self.cluster = self.folder / "cluster.json"
+        """A file and no rule's parameter, so that changing the cluster reruns nothing."""
 
     @classmethod
     def of_store(cls, store: Path) -> Self:
@@ -29,38 +35,8 @@ class Workspace:
     def of_folder(cls, folder: Path) -> Self:
         return cls(folder.parent.parent, unquote(folder.name))
 
-    @property
-    def store(self) -> Path:
-        return self.out / f"{self.name}.zarr"
-
-    @property
-    def report(self) -> Path:
-        return self.out / f"{self.name}.html"
-
     def result_lines(self) -> list[str]:
         return [f"  store:  {self.store.absolute()}", f"  report: {self.report.absolute()}"]
-
-    @property
-    def folder(self) -> Path:
-        """Its name is a Snakemake wildcard, so it has no character with a meaning there."""
-        return self.out / WORK / quote(self.name, safe="")
-
-    @property
-    def journal(self) -> Path:
-        return self.folder / "journal"
-
-    @property
-    def cluster(self) -> Path:
-        """A file and no rule's parameter, so that changing the cluster reruns nothing."""
-        return self.folder / "cluster.json"
-
-    @property
-    def snapshot(self) -> Path:
-        return self.folder / "snapshot"
-
-    @property
-    def plan(self) -> Path:
-        return self.folder / "plan"
 
     def marker(self, step: str) -> Path:
         return self.folder / ("report.html" if step == "report" else f"{step}.done")

@@ -14,7 +14,7 @@ from lmv.pipeline.store.variables import Variable
 
 _CHUNK_BYTES = 4e6
 
-Region = tuple[slice, ...]
+Chunk = tuple[slice, ...]
 
 
 def create(
@@ -52,12 +52,12 @@ class Grid:
         self.group, self.dims, self.sizes = group, dims, sizes
         self.arrays: dict[str, tuple[Variable, Any]] = {}
         self.chunk: list[int] = []
-        room = max(1, int(_CHUNK_BYTES // item_bytes))
+        positions = max(1, int(_CHUNK_BYTES // item_bytes))
         for size in reversed(dims.values()):
-            self.chunk.insert(0, min(size, room))
-            room = max(1, room // size)
+            self.chunk.insert(0, min(size, positions))
+            positions = max(1, positions // size)
 
-    def regions(self) -> Iterator[tuple[Region, Indices]]:
+    def regions(self) -> Iterator[tuple[Chunk, Indices]]:
         """Each chunk, with the C-order numbers of its positions."""
         shape = tuple(self.dims.values())
         numbers = np.arange(math.prod(shape)).reshape(shape)
@@ -73,7 +73,7 @@ class Grid:
         array = create(self.group, name, self.dims | further, chunks, variable.absent, attrs)
         self.arrays[name] = variable, array
 
-    def write(self, region: Region, shape: tuple[int, ...], rows: list[dict[str, Any]]) -> None:
+    def write(self, region: Chunk, shape: tuple[int, ...], rows: list[dict[str, Any]]) -> None:
         """`rows` has the values of each position. One that is too short is padded."""
         for name, (variable, array) in self.arrays.items():
             further = tuple(self.sizes[dim] for dim in variable.dims)

@@ -21,6 +21,9 @@ from lmv.pipeline.study.sweep import show
 from lmv.pipeline.tables import Format, Table, read_table
 from lmv.specs import from_fields
 
+_ONCE_UNWRITTEN = ("coupling", "neighbors", "view_weights", "regions", "alpha_ratio")
+"""The first release left a default of None out of the stored study. Defaults may change."""
+
 
 class StoredModel:
     """`estimator` works on encoded inputs and transformed targets. `predict` hides both."""
@@ -29,7 +32,7 @@ class StoredModel:
         self.case, self.setting = case, setting
         self.estimator = case.model
         self.targets = case.source.targets
-        self.inputs = list(dict.fromkeys([*case.inputs.encoder.columns, *case.source.regions]))
+        self.inputs = list(dict.fromkeys([*case.inputs.columns, *case.source.regions]))
 
     def __repr__(self) -> str:
         return f"<{self.estimator.name} of {', '.join(self.targets)}; {self.setting}>"
@@ -51,7 +54,7 @@ class StoredModel:
 
     def predict_columns(self, columns: NamedArrays, rows: Indices) -> NDArray[Any]:
         regions = {column: columns[column] for column in self.case.source.regions}
-        frame = self.case.inputs.encoder.frame(columns, regions, rows)
+        frame = self.case.inputs.frame(columns, rows, regions)
         return self.case.labels.decode(self.estimator.predict(frame))
 
     def read(self, path: Path, keys: Mapping[str, str]) -> Table:
@@ -106,13 +109,23 @@ def model_at(store: Store, number: int) -> StoredModel:
     """A selected model is stored whole. Any other is fitted again from the stored data."""
     study = store.study
     setting, kept = study.setting(number), unpack(store.blob(number, "model"))
-    cases = Cases(study, {setting.data.source_key(setting.seed): store.blob(number, "model_data")})
+    cases = Cases(study, {setting.source_key: store.blob(number, "model_data")})
     case = cases.case(number, Split(kept["known"], kept["test"]))
+    unwritten = [key for key in _ONCE_UNWRITTEN if key not in setting.model]
+    case.model.set_params(**{key: None for key in unwritten if key in cases.type.keys})
     if number in store.winners:
         case.model.from_arrays(case.inputs.X, kept["arrays"])
     else:
-        case.model.solve(cases.prepared(case), case.labels.y)
+        _refit(case, store.chosen(number), int(store.landmarks[number]))
     return StoredModel(case, study.describe(number))
+
+
+def _refit(case: Case, chosen: dict[str, Any], landmarks: int) -> None:
+    """Nothing is chosen again, since a later release or another machine may choose otherwise."""
+    keywords = chosen | ({"landmarks": landmarks} if "landmarks" in case.model.rules else {})
+    if chosen.get("alpha") == 0:  # that was α_max, whereas alpha=0 asks for the interpolant
+        keywords |= {"alpha": "auto", "alpha_ratio": 1}
+    case.model.set_params(**keywords).fit(case.inputs.X, case.labels.y).chosen_ = chosen
 
 
 def _best_with(store: Store, labels: Mapping[str, object]) -> int:

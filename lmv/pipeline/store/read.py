@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from lmv.arrays import Indices
@@ -45,6 +46,19 @@ class Store:
     @cached_property
     def winners(self) -> Indices:
         return np.flatnonzero(self.flat("selected"))
+
+    def chosen(self, number: int) -> dict[str, Any]:
+        """What each keyword that this setting left at "auto" became."""
+        names = sorted(name for name in map(str, self.data) if name.startswith("chosen_"))
+        values = {name.removeprefix("chosen_"): self.flat(name).item(number) for name in names}
+        return {key: value for key, value in values.items() if value != "" and not pd.isna(value)}
+
+    @cached_property
+    def landmarks(self) -> Indices:
+        """How many each setting had. A store that does not say was fitted exactly, which is 0."""
+        name = "landmarks_used" if "landmarks" in self.study.spec.sweep else "landmarks"
+        counts = self.flat(name) if name in self.data else np.zeros(self.study.size)
+        return np.asarray(np.nan_to_num(counts), np.intp)
 
     def at(self, number: int) -> xr.Dataset:
         """One setting's variables, and those of its seed and compared values."""

@@ -1,6 +1,5 @@
 """Building a store from the journal. One writer does it, a chunk at a time."""
 
-import functools
 import hashlib
 import json
 from pathlib import Path
@@ -9,15 +8,15 @@ from typing import Any
 import numpy as np
 import zarr
 
+from lmv import __version__
+from lmv.pipeline.data import size
 from lmv.pipeline.data.packing import pack
 from lmv.pipeline.data.snapshot import Snapshot
-from lmv.pipeline.data.source import Source
 from lmv.pipeline.run.baselines import BASELINES
 from lmv.pipeline.run.journal import Journal
 from lmv.pipeline.run.plan import Plan
-from lmv.pipeline.run.selection import Selection, baseline_keys
+from lmv.pipeline.run.selection import Selection
 from lmv.pipeline.run.versions import code_hash, libraries
-from lmv.pipeline.store import size
 from lmv.pipeline.store.chunks import Grid, create, write_coordinate
 from lmv.pipeline.store.variables import FORMAT_VERSION, OF_SETTINGS, Variable, of_winners
 from lmv.pipeline.study.sweep import SAMPLE, dimension
@@ -36,9 +35,8 @@ class StoreWriter:
         self.study = self.cases.study
         self.selection = Selection.of(self.study, plan, journal)
         self.selected = np.isin(np.arange(self.study.size), self.selection.winners)
-        self.checks = journal.find(self.selection.checks)
-        self._check = functools.lru_cache(256)(self._record)
-        self.largest = Source.unpacked(max(snapshot.sources.values(), key=len))
+        self.follow_ups = {name: journal.find(k) for name, k in self.selection.follow_ups.items()}
+        self.largest = snapshot.largest()
         self.sizes = {
             "start": self.study.spec.starts,
             "target": len(self.largest.targets),
@@ -52,9 +50,7 @@ class StoreWriter:
         sampled = self._write_coordinates(group)
         self._write_settings(group)
         self._write_winners(group)
-        follow_ups = [self.selection.checks[self.selection.succeeded]]
-        winners = np.flatnonzero(self.selected & self.selection.succeeded)
-        follow_ups += [baseline_keys(self.plan, winners, name) for name in BASELINES]
+        follow_ups = np.concatenate(list(self.selection.follow_ups.values()))
         group.attrs.update(
             format_version=FORMAT_VERSION,
             study=json.dumps(self.snapshot.study),
@@ -63,7 +59,8 @@ class StoreWriter:
             code_hash=code_hash(),
             fingerprint=fingerprint,
             failed_settings=int((~self.selection.succeeded).sum()),
-            failed_follow_ups=int((~self.journal.done(np.concatenate(follow_ups))).sum()),
+            failed_follow_ups=int((~self.journal.done(follow_ups[follow_ups != b""])).sum()),
+            lmv_version=__version__,
             **{f"{name.replace('-', '_')}_version": number for name, number in libraries().items()},
             **({"coordinates": " ".join(sampled)} if sampled else {}),
         )
@@ -117,15 +114,16 @@ class StoreWriter:
         record = self._record(self.selection.entries[number])
         if not self.selection.succeeded[number]:
             return {"message": record["message"], "status": [Status.FAILED]}
-        check = self._check(self.checks[number])
+        if "check" in record:  # it had a job of its own
+            check = self._record(self.follow_ups["check"][number])
+            record |= {"admissibility_reason": check.get("message"), **check}
         return {
-            "admissibility_reason": check.get("message"),
-            **{name: value for name, value in (check | record).items() if name in OF_SETTINGS},
+            **{name: value for name, value in record.items() if name in OF_SETTINGS},
             **record["starts"],
             **self._own_values(record),
             "failed": False,
             "message": "",
-            "admissible": check.get("admissibility") == "admissible",
+            "admissible": record.get("admissibility") == "admissible",
             "validation_folds": self.plan.folds[number],
             "selected": self.selected[number],
             "coef": record["arrays"]["coef"] if with_coef else None,
@@ -140,18 +138,17 @@ class StoreWriter:
         for name, variable in of_winners(self.largest.has_classes).items():
             grid.add(name, variable)
         blobs, winners = _Blobs(group), self.selection.winners.ravel()
-        found = [self.journal.find(baseline_keys(self.plan, winners, name)) for name in BASELINES]
         for region, groups in grid.regions():
-            rows = [self._winner_row(winners[i], [f[i] for f in found], blobs) for i in groups.flat]
+            rows = [self._winner_row(winners[i], blobs) for i in groups.flat]
             grid.write(region, groups.shape, rows)
             blobs.flush()
 
-    def _winner_row(self, number: int, baseline_entries: list[int], blobs: "_Blobs") -> Row:
+    def _winner_row(self, number: int, blobs: "_Blobs") -> Row:
         if not self.selection.succeeded[number]:
             return {}
         setting, record = self.study.setting(number), self._record(self.selection.entries[number])
-        split, baselines = self.cases.split(setting), list(map(self._record, baseline_entries))
-        key = setting.data.source_key(setting.seed)
+        split, key = self.cases.split(setting), setting.source_key
+        baselines = [self._record(self.follow_ups[name][number]) for name in BASELINES]
         row = {
             "prediction": record["prediction"],
             "observed": self.cases.source(setting).observed,
@@ -161,11 +158,8 @@ class StoreWriter:
             "baseline_message": [b.get("message", "") for b in baselines],
         }
         model = pack({"arrays": record["arrays"], "known": split.known, "test": split.test})
-        row["model_span"], row["model_checksum"] = blobs.add(number, model)
-        row["model_data_span"], row["model_data_checksum"] = blobs.add(
-            key, self.snapshot.sources[key]
-        )
-        return row
+        row |= blobs.add("model", number, model)
+        return row | blobs.add("model_data", key, self.snapshot.sources[key])
 
 
 class _Blobs:
@@ -174,15 +168,19 @@ class _Blobs:
     def __init__(self, group: zarr.Group) -> None:
         attrs = {"long_name": "the selected models and their training data"}
         self.array = create(group, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.uint8(0), attrs)
-        self.places: dict[object, tuple[list[int], str]] = {}
+        self.places: dict[object, Row] = {}
         self.pending: list[bytes] = []
         self.length = 0
 
-    def add(self, key: object, blob: bytes) -> tuple[list[int], str]:
+    def add(self, name: str, key: object, blob: bytes) -> Row:
         """The blob's span and checksum. A key that comes again is not stored again."""
         if key not in self.places:
-            span = [self.length, self.length + len(blob)]
-            self.places[key], self.length = (span, hashlib.sha256(blob).hexdigest()), span[1]
+            span, checksum = (
+                [self.length, self.length + len(blob)],
+                hashlib.sha256(blob).hexdigest(),
+            )
+            self.places[key] = {f"{name}_span": span, f"{name}_checksum": checksum}
+            self.length += len(blob)
             self.pending.append(blob)
         return self.places[key]
 

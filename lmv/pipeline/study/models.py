@@ -1,7 +1,6 @@
 """The estimator that a setting's `model` section stands for."""
 
 import datetime
-import functools
 import inspect
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -13,10 +12,9 @@ from lmv.errors import InputError, choices, within
 from lmv.estimators.base import MODELS, Model
 from lmv.kernels import Kernel, as_kernel
 from lmv.kernels.base import KERNELS
-from lmv.kernels.interval import OnInterval
 from lmv.pipeline.study.schema import Metric
 from lmv.pipeline.study.settings import DATA_KEYS, Setting, Study, root
-from lmv.specs import require_known
+from lmv.specs import keys_of, require_known
 
 _SET_ELSEWHERE = {
     "starts": "`starts` at the top level",
@@ -66,23 +64,22 @@ class ModelType:
                 )
             require_known(key, known, f"type {self.cls.name}")
 
-    def build(self, setting: Setting, **from_data: Any) -> Model[Any]:
-        """`from_data` offers keywords that describe X and y; the class takes those that it has."""
-        offered = {"starts": self.study.spec.starts, "random_state": setting.seed, **from_data}
-        # Before the data are read, the other keywords can be checked against the views' count.
-        offered.setdefault("views", [[i] for i in range(len(setting.data.view_patterns))])
-        taken = {key: value for key, value in offered.items() if key in self.defaults}
-        return self.cls(**self._keywords(setting), **taken)
+    def build(self, setting: Setting) -> Model[Any]:
+        """Before the data are read, its keywords can be checked against the views' count."""
+        views = setting.data.view_patterns
+        return self.estimator({**setting.model, "views": [[i] for i in range(len(views))]}, views)
 
-    def _keywords(self, setting: Setting) -> dict[str, Any]:
-        keywords = {k: _with_days(v) for k, v in setting.model.items() if k != "type"}
+    def estimator(self, section: dict[str, Any], views: Iterable[str]) -> Model[Any]:
+        """The class takes those that it has of a `model` section's keys and of the study's own."""
+        offered = {"starts": self.study.spec.starts, **section}
+        keywords = {k: v for k, v in offered.items() if k in _SET_ELSEWHERE and k in self.defaults}
+        keywords |= {k: _with_days(v) for k, v in section.items() if k in self.keys}
         for key in self.cls.kernel_keys:
             # A study's list is a sum, where the library's would be a kernel for each view.
             if keywords.get(key) is not None:
                 with within(key):
                     keywords[key] = as_kernel(keywords[key])
         if self.has_views:
-            views = setting.data.view_patterns
             if (own := keywords.pop("kernels", None)) is not None:
                 with within("kernels"):
                     kernels = self._by_view(own, views, keywords.get("kernel"))
@@ -90,7 +87,7 @@ class ModelType:
             if isinstance(weights := keywords.get("view_weights"), dict):
                 with within("view_weights"):
                     keywords["view_weights"] = self._by_view(weights, views, None)
-        return keywords
+        return self.cls(**keywords)
 
     def _by_view(self, given: Any, views: Iterable[str], default: Any) -> list[Any]:
         if not isinstance(given, dict) or not any(self.view_names):
@@ -128,7 +125,7 @@ class ModelType:
         model = {
             key: value.spec() if isinstance(value, Kernel) else value
             for key, value in self.defaults.items()
-            if key in self.keys and value is not None
+            if key in self.keys
         } | spec.model
         if self.has_views and isinstance(model.get("kernels", {}), dict):
             model |= self._own_kernels(model)
@@ -152,17 +149,12 @@ class ModelType:
         return {"kernels": own} if own else {}
 
 
-@functools.cache
-def _interval_kernels() -> set[str]:
-    return {name for name, cls in KERNELS.types.items() if issubclass(cls, OnInterval)}
-
-
 def _has_domain(spec: Any) -> bool:
     if isinstance(spec, dict):
         spec = [value for key, value in spec.items() if key not in ("where", "targets")]
     if isinstance(spec, list):
         return any(map(_has_domain, spec))
-    return spec in _interval_kernels()
+    return spec in KERNELS.types and "domain" in keys_of(KERNELS.types[spec])
 
 
 def _with_days(spec: Any, dates: bool = False) -> Any:

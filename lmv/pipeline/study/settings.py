@@ -31,6 +31,10 @@ class Setting:
     variant: tuple[int, ...]
     """Equal for settings with the same data section."""
 
+    @property
+    def source_key(self) -> str:
+        return self.data.source_key(self.seed)
+
 
 class Study:
     """A checked study file. Settings are numbered in C order over `axes`, the seed last."""

@@ -6,12 +6,12 @@ import shutil
 import tempfile
 from contextlib import redirect_stderr
 from pathlib import Path
+from typing import Any
 
 from lmv.errors import InputError
 from lmv.imports import frozen_imports
-from lmv.pipeline.workflow import Config
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 
 
 def shipped(name: str) -> Path:
@@ -34,18 +34,18 @@ def write_studies(folder: Path) -> list[Path]:
     return list(studies)
 
 
-def run_snakemake(config: Config, cores: int) -> int:
+def run_snakemake(studies: list[Path], out: Path, cluster: dict[str, Any], cores: int) -> int:
     """Snakemake runs in this process, so that killing the command kills it too."""
     with frozen_imports():
         from snakemake.cli import args_to_api, parse_args
 
-    out = Path(config.out).absolute()
+    out = out.absolute()
     out.mkdir(parents=True, exist_ok=True)
     # The output folder is the working folder, so its name never reaches a rule's patterns.
     content = {
-        "studies": [str(Path(study).absolute()) for study in config.studies],
+        "studies": [str(path.absolute()) for path in studies],
         "out": ".",
-        "cluster": config.cluster,
+        "cluster": cluster,
     }
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(content, file)
