@@ -14,7 +14,7 @@ from lmv.arrays import Array, Mask
 from lmv.errors import InputError
 from lmv.kernels import Kernel, as_kernel
 from lmv.kernels.base import Interval
-from lmv.kernels.localised import LocalisedKernel, ScalarTerm
+from lmv.kernels.localised import LocalisedKernel
 from lmv.kernels.operators import as_operator
 
 Matrix = Callable[[Array, Array], Array]
@@ -93,7 +93,7 @@ def as_block_kernel(spec: object, points: Array) -> BlockKernel:
         raise InputError(f"{spec!r} has no number of outputs. Give it a coupling matrix.")
     terms, functions = [], []
     for term in operator.terms(size, None):
-        if isinstance(term, ScalarTerm):
+        if term.kernel is not None:
             coupling = np.zeros((size, size))
             coupling[np.ix_(term.outputs, term.outputs)] = term.coupling
             terms.append((term.kernel.resolved(points), coupling))

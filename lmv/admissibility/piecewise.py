@@ -25,7 +25,7 @@ Exact = NDArray[np.object_]
 def exact_constant(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:
     """Λ, from one pass over the points. Each float counts as the fraction that it is."""
     outer, ends = np.unique([points.min(), points.max()]), np.stack([box.low, box.high])
-    weights = _solve(_rows(kernel, outer, np.append(outer, ends)))
+    weights = _solve(_rows(kernel, np.append(outer, ends), len(outer)))
     if weights is None:
         return unknown(points[0], "K is singular: an output's kernel vanishes at a point.")
     n = kernel.outputs
@@ -56,16 +56,17 @@ def _fractions(values: Array) -> Exact:
     return np.asarray(np.frompyfunc(Fraction, 1, 1)(values))
 
 
-def _rows(kernel: BlockKernel, x: Array, y: Array) -> Exact:
-    """The block matrix of k(x_i, y_j)."""
-    parts, below = [], x[:, None] <= y
+def _rows(kernel: BlockKernel, x: Array, count: int) -> Exact:
+    """The block matrix of k(x_i, x_j), for the first `count` points x_i."""
+    parts, exact, below = [], _fractions(x), x[:count, None] <= x
     for scalar, coupling in kernel.terms:
         for weight, term in scalar.terms():
             assert term.interval
             assert term.linear_pieces
             low, high, a, b, c, d = map(Fraction, (*term.interval, *term.linear_pieces))
-            s, t = ((_fractions(z) - low) / (high - low) for z in (x[:, None], y))
-            u, v = np.where(below, s, t), np.where(below, t, s)
+            shares = (exact - low) / (high - low)
+            own = shares[:count, None]
+            u, v = np.where(below, own, shares), np.where(below, shares, own)
             values = a + b * u + (c + d * u) * v
             parts.append(np.kron(values, Fraction(weight) * _fractions(coupling)))
     return np.asarray(sum(parts[1:], parts[0]))
