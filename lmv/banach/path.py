@@ -57,9 +57,10 @@ def _held_out(
     inputs = problem.design.spread(problem.design.points)
     y = np.where(problem.known & ~hidden[:, None], problem.y, np.nan)
     rest = LassoProblem(problem.space, inputs, y, problem.loss, problem.fit_intercept)
-    solver, fit, known = Solver(rest), None, problem.known[hidden]
+    inputs, y, known = inputs[hidden], problem.y[hidden], problem.known[hidden]
+    solver, fit = Solver(rest), None
     for alpha in alphas:
         fit = solver.solve(alpha, _TOL, fit, finish=False)
-        values = rest.predict(fit, inputs[hidden])
-        loss = problem.loss.value(problem.y[hidden][known, None], values[known, None]).sum()
+        values = rest.predict(fit, inputs)
+        loss = problem.loss.value(y[known, None], values[known, None]).sum()
         yield float(loss), len(fit.rows), fit.status == Status.CONVERGED
