@@ -57,6 +57,12 @@ def keys_of(cls: type[Any]) -> dict[str, dataclasses.Field[Any]]:
     return {field.metadata.get("key") or field.name: field for field in fields if field.init}
 
 
+def check_keywords(instance: Any) -> None:
+    """Refuse a value that breaks its field's rule, with a message that starts with the key."""
+    for key, field in keys_of(type(instance)).items():
+        _read(field, getattr(instance, field.name), key)
+
+
 def require_known(key: str, known: Collection[str], what: str = "") -> None:
     if key not in known:
         remedy = choices(key, known) if known else "It takes none."

@@ -53,13 +53,6 @@ class Centre:
     counted: Mask
     """Which of the components they were fitted to."""
 
-    @classmethod
-    def constants_of(cls, weights: Array, labels: Array) -> Array:
-        """The constants that fit these labels best: how far they move from 0 with none hidden."""
-        every = np.ones(len(labels), dtype=bool)
-        zero = cls(np.arange(len(labels)), weights, np.zeros(weights.shape[1]), every)
-        return np.asarray(zero.moves(labels, np.full(len(labels), -1), 1)[0])
-
     def moves(self, labels: Array, folds: Indices, count: int) -> Array:
         """How far each constant moves while each of `count` folds is hidden, a row a fold.
 

@@ -3,8 +3,7 @@
 from lmv.estimators.group_lasso import GroupLassoRegressor
 from lmv.estimators.localised.regressor import LocalisedRegressor
 from lmv.estimators.localised.toy import ToyRegressor
-from lmv.estimators.multiview.classifier import MultiviewClassifier
-from lmv.estimators.multiview.regressor import MultiviewRegressor
+from lmv.estimators.multiview.estimators import MultiviewClassifier, MultiviewRegressor
 
 __all__ = [
     "GroupLassoRegressor",

@@ -4,7 +4,6 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -17,6 +16,7 @@ from lmv.kernels import Kernel, as_kernel
 from lmv.losses import as_loss
 from lmv.rules import Rule
 from lmv.solution import Solution, Starts
+from lmv.specs import check_keywords
 
 P = TypeVar("P")
 
@@ -27,12 +27,13 @@ LOSS = Rule(as_loss, "a loss")
 
 
 class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
-    """The steps that every estimator has. `P` is its preparation."""
+    """The steps that every estimator has. `P` is its preparation.
+
+    A model type is a dataclass whose fields are its keywords, each of which can be plain data.
+    """
 
     name: ClassVar[str]
     """The `type` by which a study file asks for this model."""
-    rules: ClassVar[Mapping[str, Rule]]
-    """What each keyword may hold. Every keyword can be written as plain data."""
     per_setting: ClassVar[tuple[str, ...]]
     """Keywords that may differ under one preparation, the dearest to change first."""
     kernel_keys: ClassVar[tuple[str, ...]] = ("kernel",)
@@ -57,8 +58,7 @@ class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
 
     def check_params(self) -> None:
         """Refuse a bad keyword, with a message that starts with its name. This needs no data."""
-        for key, rule in self.rules.items():
-            rule.check(key, getattr(self, key))
+        check_keywords(self)
 
     def region_columns(self) -> list[str]:
         """Columns of X that are read as they are, to tell regions apart."""

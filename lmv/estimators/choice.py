@@ -11,7 +11,8 @@ from lmv.estimators.labelled import Labelled
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import HilbertModel, Regulariser
-from lmv.hilbert.reductions.assembly import place, reduce
+from lmv.hilbert.reductions.assembly import reduce
+from lmv.hilbert.reductions.placement import Placement
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss
 from lmv.progress import steps
@@ -136,7 +137,7 @@ def _drawn(model: HilbertModel, labelled: Labelled, cache: Cache) -> Mask:
     """The label components of a random set of rows, for a system of about `CHOICE_ROWS`."""
     rows = side = labelled.labels.count
     if labelled.labels.size > CHOICE_ROWS:
-        placement = place(model, labelled.pattern, Regulariser(1), cache)
+        placement = cache(Placement, model, labelled.pattern, False)
         coupled = [seen.side for seen in placement.seen if seen.block.coupling is not None]
         side = max([rows, *coupled])
     drawn = np.random.default_rng(0).permutation(rows) < max(2, CHOICE_ROWS * rows // side)

@@ -1,9 +1,9 @@
 """Sparse multi-task regression in a kernel Banach space with a group-lasso norm."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin, clone
@@ -26,6 +26,7 @@ from lmv.kernels import Kernel, as_kernel
 from lmv.linalg.cache import Cache
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
 from lmv.solution import Solution, Starts, Status
+from lmv.specs import keyword
 
 _MATRIX = Rule(lambda v: not isinstance(v, str) and as_invertible(v).size, "an invertible matrix")
 _WARM_PROBLEMS = 32  # enough for the folds of a few settings that share a path
@@ -47,6 +48,7 @@ class _LastFit:
         self.nbytes = labels.nbytes  # of the fit's dual point
 
 
+@dataclass(eq=False, repr=False)
 class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[LassoInputs]):  # type: ignore[misc]
     """Minimises (1/m) Σ V(y_i, f(x_i)) + α Σ ‖c_i‖_p, where f(x) = Σ k(x, x_i) A c_i + b.
 
@@ -64,39 +66,18 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[LassoInputs]):
     tol : the duality gap to reach, relative to the objective.
     """
 
+    kernel: Any = keyword(KERNEL, "exponential")
+    p: float | str = keyword(EXPONENT, 2)
+    alpha: float | str = keyword(NON_NEGATIVE | AUTO, "auto")
+    coupling: Any = keyword(NONE | one_of("correlation") | _MATRIX, None)
+    loss: Any = keyword(Rule(as_convex_loss, "a convex loss"), "squared")
+    fit_intercept: bool = keyword(FLAG, True)
+    tol: float = keyword(POSITIVE, 1e-6)
+    alpha_ratio: float | None = keyword(NON_NEGATIVE | NONE, None)
+
     name = "group_lasso"
-    rules: ClassVar[Mapping[str, Rule]] = {
-        "kernel": KERNEL,
-        "p": EXPONENT,
-        "alpha": NON_NEGATIVE | AUTO,
-        "alpha_ratio": NON_NEGATIVE | NONE,
-        "coupling": NONE | one_of("correlation") | _MATRIX,
-        "loss": Rule(as_convex_loss, "a convex loss"),
-        "fit_intercept": FLAG,
-        "tol": POSITIVE,
-    }
     per_setting = ("coupling", "loss", "fit_intercept", "p", "tol", "alpha", "alpha_ratio")
     path_keys = ("alpha", "alpha_ratio")
-
-    def __init__(
-        self,
-        kernel: Any = "exponential",
-        p: float | str = 2,
-        alpha: float | str = "auto",
-        coupling: Any = None,
-        loss: Any = "squared",
-        fit_intercept: bool = True,
-        tol: float = 1e-6,
-        alpha_ratio: float | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.p = p
-        self.alpha = alpha
-        self.coupling = coupling
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.alpha_ratio = alpha_ratio
 
     def check_params(self) -> None:
         super().check_params()

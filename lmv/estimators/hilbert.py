@@ -13,38 +13,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
-from lmv.estimators.base import LOSS, Model
+from lmv.estimators.base import Model
 from lmv.estimators.choice import Candidates, Gamma, NamedGraphs, candidates, choose
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.targets import Scaling
 from lmv.hilbert.held_out import held_out
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.reductions.assembly import reduce
-from lmv.hilbert.reductions.sizes import sized
+from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
-from lmv.hilbert.solve import CERTIFY, STARTS, search_reduced, solve_reduced
+from lmv.hilbert.solve import search_reduced, solve_reduced
 from lmv.kernels import Kernel
 from lmv.kernels.operators import as_coupling
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss, as_loss
-from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, whole
+from lmv.rules import AUTO, NONE, Rule, whole
 from lmv.solution import Solution, Starts
 
-_RANDOM_STATE = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
-
-SOLVER_RULES: Mapping[str, Rule] = {
-    "random_state": whole(0) | NONE | _RANDOM_STATE,
-    "loss": LOSS,
-    "certify": CERTIFY,
-    "starts": STARTS,
-}
-MODEL_RULES: Mapping[str, Rule] = {
-    "landmarks": whole(0) | AUTO | NONE,
-    "coupling": NONE | Rule(as_coupling, "a coupling"),
-    "gamma_w": NON_NEGATIVE | AUTO,
-    "gamma_a": POSITIVE | AUTO,
-    "standardize_targets": FLAG,
-}
+_GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
+RANDOM_STATE = whole(0) | NONE | _GENERATOR
+LANDMARKS = whole(0) | AUTO | NONE
+COUPLING = NONE | Rule(as_coupling, "a coupling")
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,15 +178,16 @@ class HilbertEstimator(Model[Preparation]):
 
     def _candidates(self, model: HilbertModel, labelled: Labelled, cache: Cache) -> Candidates:
         """The settings that respect the fixed keywords, each refused if it cannot fit in memory."""
-        seed: Any = self.random_state or 0
-        seed = int(seed.randint(2**31) if _RANDOM_STATE.test(seed) else seed)
+        state = self.random_state
+        seed = int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
         graphs = self._graphs(model, labelled, cache) if self.gamma_w else {}
         gamma_b = self.gamma_b if model.sample.views > 1 else 0
         found = candidates(self.gamma_a, self.gamma_w, graphs, model, labelled.labels, gamma_b)
-        return [
-            (sized(model, labelled.pattern, replace(own, seed=seed), self.landmarks, cache), name)
-            for own, name in found
-        ]
+        counts = {
+            smoothed: landmark_count(model, labelled.pattern, own, self.landmarks, cache)
+            for smoothed, own in {own.gamma_w > 0: own for own, _ in found}.items()
+        }
+        return [(replace(own, landmarks=counts[own.gamma_w > 0], seed=seed), g) for own, g in found]
 
     def _choose(
         self, model: HilbertModel, labelled: Labelled, cache: Cache
@@ -238,5 +228,5 @@ class HilbertEstimator(Model[Preparation]):
 
     def _outputs(self, sample: Sample, latents: Array) -> Array:
         combinations = self._model.combinations
-        components = np.take_along_axis(latents, combinations.latents[sample.regions], axis=1)
-        return combinations.apply(sample.regions, self._scaling.undo(components))
+        unscaled = self._scaling[combinations.components].undo(latents)
+        return combinations.apply(sample.regions, unscaled)

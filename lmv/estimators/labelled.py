@@ -48,13 +48,15 @@ class Labelled:
         which, outputs = np.nonzero(known)
         self.pattern = Pattern(self.rows[which], outputs)
         self.centres: list[Centre] = []
-        width = combinations.weights.shape[2]
-        self.scaling = Scaling(np.zeros(width), np.ones(width))
+        # Regions share a component's constant, even where they have kernels of their own.
+        firsts = np.unique(combinations.components, return_index=True)[1]
+        by_component = np.add.reduceat(combinations.weights, firsts, axis=2)
+        self.scaling = Scaling(np.zeros(len(firsts)), np.ones(len(firsts)))
         """Of each component."""
         self._offsets, self._spreads = np.zeros(len(which)), np.ones(len(which))
         raw = np.array([loss.margin or not standardize for loss in losses])
-        for group, own in _centred(combinations, raw, regions[which], outputs):
-            weights = combinations.weights[regions[which[own], None], outputs[own, None], group]
+        for group, own in _centred(by_component != 0, raw, regions[which], outputs):
+            weights = by_component[regions[which[own], None], outputs[own, None], group]
             self._standardise(group, own, weights, y[which[own], outputs[own]], classes)
         each = losses[0] if len(losses) == 1 else [losses[region] for region in regions]
         self.labels = Labels((y[known] - self._offsets) / self._spreads, known.sum(axis=1), each)
@@ -77,7 +79,7 @@ class Labelled:
         Components that are combined share a spread, so that the weights hold in the units of y.
         """
         trusted = self.trusted[own]
-        constants = Centre.constants_of(weights[trusted], values[trusted])
+        constants = np.asarray(np.linalg.lstsq(weights[trusted], values[trusted])[0], np.float64)
         self._offsets[own] = weights @ constants
         left = (values - self._offsets[own])[trusted]
         spread = float(np.sqrt(left @ left / max(len(left), 1)))
@@ -89,13 +91,12 @@ class Labelled:
 
 
 def _centred(
-    combinations: Combinations, raw: Mask, regions: Indices, outputs: Indices
+    touched: Mask, raw: Mask, regions: Indices, outputs: Indices
 ) -> list[tuple[Indices, Indices]]:
     """The groups of components that are standardised together, each with its label components.
 
     Combinations link components into a group. One that a `raw` region uses is left as it is.
     """
-    touched = combinations.weights != 0
     terms = sparse.csr_array(touched.reshape(-1, touched.shape[2]))
     count, groups = connected_components(terms.T @ terms)
     of_labels = groups[touched.argmax(axis=2)][regions, outputs]

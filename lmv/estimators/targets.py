@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
-from lmv.arrays import Array
+from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 
 
@@ -45,6 +45,9 @@ class Scaling:
         centre = np.where(known, y, 0).sum(axis=0) / counts
         spread = np.sqrt((np.where(known, y - centre, 0) ** 2).sum(axis=0) / counts)
         return cls(centre, np.where(spread > 1e-14 * np.abs(centre), spread, 1.0))
+
+    def __getitem__(self, which: Indices) -> Self:
+        return type(self)(self.centre[which], self.spread[which])
 
     def apply(self, y: Array) -> Array:
         return (y - self.centre) / self.spread

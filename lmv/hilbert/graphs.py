@@ -13,43 +13,34 @@ from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.hilbert.neighbors import Edges, nearest, within
 from lmv.kernels import as_points
-from lmv.rules import FLAG, NONE, POSITIVE, one_of, whole
-from lmv.specs import from_fields
+from lmv.rules import FLAG, POSITIVE, one_of, whole
+from lmv.specs import check_keywords, from_fields, keyword
 
-_RULES = {
-    "kind": one_of("knn", "radius", "full"),
-    "neighbors": whole(1),
-    "radius": POSITIVE | NONE,
-    "width": POSITIVE | one_of("local", "mean", "flat"),
-    "symmetrize": one_of("mean", "max"),
-    "normalized": FLAG,
-    "power": whole(1, 8),
-    "joint": FLAG,
-}
+_KINDS = ("knn", "radius", "full")
+_WIDTH = POSITIVE | one_of("local", "mean", "flat")
 
 
 @dataclass(frozen=True)
 class Graph:
     """A recipe for a graph and its Laplacian. It holds no data."""
 
-    kind: Literal["knn", "radius", "full"] = "knn"
+    kind: Literal["knn", "radius", "full"] = keyword(one_of(*_KINDS), "knn")
     """A row's edges go to its `neighbors` nearest rows, to those within `radius`, or to all."""
-    neighbors: int = 5
-    radius: float | None = None
-    width: float | Literal["local", "mean", "flat"] = "mean"
+    neighbors: int = keyword(whole(1), 5)
+    radius: float | None = keyword(POSITIVE, None)
+    width: float | Literal["local", "mean", "flat"] = keyword(_WIDTH, "mean")
     """An edge of length d weighs exp(−d² / (2 width²)), as in (2.17). "local" is
     exp(−4 d² / the row's longest edge²), "mean" is exp(−d² / mean d²), and "flat" is 1."""
-    symmetrize: Literal["mean", "max"] = "max"
+    symmetrize: Literal["mean", "max"] = keyword(one_of("mean", "max"), "max")
     """How the weights of an edge's two directions become one. An absent direction weighs 0."""
-    normalized: bool = True
+    normalized: bool = keyword(FLAG, True)
     """D^(−½) (D − W) D^(−½) in place of D − W."""
-    power: int = 1
-    joint: bool = True
+    power: int = keyword(whole(1, 8), 1)
+    joint: bool = keyword(FLAG, True)
     """One graph on all views together, in place of one on each view."""
 
     def __post_init__(self) -> None:
-        for key, rule in _RULES.items():
-            rule.check(key, getattr(self, key))
+        check_keywords(self)
         if (self.kind == "radius") != (self.radius is not None):
             raise InputError("radius: it goes with kind 'radius'. Give both or neither.")
 
@@ -115,7 +106,7 @@ def as_graph(spec: object) -> Graph:
     if isinstance(spec, Graph):
         return spec
     if isinstance(spec, str):
-        one_of(*NAMED, "knn", "radius", "full").check("name", spec)
+        one_of(*NAMED, *_KINDS).check("name", spec)
         return NAMED.get(spec) or from_fields(Graph, {"kind": spec}, "a graph")
     if not isinstance(spec, Mapping):
         raise InputError(

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.hilbert.laplacians import Graphs
@@ -29,14 +28,14 @@ class Combinations:
     """What each region has of the function, and how it makes its outputs from that."""
 
     weights: Array
-    """C, by region, output and component. An output that a region lacks has zeros."""
-    latents: Indices
-    """The latent function of each region's components, and −1 for those that it does not use."""
+    """C, by region, output and latent function. An output that a region lacks has zeros."""
+    components: Indices
+    """The component of each latent function, in rising order."""
 
     @classmethod
     def identity(cls, outputs: int) -> Self:
         """One region, in which each output is a latent function."""
-        return cls(np.eye(outputs)[None], np.arange(outputs)[None])
+        return cls(np.eye(outputs)[None], np.arange(outputs))
 
     @cached_property
     def has(self) -> Mask:
@@ -46,43 +45,21 @@ class Combinations:
     @cached_property
     def uses(self) -> Mask:
         """Whether each region uses each latent function."""
-        every = np.arange(self.latents.max() + 1)
-        return np.asarray(self.latents[:, self.components] == every)
-
-    @cached_property
-    def components(self) -> Indices:
-        """The component of each latent function."""
-        used = self.latents >= 0
-        firsts = np.unique(self.latents[used], return_index=True)[1]
-        return np.nonzero(used)[1][firsts]
+        return np.asarray(self.weights.any(axis=1))
 
     @cached_property
     def combined(self) -> Mask:
         """Whether each latent function is anything but an output as it stands."""
         plain = (self.weights == 1) & (np.count_nonzero(self.weights, axis=2) == 1)[..., None]
         mixed = ((self.weights != 0) & ~plain).any(axis=1) | (plain.sum(axis=1) > 1)
-        return np.isin(np.arange(len(self.components)), self.latents[mixed])
+        return np.asarray(mixed.any(axis=0))
 
-    def cells(self, points: Array, regions: Indices) -> Cells:
-        """The latent functions of points in these regions, in the order of their components."""
-        latents = self.latents[regions]
-        used = latents >= 0
-        return Cells(points, np.nonzero(used)[0], latents[used], len(self.components))
-
-    def picks(self, regions: Indices, outputs: Indices) -> sparse.coo_array:
-        """The weight of each latent function in these outputs, each in its own region."""
-        region, output, component = np.nonzero(self.weights)
-        places = region * self.has.shape[1] + output, self.latents[region, component]
-        shape = self.has.size, len(self.components)
-        every = sparse.csr_array((self.weights[region, output, component], places), shape)
-        return every[regions * self.has.shape[1] + outputs].tocoo()
-
-    def apply(self, regions: Indices, components: Array) -> Array:
-        """Each row's outputs from its components, with NaN for those that its region lacks."""
+    def apply(self, regions: Indices, latents: Array) -> Array:
+        """Each row's outputs from its latent functions, with NaN for those that it lacks."""
         outputs = np.empty((len(regions), self.has.shape[1]))
         for region, weights in enumerate(self.weights):
-            own = regions == region
-            outputs[own] = np.where(self.has[region], components[own] @ weights.T, np.nan)
+            own = slice(None) if len(self.weights) == 1 else regions == region
+            outputs[own] = latents[own] @ weights.T + np.where(self.has[region], 0, np.nan)
         return outputs
 
 
@@ -98,24 +75,15 @@ class HilbertModel:
     """Where K is singular, many a give the same f. This asks for the one that makes H zero,
     in place of one on as few rows as will do."""
 
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """Of the coefficients."""
-        return self.sample.rows, self.sample.views, len(self.combinations.components)
+    @cached_property
+    def exists(self) -> Mask:
+        """Which coefficients there are. Taken in order, they are the flat a of (2.14)."""
+        uses = self.combinations.uses[self.sample.regions]
+        return self.sample.present[:, :, None] & uses[:, None]
 
     @cached_property
     def size(self) -> int:
-        """N, the number of coefficients that exist."""
-        widths = self.combinations.uses.sum(axis=1)[self.sample.regions]
-        return int(widths @ self.sample.present.sum(axis=1))
-
-    @cached_property
-    def places(self) -> tuple[Indices, Indices, Indices]:
-        """The row, view and latent function of each entry of the flat a."""
-        latents = self.combinations.latents[self.sample.regions]
-        exists = self.sample.present[:, :, None] & (latents >= 0)[:, None]
-        rows, views, components = np.nonzero(exists)
-        return rows, views, latents[rows, components]
+        return int(np.count_nonzero(self.exists))
 
     @cached_property
     def links(self) -> Mask:
@@ -134,21 +102,18 @@ class HilbertModel:
         for view, kernel in enumerate(self.kernels):
             rows = np.flatnonzero(self.sample.present[:, view])
             rows = rows[:: 1 + len(rows) // _PROBED_ROWS]
-            cells = self.combinations.cells(
-                self.sample.points[view][rows], self.sample.regions[rows]
-            )
+            cells = Cells.of(self.sample.points[view][rows], self.exists[rows, view])
             means.append(kernel.diagonal(cells).mean())
         return float(10 ** np.round(np.log10(mean))) if (mean := np.mean(means)) > 0 else 1.0
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
         """Each scalar kernel with the points on which it is used."""
-        found = []
-        for view, kernel in enumerate(self.kernels):
-            for term in kernel.terms:
-                used = self.combinations.uses[:, term.outputs][self.sample.regions].any(axis=1)
-                points = self.sample.points[view][used & self.sample.present[:, view]]
-                found += [(term.kernel, points)] if term.kernel else []
-        return found
+        return [
+            (term.kernel, self.sample.points[view][self.exists[:, view, term.outputs].any(axis=1)])
+            for view, kernel in enumerate(self.kernels)
+            for term in kernel.terms
+            if term.kernel
+        ]
 
     def graphs_of(self, component: int, graphs: Graphs) -> Graphs:
         """A component's graph in each view, from those of a `Regulariser`."""
@@ -156,13 +121,13 @@ class HilbertModel:
         return (graphs[component],) if by_component else graphs or (None,) * self.sample.views
 
     def unflatten(self, a: Array) -> Array:
-        coef = np.zeros(self.shape)
-        coef[self.places] = a
+        coef = np.zeros(self.exists.shape)
+        coef[self.exists] = a
         return coef
 
     def values(self, coef: Array, at: Sample) -> Array:
         """The latent functions at any rows, as the mean over each row's views."""
-        values = np.zeros((at.rows, self.shape[2]))
+        values = np.zeros((at.rows, coef.shape[2]))
         for view, kernel in enumerate(self.kernels):
             wanted = self.combinations.uses[at.regions] & at.present[:, [view]]
             own = kernel.apply(at.points[view], wanted, self.sample.points[view], coef[:, view])

@@ -5,7 +5,7 @@ A point may have any of the outputs, so its blocks with other points need not be
 side by side with zero blocks between them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -107,16 +107,6 @@ class LocalisedKernel:
 
     terms: tuple[Term, ...]
     size: int
-
-    @classmethod
-    def side_by_side(cls, parts: Sequence[Self]) -> Self:
-        """The kernel with the outputs of all parts in turn, and zero blocks between parts."""
-        terms: list[Term] = []
-        size = 0
-        for part in parts:
-            terms += [replace(term, outputs=term.outputs + size) for term in part.terms]
-            size += part.size
-        return cls(tuple(terms), size)
 
     def __call__(self, x: Any, y: Any = None) -> Array:
         """The block Gram matrix between cells, or between plain points with every output."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -71,17 +71,16 @@ def _key(value: Any) -> Hashable:
         return tuple(map(_key, value))
     if isinstance(value, Mapping):
         return _key(list(value.items()))
-    return _Compared(getattr(value, "key", value))
+    key: Hashable = getattr(value, "key", value)
+    try:
+        hash(key)
+    except TypeError:
+        return _Unhashable(key)
+    return key
 
 
 @dataclass(frozen=True)
-class _Compared:
+class _Unhashable:
     """A user's kernel or loss need not be hashable, and is then found by comparing."""
 
-    value: object
-
-    def __hash__(self) -> int:
-        try:
-            return hash(self.value)
-        except TypeError:
-            return 0
+    value: object = field(hash=False)

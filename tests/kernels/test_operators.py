@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -125,10 +127,12 @@ def test_the_toy_kernel_is_a_kernel_for_each_output_on_cells(cases):
     assert_allclose(kernel(cells), case["problem"]["gram"], rtol=1e-12)
 
 
-def test_kernels_side_by_side_have_zero_blocks_between_them(rng):
+def test_terms_on_different_outputs_have_zero_blocks_between_them(rng):
     x = rng.uniform(size=(1, 2))
-    parts = [Separable(SMOOTH, B).localised(2), MatrixFunction(lopsided).localised(2)]
-    kernel = LocalisedKernel.side_by_side(parts)
+    (first,), (second,) = (
+        k.terms(2, None) for k in [Separable(SMOOTH, B), MatrixFunction(lopsided)]
+    )
+    kernel = LocalisedKernel((first, replace(second, outputs=np.array([2, 3]))), 4)
     assert_allclose(kernel(x), block_diag(B, lopsided(x[0], x[0])))
     assert_array_equal(kernel.links(), block_diag(np.ones((2, 2)), np.ones((2, 2))))
 

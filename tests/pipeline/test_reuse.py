@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import lmv
-from lmv.estimators.multiview.base import MultiviewModel
+from lmv.estimators.multiview.estimators import MultiviewModel
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.status import forecast
 from lmv.pipeline.run import jobs, plan, versions

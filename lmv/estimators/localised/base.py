@@ -72,7 +72,7 @@ class RegionModel(MultiOutputMixin, RegressorMixin, HilbertEstimator):  # type: 
     def cells(self, X: Any) -> Cells:
         """These rows as `function_` and its kernel take them, each with its own components."""
         check_is_fitted(self)
-        return _cells(self._layout, self._sample(X))
+        return self._layout.cells(self._sample(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the labels that y has, averaged over the outputs."""
@@ -134,8 +134,8 @@ class RegionModel(MultiOutputMixin, RegressorMixin, HilbertEstimator):  # type: 
     ) -> None:
         super()._become(prepared, model, coef, scaling)
         self._layout = cast(Layout, model.combinations)
-        cells = _cells(self._layout, model.sample)
-        self.function_ = KernelExpansion(model.kernels[0], cells, coef[model.places])
+        cells = self._layout.cells(model.sample)
+        self.function_ = KernelExpansion(model.kernels[0], cells, coef[model.exists])
         self.outputs_, self.components_ = self._layout.outputs, self._layout.names
 
 
@@ -146,14 +146,10 @@ def _by_name(y: Any, outputs: Sequence[Name]) -> Any:
     return y.iloc[:, [position(name, list(y), "y") for name in outputs]]
 
 
-def _cells(layout: Layout, sample: Sample) -> Cells:
-    return layout.cells(sample.points[0], sample.regions)
-
-
 def _model_of_regions(
     sample: Sample, layout: Layout, operators: list[OperatorKernel], correlation: Array
 ) -> HilbertModel:
-    kernel = layout.kernel(operators, correlation).resolved(_cells(layout, sample))
+    kernel = layout.kernel(operators, correlation).resolved(layout.cells(sample))
     return HilbertModel(sample, layout, [kernel], stationary=True)
 
 

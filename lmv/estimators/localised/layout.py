@@ -1,6 +1,7 @@
 """The combinations and kernels that a localised model's regions stand for, from their names."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError, choices
 from lmv.estimators.localised.regions import Name, Region, is_per_output, position
 from lmv.hilbert.model import Combinations
-from lmv.kernels import OperatorKernel, PerOutput
+from lmv.hilbert.sample import Sample
+from lmv.kernels import Cells, OperatorKernel, PerOutput
 from lmv.kernels.localised import LocalisedKernel
 from lmv.kernels.operators import as_coupling, as_operator, coupling_matrix
 
@@ -29,12 +31,13 @@ class Layout(Combinations):
                 matrix[output, list(map(self.names.index, terms))] = list(terms.values())
         uses = np.asarray(weights.any(axis=1))
         own = np.array([self._own(*pair) for pair in zip(regions, uses, strict=True)])
-        self.parts = [np.flatnonzero(flags) for flags in [(uses & ~own).any(axis=0), *own]]
-        """The components of the shared kernel, and then of each region's own."""
-        latents = np.zeros(own.shape, dtype=np.intp)
-        latents[:, self.parts[0]] = np.arange(len(self.parts[0]))
-        latents[own] = len(self.parts[0]) + np.arange(own.sum())
-        super().__init__(weights, np.where(uses, latents, -1))
+        kernels = own * np.arange(1, len(regions) + 1)[:, None]  # 0 is the shared kernel
+        pairs = np.column_stack([np.nonzero(uses)[1], kernels[uses]])
+        components, owners = np.unique(pairs, axis=0).T
+        self.parts = [np.flatnonzero(owners == owner) for owner in range(len(regions) + 1)]
+        """The latent functions of the shared kernel, and then of each region's own."""
+        taken = kernels[:, components] == owners
+        super().__init__(weights[:, :, components] * taken[:, None], components)
 
     def _recipes(self, name: str, region: Region) -> dict[int, dict[Name, float]]:
         """The weight of each component in each of a region's outputs."""
@@ -77,7 +80,7 @@ class Layout(Combinations):
         specs = {"kernels": kernels}
         specs |= {f"regions: {name}: kernels": r.kernels for name, r in self.regions.items()}
         return [
-            self._operator(key, spec, part, as_coupling(coupling))
+            self._operator(key, spec, self.components[part], as_coupling(coupling))
             for (key, spec), part in zip(specs.items(), self.parts, strict=True)
             if len(part)
         ]
@@ -95,11 +98,14 @@ class Layout(Combinations):
 
     def kernel(self, operators: list[OperatorKernel], correlations: Array) -> LocalisedKernel:
         """The kernel on all latent functions, with zero blocks between the operators."""
-        parts = [
-            kernel.localised(len(part), correlations[np.ix_(part, part)])
-            for kernel, part in zip(operators, filter(len, self.parts), strict=True)
-        ]
-        return LocalisedKernel.side_by_side(parts)
+        terms = []
+        for kernel, part in zip(operators, filter(len, self.parts), strict=True):
+            own = correlations[np.ix_(self.components[part], self.components[part])]
+            terms += [replace(t, outputs=part[t.outputs]) for t in kernel.terms(len(part), own)]
+        return LocalisedKernel(tuple(terms), len(self.components))
+
+    def cells(self, sample: Sample) -> Cells:
+        return Cells.of(sample.points[0], self.uses[sample.regions])
 
     def correlation(self, of_outputs: Array) -> Array:
         """The components' correlation matrix. One that is no output is correlated with none."""

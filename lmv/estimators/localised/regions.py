@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmv.errors import InputError, choices
+from lmv.errors import InputError, choices, within
 from lmv.estimators.base import KERNEL, LOSS
 from lmv.kernels.operators import as_operator
-from lmv.rules import NONE, NUMBER, Rule, is_number
-from lmv.specs import from_fields
+from lmv.rules import NUMBER, Rule, is_number
+from lmv.specs import from_fields, keyword
 
 Name = str | int
 """A column's name, or else its position."""
@@ -66,29 +66,20 @@ def _each(rule: Rule, wording: str) -> Rule:
 NAMES = Rule(_are_names, "a list of distinct names or positions")
 KERNELS = Rule(_are_kernels, "a kernel, or a mapping from outputs to kernels")
 _TEST = Rule(_is_test, "a value, a list of values, or a range such as {from: 0, to: 1}")
-_RULES = {
-    "where": NONE | _each(_TEST, "a mapping such as {zone: coast}") | Rule(callable, "a function"),
-    "targets": NONE | NAMES,
-    "kernels": NONE | KERNELS,
-    "combine": NONE
-    | _each(_each(NUMBER, "a weight for each component"), "a mapping such as {sum: {a: 1, b: 1}}"),
-    "loss": NONE | LOSS,
-}
+_WHERE = _each(_TEST, "a mapping such as {zone: coast}") | Rule(callable, "a function")
+_WEIGHTS = _each(NUMBER, "a weight for each component")
+_COMBINE = _each(_WEIGHTS, "a mapping such as {sum: {a: 1, b: 1}}")
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
     """A part of the input, with its own W_x, C_x and V_x in (2.14)."""
 
-    where: Mapping[Name, Any] | Callable[[Any], Any] | None = None
-    targets: Sequence[Name] | None = None
-    kernels: Any = None
-    combine: Mapping[Name, Mapping[Name, float]] | None = None
-    loss: Any = None
-
-    def __post_init__(self) -> None:
-        for key, rule in _RULES.items():
-            rule.check(key, getattr(self, key))
+    where: Mapping[Name, Any] | Callable[[Any], Any] | None = keyword(_WHERE, None)
+    targets: Sequence[Name] | None = keyword(NAMES, None)
+    kernels: Any = keyword(KERNELS, None)
+    combine: Mapping[Name, Mapping[Name, float]] | None = keyword(_COMBINE, None)
+    loss: Any = keyword(LOSS, None)
 
     @property
     def tests(self) -> Mapping[Name, Any]:
@@ -112,10 +103,8 @@ def _region(name: object, keys: object) -> Region:
         return keys
     if not isinstance(keys, Mapping):
         raise InputError(f"{name}: give a mapping with the keys `where` and `targets`.")
-    try:
+    with within(name):
         return from_fields(Region, keys, "a region")
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def position(name: Name, names: Sequence[Hashable], what: str) -> int:

@@ -1,14 +1,16 @@
 """Regression in which regions of the input have their own outputs, kernels and loss."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import pandas as pd
 
 from lmv.errors import InputError
+from lmv.estimators.base import LOSS
 from lmv.estimators.choice import FOR_ANY_GRAPH, Gamma, NamedGraphs
-from lmv.estimators.hilbert import MODEL_RULES, SOLVER_RULES
+from lmv.estimators.hilbert import COUPLING, LANDMARKS, RANDOM_STATE
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.layout import Layout
@@ -16,9 +18,11 @@ from lmv.estimators.localised.regions import KERNELS, NAMES, Name, Region, as_re
 from lmv.estimators.targets import as_targets
 from lmv.hilbert.graphs import PLAIN, as_graph
 from lmv.hilbert.model import HilbertModel
-from lmv.hilbert.solve import METHOD
+from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
 from lmv.linalg.cache import Cache
-from lmv.rules import AUTO, NONE, Rule, one_of, whole
+from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, whole
+from lmv.solution import BLOCK
+from lmv.specs import keyword
 
 GRAPH_ROWS = 5000
 """With more rows than this, "auto" tries no graph, which costs O(rows³) without landmarks."""
@@ -27,6 +31,7 @@ _NO_GRAPH = one_of("none")
 _ASKED_FOR = whole(1)
 
 
+@dataclass(eq=False, repr=False)
 class LocalisedRegressor(RegionModel):
     """The problem (2.14), with W_x, C_x, V_x and the kernel set region by region.
 
@@ -34,55 +39,27 @@ class LocalisedRegressor(RegionModel):
     not have. docs/localised.md describes the keywords and the fitted attributes.
     """
 
+    regions: Any = keyword(Rule(as_regions, "regions"), None)
+    kernels: Any = keyword(KERNELS, "gaussian")
+    inputs: Sequence[Name] | None = keyword(NAMES | NONE, None)
+    outputs: Sequence[Name] | None = keyword(NAMES | NONE, None)
+    loss: Any = keyword(LOSS, "squared")
+    coupling: Any = keyword(COUPLING, None)
+    gamma_a: Gamma = keyword(POSITIVE | AUTO, "auto")
+    gamma_w: Gamma = keyword(NON_NEGATIVE | AUTO, "auto")
+    graph: Any = keyword(AUTO | _NO_GRAPH | Rule(as_graph, "a graph"), "auto")
+    starts: int = keyword(STARTS, BLOCK)
+    method: str = keyword(METHOD, "reduced")
+    certify: Any = keyword(CERTIFY, False)
+    standardize_targets: bool = keyword(FLAG, True)
+    random_state: Any = keyword(RANDOM_STATE, None)
+    landmarks: int | str | None = keyword(LANDMARKS, "auto")
+
     name = "localised"
-    rules: ClassVar[Mapping[str, Rule]] = {
-        "regions": Rule(as_regions, "regions"),
-        "inputs": NAMES | NONE,
-        "outputs": NAMES | NONE,
-        "kernels": KERNELS,
-        "graph": AUTO | _NO_GRAPH | Rule(as_graph, "a graph"),
-        "method": METHOD,
-        **MODEL_RULES,
-        **SOLVER_RULES,
-    }
     per_setting = (
         *("kernels", "landmarks", "coupling", "graph", "gamma_w", "gamma_a", "standardize_targets"),
-        *("method", *SOLVER_RULES),
+        *("random_state", "loss", "method", "certify", "starts"),
     )
-
-    def __init__(
-        self,
-        regions: Any = None,
-        kernels: Any = "gaussian",
-        inputs: Sequence[Name] | None = None,
-        outputs: Sequence[Name] | None = None,
-        loss: Any = "squared",
-        coupling: Any = None,
-        gamma_a: Gamma = "auto",
-        gamma_w: Gamma = "auto",
-        graph: Any = "auto",
-        starts: int = 64,
-        method: str = "reduced",
-        certify: Any = False,
-        standardize_targets: bool = True,
-        random_state: int | None = None,
-        landmarks: int | str | None = "auto",
-    ) -> None:
-        self.regions = regions
-        self.kernels = kernels
-        self.inputs = inputs
-        self.outputs = outputs
-        self.loss = loss
-        self.coupling = coupling
-        self.gamma_a = gamma_a
-        self.gamma_w = gamma_w
-        self.graph = graph
-        self.starts = starts
-        self.method = method
-        self.certify = certify
-        self.standardize_targets = standardize_targets
-        self.random_state = random_state
-        self.landmarks = landmarks
 
     def check_params(self) -> None:
         super().check_params()

@@ -1,24 +1,26 @@
 """The toy model of Section 3.6, exactly as the paper defines it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from lmv.arrays import Array, Indices
+from lmv.estimators.base import LOSS
 from lmv.estimators.choice import NamedGraphs
-from lmv.estimators.hilbert import SOLVER_RULES
+from lmv.estimators.hilbert import RANDOM_STATE
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.regions import Name, Region
 from lmv.hilbert.laplacians import GivenGraph
 from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
-from lmv.hilbert.solve import METHOD
+from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
 from lmv.kernels import Exponential, Gaussian, PerOutput
 from lmv.linalg.cache import Cache
-from lmv.rules import NON_NEGATIVE, POSITIVE, Rule
+from lmv.rules import NON_NEGATIVE, POSITIVE
+from lmv.solution import BLOCK
+from lmv.specs import keyword
 
 _REGIONS = {
     "1": Region(where={"region": 1}, targets=[0]),
@@ -40,48 +42,31 @@ class _ToyGraph(GivenGraph):
         return degrees if self.diagonal else degrees - weights
 
 
+@dataclass(eq=False, repr=False)
 class ToyRegressor(RegionModel):
     """Two regions of the plane, with one output in the first and two in the second.
 
     X has the columns x1, x2 and region, which is 1 or 2. y has two columns and is not rescaled.
     """
 
-    name = "toy"
-    rules: ClassVar[Mapping[str, Rule]] = {
-        "sigma": POSITIVE,
-        "alpha": POSITIVE,
-        "gamma_i": NON_NEGATIVE,
-        "gamma_a": POSITIVE,
-        "method": METHOD,
-        **SOLVER_RULES,
-    }
-    per_setting = tuple(rules)
+    sigma: float = keyword(POSITIVE, 0.1)
+    alpha: float = keyword(POSITIVE, 10)
+    gamma_a: float = keyword(POSITIVE, 0.25)
+    gamma_i: float = keyword(NON_NEGATIVE, 10)
+    loss: Any = keyword(LOSS, "exp_squared")
+    starts: int = keyword(STARTS, BLOCK)
+    method: str = keyword(METHOD, "reduced")
+    certify: Any = keyword(CERTIFY, False)
+    random_state: Any = keyword(RANDOM_STATE, None)
 
+    name = "toy"
+    per_setting = (
+        *("sigma", "alpha", "gamma_i", "gamma_a"),
+        *("random_state", "loss", "method", "certify", "starts"),
+    )
     regions = _REGIONS
     inputs = ("x1", "x2")
     coupling = None
-
-    def __init__(
-        self,
-        sigma: float = 0.1,
-        alpha: float = 10,
-        gamma_a: float = 0.25,
-        gamma_i: float = 10,
-        loss: Any = "exp_squared",
-        starts: int = 64,
-        method: str = "reduced",
-        certify: Any = False,
-        random_state: int | None = None,
-    ) -> None:
-        self.sigma = sigma
-        self.alpha = alpha
-        self.gamma_a = gamma_a
-        self.gamma_i = gamma_i
-        self.loss = loss
-        self.starts = starts
-        self.method = method
-        self.certify = certify
-        self.random_state = random_state
 
     @property
     def gamma_w(self) -> float:  # type: ignore[override]

@@ -12,7 +12,7 @@ from lmv.arrays import Array, Indices
 from lmv.hilbert.laplacians import Laplacian, laplacians
 from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
 from lmv.hilbert.reduction import Reduction
-from lmv.hilbert.reductions.blocks import Block, Space, split
+from lmv.hilbert.reductions.blocks import Block, Space
 from lmv.hilbert.reductions.dense import SMALL, SmallReduction, matrices
 from lmv.hilbert.reductions.landmarks import Basis, Restricted, Smoothness
 from lmv.hilbert.reductions.placement import Placement, Seen
@@ -29,12 +29,7 @@ def reduce(
 ) -> "SmallReduction | BlockReduction":
     if model.size <= SMALL and not setting.landmarks:
         return SmallReduction(model, cache(matrices, model, pattern, setting.graphs), setting)
-    return BlockReduction(place(model, pattern, setting, cache), setting, cache)
-
-
-def place(model: HilbertModel, pattern: Pattern, setting: Regulariser, cache: Cache) -> Placement:
-    blocks = cache(split, model, setting.gamma_w > 0)
-    return cache(Placement, model, blocks, pattern)
+    return BlockReduction(cache(Placement, model, pattern, setting.gamma_w > 0), setting, cache)
 
 
 class BlockReduction(Reduction):
@@ -50,7 +45,7 @@ class BlockReduction(Reduction):
         super().__init__(gram, setting.gamma_a, placement.picks)
 
     def lift(self, beta: Array) -> Array:
-        coef = np.zeros(self._model.shape)
+        coef = np.zeros(self._model.exists.shape)
         for seen in self._placement.seen:
             table = np.zeros(seen.known.shape)
             table[seen.known] = seen.picks.T @ beta / self.divisor

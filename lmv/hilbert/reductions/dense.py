@@ -73,7 +73,7 @@ class Matrices:
 
 def matrices(model: HilbertModel, pattern: Pattern, graphs: Graphs) -> Matrices:
     require_dense(model.size, len(pattern.rows))
-    sample, (rows, views, latents) = model.sample, model.places
+    sample, (rows, views, latents) = model.sample, np.nonzero(model.exists)
     components = model.combinations.components[latents]
     gram, within = np.zeros((2, model.size, model.size))
     for view, kernel in enumerate(model.kernels):
@@ -89,7 +89,7 @@ def matrices(model: HilbertModel, pattern: Pattern, graphs: Graphs) -> Matrices:
     copies = (rows[:, None] == rows) & (latents[:, None] == latents)
     between = np.diag(copies.sum(axis=1)) - 1.0 * copies
     weights = model.combinations.weights[sample.regions[pattern.rows], pattern.outputs]
-    picks = (pattern.rows[:, None] == rows) * weights[:, components] * sample.shares[rows, views]
+    picks = (pattern.rows[:, None] == rows) * weights[:, latents] * sample.shares[rows, views]
     return Matrices(gram, within, between, picks)
 
 
@@ -105,7 +105,7 @@ class SmallReduction(DenseReduction):
         return self._model.unflatten(super().lift(beta))
 
     def fitted(self, coef: Array) -> Array:
-        values = self._model.unflatten(self._kernel @ coef[self._model.places])
+        values = self._model.unflatten(self._kernel @ coef[self._model.exists])
         return np.asarray(np.einsum("iv,ivo->io", self._model.sample.shares, values))
 
     def recall(self) -> float:

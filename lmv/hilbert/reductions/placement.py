@@ -1,6 +1,5 @@
 """What the labels see of each block, and G put together from the blocks' own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Indices, Mask
 from lmv.hilbert.model import HilbertModel, Pattern
-from lmv.hilbert.reductions.blocks import Block
+from lmv.hilbert.reductions.blocks import Block, split
 from lmv.linalg.grams import Gram
 from lmv.linalg.outputs import Part, Separate, alike_outputs
 
@@ -46,9 +45,11 @@ class Seen:
 class Placement:
     """E, block by block. Blocks that no combination joins stay apart in label space too."""
 
-    def __init__(self, model: HilbertModel, blocks: Sequence[Block], pattern: Pattern) -> None:
-        self.model, sample, width = model, model.sample, model.shape[2]
-        weights = model.combinations.picks(sample.regions[pattern.rows], pattern.outputs)
+    def __init__(self, model: HilbertModel, pattern: Pattern, smoothed: bool) -> None:
+        self.model, sample = model, model.sample
+        _, outputs, width = model.combinations.weights.shape
+        every = sparse.csr_array(model.combinations.weights.reshape(-1, width))
+        weights = every[sample.regions[pattern.rows] * outputs + pattern.outputs].tocoo()
         flat = pattern.rows[weights.row] * width + weights.col
         cells, columns = np.unique(flat, return_inverse=True)
         picks = sparse.csc_array((weights.data, (weights.row, columns)))
@@ -58,7 +59,7 @@ class Placement:
         labelled = np.zeros((sample.rows, width), dtype=bool)
         labelled.flat[cells] = True
         self.seen: list[Seen] = []
-        for block in blocks:
+        for block in split(model, smoothed):
             known = labelled[block.cells]
             sites = np.flatnonzero(known.any(axis=1))
             if len(sites):

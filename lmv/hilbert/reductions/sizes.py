@@ -1,9 +1,6 @@
 """Whether a model is solved exactly or on landmarks, and whether that fits in memory."""
 
-from dataclasses import replace
-
 from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
-from lmv.hilbert.reductions.assembly import place
 from lmv.hilbert.reductions.blocks import Space
 from lmv.hilbert.reductions.dense import SMALL
 from lmv.hilbert.reductions.placement import Placement
@@ -20,18 +17,21 @@ _ROWS_A_LANDMARK = 4  # with fewer, landmarks would save little
 _LANDMARK_SQUARES = 6
 
 
-def sized(
+def landmark_count(
     model: HilbertModel,
     pattern: Pattern,
     setting: Regulariser,
     landmarks: int | str | None,
     cache: Cache,
-) -> Regulariser:
-    """The setting with its number of landmarks, refused if it cannot fit in memory."""
+) -> int:
+    """What the keyword comes to, with 0 for an exact fit. One that cannot fit is refused.
+
+    Of the setting, it matters only which γ are 0.
+    """
     rows, auto = model.sample.rows, isinstance(landmarks, str)
     if model.size <= SMALL and (auto or not landmarks):
-        return setting
-    placement = place(model, pattern, setting, cache)
+        return 0
+    placement = cache(Placement, model, pattern, setting.gamma_w > 0)
     spaces = [seen.block.space for seen in placement.seen]
     floats = _exact_floats(placement, setting)
     if auto:
@@ -48,7 +48,7 @@ def sized(
         floats = _LANDMARK_SQUARES * max(_basis_size(own, count) for own in spaces) ** 2
         what, remedy = f"A fit with {count:,} landmarks for each function", "Use fewer landmarks."
     require_memory(floats, what, remedy)
-    return replace(setting, landmarks=count)
+    return count
 
 
 def _exact_floats(placement: Placement, setting: Regulariser) -> float:

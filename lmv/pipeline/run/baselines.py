@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices
-from lmv.estimators.multiview.classifier import MultiviewClassifier
-from lmv.estimators.multiview.regressor import MultiviewRegressor
+from lmv.estimators.multiview.estimators import MultiviewClassifier, MultiviewRegressor
 from lmv.pipeline.data.cases import Case
 
 Baseline = tuple[NDArray[Any], Callable[[Indices], NDArray[Any]]]

@@ -1,86 +1,75 @@
-"""What the multiview regressor and classifier share: the model that views stand for."""
+"""The multiview regressor and classifier: the model that views stand for."""
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from lmv.arrays import Array, NamedArrays
 from lmv.errors import InputError
-from lmv.estimators.choice import FOR_ANY_GRAPH, FOR_LANDMARKS, Gamma, NamedGraphs, Rays
-from lmv.estimators.hilbert import MODEL_RULES, SOLVER_RULES, HilbertEstimator, Preparation
+from lmv.estimators.base import LOSS
+from lmv.estimators.choice import (
+    FOR_ANY_GRAPH,
+    FOR_CLASSES,
+    FOR_LANDMARKS,
+    FOR_REGRESSION,
+    Gamma,
+    NamedGraphs,
+    Rays,
+)
+from lmv.estimators.hilbert import COUPLING, LANDMARKS, RANDOM_STATE, HilbertEstimator, Preparation
 from lmv.estimators.labelled import Labelled
-from lmv.estimators.multiview import inputs
-from lmv.estimators.targets import Scaling
+from lmv.estimators.multiview import classes, inputs
+from lmv.estimators.targets import Scaling, as_targets, score_known
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
-from lmv.hilbert.reductions.sizes import sized
+from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
+from lmv.hilbert.solve import CERTIFY, STARTS
 from lmv.kernels import Gaussian, Kernel, as_kernel
 from lmv.kernels.localised import LocalisedKernel, ScalarTerm
 from lmv.kernels.operators import as_coupling, coupling_matrix
 from lmv.linalg.cache import Cache
-from lmv.rules import AUTO, NON_NEGATIVE, NONE, Rule, whole
+from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, whole
+from lmv.solution import BLOCK
+from lmv.specs import keyword
 
 _GAUSSIAN = Gaussian()
 _INPUT_FACTS = ("n_features_in_", "feature_names_in_")
 
 
+@dataclass(eq=False, repr=False)
 class MultiviewModel(HilbertEstimator):
     """One region whose rows have several views. docs/multiview.md describes each keyword."""
 
-    rules: ClassVar[Mapping[str, Rule]] = {
-        "views": inputs.VIEWS,
-        "kernel": inputs.KERNELS,
-        "view_weights": inputs.VIEW_WEIGHTS,
-        "graph": inputs.GRAPHS,
-        "neighbors": whole(1) | NONE,
-        "gamma_b": NON_NEGATIVE,
-        **MODEL_RULES,
-        **SOLVER_RULES,
-    }
+    views: Any = keyword(inputs.VIEWS, None)
+    kernel: Any = keyword(inputs.KERNELS, _GAUSSIAN)
+    loss: Any = keyword(LOSS, "squared")
+    coupling: Any = keyword(COUPLING, None)
+    gamma_a: Gamma = keyword(POSITIVE | AUTO, "auto")
+    gamma_w: Gamma = keyword(NON_NEGATIVE | AUTO, "auto")
+    gamma_b: float = keyword(NON_NEGATIVE, 0)
+    neighbors: int | None = keyword(whole(1) | NONE, None)
+    starts: int = keyword(STARTS, BLOCK)
+    landmarks: int | str | None = keyword(LANDMARKS, "auto")
+    random_state: Any = keyword(RANDOM_STATE, None)
+    view_weights: Any = keyword(inputs.VIEW_WEIGHTS, None)
+    graph: Any = keyword(inputs.GRAPHS, "auto")
+    certify: Any = keyword(CERTIFY, False)
+    standardize_targets: bool = keyword(FLAG, True)
+
     per_setting = (
         *("landmarks", "graph", "neighbors", "random_state", "gamma_b", "gamma_w", "coupling"),
         *("gamma_a", "standardize_targets", "loss", "certify", "starts"),
     )
     auto_graphs: ClassVar[Mapping[str, Rays]]
     """The graphs that "auto" tries. A fixed γ_W takes the first."""
-
-    def __init__(
-        self,
-        views: Any = None,
-        kernel: Any = _GAUSSIAN,
-        loss: Any = "squared",
-        coupling: Any = None,
-        gamma_a: Gamma = "auto",
-        gamma_w: Gamma = "auto",
-        gamma_b: float = 0,
-        neighbors: int | None = None,
-        starts: int = 64,
-        landmarks: int | str | None = "auto",
-        random_state: Any = None,
-        view_weights: Any = None,
-        graph: Any = "auto",
-        certify: Any = False,
-        standardize_targets: bool = True,
-    ) -> None:
-        self.views = views
-        self.kernel = kernel
-        self.loss = loss
-        self.coupling = coupling
-        self.gamma_a = gamma_a
-        self.gamma_w = gamma_w
-        self.gamma_b = gamma_b
-        self.neighbors = neighbors
-        self.starts = starts
-        self.landmarks = landmarks
-        self.random_state = random_state
-        self.view_weights = view_weights
-        self.graph = graph
-        self.certify = certify
-        self.standardize_targets = standardize_targets
 
     def check_params(self) -> None:
         super().check_params()
@@ -143,11 +132,66 @@ class MultiviewModel(HilbertEstimator):
         if self.gamma_w == "auto" and len(labelled.rows) == sample.rows:
             return {}  # where every row has a label, a graph has little to add
         smoothed = Regulariser(1, 1, self.gamma_b)
-        restricted = sized(model, labelled.pattern, smoothed, self.landmarks, cache).landmarks
+        restricted = landmark_count(model, labelled.pattern, smoothed, self.landmarks, cache)
         return {
             name: (inputs.view_graphs(name, self.neighbors, sample), rays)
             for name, rays in (FOR_LANDMARKS if restricted else self.auto_graphs).items()
         }
+
+
+class MultiviewRegressor(MultiOutputMixin, RegressorMixin, MultiviewModel):  # type: ignore[misc]
+    """Kernel regression with a function for each view, smoothed over the unlabelled rows.
+
+    NaN in y is a missing label component, and a row of NaN is unlabelled. docs/multiview.md
+    describes the keywords and the fitted attributes.
+    """
+
+    name = "multiview_regressor"
+    auto_graphs = FOR_REGRESSION
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the labels that y has, averaged over the outputs."""
+        return score_known(y, self.predict(X), sample_weight)
+
+    def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
+        targets = as_targets(y, prepared.sample.rows)
+        self._flat, table = targets.ndim == 1, targets.reshape(len(targets), -1)
+        return table, prepared.cache(Combinations.identity, table.shape[1])
+
+
+class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc]
+    """Kernel classification with a function for each view, smoothed over the unlabelled rows.
+
+    −1 in y is unlabelled, but labels that are exactly {−1, 1} are two classes. docs/multiview.md
+    describes the keywords and the fitted attributes.
+    """
+
+    name = "multiview_classifier"
+    auto_graphs = FOR_CLASSES
+    classifies = True
+
+    def decision_function(self, X: Any) -> Array:
+        """A column for each class; with two classes, one value that is positive for the second."""
+        values = self._predict(X)
+        return values[:, 0] if len(self.classes_) == 2 else values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that y labels."""
+        predicted = self.predict(X)
+        labels = classes.as_labels(y, len(predicted))
+        known = classes.labelled(labels, self.classes_)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(
+            accuracy_score(classes.plain(labels[known]), predicted[known], sample_weight=weights)
+        )
+
+    def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
+        signs, self.classes_ = classes.as_signs(classes.as_labels(y, prepared.sample.rows))
+        return signs, prepared.cache(Combinations.identity, signs.shape[1])
+
+    def _decode(self, outputs: Array) -> NDArray[Any]:
+        codes = outputs.argmax(axis=1) if len(self.classes_) > 2 else (outputs[:, 0] > 0) * 1
+        return np.asarray(self.classes_[codes])
 
 
 def _resolved(sample: Sample, kernels: Sequence[Kernel]) -> list[Kernel]:
