@@ -22,6 +22,7 @@ from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.packing import digest, pack
 from lmv.pipeline.run.baselines import BASELINES
 from lmv.solution import Starts
+from lmv.specs import keys_of
 
 Record = dict[str, Any]
 
@@ -110,7 +111,9 @@ class Jobs:
     def check(self, case: Case) -> Record:
         """A check that the solve left undone. Any fit has the kernels, so one start will do."""
         quick = {"starts": 1, "certify": False}
-        model = case.model.set_params(**{k: v for k, v in quick.items() if k in case.model.rules})
+        model = case.model.set_params(
+            **{k: v for k, v in quick.items() if k in keys_of(type(case.model))}
+        )
         return self._lebesgue(model.solve(self.cases.prepared(case), case.labels.y).kernel_sets())
 
     def _lebesgue(self, sets: list[tuple[Kernel, Array]]) -> Record:

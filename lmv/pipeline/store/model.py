@@ -19,7 +19,7 @@ from lmv.pipeline.store.read import Store
 from lmv.pipeline.study.settings import SEED
 from lmv.pipeline.study.sweep import show
 from lmv.pipeline.tables import Format, Table, read_table
-from lmv.specs import from_fields
+from lmv.specs import from_fields, keys_of
 
 _ONCE_UNWRITTEN = ("coupling", "neighbors", "view_weights", "regions", "alpha_ratio")
 """The first release left a default of None out of the stored study. Defaults may change."""
@@ -122,7 +122,9 @@ def model_at(store: Store, number: int) -> StoredModel:
 
 def _refit(case: Case, chosen: dict[str, Any], landmarks: int) -> None:
     """Nothing is chosen again, since a later release or another machine may choose otherwise."""
-    keywords = chosen | ({"landmarks": landmarks} if "landmarks" in case.model.rules else {})
+    keywords = chosen | (
+        {"landmarks": landmarks} if "landmarks" in keys_of(type(case.model)) else {}
+    )
     if chosen.get("alpha") == 0:  # that was α_max, whereas alpha=0 asks for the interpolant
         keywords |= {"alpha": "auto", "alpha_ratio": 1}
     case.model.set_params(**keywords).fit(case.inputs.X, case.labels.y).chosen_ = chosen
