@@ -83,16 +83,16 @@ def predict(
     ] = None,
 ) -> None:
     """Predict each target for the rows of a file, with the selected model."""
-    from lmv.pipeline.store.model import model_with, open_questions
+    from lmv.pipeline.store.model import load_model, open_questions
     from lmv.pipeline.store.read import Store
     from lmv.pipeline.tables import write_csv
 
     if output.exists() and table.exists() and output.samefile(table):
         raise InputError(f"{output} is the file to predict from. Give -o another name.")
-    opened, labels = Store(store), _pairs(chosen)
-    for key, values in open_questions(opened, labels).items() if sys.stdin.isatty() else ():
+    labels = _pairs(chosen)
+    for key, values in open_questions(Store(store), labels).items() if sys.stdin.isatty() else ():
         labels[key] = typer.prompt(f"Which {key} ({values})")
-    model = model_with(opened, labels)
+    model = load_model(store, **labels)
     predicted = model.predict_table(model.read(table, _pairs(form)))
     write_csv(output, dict(zip(model.targets, predicted.T, strict=True)))
     print(f"Wrote {len(predicted):,} rows to {output}, with {model.setting or 'the only model'}.")

@@ -161,11 +161,13 @@ class Workflow:
             write_whole(study.workspace.cluster, json.dumps(self.config.cluster).encode())
 
     def finish(self) -> None:
-        from lmv.pipeline.report.text import closing_lines
+        from lmv.pipeline.report.text import summary_lines
+        from lmv.pipeline.store.read import Store
 
         for study in self.studies.values():
             if study.is_stored() and study.workspace.marker("report").exists():
-                print("\n".join(["", *closing_lines(study.workspace)]), flush=True)
+                summary = summary_lines(Store(study.workspace.store), most=6, in_full=False)
+                print("\n".join(["", *summary, *study.workspace.result_lines()]), flush=True)
             else:
                 print(f"\n{study.workspace.name}: not finished; the cause is above.", flush=True)
 

@@ -9,8 +9,7 @@ from lmv.errors import within
 from lmv.estimators.base import Model
 from lmv.linalg.cache import Cache
 from lmv.pipeline.data.encoding import EncodedInputs
-from lmv.pipeline.data.labels import TrainingLabels, training_labels
-from lmv.pipeline.data.scoring import Scorer
+from lmv.pipeline.data.labels import SplitLabels
 from lmv.pipeline.data.source import Source, layout_key
 from lmv.pipeline.data.split import Split, make_folds
 from lmv.pipeline.study.models import ModelType
@@ -23,8 +22,7 @@ class Case:
     source: Source
     inputs: EncodedInputs
     split: Split
-    labels: TrainingLabels
-    score: Scorer
+    labels: SplitLabels
     model: Model[Any]
 
 
@@ -49,10 +47,9 @@ class Cases:
         layout, standardized = layout_key(setting.data), kind.standardized_views(setting)
         with within(f"data.{'views' if setting.data.views else 'inputs'}: {source.name}", ", "):
             inputs = self._cache(EncodedInputs, source, layout, standardized, kind.has_views)
-        labels = self._cache(training_labels, source, split, setting.data.transform)
-        score = self._cache(Scorer, source, split, kind.metric)
+        labels = self._cache(SplitLabels, source, split, setting.data.transform, kind.metric)
         model = self._model(source, inputs, {**setting.model, "random_state": setting.seed})
-        return Case(setting, source, inputs, split, labels, score, model)
+        return Case(setting, source, inputs, split, labels, model)
 
     def prepared(self, case: Case) -> Any:
         own = case.model.per_setting

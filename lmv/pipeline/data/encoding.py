@@ -1,8 +1,7 @@
 """Input columns as the numbers that a kernel sees."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,32 +17,25 @@ from lmv.pipeline.tables import fold_category
 MAX_CATEGORIES = 1000
 
 
-@dataclass(frozen=True, eq=False)
 class Feature:
     """One input column: a number that is shifted and scaled, or a 0 or 1 for each category."""
 
-    column: str
-    names: list[str]
-    categories: list[str] | None = None
-    centre: float = 0.0
-    spread: float = 1.0
-
-    @classmethod
-    def of(cls, column: str, name: str, values: NDArray[Any], standardize: bool) -> Self:
+    def __init__(self, column: str, name: str, values: NDArray[Any], standardize: bool) -> None:
+        self.column, self.names = column, [name]
         if values.dtype.kind != "U":
-            scaling = Scaling.of(values[:, None], standardize)
-            return cls(column, [name], None, scaling.centre[0], scaling.spread[0])
-        categories = np.unique(values[values != ""]).tolist()
-        if len(categories) > MAX_CATEGORIES:
+            self.scaling: Scaling | None = Scaling.of(values[:, None], standardize)
+            return
+        self.scaling, self.categories = None, np.unique(values[values != ""]).tolist()
+        if len(self.categories) > MAX_CATEGORIES:
             raise LimitError(
-                f"column {column!r} has {len(categories):,} categories, and the limit is "
+                f"column {column!r} has {len(self.categories):,} categories, and the limit is "
                 f"{MAX_CATEGORIES:,}. Leave names and identifiers out of the inputs."
             )
-        return cls(column, [f"{name}={category}" for category in categories], categories)
+        self.names = [f"{name}={category}" for category in self.categories]
 
     def encode(self, values: NDArray[Any], rows: Indices) -> Array:
-        if self.categories is None:
-            return np.asarray((values[:, None] - self.centre) / self.spread)
+        if self.scaling:
+            return self.scaling.apply(values[:, None])
         known = {fold_category(name): i for i, name in enumerate(self.categories)} | {"": -1}
         distinct, first, inverse = np.unique(values, return_index=True, return_inverse=True)
         for value, at in zip(distinct.tolist(), first, strict=True):
@@ -71,7 +63,7 @@ class EncodedInputs:
 
         self.views = {
             view: [
-                Feature.of(column, name(view, column), source.inputs[column], view in standardized)
+                Feature(column, name(view, column), source.inputs[column], view in standardized)
                 for column in columns
             ]
             for view, columns in source.layouts[layout].items()
@@ -89,10 +81,9 @@ class EncodedInputs:
         for features in self.views.values():
             parts = [feature.encode(inputs[feature.column], rows) for feature in features]
             empty = np.column_stack([np.isnan(part).all(axis=1) for part in parts])
-            whole = ~empty.any(axis=1)
             absent = empty.all(axis=1, keepdims=True) & self.optional_views
             _refuse_gaps(empty & ~absent, features, rows)
-            present |= whole
+            present |= ~empty.any(axis=1)
             blocks += parts
         _refuse_gaps(~present[:, None], next(iter(self.views.values())), rows)
         frame = pd.DataFrame(np.hstack(blocks), columns=self.names, copy=False)

@@ -76,9 +76,8 @@ class _Picker:
 
     def source(self, classes: bool) -> Source:
         with within("data.targets"):
-            targets = self._select(
-                self.targets, unless=[*self.inputs, *self.markers, *self.regions]
-            )
+            others = [*self.inputs, *self.markers, *self.regions]
+            targets = self._select(self.targets, unless=others)
             if classes and len(targets) > 1:
                 raise InputError(f"a classifier takes one column, not {len(targets)}. Name one.")
             read = self.table.text if classes else self.table.numbers
@@ -92,8 +91,8 @@ class _Picker:
             kinds: dict[str, str] = {column: self.table.kind(column) for column in used}
             inputs = read_columns(self.table, kinds)
         with within("model.regions"):
-            regions = read_columns(self.table, {c: self.table.kind(c) for c in self.regions})
             kinds |= {column: self.table.kind(column) for column in self.regions}
+            regions = read_columns(self.table, {column: kinds[column] for column in self.regions})
         budgets = [data.labelled for data in self.study.variants if data.labelled]
         return Source(
             name=self.table.name,
@@ -158,8 +157,7 @@ class _Picker:
             return None
         with within("validation.groups"):
             names = self.table.text(column)
-            if (names == "").any():
-                row = self.table.rows[np.argmax(names == "")]
+            for row in self.table.rows[names == ""]:
                 raise InputError(f"{self.table.name}, row {row}, has no {column!r}. Fill it in.")
         # Numbered as they first appear, so that a name's spelling cannot change a split.
         return deal_folds(np.unique(names, return_inverse=True)[1])

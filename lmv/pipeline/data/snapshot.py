@@ -1,6 +1,5 @@
 """A study with its data, read and checked once. Every later step works from this alone."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +10,7 @@ from lmv.errors import InputError, within
 from lmv.linalg.memory import watched_need
 from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.extract import extract_sources
-from lmv.pipeline.data.labels import training_labels
+from lmv.pipeline.data.labels import SplitLabels
 from lmv.pipeline.data.packing import Packable
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.study.models import ModelType
@@ -47,9 +46,6 @@ class Snapshot(Packable):
     def cases(self) -> Cases:
         return Cases(Study(self.study), self.sources)
 
-    def data_hash(self) -> str:
-        return hashlib.sha256(b"".join(self.sources.values())).hexdigest()
-
     def largest(self) -> Source:
         return Source.unpacked(max(self.sources.values(), key=len))
 
@@ -58,7 +54,7 @@ def _representatives(study: Study) -> list[int]:
     """The settings of seed 0 or, of a large sweep, enough to try each swept value."""
     swept = range(len(study.axes) - 1)
     if study.size <= _CHECKED_IN_FULL * study.spec.seeds:
-        return list(study.along(swept))
+        return study.along(swept)
     return sorted({number for axis in swept for number in study.along([axis])})
 
 
@@ -73,10 +69,9 @@ def _check_keywords(kind: ModelType, number: int) -> None:
 
 
 def _check_data(cases: Cases, numbers: list[int]) -> None:
-    study = cases.study
-    for number in study.along([*study.data_axes, len(study.axes) - 1]):
-        setting = study.setting(number)
-        training_labels(cases.source(setting), cases.split(setting), setting.data.transform)
+    for setting in cases.study.splits():
+        source, split = cases.source(setting), cases.split(setting)
+        SplitLabels(source, split, setting.data.transform, cases.type.metric)
     for number in numbers:
         case = cases.case(number)
         with within("model"):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lmv.arrays import Indices, Mask, NamedArrays
 from lmv.pipeline.data.packing import Packable, digest
 from lmv.pipeline.study.schema import Data, LabelBudget
+from lmv.pipeline.study.settings import Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,9 @@ class Source(Packable):
     def has_classes(self) -> bool:
         return self.observed.dtype.kind == "U"
 
-    def content(self, data: Data, seed: int) -> bytes:
-        """A digest of the cells that matter to this form of the data section."""
+    def content(self, setting: Setting) -> bytes:
+        """A digest of the cells that matter to this setting."""
+        data, seed = setting.data, setting.seed
         drawn = data.labelled and data.labelled.file and self.draws[draw_key(data.labelled)][seed]
         return digest(self._digest, list(self.layouts[layout_key(data)].items()), drawn)
 

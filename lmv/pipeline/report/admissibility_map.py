@@ -42,8 +42,7 @@ def admissibility_map(findings: Findings) -> Iterator[Picture]:
 
 
 def _draw(rows: Axis, columns: Axis, worst: Any, refuted: Any, shown: Any) -> Picture:
-    figure, (axes,) = panels(1, height=min(6, 1.4 + 0.4 * len(rows)))
-    figure.set_figwidth(min(9, 3.5 + 0.5 * len(columns)))
+    figure, (axes,) = panels(1, height=min(6, 1.4 + 0.4 * len(rows)), width=3.5 + len(columns) / 2)
     top = max(np.nanmax(worst), 1.01)
     scale, layout = LogNorm(1, top), {"aspect": "auto", "origin": "lower"}
     mesh = axes.imshow(np.where(refuted, worst, np.nan), cmap="OrRd", norm=scale, **layout)

@@ -39,10 +39,10 @@ class Picture:
         return cls(caption, f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}")
 
 
-def panels(count: int, height: float = 2.8, across: int = 3, **options: Any) -> tuple[Figure, Any]:
-    columns = 2 if count == 4 and across == 3 else min(count, across)
+def panels(count: int, height: float = 2.8, width: float = 0, **options: Any) -> tuple[Figure, Any]:
+    columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(min(9.0, 2 + 3.5 * columns), height * rows))
+    figure = Figure(figsize=(min(9.0, width or 2 + 3.5 * columns), height * rows))
     return figure, [figure.add_subplot(rows, columns, i + 1, **options) for i in range(count)]
 
 

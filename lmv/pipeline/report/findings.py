@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
 
 import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.pipeline.store.read import Store
+from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import SAMPLE, dimension, show
 from lmv.solution import Status
 
@@ -31,26 +31,47 @@ _WHY_IT_DOES_NOT = (
 )
 
 
-@dataclass(frozen=True, eq=False)
 class Answer:
     """The outcome for one value of the compared keys. Arrays have an element for each seed."""
 
-    group: str
-    winners: Indices
-    """The selected settings of the seeds that have one."""
-    setting: str
-    """The first seed's, with what "auto" chose."""
-    agreeing: int
-    blind: bool
-    """Whether settings competed, but had no validation error to be ranked by."""
-    edges: list[str]
-    validation: dict[str, Array]
-    test: dict[str, Array]
-    """Errors of "lmv" and of each baseline."""
+    def __init__(self, store: Store, winners: Indices) -> None:
+        study, first = store.study, int(winners[0])
+        self.winners, self.group = winners, study.describe(first, study.compared[:-1])
+        chosen = [f"{key}={show(value)} (auto)" for key, value in store.chosen(first).items()]
+        self.setting = ", ".join(filter(None, [study.describe(first, study.competing), *chosen]))
+        """The first seed's, with what "auto" chose."""
+        places = np.array(np.unravel_index(winners, study.shape))
+        competing = places[list(study.competing)]
+        self.agreeing = int((competing == competing[:, :1]).all(axis=0).sum())
+        self.edges = list(_edges(study, first))
+        self.validation = _errors(store, "validation_error", winners, places)
+        self.test = _errors(store, "test_error", winners, places)
+        self.tested = not np.isnan(self.test["lmv"]).all()
+        self.blind = bool(study.competing and np.isnan(self.validation["lmv"][0]))
+        """Whether settings competed, but had no validation error to be ranked by."""
 
-    @property
-    def tested(self) -> bool:
-        return not np.isnan(self.test["lmv"]).all()
+
+def _errors(store: Store, name: str, winners: Indices, places: Indices) -> dict[str, Array]:
+    """Of "lmv" and of each baseline."""
+    baselines = store.data[f"baseline_{name}"].values[tuple(places[store.study.compared])]
+    constant = "commonest class" if store.data.attrs["metric"] == "error_rate" else "mean"
+    names = [n.replace("_", " ").replace("constant", constant) for n in store.data.baseline.values]
+    return {"lmv": store.flat(name)[winners], **dict(zip(names, baselines.T, strict=True))}
+
+
+def _edges(study: Study, number: int) -> Iterator[str]:
+    """The keys whose selected value is the smallest or the largest that was tried."""
+    for i in study.competing:
+        for key, values in study.axes[i].values.items():
+            value = values[study.place(number)[i]]
+            ordered = len(values) > 1 and all(type(v) in (int, float) for v in values)
+            if not ordered or value in (0, math.inf):  # nothing lies past those
+                continue
+            slack = _EDGE_SHARE * len(values) * (study.axes[i].name == SAMPLE)
+            if sum(v < value for v in values) <= slack:
+                yield f"{dimension(key)} at its lowest"
+            if sum(v > value for v in values) <= slack:
+                yield f"{dimension(key)} at its highest"
 
 
 class Findings:
@@ -58,62 +79,13 @@ class Findings:
         self.store, self.study, self.data = store, store.study, store.data
         self.metric = str(store.data.attrs["metric"])
         self.failed = store.flat("failed")
-
-    @cached_property
-    def groups(self) -> list[Indices]:
-        """The winners for each value of the compared keys, in the order of their seeds."""
-        study, winners = self.study, self.store.winners
-        winners = winners[~self.failed[winners]]
-        places = np.array(np.unravel_index(winners, study.shape))[study.compared]
-        order = np.lexsort(places[::-1])
-        changes = np.flatnonzero(np.diff(places[:-1, order]).any(axis=0)) + 1
-        return np.split(winners[order], changes)
-
-    def answer(self, winners: Indices) -> Answer:
-        study, first = self.study, int(winners[0])
-        places = np.array(np.unravel_index(winners, study.shape))
-        competing = places[list(study.competing)]
-        chosen = [f"{key}={show(v)} (auto)" for key, v in self.store.chosen(first).items()]
-        return Answer(
-            group=study.describe(first, study.compared[:-1]),
-            winners=winners,
-            setting=", ".join(filter(None, [study.describe(first, study.competing), *chosen])),
-            agreeing=int((competing == competing[:, :1]).all(axis=0).sum()),
-            blind=bool(study.competing and np.isnan(self.store.flat("validation_error")[first])),
-            edges=self._edges(first),
-            validation=self._errors("validation_error", winners, places),
-            test=self._errors("test_error", winners, places),
-        )
+        won, rivals = store.flat("selected") & ~self.failed, self.study.rivals()
+        by_group = rivals.reshape(-1, self.study.spec.seeds * rivals.shape[-1])
+        self.groups = [group[won[group]] for group in by_group if won[group].any()]
+        """For each value of the compared keys, the winners of the seeds that have one."""
 
     def answers(self, most: int) -> list[Answer]:
-        return [self.answer(winners) for winners in self.groups[:most]]
-
-    def _errors(self, name: str, winners: Indices, places: Indices) -> dict[str, Array]:
-        baselines = self.data[f"baseline_{name}"].values[tuple(places[self.study.compared])]
-        names = map(self._baseline_name, self.data["baseline"].values)
-        return {"lmv": self.store.flat(name)[winners], **dict(zip(names, baselines.T, strict=True))}
-
-    def _baseline_name(self, name: str) -> str:
-        constant = "commonest class" if self.metric == "error_rate" else "mean"
-        return constant if name == "constant" else name.replace("_", " ")
-
-    def _edges(self, number: int) -> list[str]:
-        """The keys whose selected value is the smallest or the largest that was tried."""
-        edges, place = [], self.study.place(number)
-        for i in self.study.competing:
-            axis = self.study.axes[i]
-            for key, values in axis.values.items():
-                if len(values) < 2 or not all(type(v) in (int, float) for v in values):
-                    continue
-                value, slack = values[place[i]], _EDGE_SHARE * len(values) * (axis.name == SAMPLE)
-                beyond = {
-                    "lowest": sum(v < value for v in values),
-                    "highest": sum(v > value for v in values),
-                }
-                for end, count in beyond.items():
-                    if count <= slack and value not in (0, math.inf):  # nothing lies past those
-                        edges.append(f"{dimension(key)} at its {end}")
-        return edges
+        return [Answer(self.store, winners) for winners in self.groups[:most]]
 
     def failures(self) -> list[tuple[int, str, str]]:
         """Each distinct message with its count and its first setting, the commonest first."""

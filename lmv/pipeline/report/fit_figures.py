@@ -1,5 +1,6 @@
 """Figures of a selected model: against the labels, and over its inputs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,23 +49,18 @@ def _confusion(kept: list[Any], titles: list[str]) -> Picture:
     figure, each = panels(len(kept), height=3.4)
     for axes, cells, title in zip(each, kept, titles, strict=True):
         rows = cells["role"].values == role
-        observed, predicted = (
-            cells[name].values[rows].tolist() for name in ("observed", "prediction")
-        )
-        names = sorted(pd.Series(observed + predicted).value_counts().index[:_MOST_CLASSES])
-        counts = (
-            pd.crosstab(pd.Series(observed), pd.Series(predicted))
-            .reindex(names, columns=names, fill_value=0)
-            .to_numpy()
-        )
+        observed, predicted = cells["observed"].values[rows], cells["prediction"].values[rows]
+        commonest = Counter([*observed, *predicted]).most_common(_MOST_CLASSES)
+        names = sorted(name for name, _ in commonest)
+        pairs = Counter(zip(observed, predicted, strict=True))
+        counts = np.array([[pairs[row, column] for column in names] for row in names])
         axes.imshow(np.sqrt(counts), cmap="Blues", aspect="auto")
         for (row, column), count in np.ndenumerate(counts) if len(names) <= 12 else ():
             colour = "w" if count > counts.max() / 3 else "k"
             axes.text(column, row, count or "", ha="center", va="center", size=6, color=colour)
         labels = [short(name, 12) for name in names]
-        axes.set_xticks(
-            range(len(names)), labels, rotation=90 * (max(map(len, labels)) > 2), size=7
-        )
+        upright = max(map(len, labels)) > 2
+        axes.set_xticks(range(len(names)), labels, rotation=90 * upright, size=7)
         axes.set_yticks(range(len(names)), labels, size=7)
         axes.set(xlabel="predicted", ylabel="observed", title=panel_title(title))
     return Picture.of(figure, f"The confusion matrix of the {role} rows, for the first seed.")
@@ -91,16 +87,15 @@ def _regions(model: StoredModel) -> Iterator[tuple[dict[str, Any], Mask]]:
 
 
 def _predict(model: StoredModel, grid: NamedArrays, markers: dict[str, Any]) -> Array:
-    size = len(next(iter(grid.values())))
-    columns = grid | {name: np.full(size, value) for name, value in markers.items()}
+    size = next(iter(grid.values())).size
+    columns = {name: np.resize(values, size) for name, values in (grid | markers).items()}
     return model.predict_columns(columns, np.arange(size))
 
 
 def _curves(model: StoredModel, column: str) -> Picture:
     source, known = model.case.source, model.case.split.known
     x, targets = source.inputs[column], source.targets[:_MOST_PANELS]
-    figure, (axes,) = panels(1, height=3.4)
-    figure.set_figwidth(9)
+    figure, (axes,) = panels(1, height=3.4, width=9)
     for markers, rows in _regions(model):
         grid = np.linspace(np.nanmin(x[rows]), np.nanmax(x[rows]), 600)
         for t, curve in enumerate(_predict(model, {column: grid}, markers).T[:_MOST_PANELS]):
@@ -125,9 +120,7 @@ def _surfaces(model: StoredModel, columns: list[str]) -> Picture:
     surfaces = []
     for markers, rows in _regions(model):
         mesh = np.meshgrid(*(_around(source.inputs[column], rows) for column in columns))
-        values = _predict(
-            model, {c: m.ravel() for c, m in zip(columns, mesh, strict=True)}, markers
-        )
+        values = _predict(model, dict(zip(columns, mesh, strict=True)), markers)
         place = [f"{name} {show(value)}" for name, value in markers.items()]
         surfaces += [
             (mesh, values[:, t], np.flatnonzero(rows & known[:, t]), t, ", ".join([target, *place]))

@@ -13,6 +13,7 @@ from lmv.pipeline.report.findings import Answer, Findings
 from lmv.pipeline.store.model import StoredModel
 
 _MOST_SLICED = 300  # coefficients
+_LEAST_RESIDUAL = 1e-17  # exactly 0 has no place on a logarithmic axis
 
 
 def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
@@ -25,20 +26,15 @@ def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
             continue
         setting = setting.isel(start=slice(count))
         number, converged = np.arange(count), setting["converged"].values
+        figure, each = panels(2, height=2.6)
+        objective, accepted = setting["objective"].values, setting["accepted"].values
+        residual = np.maximum(setting["residual"].values, _LEAST_RESIDUAL)
         kinds = {
             "converged": (number[converged][thinned(count)], {"marker": ".", "color": "C0"}),
             "not converged": (number[~converged][thinned(count)], {"marker": "x", "color": "C3"}),
-            "accepted": (
-                number[setting["accepted"].values],
-                {"marker": "o", "color": "k", "mfc": "none"},
-            ),
+            "accepted": (number[accepted], {"marker": "o", "color": "k", "mfc": "none"}),
         }
-        figure, each = panels(2, height=2.6)
-        objective = setting["objective"].values
-        # A residual of exactly 0 has no place on a logarithmic axis.
-        for axes, values in zip(
-            each, (objective, np.maximum(setting["residual"].values, 1e-17)), strict=True
-        ):
+        for axes, values in zip(each, (objective, residual), strict=True):
             for label, (some, style) in kinds.items():
                 axes.plot(some, values[some], ls="", label=label if len(some) else None, **style)
             axes.set_xlabel("start")

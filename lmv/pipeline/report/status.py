@@ -58,14 +58,13 @@ def unfinished(workspace: Workspace) -> list[str]:
     if started == attributes(workspace.store).get("fingerprint"):
         return []
     journal = Journal(workspace.journal)
-    selection = Selection.of(study, plan, journal)
+    selection = Selection(study, plan, journal)
     done, tried = selection.succeeded.sum(), (selection.entries >= 0).sum()
     lines = [
         f"{workspace.name}: an unfinished run has solved {done:,} of {study.size:,} settings, "
         f"and {tried - done:,} failed. `lmv run` carries on with it."
     ]
-    winners = selection.winners.ravel()
-    for number in winners[selection.succeeded[winners]][:10]:
+    for number in selection.winners[selection.succeeded[selection.winners]][:10]:
         record = journal.record(selection.entries[number])
         lines.append(
             f"  best so far: {study.describe(number) or 'the only setting'}: validation error "

@@ -19,8 +19,7 @@ def against_baselines(findings: Findings, answers: list[Answer]) -> Iterator[Pic
     errors = [answer.test if tested else answer.validation for answer in answers]
     if all(np.isnan(of_group["lmv"]).all() for of_group in errors):
         return
-    figure, (axes,) = panels(1, height=1.1 + 0.45 * len(answers))
-    figure.set_figwidth(8)
+    figure, (axes,) = panels(1, height=1.1 + 0.45 * len(answers), width=8)
     for row, of_group in enumerate(errors):
         for k, (name, values) in enumerate(of_group.items()):
             level, colour = row + 0.22 * (k - 1), ("C0", "0.55", "C1")[k]
@@ -67,18 +66,15 @@ def _profiles(findings: Findings, along: int) -> Iterator[tuple[str, Any, Any]]:
     *compared, seed = study.compared
     lines = [i for i in compared if i != along]
     rest = [i for i in study.competing if i != along]
-    numbers = np.arange(study.size).reshape(study.shape).transpose(*lines, along, seed, *rest)
+    numbers = study.numbers().transpose(*lines, along, seed, *rest)
     rivals = math.prod(study.shape[i] for i in rest)
     numbers = numbers.reshape(-1, study.shape[along], study.shape[seed], rivals)
     validation, test = findings.store.flat("validation_error"), findings.store.flat("test_error")
     for line in numbers[:_MOST_LINES]:
         least = np.nan_to_num(validation[line], nan=np.inf).argmin(axis=-1)
         best = np.take_along_axis(line, least[..., None], -1)[..., 0]
-        yield (
-            short(study.describe(best.flat[0], lines)),
-            validation[best].mean(1),
-            test[best].mean(1),
-        )
+        name = short(study.describe(best.flat[0], lines))
+        yield name, validation[best].mean(1), test[best].mean(1)
 
 
 def paths(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:

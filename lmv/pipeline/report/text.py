@@ -3,7 +3,6 @@
 import numpy as np
 
 from lmv.pipeline.report.findings import Answer, Findings, spread
-from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.store.read import Store
 
 
@@ -51,9 +50,3 @@ def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str
     elif answer.edges:
         lines.append(f"    on the sweep's edge: {', '.join(answer.edges)}")
     return lines
-
-
-def closing_lines(workspace: Workspace) -> list[str]:
-    """The short summary that ends a run."""
-    summary = summary_lines(Store(workspace.store), most=6, in_full=False)
-    return [*summary, *workspace.result_lines()]

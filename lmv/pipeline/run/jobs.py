@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -70,7 +70,7 @@ class Jobs:
 
     def search(self, case: Case, starts: range) -> Record:
         outcomes = case.model.search(self.cases.prepared(case), case.labels.y, starts)
-        return {"starts": _fields(outcomes)}
+        return {"starts": asdict(outcomes)}
 
     def solve(
         self, case: Case, folds: int, earlier: Starts | None = None, validated: Record | None = None
@@ -83,7 +83,7 @@ class Jobs:
             raise FloatingPointError("no start reached a finite objective")
         prediction = case.labels.decode(model.transduction_)
         record = {
-            "starts": _fields(starts),
+            "starts": asdict(starts),
             "converged": starts.converged,
             "accepted": starts.accepted,
             "n_starts": len(starts),
@@ -98,7 +98,7 @@ class Jobs:
             "facts": model.facts(),
             "prediction": prediction,
             "arrays": model.to_arrays(),
-            **_test(case, prediction),
+            **case.labels.score(prediction, case.split.test, "test"),
             **(validated or self._validate(case, folds, partial(model.held_out, prepared, y))),
         }
         record["seconds"] = time.perf_counter() - began
@@ -130,7 +130,8 @@ class Jobs:
 
     def baseline(self, case: Case, folds: int, name: str) -> Record:
         predicted, held_out = BASELINES[name](case)
-        return _test(case, case.labels.decode(predicted)) | self._validate(case, folds, held_out)
+        errors = case.labels.score(case.labels.decode(predicted), case.split.test, "test")
+        return errors | self._validate(case, folds, held_out)
 
     def _validate(
         self, case: Case, count: int, held_out: Callable[[Indices], NDArray[Any]]
@@ -141,8 +142,7 @@ class Jobs:
         predicted = held_out(folds.reshape(case.labels.y.shape))
         never_hidden = folds.reshape(predicted.shape) < 0
         decoded = case.labels.decode(np.where(never_hidden, 0, predicted))
-        overall, each = case.score(decoded, folds >= 0)
-        return {"validation_error": overall, "target_validation_error": each}
+        return case.labels.score(decoded, folds >= 0, "validation")
 
 
 def _is_light(points: Array) -> bool:
@@ -150,12 +150,3 @@ def _is_light(points: Array) -> bool:
     rows, columns = points.shape
     need = 8 * _CHECK_ARRAYS * rows * (rows + _SAMPLES_A_POINT * columns)
     return bool(rows > MAX_ROWS or need <= budget())  # past MAX_ROWS, no K is formed
-
-
-def _fields(starts: Starts) -> Record:
-    return {field.name: getattr(starts, field.name) for field in fields(starts)}
-
-
-def _test(case: Case, prediction: NDArray[Any]) -> Record:
-    overall, each = case.score(prediction, case.split.test)
-    return {"test_error": overall, "target_test_error": each}

@@ -7,6 +7,7 @@ file does not match its name, so its work counts as not done.
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from os.path import getmtime
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +41,9 @@ AnyArray = NDArray[Any]
 def append(
     folder: Path, keys: AnyArray, outcomes: Sequence[tuple[bytes, bool, float, bytes]]
 ) -> None:
-    entries = np.array(
-        [
-            (*key, *fields, len(record))
-            for key, (record, *fields) in zip(keys.tolist(), outcomes, strict=True)
-        ],
-        ENTRY,
-    )
-    records = [outcome[0] for outcome in outcomes]
+    records = [record for record, *_ in outcomes]
+    pairs = zip(keys.tolist(), outcomes, strict=True)
+    entries = np.array([(*key, *fields, len(record)) for key, (record, *fields) in pairs], ENTRY)
     content = b"".join([len(entries).to_bytes(8, "little"), entries.tobytes(), *records])
     write_whole(folder / f"{hashlib.sha256(content).hexdigest()}{_SUFFIX}", content)
 
@@ -59,7 +55,7 @@ class Journal:
         """Files that `before` has checked are not read again."""
         self.files: list[Path] = list(before.files) if before else []
         parts = [before.entries if before else np.empty(0, _LOCATED)]
-        for path in sorted(set(folder.glob(f"*{_SUFFIX}")) - set(self.files), key=_written):
+        for path in sorted(set(folder.glob(f"*{_SUFFIX}")) - set(self.files), key=getmtime):
             if (entries := _entries(path, len(self.files))) is not None:
                 self.files.append(path)
                 parts.append(entries)
@@ -96,10 +92,6 @@ class Journal:
         with self.files[place["file"]].open("rb") as file:
             file.seek(place["offset"])
             return dict(unpack(file.read(place["length"])))
-
-
-def _written(path: Path) -> float:
-    return path.stat().st_mtime
 
 
 def _entries(path: Path, number: int) -> AnyArray | None:

@@ -35,13 +35,14 @@ class Plan(Packable):
         study, seeds = cases.study, cases.study.spec.seeds
         code = digest(code_hash(), libraries())[:8]
         starts, folds = _starts_and_folds(cases)
-        contents = _contents(cases)
+        contents = {(s.variant, s.seed): cases.source(s).content(s) for s in study.splits()}
         keys, splits = np.zeros(study.size, KEYS), np.zeros(study.size, "S16")
         for first in range(0, study.size, seeds):
             setting = study.setting(first)
             data, model = _data_name(setting), digest(_canonical(setting.model, ordered=False))
             judging = digest(cases.type.metric, int(folds[first]))
-            for seed, content in enumerate(contents[setting.variant]):
+            for seed in range(seeds):
+                content = contents[setting.variant, seed]
                 name, stop = derived(model, data, seed), starts[first + seed]
                 search = derived(name, content, code, judging)
                 keys[first + seed] = derived(search, stop), search, name, content, code, 0, stop
@@ -71,17 +72,6 @@ def _data_name(setting: Setting) -> bytes:
     return digest(_canonical({k: v for k, v in asdict(setting.data).items() if k not in reading}))
 
 
-def _contents(cases: Cases) -> dict[tuple[int, ...], list[bytes]]:
-    study = cases.study
-    contents: dict[tuple[int, ...], list[bytes]] = {}
-    for first in study.along(study.data_axes):
-        for seed in range(study.spec.seeds):
-            setting = study.setting(first + seed)
-            content = cases.source(setting).content(setting.data, seed)
-            contents.setdefault(setting.variant, []).append(content)
-    return contents
-
-
 def _starts_and_folds(cases: Cases) -> tuple[Indices, Indices]:
     study, seeds = cases.study, cases.study.spec.seeds
     models = (cases.type.build(study.setting(n)) for n in range(0, study.size, seeds))
@@ -108,7 +98,7 @@ def run_order(cases: Cases) -> tuple[Indices, Indices]:
         ranks |= dict.fromkeys(cls.path_keys, 3 + len(cls.per_setting))
         return min((ranks.get(key, 1) for key in keys), default=2)
 
-    numbers, length = np.arange(study.size).reshape(study.shape), 1
+    numbers, length = study.numbers(), 1
     for i, axis in enumerate(study.axes):
         if axis.values and all(key in cls.path_keys for key in axis.values):
             values = next(iter(axis.values.values()))

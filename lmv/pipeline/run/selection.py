@@ -1,45 +1,31 @@
 """Which setting wins in each group, and the follow-up records that a finished sweep needs."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
-from lmv.arrays import Indices, Mask
+from lmv.arrays import Indices
 from lmv.pipeline.run.baselines import BASELINES
 from lmv.pipeline.run.journal import AnyArray, Journal
 from lmv.pipeline.run.plan import Plan, derived
 from lmv.pipeline.study.settings import Study
 
 
-@dataclass(frozen=True, eq=False)
 class Selection:
-    entries: Indices
-    """Each setting's entry in the journal, or −1."""
-    succeeded: Mask
-    winners: Indices
-    """A setting for each seed and each value of the compared keys. It has failed only if all
-    of its group have."""
-    follow_ups: dict[str, AnyArray]
-    """For "check" and each baseline, the key of each setting's record. Empty where none is due."""
-
-    @classmethod
-    def of(cls, study: Study, plan: Plan, journal: Journal) -> Self:
-        entries = journal.find(plan.keys["key"])
-        succeeded = ~journal.field("failed", entries, True)
-        errors = journal.field("error", entries, np.nan)
-        largest = np.finfo(float).max
-        merit = np.where(succeeded, np.nan_to_num(errors, nan=largest), np.inf)
-        shape = tuple(study.shape[i] for i in study.compared)
-        groups = np.arange(study.size).reshape(study.shape)
-        groups = groups.transpose(*study.compared, *study.competing).reshape(*shape, -1)
-        groups = groups[..., _from_the_middle(study)]
-        winners = np.take_along_axis(groups, merit[groups].argmin(axis=-1)[..., None], -1)[..., 0]
-        won = succeeded & np.isin(np.arange(study.size), winners)
-        checks, splits = journal.field("check", entries, b""), np.where(won, plan.splits, b"")
-        follow_ups = {"check": _keys(checks, plan.keys["code"][0])}
-        follow_ups |= {name: _keys(splits, name) for name in BASELINES}
-        return cls(entries, succeeded, winners, follow_ups)
+    def __init__(self, study: Study, plan: Plan, journal: Journal) -> None:
+        self.entries = journal.find(plan.keys["key"])
+        """Each setting's entry in the journal, or −1."""
+        self.succeeded = ~journal.field("failed", self.entries, True)
+        errors = journal.field("error", self.entries, np.nan)
+        merit = np.where(self.succeeded, np.nan_to_num(errors, nan=np.finfo(float).max), np.inf)
+        rivals = study.rivals()[..., _from_the_middle(study)]
+        best = merit[rivals].argmin(axis=-1, keepdims=True)
+        self.winners = np.take_along_axis(rivals, best, -1).ravel()
+        """A setting for each value of the compared keys and each seed. It has failed only if all
+        of its rivals have."""
+        self.selected = self.succeeded & np.isin(np.arange(study.size), self.winners)
+        checks = _keys(journal.field("check", self.entries, b""), plan.keys["code"][0])
+        splits = np.where(self.selected, plan.splits, b"")
+        self.follow_ups = {"check": checks} | {name: _keys(splits, name) for name in BASELINES}
+        """The key of each setting's record of each kind. It is empty where none is due."""
 
 
 def _from_the_middle(study: Study) -> Indices:

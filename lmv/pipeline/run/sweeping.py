@@ -32,7 +32,7 @@ class Sweep:
         self._dispatch(
             "settings", self.plan.keys[pending], lambda i: self._solve(pending[i]), paths[missing]
         )
-        selection = Selection.of(self.cases.study, self.plan, self.journal)
+        selection = Selection(self.cases.study, self.plan, self.journal)
         self._follow_up(selection, order)
         return selection
 
@@ -86,10 +86,8 @@ class Sweep:
             lacking = (keys != b"") & ~self.journal.done(keys)
             for number in order[lacking[order]].tolist():
                 arguments = {"folds": int(self.plan.folds[number]), "name": name}
-                job = (
-                    Job(name, number, {}) if name == "check" else Job("baseline", number, arguments)
-                )
-                due.setdefault(keys[number], job)
+                baseline = Job("baseline", number, arguments)
+                due.setdefault(keys[number], Job(name, number, {}) if name == "check" else baseline)
         table = np.zeros(len(due), KEYS)
         table["key"] = list(due)
         self._dispatch("checks and baselines", table, list(due.values()).__getitem__)

@@ -24,6 +24,7 @@ class Workspace:
         self.journal = self.folder / "journal"
         self.snapshot = self.folder / "snapshot"
         self.plan = self.folder / "plan"
+        self.new_store, self.old_store = self.folder / "store.new", self.folder / "store.old"
         self.cluster = self.folder / "cluster.json"
         """A file and no rule's parameter, so that changing the cluster reruns nothing."""
 
@@ -61,13 +62,11 @@ class Workspace:
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / f"{name}.lock", thread_local=False)
         try:
-            lock.acquire(timeout=wait)
+            held = lock.acquire(timeout=wait)
         except Timeout:
             raise InputError(
                 f"{self.store} is busy: another run of this study is going on. Wait for it or "
                 "stop it. `lmv show` tells how far it has come."
             ) from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()

@@ -1,20 +1,17 @@
 """Writing zarr arrays one chunk of settings at a time, in the form that xarray opens."""
 
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import zarr
-from numpy.typing import NDArray
 
-from lmv.arrays import Indices
 from lmv.pipeline.store.variables import Variable
 
 _CHUNK_BYTES = 4e6
 
-Chunk = tuple[slice, ...]
+Row = dict[str, Any]
 
 
 def create(
@@ -23,7 +20,7 @@ def create(
     dims: dict[str, int],
     chunks: Sequence[int],
     like: Any,
-    attrs: dict[str, Any] | None = None,
+    **attrs: Any,
 ) -> Any:
     """An array of `like`'s type. Only floats get a fill value: xarray would mask any other."""
     dtype = np.asarray(like).dtype
@@ -33,55 +30,50 @@ def create(
         chunks=tuple(max(1, size) for size in chunks),
         dtype=str if dtype.kind == "U" else dtype,
         fill_value=np.nan if dtype.kind == "f" else None,
-        attributes={"_ARRAY_DIMENSIONS": list(dims), **(attrs or {})},
+        attributes={"_ARRAY_DIMENSIONS": list(dims), **attrs},
         config={"write_empty_chunks": True},
     )
 
 
-def write_coordinate(group: zarr.Group, name: str, dim: str, values: NDArray[Any]) -> None:
-    create(group, name, {dim: len(values)}, [len(values)], values)[:] = values
+def write_rows(
+    group: zarr.Group,
+    variables: dict[str, Variable],
+    dims: list[str],
+    sizes: dict[str, int],
+    row_at: Callable[[int], Row],
+    row_bytes: float,
+) -> None:
+    """Variables that share their leading `dims`, and so their chunks.
 
-
-class Grid:
-    """Variables that share their leading dimensions, and so their chunks."""
-
-    def __init__(
-        self, group: zarr.Group, dims: dict[str, int], sizes: dict[str, int], item_bytes: float
-    ) -> None:
-        """`sizes` has the further dimensions, and `item_bytes` what one position holds in all."""
-        self.group, self.dims, self.sizes = group, dims, sizes
-        self.arrays: dict[str, tuple[Variable, Any]] = {}
-        self.chunk: list[int] = []
-        positions = max(1, int(_CHUNK_BYTES // item_bytes))
-        for size in reversed(dims.values()):
-            self.chunk.insert(0, min(size, positions))
-            positions = max(1, positions // size)
-
-    def regions(self) -> Iterator[tuple[Chunk, Indices]]:
-        """Each chunk, with the C-order numbers of its positions."""
-        shape = tuple(self.dims.values())
-        numbers = np.arange(math.prod(shape)).reshape(shape)
-        corners = (range(0, size, step) for size, step in zip(shape, self.chunk, strict=True))
-        for corner in itertools.product(*corners):
-            region = tuple(slice(i, i + step) for i, step in zip(corner, self.chunk, strict=True))
-            yield region, numbers[region]
-
-    def add(self, name: str, variable: Variable) -> None:
-        further = {dim: self.sizes[dim] for dim in variable.dims}
+    `row_at` gives their values at a position, counted in C order. One that is too short is padded.
+    """
+    shape, positions = [sizes[dim] for dim in dims], int(_CHUNK_BYTES // row_bytes)
+    chunk: list[int] = []
+    for size in reversed(shape):
+        chunk.insert(0, min(size, max(1, positions)))
+        positions //= size
+    arrays = {}
+    for name, variable in variables.items():
+        own = {dim: sizes[dim] for dim in (*dims, *variable.dims)}
+        chunks = [*chunk, *(sizes[dim] for dim in variable.dims)]
         attrs = {"long_name": variable.meaning, **variable.attrs}
-        chunks = [*self.chunk, *further.values()]
-        array = create(self.group, name, self.dims | further, chunks, variable.absent, attrs)
-        self.arrays[name] = variable, array
+        arrays[name] = create(group, name, own, chunks, variable.absent, **attrs)
+    numbers = np.arange(np.prod(shape)).reshape(shape)
+    for corner in itertools.product(*map(range, itertools.repeat(0), shape, chunk)):
+        region = tuple(slice(i, i + step) for i, step in zip(corner, chunk, strict=True))
+        rows = [row_at(number) for number in numbers[region].ravel().tolist()]
+        for name, array in arrays.items():
+            further = array.shape[len(dims) :]
+            block = _padded([row.get(name) for row in rows], further, variables[name].absent)
+            array[region] = block.reshape(*numbers[region].shape, *further)
 
-    def write(self, region: Chunk, shape: tuple[int, ...], rows: list[dict[str, Any]]) -> None:
-        """`rows` has the values of each position. One that is too short is padded."""
-        for name, (variable, array) in self.arrays.items():
-            further = tuple(self.sizes[dim] for dim in variable.dims)
-            dtype = np.dtypes.StringDType() if isinstance(variable.absent, str) else None
-            block = np.full((len(rows), *further), variable.absent, dtype)
-            for i, row in enumerate(rows):
-                if (value := row.get(name)) is not None:
-                    whole = not further or getattr(value, "shape", None) == further
-                    place: Any = i if whole else (i, *map(slice, np.shape(value)))
-                    block[place] = value
-            array[region] = block.reshape(*shape, *further)
+
+def _padded(values: list[Any], shape: tuple[int, ...], absent: Any) -> Any:
+    dtype = np.dtypes.StringDType() if isinstance(absent, str) else None
+    block = np.full((len(values), *shape), absent, dtype)
+    for i, value in enumerate(values):
+        if value is not None:
+            whole = not shape or getattr(value, "shape", None) == shape
+            place: Any = i if whole else (i, *map(slice, np.shape(value)))
+            block[place] = value
+    return block

@@ -91,18 +91,15 @@ def load_model(store: str | os.PathLike[str], /, **labels: object) -> StoredMode
 
     Keys that are left out take the values that validate best. Loading runs no code from the store.
     """
-    return model_with(Store(Path(store)), labels)
-
-
-def model_with(store: Store, labels: Mapping[str, object]) -> StoredModel:
-    with within(store.path):
-        for key, values in open_questions(store, labels).items():
+    opened = Store(Path(store))
+    with within(store):
+        for key, values in open_questions(opened, labels).items():
             raise InputError(
                 f"there is a model for each {key} ({values}). Choose one: {key}=… in "
                 f"`load_model`, or --set {key}=… for `lmv predict`."
             )
-        number = _best_with(store, {SEED: 0, **labels})
-    return model_at(store, number)
+        number = _best_with(opened, {SEED: 0, **labels})
+    return model_at(opened, number)
 
 
 def model_at(store: Store, number: int) -> StoredModel:
@@ -113,7 +110,7 @@ def model_at(store: Store, number: int) -> StoredModel:
     case = cases.case(number, Split(kept["known"], kept["test"]))
     unwritten = [key for key in _ONCE_UNWRITTEN if key not in setting.model]
     case.model.set_params(**{key: None for key in unwritten if key in cases.type.keys})
-    if number in store.winners:
+    if store.flat("selected")[number]:
         case.model.from_arrays(case.inputs.X, kept["arrays"])
     else:
         _refit(case, store.chosen(number), int(store.landmarks[number]))
@@ -134,7 +131,7 @@ def _best_with(store: Store, labels: Mapping[str, object]) -> int:
     """Of the settings that have these labels, the one with the least validation error."""
     study, given = store.study, store.study.positions(labels)
     region = tuple(given.get(i, slice(None)) for i in range(len(study.axes)))
-    numbers = np.arange(study.size).reshape(study.shape)[region].ravel()
+    numbers = study.numbers()[region].ravel()
     usable = numbers[~store.flat("failed")[numbers]]
     if not len(usable):
         raise InputError(

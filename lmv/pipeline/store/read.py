@@ -30,22 +30,15 @@ class Store:
                 "Upgrade lmv."
             )
         self.path, self.data = path, xr.open_dataset(path, engine="zarr")
-
-    @cached_property
-    def study(self) -> Study:
         content = json.loads(self.data.attrs["study"])
         coordinates = {key: self.data[dimension(key)] for key in content["sweep"]}
         sampled = {k: c.values.tolist() for k, c in coordinates.items() if c.dims == (SAMPLE,)}
-        return Study(content, sampled)
+        self.study = Study(content, sampled)
 
     def flat(self, name: str) -> Any:
         """A variable with the settings along its first axis."""
         values = self.data[name].values  # xarray keeps what it has read
         return values.reshape(self.study.size, *values.shape[len(self.study.shape) :])
-
-    @cached_property
-    def winners(self) -> Indices:
-        return np.flatnonzero(self.flat("selected"))
 
     def chosen(self, number: int) -> dict[str, Any]:
         """What each keyword that this setting left at "auto" became."""

@@ -26,12 +26,9 @@ def require_replaceable(store: Path) -> None:
     """Only a store that this release could have written is ever replaced."""
     if attributes(store).get("format_version", 0) > FORMAT_VERSION:
         raise InputError(f"{store} was written by a later lmv. Upgrade lmv, or move that store.")
-    empty = store.is_dir() and not any(store.iterdir())
-    if (
-        store.exists()
-        and not empty
-        and not any((store / name).is_dir() for name in ("best_objective", "model_bytes"))
-    ):
+    empty = not store.exists() or (store.is_dir() and not any(store.iterdir()))
+    written_by_lmv = (store / "best_objective").is_dir() or (store / "model_bytes").is_dir()
+    if not (empty or written_by_lmv):
         raise InputError(
             f"{store} is in the way, and is no lmv store. Move it, or rename the study."
         )
@@ -40,7 +37,7 @@ def require_replaceable(store: Path) -> None:
 @contextmanager
 def replacing(workspace: Workspace) -> Iterator[Path]:
     """Gives the path at which to build the new store, and then swaps it in."""
-    new, old = _places(workspace)
+    new, old = workspace.new_store, workspace.old_store
     repair(workspace)
     try:
         yield new
@@ -57,13 +54,9 @@ def replacing(workspace: Workspace) -> Iterator[Path]:
 
 def repair(workspace: Workspace) -> None:
     """Undo a swap that broke off between its two renames, and remove what is left over."""
-    new, old = _places(workspace)
+    new, old = workspace.new_store, workspace.old_store
     # Once the new store has moved in, the old one may be half deleted and must not come back.
     if old.exists() and new.exists() and not workspace.store.exists():
         old.rename(workspace.store)
     for leftover in (old, new):
         shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _places(workspace: Workspace) -> tuple[Path, Path]:
-    return workspace.folder / "store.new", workspace.folder / "store.old"

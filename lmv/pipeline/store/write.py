@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import zarr
@@ -17,37 +17,38 @@ from lmv.pipeline.run.journal import Journal
 from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.selection import Selection
 from lmv.pipeline.run.versions import code_hash, libraries
-from lmv.pipeline.store.chunks import Grid, create, write_coordinate
+from lmv.pipeline.store.chunks import Row, create, write_rows
 from lmv.pipeline.store.variables import FORMAT_VERSION, OF_SETTINGS, Variable, of_winners
 from lmv.pipeline.study.sweep import SAMPLE, dimension
 from lmv.solution import Status
 
-Row = dict[str, Any]
-
 _COEF_DIMS = {1: ("coefficient",), 2: ("centre", "output"), 3: ("centre", "view", "output")}
 _BYTES_CHUNK = 2**22
+_ROW_BYTES = 5 * size.SETTING_BYTES  # as Python objects, a row's scalars take more than stored
 
 
 class StoreWriter:
     def __init__(self, snapshot: Snapshot, plan: Plan, journal: Journal) -> None:
         self.snapshot, self.plan, self.journal = snapshot, plan, journal
-        self.cases = snapshot.cases()
+        self.cases, self.largest = snapshot.cases(), snapshot.largest()
         self.study = self.cases.study
-        self.selection = Selection.of(self.study, plan, journal)
-        self.selected = np.isin(np.arange(self.study.size), self.selection.winners)
+        self.selection = Selection(self.study, plan, journal)
         self.follow_ups = {name: journal.find(k) for name, k in self.selection.follow_ups.items()}
-        self.largest = snapshot.largest()
-        self.sizes = {
-            "start": self.study.spec.starts,
-            "target": len(self.largest.targets),
-            "row": len(self.largest),
-            "baseline": len(BASELINES),
-            "bound": 2,
+        self.labels = {axis.name: axis.labels for axis in self.study.axes} | {
+            "start": np.arange(self.study.spec.starts),
+            "row": np.arange(len(self.largest)),
+            "target": np.array(self.largest.targets),
+            "baseline": np.array(list(BASELINES)),
         }
+        self.sizes = {name: len(labels) for name, labels in self.labels.items()} | {"bound": 2}
 
     def write(self, path: Path, fingerprint: str) -> None:
         group = zarr.open_group(path, mode="w", zarr_format=2)
-        sampled = self._write_coordinates(group)
+        drawn = next((axis.values for axis in self.study.axes if axis.name == SAMPLE), {})
+        sampled = {dimension(key): np.array(values) for key, values in drawn.items()}
+        for name, values in (self.labels | sampled).items():
+            dims = {SAMPLE if name in sampled else name: len(values)}
+            create(group, name, dims, values.shape, values)[:] = values
         self._write_settings(group)
         self._write_winners(group)
         follow_ups = np.concatenate(list(self.selection.follow_ups.values()))
@@ -55,7 +56,7 @@ class StoreWriter:
             format_version=FORMAT_VERSION,
             study=json.dumps(self.snapshot.study),
             metric=self.cases.type.metric,
-            data_hash=self.snapshot.data_hash(),
+            data_hash=hashlib.sha256(b"".join(self.snapshot.sources.values())).hexdigest(),
             code_hash=code_hash(),
             fingerprint=fingerprint,
             failed_settings=int((~self.selection.succeeded).sum()),
@@ -66,51 +67,29 @@ class StoreWriter:
         )
         zarr.consolidate_metadata(path)
 
-    def _write_coordinates(self, group: zarr.Group) -> list[str]:
-        """Returns the names of those that lie along `sample`."""
-        labels = {axis.name: axis.labels for axis in self.study.axes}
-        labels |= {name: np.arange(self.sizes[name]) for name in ("start", "row")}
-        labels |= {"target": np.array(self.largest.targets), "baseline": np.array(list(BASELINES))}
-        for name, values in labels.items():
-            write_coordinate(group, name, name, values)
-        sampled = next((axis.values for axis in self.study.axes if axis.name == SAMPLE), {})
-        for key, drawn in sampled.items():
-            write_coordinate(group, dimension(key), SAMPLE, np.array(drawn))
-        return list(map(dimension, sampled))
-
     def _write_settings(self, group: zarr.Group) -> None:
-        extras = self._extras()
-        each = size.START_BYTES * self.sizes["start"] + 5 * size.SETTING_BYTES
-        each += size.coef_bytes(self.largest) * ("coef" in extras)
-        grid = Grid(group, {axis.name: len(axis) for axis in self.study.axes}, self.sizes, each)
-        for name, variable in (OF_SETTINGS | extras).items():
-            grid.add(name, variable)
-        for region, numbers in grid.regions():
-            rows = [self._setting_row(int(n), "coef" in extras) for n in numbers.flat]
-            grid.write(region, numbers.shape, rows)
-
-    def _extras(self) -> dict[str, Variable]:
-        """The variables that depend on the model type and on what was left at "auto"."""
-        extras, shapes = {}, set()
-        for entry in self.selection.entries[self.selection.succeeded]:
-            record = self.journal.record(entry)
+        """Some variables depend on the model type and on what was left at "auto"."""
+        variables, shapes = dict(OF_SETTINGS), set()
+        for record in map(self._record, self.selection.entries[self.selection.succeeded]):
             shapes.add(record["arrays"]["coef"].shape)
             for name, value in self._own_values(record).items():
-                if name not in extras:
-                    meaning = name.replace("_", " ")
-                    extras[name] = Variable(meaning, "" if isinstance(value, str) else np.nan)
+                absent = "" if isinstance(value, str) else np.nan
+                variables[name] = Variable(name.replace("_", " "), absent)
+        each = size.START_BYTES * self.sizes["start"] + _ROW_BYTES
         if size.keeps_coef(self.study, self.largest):
             shape = np.max(list(shapes), axis=0).tolist()
-            self.sizes |= dict(zip(_COEF_DIMS[len(shape)], shape, strict=True))
-            extras["coef"] = Variable("coefficients of the best start", dims=_COEF_DIMS[len(shape)])
-        return extras
+            self.sizes |= dict(zip(dims := _COEF_DIMS[len(shape)], shape, strict=True))
+            variables["coef"] = Variable("coefficients of the best start", dims=dims)
+            each += size.coef_bytes(self.largest)
+        axes = [axis.name for axis in self.study.axes]
+        write_rows(group, variables, axes, self.sizes, partial(self._setting_row, variables), each)
 
     def _own_values(self, record: Row) -> Row:
         swept = self.study.spec.sweep
         facts = {f"{k}_used" if k in swept else k: v for k, v in record["facts"].items()}
         return facts | {f"chosen_{key}": value for key, value in record["chosen"].items()}
 
-    def _setting_row(self, number: int, with_coef: bool) -> Row:
+    def _setting_row(self, variables: dict[str, Variable], number: int) -> Row:
         record = self._record(self.selection.entries[number])
         if not self.selection.succeeded[number]:
             return {"message": record["message"], "status": [Status.FAILED]}
@@ -125,26 +104,22 @@ class StoreWriter:
             "message": "",
             "admissible": record.get("admissibility") == "admissible",
             "validation_folds": self.plan.folds[number],
-            "selected": self.selected[number],
-            "coef": record["arrays"]["coef"] if with_coef else None,
+            "selected": self.selection.selected[number],
+            "coef": record["arrays"]["coef"] if "coef" in variables else None,
         }
 
     def _record(self, entry: int) -> Row:
         return self.journal.record(entry) if entry >= 0 else {"message": "It was not run."}
 
     def _write_winners(self, group: zarr.Group) -> None:
-        dims = {self.study.axes[i].name: self.study.shape[i] for i in self.study.compared}
-        grid = Grid(group, dims, self.sizes, size.row_bytes(self.largest) + 5 * size.SETTING_BYTES)
-        for name, variable in of_winners(self.largest.has_classes).items():
-            grid.add(name, variable)
-        blobs, winners = _Blobs(group), self.selection.winners.ravel()
-        for region, groups in grid.regions():
-            rows = [self._winner_row(winners[i], blobs) for i in groups.flat]
-            grid.write(region, groups.shape, rows)
-            blobs.flush()
+        variables, blobs = of_winners(self.largest.has_classes), _Blobs(group)
+        axes = [self.study.axes[i].name for i in self.study.compared]
+        each = size.row_bytes(self.largest) + _ROW_BYTES
+        write_rows(group, variables, axes, self.sizes, partial(self._winner_row, blobs), each)
+        blobs.flush()
 
-    def _winner_row(self, number: int, blobs: "_Blobs") -> Row:
-        if not self.selection.succeeded[number]:
+    def _winner_row(self, blobs: "_Blobs", position: int) -> Row:
+        if not self.selection.succeeded[number := self.selection.winners[position]]:
             return {}
         setting, record = self.study.setting(number), self._record(self.selection.entries[number])
         split, key = self.cases.split(setting), setting.source_key
@@ -167,23 +142,21 @@ class _Blobs:
 
     def __init__(self, group: zarr.Group) -> None:
         attrs = {"long_name": "the selected models and their training data"}
-        self.array = create(group, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.uint8(0), attrs)
+        self.array = create(group, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.uint8(0), **attrs)
         self.places: dict[object, Row] = {}
-        self.pending: list[bytes] = []
-        self.length = 0
+        self.pending = bytearray()
 
     def add(self, name: str, key: object, blob: bytes) -> Row:
         """The blob's span and checksum. A key that comes again is not stored again."""
         if key not in self.places:
-            span, checksum = (
-                [self.length, self.length + len(blob)],
-                hashlib.sha256(blob).hexdigest(),
-            )
+            low = self.array.shape[0] + len(self.pending)
+            span, checksum = [low, low + len(blob)], hashlib.sha256(blob).hexdigest()
             self.places[key] = {f"{name}_span": span, f"{name}_checksum": checksum}
-            self.length += len(blob)
-            self.pending.append(blob)
+            self.pending += blob
+            if len(self.pending) >= _BYTES_CHUNK:
+                self.flush()
         return self.places[key]
 
     def flush(self) -> None:
-        self.array.append(np.frombuffer(b"".join(self.pending), np.uint8))
-        self.pending.clear()
+        self.array.append(np.frombuffer(self.pending, np.uint8))
+        self.pending = bytearray()

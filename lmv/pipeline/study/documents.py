@@ -8,13 +8,13 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from lmv.errors import InputError, LimitError
 
 MAX_BYTES = 250_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 
 def read_yaml(path: Path) -> Any:
@@ -31,13 +31,11 @@ def read_yaml(path: Path) -> Any:
 
 def parse_yaml(text: str | bytes) -> Any:
     try:
-        depth = 0
-        for event in YAML(typ="safe", pure=True).parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            _check_depth(depth)
         return _plain(YAML(typ="safe", pure=True).load(text), 0, iter(range(MAX_VALUES)))
     except InputError:
         raise
+    except RecursionError:
+        raise LimitError(_TOO_DEEP) from None
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
@@ -47,14 +45,10 @@ def parse_yaml(text: str | bytes) -> Any:
         ) from None
 
 
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise LimitError(f"it is nested more than {MAX_DEPTH} levels deep. Flatten it.")
-
-
 def _plain(node: Any, depth: int, budget: Iterator[int]) -> Any:
     """A copy that JSON can hold. Counting as it goes stops aliases that multiply or loop."""
-    _check_depth(depth)
+    if depth > MAX_DEPTH:
+        raise LimitError(_TOO_DEEP)
     if next(budget, None) is None:
         raise LimitError(f"its aliases expand to over {MAX_VALUES:,} values. Use fewer.")
     if isinstance(node, dict):

@@ -36,7 +36,11 @@ class ModelType:
         self.study, self.cls = study, MODELS[name]
         self.defaults = {k: p.default for k, p in inspect.signature(self.cls).parameters.items()}
         self.classifies = issubclass(self.cls, ClassifierMixin)
-        self.metric = self._metric(study.spec.metric)
+        fitting: list[Metric] = ["error_rate"] if self.classifies else ["rmse", "mae"]
+        self.metric = study.spec.metric or fitting[0]
+        if self.metric not in fitting:
+            remedy = f"Use {' or '.join(fitting)}."
+            raise InputError(f"metric: {self.metric!r} does not fit this model. {remedy}")
         self.keys = [key for key in self.defaults if key not in _SET_ELSEWHERE]
         self.has_views = "views" in self.defaults
         self.view_names: list[str] = []
@@ -47,14 +51,6 @@ class ModelType:
             self._check_key("model", key, ["type", *self.keys])
         for key in study.spec.sweep:
             self._check_key("sweep", root(key), [*self.keys, *DATA_KEYS])
-
-    def _metric(self, given: Metric | None) -> Metric:
-        fitting: list[Metric] = ["error_rate"] if self.classifies else ["rmse", "mae"]
-        if given and given not in fitting:
-            raise InputError(
-                f"metric: {given!r} does not fit this model. Use {' or '.join(fitting)}."
-            )
-        return given or fitting[0]
 
     def _check_key(self, section: str, key: str, known: list[str]) -> None:
         with within(section, "."):

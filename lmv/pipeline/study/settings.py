@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lmv.arrays import Indices
 from lmv.errors import InputError, choices, within
 from lmv.pipeline.study.documents import read_yaml
 from lmv.pipeline.study.schema import Data, StudyFile
@@ -54,6 +55,8 @@ class Study:
         self.shape = tuple(map(len, self.axes))
         self.size = math.prod(self.shape)
         self.compared = self._compared()
+        self.competing = tuple(i for i in range(len(self.axes)) if i not in self.compared)
+        """The axes along which one setting is selected."""
         self.data_axes = self.axes_with(DATA_KEYS)
         self._data: dict[tuple[int, ...], Data] = {}
         self.variants = [self.setting(number).data for number in self.along(self.data_axes)]
@@ -89,25 +92,31 @@ class Study:
         wanted = set(roots)
         return [i for i, axis in enumerate(self.axes) if wanted & set(map(root, axis.values))]
 
-    def along(self, axes: Iterable[int]) -> Iterator[int]:
+    def along(self, axes: Iterable[int]) -> list[int]:
         """The settings that differ along these axes, with the others at their first position."""
-        steps = {i: math.prod(self.shape[i + 1 :]) for i in axes}
-        for place in np.ndindex(*(self.shape[i] for i in steps)):
-            yield sum(position * step for position, step in zip(place, steps.values(), strict=True))
+        varied = set(axes)
+        places = tuple(slice(None) if i in varied else 0 for i in range(len(self.axes)))
+        return list(map(int, np.ravel(self.numbers()[places])))
 
-    @property
-    def competing(self) -> tuple[int, ...]:
-        """The axes along which one setting is selected."""
-        return tuple(i for i in range(len(self.axes)) if i not in self.compared)
+    def splits(self) -> Iterator[Setting]:
+        """A setting for each form of the data section and each seed."""
+        return map(self.setting, self.along([*self.data_axes, len(self.axes) - 1]))
+
+    def numbers(self) -> Indices:
+        """Each setting's number, at its place on the axes."""
+        return np.arange(self.size).reshape(self.shape)
+
+    def rivals(self) -> Indices:
+        """For each value of the compared keys and each seed, the settings that compete."""
+        numbers = self.numbers().transpose(*self.compared, *self.competing)
+        return numbers.reshape(*numbers.shape[: len(self.compared)], -1)
 
     def place(self, number: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(number, self.shape)))
 
     def setting(self, number: int) -> Setting:
         place = self.place(number)
-        swept = {
-            k: v for axis, i in zip(self.axes, place, strict=True) for k, v in axis.at(i).items()
-        }
+        swept = {k: v for i, axis in enumerate(self.axes) for k, v in axis.at(place[i]).items()}
         of_data = {key: swept.pop(key) for key in list(swept) if root(key) in DATA_KEYS}
         variant = tuple(place[i] for i in self.data_axes)
         if variant not in self._data:
