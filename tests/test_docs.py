@@ -9,12 +9,12 @@ import pytest
 
 import lmv
 from lmv.estimators.base import MODELS
+from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.run.cluster.config import ClusterConfig, Tls
 from lmv.pipeline.store.variables import OF_SETTINGS, of_winners
 from lmv.pipeline.study import schema
 from lmv.pipeline.study.documents import parse_yaml
 from lmv.pipeline.study.generators import GENERATORS
-from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import Range
 from lmv.pipeline.tables import Format
@@ -39,7 +39,7 @@ def test_python_examples_run(page, blocks, tmp_path, monkeypatch):
 
 def test_yaml_examples_fit_their_schemas(blocks):
     for block in blocks("study-file", "yaml"):
-        kind = ModelType(Study(parse_yaml(block)))
+        kind = ModelBuilder(Study(parse_yaml(block)))
         kind.build(kind.study.setting(0)).check_params()
     for block in blocks("clusters", "yaml"):
         ClusterConfig.read(parse_yaml(block))

@@ -87,7 +87,7 @@ def test_only_an_edit_to_numeric_code_voids_the_journal(lab, tmp_path):
 
     reader = [path.relative_to(copy) for path in (copy / "pipeline/tables").glob("*.py")]
     others = ["cli.py", "rules.py", "pipeline/workflow.py", "pipeline/study/documents.py"]
-    assert "1 reused" in forecast_after_editing(*reader, *others, "pipeline/study/schema.py")
+    assert "1 reused" in forecast_after_editing(*reader, *others, "pipeline/study/models.py")
     assert "1 stale: the code" in forecast_after_editing("pipeline/data/split.py")
 
 

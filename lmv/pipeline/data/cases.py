@@ -9,10 +9,10 @@ from lmv.errors import within
 from lmv.estimators.base import Model
 from lmv.linalg.cache import Cache
 from lmv.pipeline.data.encoding import EncodedInputs
+from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.labels import SplitLabels
 from lmv.pipeline.data.source import Source, layout_key
 from lmv.pipeline.data.split import Split, make_folds
-from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Setting, Study
 
 
@@ -31,7 +31,7 @@ class Cases:
     shares, since settings run in an order that changes the dearest parts least often."""
 
     def __init__(self, study: Study, sources: Mapping[str, bytes]) -> None:
-        self.study, self.sources, self.type = study, sources, ModelType(study)
+        self.study, self.sources, self.type = study, sources, ModelBuilder(study)
         self._cache = Cache(entries=1)
 
     def source(self, setting: Setting) -> Source:
@@ -48,21 +48,18 @@ class Cases:
         with within(f"data.{'views' if setting.data.views else 'inputs'}: {source.name}", ", "):
             inputs = self._cache(EncodedInputs, source, layout, standardized, kind.has_views)
         labels = self._cache(SplitLabels, source, split, setting.data.transform, kind.metric)
-        model = self._model(source, inputs, {**setting.model, "random_state": setting.seed})
+        own = {"random_state": setting.seed, **inputs.keywords}
+        model = kind.estimator(setting.model, inputs.views, own)
         return Case(setting, source, inputs, split, labels, model)
 
     def prepared(self, case: Case) -> Any:
         own = case.model.per_setting
         shared = {k: v for k, v in case.setting.model.items() if self.type.keyword(k) not in own}
-        return self._cache(self._prepare, case.source, case.inputs, shared)
+        return self._cache(self._prepare, case.inputs, shared)
 
     def folds(self, case: Case, count: int) -> Indices:
         """With a count of 0, one unit is left out at a time."""
         return self._cache(make_folds, case.source, case.split, case.setting.seed, count)
 
-    def _prepare(self, source: Source, inputs: EncodedInputs, shared: dict[str, Any]) -> Any:
-        return self._model(source, inputs, shared).prepare(inputs.X)
-
-    def _model(self, source: Source, inputs: EncodedInputs, section: dict[str, Any]) -> Model[Any]:
-        columns = {"views": inputs.positions, "inputs": inputs.names, "outputs": source.targets}
-        return self.type.estimator(section | columns, inputs.views)
+    def _prepare(self, inputs: EncodedInputs, shared: dict[str, Any]) -> Any:
+        return self.type.estimator(shared, inputs.views, inputs.keywords).prepare(inputs.X)

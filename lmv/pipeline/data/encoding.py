@@ -72,6 +72,8 @@ class EncodedInputs:
         ends = np.cumsum([sum(len(f.names) for f in view) for view in self.views.values()])
         self.positions = [part.tolist() for part in np.split(np.arange(ends[-1]), ends[:-1])]
         self.columns = list(dict.fromkeys(f.column for view in self.views.values() for f in view))
+        self.keywords = {"views": self.positions, "inputs": self.names, "outputs": source.targets}
+        """What tells an estimator about the columns of X and y."""
         self.X = self.frame(source.inputs, source.rows, source.regions)
 
     def frame(self, inputs: NamedArrays, rows: Indices, regions: NamedArrays) -> pd.DataFrame:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Indices, Mask, NamedArrays
 from lmv.errors import InputError, LimitError, choices, within
+from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.size import require_small_store
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
-from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_array, read_table
@@ -22,7 +22,7 @@ from lmv.validation import deal_folds
 MAX_DATA_BYTES = 4e9
 
 
-def extract_sources(kind: ModelType, folder: Path) -> dict[str, bytes]:
+def extract_sources(kind: ModelBuilder, folder: Path) -> dict[str, bytes]:
     """Every table of the study, packed, under its `source_key`."""
     study, regions, total = kind.study, kind.region_columns(), 0
     sources: dict[str, bytes] = {}

@@ -9,11 +9,11 @@ import numpy as np
 from lmv.errors import InputError, within
 from lmv.linalg.memory import watched_need
 from lmv.pipeline.data.cases import Cases
+from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.extract import extract_sources
 from lmv.pipeline.data.labels import SplitLabels
 from lmv.pipeline.data.packing import Packable
 from lmv.pipeline.data.source import Source
-from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Study
 
 _CHECKED_IN_FULL = 2000
@@ -32,9 +32,9 @@ class Snapshot(Packable):
         """Refuses all bad input that can be found without a solve."""
         study = Study.read(path)
         with within(path):
-            resolved = ModelType(study).resolved_study()
+            resolved = ModelBuilder(study).resolved_study()
             study = Study(resolved)
-            kind = ModelType(study)
+            kind = ModelBuilder(study)
             numbers = _representatives(study)
             for number in numbers:
                 _check_keywords(kind, number)
@@ -58,7 +58,7 @@ def _representatives(study: Study) -> list[int]:
     return sorted({number for axis in swept for number in study.along([axis])})
 
 
-def _check_keywords(kind: ModelType, number: int) -> None:
+def _check_keywords(kind: ModelBuilder, number: int) -> None:
     setting = kind.study.setting(number)
     try:
         kind.build(setting).check_params()

@@ -35,14 +35,14 @@ class Plan(Packable):
         study, seeds = cases.study, cases.study.spec.seeds
         code = digest(code_hash(), libraries())[:8]
         starts, folds = _starts_and_folds(cases)
-        contents = {(s.variant, s.seed): cases.source(s).content(s) for s in study.splits()}
+        hashed = {(s.variant, s.seed): _data_digests(cases, s) for s in study.splits()}
         keys, splits = np.zeros(study.size, KEYS), np.zeros(study.size, "S16")
         for first in range(0, study.size, seeds):
             setting = study.setting(first)
-            data, model = _data_name(setting), digest(_canonical(setting.model, ordered=False))
+            model = digest(_canonical(setting.model, ordered=False))
             judging = digest(cases.type.metric, int(folds[first]))
             for seed in range(seeds):
-                content = contents[setting.variant, seed]
+                data, content = hashed[setting.variant, seed]
                 name, stop = derived(model, data, seed), starts[first + seed]
                 search = derived(name, content, code, judging)
                 keys[first + seed] = derived(search, stop), search, name, content, code, 0, stop
@@ -66,10 +66,12 @@ def _canonical(value: Any, ordered: bool = True) -> Any:
     return float(value) if type(value) is int else value
 
 
-def _data_name(setting: Setting) -> bytes:
+def _data_digests(cases: Cases, setting: Setting) -> tuple[bytes, bytes]:
+    """Of the data section, and of the cells."""
     # How the file is called and spelt does not matter, since its cells are hashed.
     reading = {"file", *keys_of(Format)}
-    return digest(_canonical({k: v for k, v in asdict(setting.data).items() if k not in reading}))
+    section = {key: value for key, value in asdict(setting.data).items() if key not in reading}
+    return digest(_canonical(section)), cases.source(setting).content(setting)
 
 
 def _starts_and_folds(cases: Cases) -> tuple[Indices, Indices]:

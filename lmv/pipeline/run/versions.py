@@ -19,8 +19,7 @@ _NOT_NUMERIC = (
     *_NOT_ON_WORKERS,
     *("__init__.py", "errors.py", "imports.py", "progress.py", "rules.py", "specs.py"),
     # What these give is hashed itself: the cells in use, and each setting's values.
-    *("pipeline/tables/", "pipeline/data/extract.py", "pipeline/study/generators.py"),
-    *(f"pipeline/study/{name}.py" for name in ("documents", "schema", "settings", "sweep")),
+    *("pipeline/tables/", "pipeline/study/", "pipeline/data/extract.py"),
     # These refuse a study or keep its books, and compute no part of a record.
     *(f"pipeline/data/{name}.py" for name in ("size", "snapshot")),
     *(f"pipeline/run/{name}.py" for name in ("files", "selection", "versions", "workspace")),

@@ -60,7 +60,8 @@ class StoredModel:
     def read(self, path: Path, keys: Mapping[str, str]) -> Table:
         """A file that is written like the study's own, but for these keys of its format."""
         with within("--format"):
-            given = {key: _format_value(key, value) for key, value in keys.items()}
+            lists = {key: keys[key].split(",") for key in ("missing", "categories") if key in keys}
+            given = {key: text or None for key, text in keys.items()} | lists
             form = from_fields(Format, self.case.setting.data.for_another_file() | given)
         return read_table(path, form, self.inputs)
 
@@ -73,10 +74,6 @@ class StoredModel:
             X = pd.DataFrame(X, columns=self.inputs).infer_objects()
         columns = {str(name): values.to_numpy() for name, values in pd.DataFrame(X).items()}
         return table_of("X", columns, self.case.setting.data)
-
-
-def _format_value(key: str, text: str) -> object:
-    return text.split(",") if key in ("missing", "categories") else text or None
 
 
 def open_questions(store: Store, labels: Mapping[str, object]) -> dict[str, str]:
