@@ -7,29 +7,27 @@ on the last axis.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeGuard
+from typing import ClassVar, Literal, TypeGuard
 
 import numpy as np
 from scipy.special import expit
 
 from lmv.arrays import Array
-from lmv.claims import drop_stale_claims
-from lmv.rules import POSITIVE
-from lmv.specs import Registry
+from lmv.rules import POSITIVE, parsed
+from lmv.specs import Named, Registry, keyword
 
 LOSSES: "Registry[Loss]" = Registry("loss")
 
 _SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends most
 
 
-class Loss(ABC):
+class Loss(Named, ABC):
     """A loss. A subclass needs `value` and `gradient`; the rest buys speed and proofs.
 
     Give the class a `name` and study files can use it. `quadratic` and `hinge_tail` each name
     one formula, so a subclass with another formula inherits neither.
     """
 
-    name: ClassVar[str]
     convex: ClassVar[bool] = False
     floor: ClassVar[float] = -math.inf
     """No value is lower than this."""
@@ -49,12 +47,7 @@ class Loss(ABC):
     """False where the gradient jumps. Only a `proximal` loss can then be minimised exactly."""
     proximal: ClassVar[bool] = False
     """True where V is convex and separable, and has the two methods of `ConvexLoss`."""
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        drop_stale_claims(cls, Loss, ["value", "gradient"], ["quadratic", "hinge_tail"])
-        if "name" in vars(cls):
-            LOSSES.types[cls.name] = cls
+    _family, _formula, _claims = LOSSES, ("value", "gradient"), ("quadratic", "hinge_tail")
 
     @abstractmethod
     def value(self, y: Array, z: Array) -> Array:
@@ -137,14 +130,11 @@ class Squared(ConvexLoss):
 class ExpSquared(Loss):
     """w² (1 − exp(−‖y − z‖² / w²)): `squared` for residuals well within the width w, then flat."""
 
-    width: float = 1.0
+    width: float = keyword(POSITIVE, 1.0)
     name = "exp_squared"
     floor = 0.0
     radial = True
     robust = True
-
-    def __post_init__(self) -> None:
-        POSITIVE.check("width", self.width)
 
     def value(self, y: Array, z: Array) -> Array:
         return -(self.width**2) * np.expm1(-_total((z - y) ** 2) / self.width**2)
@@ -280,6 +270,9 @@ class SigmoidDifference(_Logistic):
 def as_loss(loss: object) -> Loss:
     """A loss from itself, its name, or a mapping such as `{type: exp_squared, width: 2}`."""
     return loss if isinstance(loss, Loss) else LOSSES.build(loss)
+
+
+LOSS = parsed(as_loss)
 
 
 def is_proximal(loss: Loss) -> TypeGuard[ConvexLoss]:

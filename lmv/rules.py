@@ -53,6 +53,26 @@ def one_of(*names: str) -> Rule:
     return Rule(lambda v: isinstance(v, str) and v in names, " or ".join(map(repr, names)))
 
 
+def is_list(value: Any) -> bool:
+    """True for a list, a tuple, a range, an array or a pandas index that is not empty."""
+    has_items = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+    return has_items and len(value) > 0
+
+
+def list_of(rule: Rule, wording: str) -> Rule:
+    return Rule(lambda v: is_list(v) and all(map(rule.test, v)), wording)
+
+
+def as_float(rule: Rule) -> Rule:
+    """A rule that reads 2 as 2.0, so that equal objects are described alike."""
+    return replace(rule, read=lambda v: float(v) if is_number(v) else v)
+
+
+def parsed(parse: Callable[[Any], Any]) -> Rule:
+    """A rule that reads a value by a function, which raises an `InputError` for a bad one."""
+    return Rule(lambda v: True, "", parse)
+
+
 NUMBER = Rule(is_number, "a finite number")
 POSITIVE = Rule(lambda v: is_number(v) and v > 0, "a number above 0")
 NON_NEGATIVE = Rule(lambda v: is_number(v) and v >= 0, "a number of at least 0")

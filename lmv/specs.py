@@ -3,7 +3,7 @@
 import dataclasses
 import reprlib
 from collections.abc import Collection, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from lmv.errors import InputError, choices, within
 from lmv.rules import Rule
@@ -39,6 +39,37 @@ class Registry(Generic[T]):
             if type(value) is cls:
                 return {"type": name, **{key: getattr(value, key) for key in keys_of(cls)}}
         raise InputError(f"{value!r} has no name, so it cannot be stored. Give its class a `name`.")
+
+
+class Checked:
+    """A dataclass whose fields hold what their rules read from the values that it was given."""
+
+    def __post_init__(self) -> None:
+        for key, field in keys_of(type(self)).items():
+            object.__setattr__(self, field.name, _read(field, getattr(self, field.name), key))
+
+
+class Named(Checked):
+    """A member of a family such as the kernels. With a `name`, study files can use it."""
+
+    name: ClassVar[str]
+    _family: ClassVar[Registry[Any]]
+    _formula: ClassVar[Collection[str]] = ()
+    _claims: ClassVar[Collection[str]] = ()
+    """Members that hold for one `_formula` alone. A subclass with another inherits none."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" in vars(cls):
+            cls._family.types[cls.name] = cls
+        root = next(base for base in cls.__mro__ if "_family" in vars(base))
+        stated: set[str] = set()
+        for ancestor in cls.__mro__:
+            stated.update(vars(ancestor))
+            if stated.intersection(cls._formula):
+                break
+        for claim in set(cls._claims) - stated:
+            setattr(cls, claim, getattr(root, claim))
 
 
 def keyword(rule: Rule | type, default: Any = dataclasses.MISSING, key: str = "") -> Any:

@@ -1,7 +1,6 @@
 """All four assumptions of Definition II.3, for one kernel and one point set."""
 
 import math
-import reprlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,9 @@ from lmv.admissibility.norms import coupling_norm
 from lmv.admissibility.theorems import vanishes
 from lmv.admissibility.verdict import LebesgueCheck, Verdict
 from lmv.arrays import Array
-from lmv.errors import InputError
+from lmv.errors import InputError, within
+from lmv.linalg.matrices import as_square
+from lmv.linalg.norms import as_exponent
 
 _WORDS = {True: "holds", False: "fails", None: "undetermined"}
 _VERDICTS: dict[bool | None, Verdict] = {
@@ -83,9 +84,12 @@ def check_admissibility(
     A scalar kernel may have a coupling A, which need not be symmetric: the kernel is then k A.
     The other arguments are those of `lebesgue_constant`.
     """
-    rows = some_points(points)
+    rows, p = some_points(points), as_exponent(p)
     blocks = as_block_kernel(kernel, rows)
-    factor = _as_coupling(coupling, blocks)
+    with within("coupling"):
+        if coupling is not None and blocks.outputs > 1:
+            raise InputError("it goes with a scalar kernel. Put it inside this kernel.")
+        factor = as_square(1 if coupling is None else coupling)
     lebesgue = lebesgue_constant(kernel, points, domain, p=p)
     nodes = dense_points(blocks, rows)
     condition = math.nan if nodes is None else _condition(blocks.matrix(nodes, nodes), factor)
@@ -123,19 +127,3 @@ def _condition(gram: Array, coupling: Array) -> float:
     )
     trusted = sizes.max() < MAX_CONDITION * sizes.min()
     return float(sizes.max() / sizes.min()) if trusted else math.inf
-
-
-def _as_coupling(coupling: ArrayLike | None, kernel: BlockKernel) -> Array:
-    if coupling is None:
-        return np.ones((1, 1))
-    if kernel.outputs > 1:
-        raise InputError("coupling: it goes with a scalar kernel. Put it inside this kernel.")
-    try:
-        matrix = np.asarray(coupling, dtype=np.float64)
-    except (TypeError, ValueError):
-        matrix = np.empty(0)
-    if not matrix.size or matrix.shape != matrix.shape[:1] * 2 or not np.isfinite(matrix).all():
-        raise InputError(
-            f"coupling: {reprlib.repr(coupling)} is not allowed. Give a finite square matrix."
-        )
-    return np.atleast_2d(matrix)

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lmv.admissibility.blocks import BlockKernel
-from lmv.admissibility.norms import conjugate, norm, stretch
+from lmv.admissibility.norms import stretch
 from lmv.arrays import EPS, Array
+from lmv.linalg.norms import conjugate_exponent, row_norms
 
 MAX_CONDITION = 1e13
 """Above this condition number of K, in the 1-norm, no figure is trusted."""
@@ -70,7 +71,7 @@ class Cardinal:
         n, largest = self.kernel.outputs, max(self.kappa, np.abs(column).max())
         error = n * self.rounding * largest * np.abs(coef).sum()
         values = np.append(coef @ column, coef @ self.gram).reshape(-1, n)
-        sizes = norm(values, conjugate(self.p))
+        sizes = row_norms(values, conjugate_exponent(self.p))
         return float((sizes[0] - error) / (sizes[1:].max() + error))
 
     def gain(self) -> float:

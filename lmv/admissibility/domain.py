@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.kernels.base import Interval, as_points
+from lmv.linalg.matrices import as_numbers
+from lmv.linalg.points import sorted_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +47,13 @@ def some_points(points: ArrayLike) -> Array:
 
 def as_box(domain: ArrayLike, columns: int, interval: Interval | None) -> Box:
     """A box from a pair for all columns or a pair for each, inside the kernel's interval."""
-    try:
-        low, high = np.broadcast_to(np.asarray(domain, dtype=np.float64), (columns, 2)).T
-        valid = np.shape(domain)[-1:] == (2,) and np.isfinite([low, high]).all()
-    except (TypeError, ValueError):
-        valid = False
-    if not valid or (low > high).any():
+    pairs = as_numbers("domain", domain)
+    if pairs.shape not in [(2,), (1, 2), (columns, 2)] or (np.diff(pairs) < 0).any():
         raise InputError(
             f"domain: {reprlib.repr(domain)} is not allowed. Give one finite pair (low, high), "
             f"or such a pair for each of the {columns} columns."
         )
+    low, high = np.broadcast_to(pairs, (columns, 2)).T
     if interval and (low.min() < interval[0] or high.max() > interval[1]):
         raise InputError(
             f"domain: {reprlib.repr(domain)} reaches outside {interval}, where the kernel is "
@@ -84,6 +83,5 @@ def distinct(points: Array, most: int) -> Array | None:
     stride = len(points) // (2 * most + 64)
     if stride > 1 and distinct(points[::stride], most) is None:
         return None
-    ordered = points[np.lexsort(points.T[::-1])]
-    kept: Array = ordered[np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))]
-    return kept if len(kept) <= most else None
+    order, firsts = sorted_rows(points)
+    return points[order[firsts]] if len(firsts) <= most else None

@@ -10,7 +10,6 @@ from lmv.admissibility.blocks import BlockKernel, as_block_kernel, interval_of
 from lmv.admissibility.cardinal import ILL_CONDITIONED, Cardinal
 from lmv.admissibility.domain import Box, box_around, distinct, some_points
 from lmv.admissibility.enclosure import enclose
-from lmv.admissibility.norms import EXPONENT
 from lmv.admissibility.peak import highest_point
 from lmv.admissibility.piecewise import MAX_OUTPUTS, exact_constant
 from lmv.admissibility.theorems import by_theorem, is_known
@@ -20,6 +19,7 @@ from lmv.arrays import Array
 from lmv.kernels.base import Kernel, is_piecewise_linear
 from lmv.kernels.products import on_line
 from lmv.linalg.memory import memory_limit
+from lmv.linalg.norms import as_exponent
 
 MAX_ROWS = 4000
 """The most rows of a K that is formed: distinct points times outputs."""
@@ -36,8 +36,7 @@ def lebesgue_constant(
     values are matrices. The domain is a pair (low, high) or a pair for each column. By default it
     is the kernel's interval, or else the points' bounding box. Repeated points count once.
     """
-    EXPONENT.check("p", p)
-    rows = some_points(points)
+    rows, p = some_points(points), as_exponent(p)
     blocks = as_block_kernel(kernel, rows)
     check = _without_zeros(blocks, rows, box_around(rows, domain, interval_of(kernel)), p)
     at = np.array(check.at)

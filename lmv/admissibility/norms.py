@@ -1,22 +1,9 @@
 """The norms of (A2) and (A4) for matrix-valued kernels."""
 
-import math
-
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.rules import Rule, is_number
-
-EXPONENT = Rule(lambda p: p == math.inf or (is_number(p) and p >= 1), "a number from 1 to inf")
-
-
-def conjugate(p: float) -> float:
-    return math.inf if p == 1 else 1 / (1 - 1 / p)
-
-
-def norm(vectors: Array, p: float) -> Array:
-    """The p-norm along the last axis, scaled so that a large p cannot overflow."""
-    return np.asarray(np.abs(vectors).max(axis=-1) * np.linalg.norm(_shrunk(vectors), p, axis=-1))
+from lmv.linalg.norms import conjugate_exponent, row_norms
 
 
 def coupling_norm(matrix: Array, p: float) -> float:
@@ -24,7 +11,7 @@ def coupling_norm(matrix: Array, p: float) -> float:
     if matrix.size == 1:
         return abs(matrix.item())
     spectral = np.linalg.norm(matrix, 2) * len(matrix) ** max(0.0, 1 - 2 / p)
-    return float(min(spectral, norm(matrix.ravel(), conjugate(p))))
+    return float(min(spectral, row_norms(matrix.ravel(), conjugate_exponent(p))))
 
 
 def stretch(blocks: Array, p: float) -> tuple[Array, Array]:
@@ -33,28 +20,22 @@ def stretch(blocks: Array, p: float) -> tuple[Array, Array]:
     `blocks` has the shape (stacks, m, n, n), and each stack gets its own c. For p = 1 the best c
     is a coordinate vector. Otherwise s and c are improved in turn, up to a local maximum.
     """
-    n = blocks.shape[-1]
+    n, q = blocks.shape[-1], conjugate_exponent(p)
     starts = np.eye(n)
     if p > 1:
-        starts = np.vstack(
-            [starts, _dual(np.random.default_rng(0).normal(size=(8, n)), conjugate(p))]
-        )
-    sums = [norm(blocks @ start, p).sum(axis=1) for start in starts]
+        starts = np.vstack([starts, _dual(np.random.default_rng(0).normal(size=(8, n)), q)])
+    sums = [row_norms(blocks @ start, p).sum(axis=1) for start in starts]
     c = starts[np.argmax(sums, axis=0)]
     for _ in range(12 if p > 1 else 0):
         duals = _dual(np.einsum("smab,sb->sma", blocks, c), p)
-        c = _dual(np.einsum("smab,sma->sb", blocks, duals), conjugate(p))
+        c = _dual(np.einsum("smab,sma->sb", blocks, duals), q)
     return c, _dual(np.einsum("smab,sb->sma", blocks, c), p)
-
-
-def _shrunk(vectors: Array) -> Array:
-    largest = np.abs(vectors).max(axis=-1, keepdims=True)
-    return np.asarray(vectors / np.where(largest > 0, largest, 1))
 
 
 def _dual(vectors: Array, p: float) -> Array:
     """For each v, a unit vector of ℓq whose product with v is ‖v‖_p; any one where v is 0."""
-    sizes = np.abs(_shrunk(vectors))
+    sizes = np.abs(vectors)
     sizes[~sizes.any(axis=-1)] = 1
+    sizes /= sizes.max(axis=-1, keepdims=True)  # or a large p would overflow
     dual = np.copysign(sizes ** (p - 1), vectors)
-    return np.asarray(dual / np.linalg.norm(dual, conjugate(p), axis=-1, keepdims=True))
+    return np.asarray(dual / np.linalg.norm(dual, conjugate_exponent(p), axis=-1, keepdims=True))

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from lmv.admissibility.blocks import BlockKernel
 from lmv.admissibility.domain import Box
-from lmv.admissibility.norms import norm, stretch
+from lmv.admissibility.norms import stretch
 from lmv.admissibility.verdict import LebesgueCheck, proved, searched, unknown, worst
 from lmv.arrays import EPS, Array
+from lmv.linalg.norms import row_norms
 
 MAX_OUTPUTS = 12
 """With more outputs the fractions grow too long."""
@@ -49,7 +50,9 @@ def _judge(blocks: Exact, end: Array, point: Array, p: float) -> LebesgueCheck:
     rounded = blocks.astype(np.float64)
     direction = stretch(rounded[None], p)[0][0]
     error = 8 * EPS * rounded.size * float(upper)
-    return searched(norm(rounded @ direction, p).sum() - error, float(upper) + error, end, point)
+    return searched(
+        row_norms(rounded @ direction, p).sum() - error, float(upper) + error, end, point
+    )
 
 
 def _fractions(values: Array) -> Exact:

@@ -11,25 +11,18 @@ from lmv.arrays import Array, Indices
 from lmv.kernels import Kernel
 from lmv.kernels.products import gram_on
 from lmv.linalg.memory import memory_limit, require_memory
+from lmv.linalg.points import sorted_rows
 
 T = TypeVar("T", bound=np.generic)
 
 _NEIGHBOURS = 5  # off a line, a peak is the highest of this many nearest points, itself included
 
 
-def distinct(points: Array) -> tuple[Indices, Indices]:
-    """The order that sorts the rows, and where in that order each distinct row first stands."""
-    order = np.lexsort(points.T[::-1])
-    new = np.ones(len(points), dtype=bool)
-    new[1:] = np.diff(points[order], axis=0).any(axis=1)
-    return order, np.flatnonzero(new)
-
-
 class Design:
     """Samples stand in sorted order, so that those at one point are neighbours."""
 
     def __init__(self, kernel: Kernel, inputs: Array) -> None:
-        self.order, self.firsts = distinct(inputs)
+        self.order, self.firsts = sorted_rows(inputs)
         self.points: Array = inputs[self.order[self.firsts]]
         self._counts = np.diff(self.firsts, append=len(inputs))
         self._repeats = len(self.points) < len(inputs)

@@ -4,10 +4,10 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.multipliers import ConvexSum, Response, minimise, norm_term
-from lmv.banach.norms import row_norms
 from lmv.banach.problem import Iterate, LassoProblem, relative_gap
 from lmv.banach.programme import solve_damped
 from lmv.banach.quadratic import Hessian, Quadratic
+from lmv.linalg.norms import row_norms
 
 _SMALL = 120  # unknowns up to which one dense system is the faster
 

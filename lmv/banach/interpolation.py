@@ -9,9 +9,9 @@ import numpy as np
 
 from lmv.arrays import Array, Mask
 from lmv.banach.multipliers import ConvexSum, Response, minimise, norm_term
-from lmv.banach.norms import project, row_norms
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.programme import solve_damped
+from lmv.linalg.norms import project, row_norms
 from lmv.linalg.points import PointInverse
 from lmv.solution import Status
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from lmv.arrays import Array
-from lmv.banach.norms import project, row_norms
+from lmv.linalg.norms import project, row_norms
 
 ROUNDS = 60
 STEPS = 60

@@ -8,8 +8,7 @@ import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.banach.design import Design
-from lmv.banach.spaces import BanachSpace
-from lmv.banach.supremum import supremum
+from lmv.banach.spaces import BanachSpace, supremum
 from lmv.errors import InputError
 from lmv.kernels.products import product
 from lmv.losses import ConvexLoss, as_loss, is_proximal

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.norms import row_norms
 from lmv.banach.patience import Patience
 from lmv.banach.programme import damped_cholesky, nonnegative_step
 from lmv.banach.quadratic import Hessian, Quadratic
+from lmv.linalg.norms import row_norms
 
 STEPS = 100
 _PATIENCE = 2

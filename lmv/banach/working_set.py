@@ -8,13 +8,12 @@ import numpy as np
 from lmv.arrays import Array, Indices
 from lmv.banach.faces import solve_faces
 from lmv.banach.general import solve_any_loss, solve_any_norm
-from lmv.banach.grams import Grams
-from lmv.banach.norms import row_norms
 from lmv.banach.patience import Patience
 from lmv.banach.problem import Fit, Iterate, LassoProblem, relative_gap
-from lmv.banach.quadratic import SMALLER_SUPPORT, Quadratic
+from lmv.banach.quadratic import SMALLER_SUPPORT, Grams, Quadratic
 from lmv.banach.weights import solve_weights
 from lmv.linalg.memory import require_memory
+from lmv.linalg.norms import row_norms
 from lmv.solution import Status
 
 ROUNDS = 500

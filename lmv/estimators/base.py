@@ -12,18 +12,13 @@ from sklearn.base import BaseEstimator, clone
 
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
-from lmv.kernels import Kernel, as_kernel
-from lmv.losses import as_loss
-from lmv.rules import Rule
+from lmv.kernels import Kernel
 from lmv.solution import Solution, Starts
 from lmv.specs import check_keywords
 
 P = TypeVar("P")
 
 MODELS: dict[str, type["Model[Any]"]] = {}
-
-KERNEL = Rule(as_kernel, "a kernel")
-LOSS = Rule(as_loss, "a loss")
 
 
 class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]

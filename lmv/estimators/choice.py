@@ -36,14 +36,12 @@ FOR_ANY_GRAPH: Rays = {
     1e5: (1e-4, 1e-2, 1e-5, 1e-3, 1e-1, 1),
     1e2: (1e-6, 1e-4, 1e-8, 1e-7, 1e-5, 1e-3, 1e-2, 1e-1),
 }
-FOR_REGRESSION: Mapping[str, Rays] = {"plain": FOR_ANY_GRAPH}
 FOR_CLASSES: Mapping[str, Rays] = {
     "plain": {1e9: (1e-1, 1)},
     "smooth": {1e6: (1e-1, 1, 10)},
     "tight": {1e4: (1e-4, 1e-3, 1e-2)},
 }
-# A few landmarks cannot follow the rows' degrees, as a normalised Laplacian asks them to.
-FOR_LANDMARKS = FOR_REGRESSION
+"""The graphs that "auto" tries for a classifier. A fixed γ_W takes the first."""
 
 _LEAST_GAMMA_A = 1e-10
 _GAMMA_A = [1e-3, *(10 ** (k / 2) for k in range(2, -21, -1))]

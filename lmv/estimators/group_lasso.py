@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,17 +14,18 @@ from lmv.arrays import Array, Indices, NamedArrays
 from lmv.banach import BanachSpace, Function
 from lmv.banach.design import Design
 from lmv.banach.interpolation import interpolate
-from lmv.banach.norms import EXPONENT
 from lmv.banach.path import FOLDS, RATIOS, cross_validate
 from lmv.banach.problem import Fit, LassoProblem, as_convex_loss
-from lmv.banach.spaces import as_invertible
 from lmv.banach.working_set import Solver
 from lmv.errors import InputError
-from lmv.estimators.base import KERNEL, Model
-from lmv.estimators.targets import as_targets, correlation, score_known
+from lmv.estimators.base import Model
+from lmv.estimators.targets import Regressor, as_targets, correlation
 from lmv.kernels import Kernel, as_kernel
+from lmv.kernels.base import KERNEL
 from lmv.linalg.cache import Cache
-from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
+from lmv.linalg.matrices import as_invertible
+from lmv.linalg.norms import EXPONENT
+from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed
 from lmv.solution import Solution, Starts, Status
 from lmv.specs import keyword
 
@@ -49,7 +50,7 @@ class _LastFit:
 
 
 @dataclass(eq=False, repr=False)
-class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[LassoInputs]):  # type: ignore[misc]
+class GroupLassoRegressor(Regressor, Model[LassoInputs]):
     """Minimises (1/m) Σ V(y_i, f(x_i)) + α Σ ‖c_i‖_p, where f(x) = Σ k(x, x_i) A c_i + b.
 
     The sums run over the m rows that have a label. NaN in y is a missing component.
@@ -70,7 +71,7 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[LassoInputs]):
     p: float | str = keyword(EXPONENT, 2)
     alpha: float | str = keyword(NON_NEGATIVE | AUTO, "auto")
     coupling: Any = keyword(NONE | one_of("correlation") | _MATRIX, None)
-    loss: Any = keyword(Rule(as_convex_loss, "a convex loss"), "squared")
+    loss: Any = keyword(parsed(as_convex_loss), "squared")
     fit_intercept: bool = keyword(FLAG, True)
     tol: float = keyword(POSITIVE, 1e-6)
     alpha_ratio: float | None = keyword(NON_NEGATIVE | NONE, None)
@@ -136,10 +137,6 @@ class GroupLassoRegressor(MultiOutputMixin, RegressorMixin, Model[LassoInputs]):
     def predict(self, X: Any) -> Array:
         check_is_fitted(self, "function_")
         return self._predict(validate_data(self, X, dtype=np.float64, reset=False))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on the labels that are there, averaged over the outputs."""
-        return score_known(y, self.predict(X), sample_weight)
 
     def held_out(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
         targets = as_targets(y, len(prepared.inputs))

@@ -22,9 +22,9 @@ from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
-from lmv.hilbert.solve import search_reduced, solve_reduced
+from lmv.hilbert.solve import search, solve
+from lmv.hilbert.solvers.objective import Objective
 from lmv.kernels import Kernel
-from lmv.kernels.operators import as_coupling
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss, as_loss
 from lmv.rules import AUTO, NONE, Rule, whole
@@ -33,7 +33,6 @@ from lmv.solution import Solution, Starts
 _GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
 RANDOM_STATE = whole(0) | NONE | _GENERATOR
 LANDMARKS = whole(0) | AUTO | NONE
-COUPLING = NONE | Rule(as_coupling, "a coupling")
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,7 @@ class HilbertEstimator(Model[Preparation]):
         model, labelled = self._pose(prepared, y)
         setting, _ = self._choose(model, labelled, prepared.cache)
         reduction = reduce(model, labelled.pattern, setting, prepared.cache)
-        return search_reduced(reduction, labelled.labels, starts, setting.seed)
+        return search(Objective(reduction, labelled.labels), starts, setting.seed)
 
     def held_out(self, prepared: Preparation, y: Any, folds: Indices) -> NDArray[Any]:
         model, labelled = self._pose(prepared, y)
@@ -202,14 +201,8 @@ class HilbertEstimator(Model[Preparation]):
     ) -> tuple[Solution, Array]:
         """The solution, and its latent functions on the training rows."""
         reduction = reduce(model, labelled.pattern, self._setting, cache)
-        solution = solve_reduced(
-            reduction,
-            labelled.labels,
-            starts=self.starts,
-            seed=self._setting.seed,
-            certify=self.certify,
-            earlier=earlier,
-        )
+        problem = Objective(reduction, labelled.labels)
+        solution = solve(problem, self.starts, self._setting.seed, "reduced", self.certify, earlier)
         self.neighbor_recall_ = reduction.recall()
         return solution, reduction.fitted(solution.coef)
 

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
+
+_CONSTANT = 1e-14  # a spread below this share of the mean is rounding
 
 
 def as_targets(y: Any, rows: int) -> Array:
@@ -44,7 +47,7 @@ class Scaling:
         counts = np.maximum(known.sum(axis=0), 1)
         centre = np.where(known, y, 0).sum(axis=0) / counts
         spread = np.sqrt((np.where(known, y - centre, 0) ** 2).sum(axis=0) / counts)
-        return cls(centre, np.where(spread > 1e-14 * np.abs(centre), spread, 1.0))
+        return cls(centre, np.where(spread > _CONSTANT * np.abs(centre), spread, 1.0))
 
     def __getitem__(self, which: Indices) -> Self:
         return type(self)(self.centre[which], self.spread[which])
@@ -69,13 +72,17 @@ def correlation(y: Array) -> Array:
     return matrix
 
 
-def score_known(y: Any, predicted: Array, sample_weight: Any = None) -> float:
-    """R² of each output on the rows that have its label, averaged over the outputs."""
-    truth = as_targets(y, len(predicted)).reshape(len(predicted), -1)
-    weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
-    scores = [
-        r2_score(column[known], guess[known], sample_weight=weights[known])
-        for column, guess in zip(truth.T, predicted.reshape(truth.shape).T, strict=True)
-        if (known := ~np.isnan(column)).any()
-    ]
-    return float(np.mean(scores))
+class Regressor(MultiOutputMixin, RegressorMixin):  # type: ignore[misc]
+    """Scores a prediction on the labels that there are."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of each output on the rows that have its label, averaged over the outputs."""
+        predicted = self.predict(X)
+        truth = as_targets(y, len(predicted)).reshape(len(predicted), -1)
+        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
+        scores = [
+            r2_score(column[known], guess[known], sample_weight=weights[known])
+            for column, guess in zip(truth.T, predicted.reshape(truth.shape).T, strict=True)
+            if (known := ~np.isnan(column)).any()
+        ]
+        return float(np.mean(scores))

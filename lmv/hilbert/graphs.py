@@ -1,7 +1,5 @@
 """Graphs on the rows, and their Laplacians: the within-view regulariser M_W of (2.16)."""
 
-import reprlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,14 +12,14 @@ from lmv.errors import InputError
 from lmv.hilbert.neighbors import Edges, nearest, within
 from lmv.kernels import as_points
 from lmv.rules import FLAG, POSITIVE, one_of, whole
-from lmv.specs import check_keywords, from_fields, keyword
+from lmv.specs import Checked, from_fields, keyword
 
 _KINDS = ("knn", "radius", "full")
 _WIDTH = POSITIVE | one_of("local", "mean", "flat")
 
 
 @dataclass(frozen=True)
-class Graph:
+class Graph(Checked):
     """A recipe for a graph and its Laplacian. It holds no data."""
 
     kind: Literal["knn", "radius", "full"] = keyword(one_of(*_KINDS), "knn")
@@ -40,7 +38,7 @@ class Graph:
     """One graph on all views together, in place of one on each view."""
 
     def __post_init__(self) -> None:
-        check_keywords(self)
+        super().__post_init__()
         if (self.kind == "radius") != (self.radius is not None):
             raise InputError("radius: it goes with kind 'radius'. Give both or neither.")
 
@@ -108,8 +106,4 @@ def as_graph(spec: object) -> Graph:
     if isinstance(spec, str):
         one_of(*NAMED, *_KINDS).check("name", spec)
         return NAMED.get(spec) or from_fields(Graph, {"kind": spec}, "a graph")
-    if not isinstance(spec, Mapping):
-        raise InputError(
-            f"{reprlib.repr(spec)} is no graph. Give a mapping such as {{kind: knn, neighbors: 5}}."
-        )
     return from_fields(Graph, spec, "a graph")

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.errors import InputError
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Reduction
-from lmv.hilbert.solve import solve_reduced
+from lmv.hilbert.solve import solve
+from lmv.hilbert.solvers.objective import Objective
 from lmv.progress import steps
 from lmv.solution import BLOCK
 from lmv.validation import Centre, misses
@@ -34,9 +34,6 @@ def held_out(
     Every label keeps the weight 1/l that it has in the full problem. Each fold fits the
     `centres` anew, since a hidden label would reach its own prediction through them.
     """
-    folds = np.asarray(folds)
-    if folds.shape != (labels.size,):
-        raise InputError(f"Give a fold for each of the {labels.size} label components.")
     names, sizes = np.unique(folds[folds >= 0], return_counts=True)
     folds = np.where(folds >= 0, np.searchsorted(names, folds), -1)
     moves = [(centre, centre.moves(labels.values, folds, len(names))) for centre in centres]
@@ -62,7 +59,7 @@ def _refit(
     """z on all components, from a solve that sees only the kept ones."""
     beta = np.zeros(labels.size)
     if kept.any():
-        found = solve_reduced(reduction.keep(kept), labels.keep(kept), starts=starts, seed=seed)
+        found = solve(Objective(reduction.keep(kept), labels.keep(kept)), starts, seed)
         if not found.converged:
             message = f"The solve without fold {fold} ended as {found.status.name.lower()}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -53,14 +53,6 @@ class Labels:
         self.sizes: Indices = np.asarray(sizes, dtype=np.intp)
         self.losses = losses
         self.count = len(self.sizes) if count is None else count
-        if not len(self.sizes):
-            raise InputError("There is no label at all. Label at least one point.")
-        if self.sizes.min() < 1 or self.values.shape != (self.sizes.sum(),):
-            raise InputError("Give each labelled point a size of at least 1, and as many values.")
-        if not isinstance(losses, Loss) and len(losses) != len(self.sizes):
-            raise InputError("Give one loss, or one for each labelled point.")
-        if not np.isfinite(self.values).all():
-            raise InputError("A label holds NaN or infinity. Leave such components out.")
         self.groups = _grouped(self.values, self.sizes, losses)
 
     @property

@@ -12,13 +12,14 @@ from scipy.optimize import lsq_linear
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
-from lmv.hilbert.checks import as_numbers, as_semidefinite, one_for_each
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Reduction
 from lmv.hilbert.reductions.dense import DenseReduction, require_dense
+from lmv.linalg.matrices import as_numbers, as_semidefinite
 from lmv.losses import Loss, as_loss
-from lmv.rules import NON_NEGATIVE, POSITIVE, whole
+from lmv.rules import NON_NEGATIVE, POSITIVE, list_of, whole
 
+_DIMS = list_of(whole(1), "a list with a whole number of at least 1 for each point")
 _NEAR_KINK = 1e-7
 _DENSE_PICKS = 100_000  # below this many entries, a sparse matrix costs more than it saves
 
@@ -57,10 +58,10 @@ class Problem:
         """
         POSITIVE.check("gamma_a", gamma_a)
         NON_NEGATIVE.check("gamma_i", gamma_i)
-        widths = _as_dims(dims)
+        widths = list(map(int, _DIMS.check("dims", dims)))
         size, points = sum(widths), len(widths)
-        given = one_for_each("labels", labels, points)
-        matrices = [None] * points if combine is None else one_for_each("combine", combine, points)
+        given = _one_for_each("labels", labels, points)
+        matrices = [None] * points if combine is None else _one_for_each("combine", combine, points)
         terms = {
             j: term
             for j, label in enumerate(given)
@@ -115,13 +116,10 @@ class Problem:
         return a
 
 
-def _as_dims(dims: Any) -> list[int]:
-    if not isinstance(dims, Sequence | np.ndarray) or not len(dims):
-        raise InputError("dims: give a list with the dimension of each point.")
-    rule = whole(1)
-    for width in dims:
-        rule.check("dims", width)
-    return [int(width) for width in dims]
+def _one_for_each(key: str, given: Any, points: int) -> Sequence[Any]:
+    if not isinstance(given, Sequence | np.ndarray) or len(given) != points:
+        raise InputError(f"{key}: give a list with one entry for each of the {points} points.")
+    return list(given)
 
 
 def _term(point: int, label: Any, combine: Any, width: int) -> tuple[Array, Array]:
@@ -153,6 +151,6 @@ def _picks(matrices: dict[int, Array], widths: list[int]) -> Any:
 def _losses(loss: object, points: int, labelled: Collection[int]) -> Loss | list[Loss]:
     if not isinstance(loss, list | tuple | np.ndarray):
         return as_loss(loss)
-    each = one_for_each("loss", loss, points)
+    each = _one_for_each("loss", loss, points)
     losses = {j: as_loss(one) for j, one in enumerate(each) if one is not None or j in labelled}
     return [losses[j] for j in labelled]

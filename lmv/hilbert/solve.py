@@ -1,61 +1,81 @@
 """Solve a problem from many starts, and say what is proved about the best."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from functools import partial
+from typing import cast
 
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.errors import InputError
-from lmv.hilbert.labels import Labels
 from lmv.hilbert.problem import Problem
-from lmv.hilbert.proofs.branching import prove
-from lmv.hilbert.proofs.budget import CERTIFY, Budget
+from lmv.hilbert.proofs.branching import Budget, as_budget, prove
 from lmv.hilbert.proofs.sites import require_provable
-from lmv.hilbert.reduction import Reduction
 from lmv.hilbert.solvers.bounds import cheap_bound
 from lmv.hilbert.solvers.cube import run_cube
 from lmv.hilbert.solvers.local import minimise, run_starts
 from lmv.hilbert.solvers.objective import Ends, Objective
-from lmv.rules import one_of, whole
+from lmv.rules import one_of, parsed, whole
 from lmv.solution import BLOCK, TIE, Solution, Starts, Status, certified_gap
-
-__all__ = ["CERTIFY", "METHOD", "STARTS", "search", "search_reduced", "solve", "solve_reduced"]
 
 METHOD = one_of("reduced", "cube")
 STARTS = whole(1, 10_000_000)
+CERTIFY = parsed(as_budget)
 _SEED = whole(0)
 
-Certify = bool | Mapping[str, float]
-T = TypeVar("T", Ends, Array)
+Posed = Problem | Objective
+"""A problem by its blocks, or in label space alone, where the cube cannot be had."""
+Batches = Iterable[tuple[Ends | Array, Starts]]
 
 
 def solve(
-    problem: Problem,
+    problem: Posed,
     starts: int = BLOCK,
     seed: int = 0,
     method: str = "reduced",
-    certify: Certify = False,
+    certify: bool | Mapping[str, float] = False,
     earlier: Starts | None = None,
 ) -> Solution:
     """The best minimum found from Latin-hypercube starts, with a lower bound on the objective.
 
     `method="cube"` is the paper's Algorithm 1. `certify` closes the gap to the bound by branch and
     bound: give True, or a budget of `nodes`, `seconds` or both. `earlier` holds the outcomes of
-    the first starts, from `search`, which then need not run again.
+    the first starts, from `search`, which then need not run again. Convex losses take one start.
     """
-    METHOD.check("method", method)
-    reduction, labels = problem.reduction, problem.labels
-    if method == "reduced":
-        return solve_reduced(
-            reduction, labels, starts=starts, seed=seed, certify=certify, earlier=earlier
-        )
-    objective = Objective(reduction, labels)
-    budget = _budget(objective, certify)
-    (coef,), outcomes = _best(
-        lambda part: [run_cube(problem, part, seed)], _all(labels, starts, seed), earlier
+    STARTS.check("starts", starts)
+    objective, budget = (
+        Objective(problem.reduction, problem.labels),
+        CERTIFY.check("certify", certify),
     )
-    winner = outcomes.best
+    if budget and objective.convex:
+        budget = None
+    elif budget:
+        require_provable(objective.labels)
+    run = partial(_run, problem, objective, seed, method)
+    best, outcomes = _best(run, range(1 if problem.labels.convex else starts), earlier)
+    if isinstance(best, Ends):
+        best, bound = _bounded(objective, best, float(best.points.value[0]), budget)
+        return _solution(objective, best, bound, outcomes)
+    return _from_cube(cast(Problem, problem), objective, best[0], outcomes, budget)
+
+
+def search(problem: Posed, starts: range, seed: int = 0, method: str = "reduced") -> Starts:
+    """The outcomes of these starts alone, to be joined and given to `solve`."""
+    objective = Objective(problem.reduction, problem.labels)
+    batches = _run(problem, objective, seed, method, range(1) if problem.labels.convex else starts)
+    return Starts.join([outcomes for _, outcomes in batches])
+
+
+def _run(problem: Posed, objective: Objective, seed: int, method: str, starts: range) -> Batches:
+    _SEED.check("seed", seed)
+    if METHOD.check("method", method) == "cube":
+        return [run_cube(cast(Problem, problem), starts, seed)]
+    return run_starts(objective, starts, seed)
+
+
+def _from_cube(
+    problem: Problem, objective: Objective, coef: Array, outcomes: Starts, budget: Budget | None
+) -> Solution:
+    winner, labels = outcomes.best, problem.labels
     value, residual = float(outcomes.objective[winner]), float(outcomes.residual[winner])
     # The bounds live in label space, and start from the minimum next to the cube's best point.
     slopes = labels.gradient(problem.picks @ (problem.gram @ coef))
@@ -66,48 +86,6 @@ def solve(
         return _solution(objective, best, bound, outcomes)
     status = Status(outcomes.status[winner])
     return Solution(coef, value, residual, status, min(bound, value), outcomes)
-
-
-def search(problem: Problem, starts: range, seed: int = 0, method: str = "reduced") -> Starts:
-    """The outcomes of these starts alone, to be joined and given to `solve`."""
-    METHOD.check("method", method)
-    if method == "cube":
-        return run_cube(problem, _checked(problem.labels, starts, seed), seed)[1]
-    return search_reduced(problem.reduction, problem.labels, starts, seed)
-
-
-def solve_reduced(
-    reduction: Reduction,
-    labels: Labels,
-    *,
-    starts: int = BLOCK,
-    seed: int = 0,
-    certify: Certify = False,
-    earlier: Starts | None = None,
-) -> Solution:
-    """As `solve`, for a problem in label space. One whose losses are all convex takes one start."""
-    objective = Objective(reduction, labels)
-    budget = _budget(objective, certify)
-    best, outcomes = _best(
-        lambda part: run_starts(objective, part, seed), _all(labels, starts, seed), earlier
-    )
-    best, bound = _bounded(objective, best, float(best.points.value[0]), budget)
-    return _solution(objective, best, bound, outcomes)
-
-
-def search_reduced(reduction: Reduction, labels: Labels, starts: range, seed: int = 0) -> Starts:
-    """As `search`, for a problem in label space."""
-    batches = run_starts(Objective(reduction, labels), _checked(labels, starts, seed), seed)
-    return Starts.join([outcomes for _, outcomes in batches])
-
-
-def _budget(objective: Objective, certify: Certify) -> Budget | None:
-    """What a proof may take, if one is asked for and needed. One that cannot run is refused."""
-    budget = Budget.of(certify)
-    if budget is None or objective.convex:
-        return None
-    require_provable(objective.labels)
-    return budget
 
 
 def _bounded(
@@ -121,21 +99,9 @@ def _bounded(
     return best, max(bound, proved)
 
 
-def _all(labels: Labels, starts: int, seed: int) -> range:
-    STARTS.check("starts", starts)
-    return _checked(labels, range(starts), seed)
-
-
-def _checked(labels: Labels, starts: range, seed: int) -> range:
-    _SEED.check("seed", seed)
-    if not starts or starts.start < 0 or starts.step != 1:
-        raise InputError(f"starts: {starts} is not allowed. Give consecutive starts, from 0 up.")
-    return range(1) if labels.convex else starts
-
-
 def _best(
-    run: Callable[[range], Iterable[tuple[T, Starts]]], starts: range, earlier: Starts | None
-) -> tuple[T, Starts]:
+    run: Callable[[range], Batches], starts: range, earlier: Starts | None
+) -> tuple[Ends | Array, Starts]:
     """The end of the best start, as a batch of one, and the outcomes of all.
 
     Only the batch with the lowest objective is kept. A winner from elsewhere runs again.

@@ -1,8 +1,7 @@
 """Scalar, operator-valued and localised kernels."""
 
-from lmv.kernels.base import Kernel, Product, Scaled, Sum, as_kernel, as_points
+from lmv.kernels.base import Kernel, Product, Scaled, Sum, as_kernel, as_points, feature_map
 from lmv.kernels.cells import Cells
-from lmv.kernels.features import feature_map
 from lmv.kernels.interval import Brownian, Wendland
 from lmv.kernels.operators import MatrixFunction, OperatorKernel, PerOutput, Separable
 from lmv.kernels.radial import Exponential, Gaussian

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,42 +10,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmv.arrays import Array
-from lmv.claims import drop_stale_claims
 from lmv.errors import InputError
 from lmv.linalg.line import LineForm
-from lmv.rules import POSITIVE
-from lmv.specs import Registry
+from lmv.linalg.matrices import spectrum
+from lmv.rules import POSITIVE, as_float, parsed
+from lmv.specs import Named, Registry, keyword
 
 KERNELS: "Registry[Kernel]" = Registry("kernel")
+KERNEL = parsed(lambda spec: as_kernel(spec))
 
 Interval = tuple[float, float]
 Pieces = tuple[float, float, float, float]
 
-_FORMULA = ["matrix", "profile", "unit", "interval"]
-_STRUCTURE = ["terms", "product_of", "line_form"]
-_THEORY = ["definite", "radial", "exponential", "linear_pieces", "bend_norm"]
 
-
-class Kernel(ABC):
+class Kernel(Named, ABC):
     """A scalar kernel. A subclass needs only `matrix`; with a `name`, study files can use it.
 
     What else it declares buys speed and proofs. A subclass with another formula inherits none.
     """
 
-    name: ClassVar[str]
     definite: ClassVar[bool] = False
     """True where k is strictly positive definite on measures, and `matrix` is exact to rounding."""
     radial: ClassVar[bool] = False
     """True where k depends on the distance alone, and is 1 at distance 0."""
     exponential: ClassVar[bool] = False
     """True where k is exp(−r / scale)."""
+    _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")
+    _claims = (
+        *("terms", "product_of", "line_form"),
+        *("definite", "radial", "exponential", "linear_pieces", "bend_norm"),
+    )
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        drop_stale_claims(cls, Kernel, _FORMULA, _STRUCTURE + _THEORY)
-        if "name" in vars(cls):
-            KERNELS.types[cls.name] = cls
 
     @abstractmethod
     def matrix(self, x: Array, y: Array) -> Array:
@@ -113,12 +108,11 @@ class Kernel(ABC):
 
 @dataclass(frozen=True, repr=False)
 class _Pair(Kernel):
-    left: Kernel
-    right: Kernel
+    left: Kernel = keyword(KERNEL)
+    right: Kernel = keyword(KERNEL)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "left", as_kernel(self.left))
-        object.__setattr__(self, "right", as_kernel(self.right))
+        super().__post_init__()
         if self.interval and self.interval[0] >= self.interval[1]:
             raise InputError(f"The domains in {self!r} do not overlap. Give them the same one.")
 
@@ -171,12 +165,8 @@ class Product(_Pair):
 class Scaled(Kernel):
     """A positive multiple of a kernel."""
 
-    weight: float
-    kernel: Kernel
-
-    def __post_init__(self) -> None:
-        POSITIVE.check("weight", self.weight)
-        object.__setattr__(self, "weight", float(self.weight))
+    weight: float = keyword(as_float(POSITIVE))
+    kernel: Kernel = keyword(KERNEL)
 
     def matrix(self, x: Array, y: Array) -> Array:
         return self.weight * self.kernel.matrix(x, y)
@@ -229,3 +219,13 @@ def as_points(x: ArrayLike) -> Array:
     if not np.isfinite(points).all():
         raise InputError("The points hold NaN or infinity. Remove or fill those values.")
     return points if points.ndim == 2 else points.reshape(-1, 1)
+
+
+def feature_map(kernel: Callable[[Any], Array], points: Any) -> Array:
+    """A minimal V with V Vᵀ = kernel(points), for a scalar or an operator-valued kernel.
+
+    The rows of one point are the transpose of the V(x) in Theorem 2.1. There are as many columns
+    as the Gram matrix has rank, and any other minimal map is a rotation of this one.
+    """
+    values, vectors = spectrum(kernel(points), "The kernel's Gram matrix on these points")
+    return vectors * np.sqrt(values)

@@ -1,6 +1,6 @@
 """Kernels of one variable on (0, 1), or on any `domain` that is mapped onto it."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -8,16 +8,14 @@ from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels.base import Interval, Kernel, Pieces
 from lmv.linalg.line import LineForm, semiseparable, tent
-from lmv.rules import Rule, is_number
+from lmv.rules import NUMBER, Rule, as_float, is_number, list_of
+from lmv.specs import keyword
 
+_NUMBERS = list_of(NUMBER, "numbers")
 _DOMAIN = Rule(
-    lambda v: (
-        isinstance(v, tuple | list | np.ndarray)
-        and len(v) == 2
-        and all(map(is_number, v))
-        and v[0] < v[1]
-    ),
+    lambda v: len(v) == 2 and v[0] < v[1],
     "two numbers, the smaller first",
+    read=lambda v: tuple(map(float, v)) if _NUMBERS.test(v) else (),
 )
 _BRIDGE = Rule(lambda t: is_number(t) and t <= 1, "a number of at most 1")
 
@@ -26,11 +24,8 @@ _BRIDGE = Rule(lambda t: is_number(t) and t <= 1, "a number of at most 1")
 class OnInterval(Kernel):
     """A kernel whose formula takes one variable between 0 and 1."""
 
-    domain: Interval = field(default=(0.0, 1.0), kw_only=True)
-
-    def __post_init__(self) -> None:
-        _DOMAIN.check("domain", self.domain)
-        object.__setattr__(self, "domain", (float(self.domain[0]), float(self.domain[1])))
+    _: KW_ONLY
+    domain: Interval = keyword(_DOMAIN, (0.0, 1.0))
 
     @property
     def interval(self) -> Interval:
@@ -64,14 +59,9 @@ class Brownian(OnInterval):
     Above t = 1 it is not positive semidefinite.
     """
 
-    t: float = 1.0
+    t: float = keyword(as_float(_BRIDGE), 1.0)
     name = "brownian"
     definite = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _BRIDGE.check("t", self.t)
-        object.__setattr__(self, "t", float(self.t))
 
     def matrix(self, x: Array, y: Array) -> Array:
         u, v = self.unit(x), self.unit(y)

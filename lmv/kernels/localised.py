@@ -16,8 +16,8 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.kernels.base import Kernel, as_points
 from lmv.kernels.cells import Cells
-from lmv.kernels.features import spectrum
 from lmv.kernels.radial import Gaussian
+from lmv.linalg.matrices import spectrum
 from lmv.linalg.memory import require_memory
 from lmv.progress import blocks
 

@@ -1,6 +1,5 @@
 """Operator-valued kernels as small immutable values: K(x, y) is a matrix over the outputs."""
 
-import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,18 +10,37 @@ from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Array
 from lmv.errors import InputError
-from lmv.kernels.base import Kernel, as_kernel, as_points
+from lmv.kernels.base import KERNEL, Kernel, as_kernel, as_points
 from lmv.kernels.cells import Cells
-from lmv.kernels.features import spectrum
 from lmv.kernels.localised import FunctionTerm, LocalisedKernel, ScalarTerm, Term
-from lmv.rules import FLAG
-from lmv.specs import Registry
+from lmv.linalg.matrices import as_square, spectrum
+from lmv.rules import FLAG, parsed
+from lmv.specs import Checked, Registry, keyword
 
 Coupling = tuple[tuple[float, ...], ...] | str | None
 """A positive semidefinite matrix, "correlation" for that of the labels, or None for I."""
 
 
-class OperatorKernel(ABC):
+def as_coupling(given: Any) -> Coupling:
+    """A coupling as an immutable value. A matrix is checked."""
+    if given is None or (isinstance(given, str) and given == "correlation"):
+        return given
+    matrix = as_square(given)
+    if not len(spectrum(matrix, "The coupling")[0]):
+        raise InputError("The coupling is zero. Give a positive semidefinite matrix that is not.")
+    return tuple(map(tuple, ((matrix + matrix.T) / 2).tolist()))
+
+
+def _as_kernels(given: Any) -> tuple[Kernel, ...]:
+    if not isinstance(given, list | tuple) or not given:
+        raise InputError("give a list with a scalar kernel for each output.")
+    return tuple(map(as_kernel, given))
+
+
+COUPLING = parsed(as_coupling)
+
+
+class OperatorKernel(Checked, ABC):
     """A kernel whose values are matrices. Kernels of this kind add up."""
 
     @abstractmethod
@@ -62,12 +80,8 @@ class OperatorKernel(ABC):
 class Separable(OperatorKernel):
     """k(x, y) B, for a scalar kernel k and a coupling B."""
 
-    kernel: Kernel
-    coupling: Coupling = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "kernel", as_kernel(self.kernel))
-        object.__setattr__(self, "coupling", as_coupling(self.coupling))
+    kernel: Kernel = keyword(KERNEL)
+    coupling: Coupling = keyword(COUPLING, None)
 
     def terms(self, size: int, correlation: Array | None) -> list[Term]:
         return [_term(self.kernel, coupling_matrix(self.coupling, size, correlation))]
@@ -86,14 +100,8 @@ class PerOutput(OperatorKernel):
     That form is positive semidefinite for any kernels, and is k B where they are all k.
     """
 
-    kernels: Sequence[Kernel]
-    coupling: Coupling = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.kernels, list | tuple) or not self.kernels:
-            raise InputError("kernels: give a list with a scalar kernel for each output.")
-        object.__setattr__(self, "kernels", tuple(map(as_kernel, self.kernels)))
-        object.__setattr__(self, "coupling", as_coupling(self.coupling))
+    kernels: Sequence[Kernel] = keyword(parsed(_as_kernels))
+    coupling: Coupling = keyword(COUPLING, None)
 
     def terms(self, size: int, correlation: Array | None) -> list[Term]:
         if len(self.kernels) != size:
@@ -123,10 +131,7 @@ class MatrixFunction(OperatorKernel):
     """
 
     function: Callable[[Array, Array], Any]
-    batched: bool = False
-
-    def __post_init__(self) -> None:
-        FLAG.check("batched", self.batched)
+    batched: bool = keyword(FLAG, False)
 
     def blocks(self, x: Array, y: Array) -> Array:
         if self.batched:
@@ -194,23 +199,6 @@ def _is_scalar(spec: object) -> bool:
     if isinstance(spec, Mapping):
         return spec.get("type") not in list(OPERATORS.types)
     return isinstance(spec, Kernel) or not callable(spec)
-
-
-def as_coupling(given: Any) -> Coupling:
-    """A coupling as an immutable value. A matrix is checked."""
-    if given is None or (isinstance(given, str) and given == "correlation"):
-        return given
-    try:
-        matrix = np.asarray(given, dtype=np.float64)
-    except (TypeError, ValueError):
-        matrix = np.empty(0)
-    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not np.isfinite(matrix).all():
-        raise InputError(
-            f"{reprlib.repr(given)} is no coupling. Give a square matrix, or 'correlation'."
-        )
-    if not len(spectrum(matrix, "The coupling")[0]):
-        raise InputError("The coupling is zero. Give a positive semidefinite matrix that is not.")
-    return tuple(map(tuple, ((matrix + matrix.T) / 2).tolist()))
 
 
 def coupling_matrix(coupling: Coupling, size: int, correlation: Array | None) -> Array:

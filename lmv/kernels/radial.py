@@ -12,7 +12,8 @@ from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels.base import Kernel
 from lmv.linalg.line import LineForm, decaying
-from lmv.rules import POSITIVE, one_of
+from lmv.rules import POSITIVE, as_float, one_of
+from lmv.specs import keyword
 
 MEDIAN_ROWS = 2000
 """The median distance is taken among at most this many rows, evenly spaced."""
@@ -61,12 +62,7 @@ def median_distance(points: Array) -> float:
 class Radial(Kernel):
     """A function of distance / scale. An estimator sets "median" from its training rows."""
 
-    scale: float | Literal["median"] = "median"
-
-    def __post_init__(self) -> None:
-        (POSITIVE | one_of("median")).check("scale", self.scale)
-        if self.scale != "median":
-            object.__setattr__(self, "scale", float(self.scale))
+    scale: float | Literal["median"] = keyword(as_float(POSITIVE | one_of("median")), "median")
 
     @abstractmethod
     def profile(self, squares: Array) -> Array:

@@ -38,6 +38,8 @@ class Gram(ABC):
     """G as an operator."""
 
     size: int
+    nbytes = 0.0
+    """What it counts as in a cache, with the factors that solves will add."""
 
     @abstractmethod
     def apply(self, beta: Array) -> Array: ...

@@ -13,6 +13,14 @@ from lmv.arrays import EPS, Array, Indices, Mask
 from lmv.progress import blocks
 
 
+def sorted_rows(points: Array) -> tuple[Indices, Indices]:
+    """The order that sorts the rows, and where in that order each distinct row first stands."""
+    order = np.lexsort(points.T[::-1])
+    new = np.ones(len(points), dtype=bool)
+    new[1:] = np.diff(points[order], axis=0).any(axis=1)
+    return order, np.flatnonzero(new)
+
+
 class LinePart(NamedTuple):
     """low(x) · high(y) · exp(−rate · (y − x)) for x ≤ y, with `low` and `high` at the points."""
 

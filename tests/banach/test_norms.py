@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lmv.banach.norms import conjugate_exponent, project, row_norms
+from lmv.linalg.norms import conjugate_exponent, project, row_norms
 
 EXPONENTS = [1, 1 + 1e-9, 1.01, 1.5, 2, 3, 100, 1e9, np.inf]
 

@@ -7,8 +7,8 @@ import pytest
 
 from lmv import BanachSpace, GroupLassoRegressor
 from lmv.banach.design import Design
-from lmv.banach.grams import Grams
 from lmv.banach.problem import LassoProblem
+from lmv.banach.quadratic import Grams
 from lmv.kernels import Brownian, Exponential, Kernel, Wendland
 from lmv.losses import Squared
 

@@ -68,7 +68,7 @@ def test_plain_data_make_a_graph():
         ({"neighbors": 0}, "neighbors: 0"),
         ({"radius": 1}, "both or neither"),
         ("radius", "both or neither"),
-        (3, "no graph"),
+        (3, "no mapping. Give the keys kind"),
     ],
 )
 def test_a_bad_graph_is_refused(spec, message):

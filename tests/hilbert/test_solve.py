@@ -7,7 +7,7 @@ import lmv
 from benchmarks.starts import outlier_blocks
 from lmv import InputError, Problem, Status
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.solve import search, solve_reduced
+from lmv.hilbert.solve import search
 from lmv.hilbert.solvers import descent
 from lmv.hilbert.solvers.cube import half_width
 from lmv.hilbert.solvers.local import minimise
@@ -91,7 +91,7 @@ def test_repeated_rows_at_any_gamma(losses, gamma_a):
 def test_many_labels_need_no_matrix(loss):
     features, y = many_labels()
     labels = Labels(np.sign(y) if loss.margin else y, np.ones(len(y)), loss)
-    found = solve_reduced(LowRank(features), labels, starts=4)
+    found = lmv.solve(Objective(LowRank(features), labels), starts=4)
     expected = minimize(lambda w: labels.mean(features @ w) + w @ w, np.zeros(8), tol=1e-7)
     assert found.starts.converged.all()
     assert_allclose(found.coef, expected.x, atol=1e-5)

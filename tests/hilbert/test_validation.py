@@ -7,8 +7,8 @@ import lmv
 from lmv import Problem
 from lmv.hilbert.held_out import held_out
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.solve import solve_reduced
 from lmv.hilbert.solvers import descent
+from lmv.hilbert.solvers.objective import Objective
 from lmv.losses import ExpSquared, Hinge
 from tests.hilbert.problems import LowRank, many_labels, random_blocks
 
@@ -51,7 +51,7 @@ def test_many_labels_need_no_matrix(loss):
     labels = Labels(np.sign(y) if loss.margin else y, np.ones(len(y)), loss)
     kept = np.arange(len(y)) % 4 > 0
     predicted = held_out(LowRank(features), labels, np.where(kept, -1, 0), starts=2)
-    weights = solve_reduced(LowRank(features[kept]), labels.keep(kept), starts=2).coef
+    weights = lmv.solve(Objective(LowRank(features[kept]), labels.keep(kept)), starts=2).coef
     assert_allclose(predicted[~kept], features[~kept] @ weights, atol=1e-7)
 
 

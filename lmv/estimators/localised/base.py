@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import MultiOutputMixin, RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from lmv.arrays import Array, NamedArrays
@@ -16,7 +16,7 @@ from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.columns import Columns
 from lmv.estimators.localised.layout import Layout
 from lmv.estimators.localised.regions import Name, as_regions, position, tested
-from lmv.estimators.targets import Scaling, as_targets, score_known
+from lmv.estimators.targets import Regressor, Scaling, as_targets
 from lmv.hilbert.model import HilbertModel, Regulariser
 from lmv.hilbert.problem import Problem
 from lmv.hilbert.reductions.dense import matrices
@@ -29,7 +29,7 @@ from lmv.losses import Loss, as_loss
 from lmv.solution import Solution, Starts
 
 
-class RegionModel(MultiOutputMixin, RegressorMixin, HilbertEstimator):  # type: ignore[misc]
+class RegionModel(Regressor, HilbertEstimator):
     """One view, whose rows have the outputs of their region and NaN for the others."""
 
     kernel_keys = ()
@@ -75,11 +75,11 @@ class RegionModel(MultiOutputMixin, RegressorMixin, HilbertEstimator):  # type: 
         return self._layout.cells(self._sample(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on the labels that y has, averaged over the outputs."""
-        predicted = self.predict(X)
-        y = as_targets(_by_name(y, self.outputs_), len(predicted))
-        self._layout.require_own(self._sample(X).regions, y.reshape(len(y), -1))
-        return score_known(y, predicted, sample_weight)
+        check_is_fitted(self)
+        regions = self._sample(X).regions
+        y = as_targets(_by_name(y, self.outputs_), len(regions))
+        self._layout.require_own(regions, y.reshape(len(y), -1))
+        return super().score(X, y, sample_weight)
 
     def to_arrays(self) -> NamedArrays:
         own = {"correlation": self._correlation, "outputs": np.array(self.outputs_)}

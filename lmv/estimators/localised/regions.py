@@ -8,12 +8,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lmv.errors import InputError, choices, within
-from lmv.estimators.base import KERNEL, LOSS
+from lmv.kernels.base import KERNEL
 from lmv.kernels.operators import as_operator
-from lmv.rules import NUMBER, Rule, is_number
+from lmv.losses import LOSS
+from lmv.rules import NUMBER, Rule, is_list, is_number
 from lmv.specs import from_fields, keyword
 
 Name = str | int
@@ -34,11 +34,8 @@ def _are_kernels(kernels: Any) -> bool:
 
 
 def _are_names(names: Any) -> bool:
-    return (
-        isinstance(names, list | tuple | range | np.ndarray | pd.Index)
-        and all(isinstance(name, str | Integral) for name in names)
-        and 0 < len(names) == len(set(names))
-    )
+    plain = is_list(names) and all(isinstance(name, str | Integral) for name in names)
+    return plain and len(names) == len(set(names))
 
 
 def _is_test(test: Any) -> bool:
@@ -101,8 +98,6 @@ def as_regions(spec: object) -> dict[str, Region]:
 def _region(name: object, keys: object) -> Region:
     if isinstance(keys, Region):
         return keys
-    if not isinstance(keys, Mapping):
-        raise InputError(f"{name}: give a mapping with the keys `where` and `targets`.")
     with within(name):
         return from_fields(Region, keys, "a region")
 

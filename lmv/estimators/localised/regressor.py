@@ -8,9 +8,8 @@ from typing import Any
 import pandas as pd
 
 from lmv.errors import InputError
-from lmv.estimators.base import LOSS
 from lmv.estimators.choice import FOR_ANY_GRAPH, Gamma, NamedGraphs
-from lmv.estimators.hilbert import COUPLING, LANDMARKS, RANDOM_STATE
+from lmv.estimators.hilbert import LANDMARKS, RANDOM_STATE
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.layout import Layout
@@ -19,8 +18,10 @@ from lmv.estimators.targets import as_targets
 from lmv.hilbert.graphs import PLAIN, as_graph
 from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
+from lmv.kernels.operators import COUPLING
 from lmv.linalg.cache import Cache
-from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, whole
+from lmv.losses import LOSS
+from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed, whole
 from lmv.solution import BLOCK
 from lmv.specs import keyword
 
@@ -39,7 +40,7 @@ class LocalisedRegressor(RegionModel):
     not have. docs/localised.md describes the keywords and the fitted attributes.
     """
 
-    regions: Any = keyword(Rule(as_regions, "regions"), None)
+    regions: Any = keyword(parsed(as_regions), None)
     kernels: Any = keyword(KERNELS, "gaussian")
     inputs: Sequence[Name] | None = keyword(NAMES | NONE, None)
     outputs: Sequence[Name] | None = keyword(NAMES | NONE, None)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.estimators.base import LOSS
 from lmv.estimators.choice import NamedGraphs
 from lmv.estimators.hilbert import RANDOM_STATE
 from lmv.estimators.labelled import Labelled
@@ -18,6 +17,7 @@ from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
 from lmv.kernels import Exponential, Gaussian, PerOutput
 from lmv.linalg.cache import Cache
+from lmv.losses import LOSS
 from lmv.rules import NON_NEGATIVE, POSITIVE
 from lmv.solution import BLOCK
 from lmv.specs import keyword

@@ -1,41 +1,33 @@
 """The multiview regressor and classifier: the model that views stand for."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from lmv.arrays import Array, NamedArrays
 from lmv.errors import InputError
-from lmv.estimators.base import LOSS
-from lmv.estimators.choice import (
-    FOR_ANY_GRAPH,
-    FOR_CLASSES,
-    FOR_LANDMARKS,
-    FOR_REGRESSION,
-    Gamma,
-    NamedGraphs,
-    Rays,
-)
-from lmv.estimators.hilbert import COUPLING, LANDMARKS, RANDOM_STATE, HilbertEstimator, Preparation
+from lmv.estimators.choice import FOR_ANY_GRAPH, FOR_CLASSES, Gamma, NamedGraphs
+from lmv.estimators.hilbert import LANDMARKS, RANDOM_STATE, HilbertEstimator, Preparation
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.multiview import classes, inputs
-from lmv.estimators.targets import Scaling, as_targets, score_known
+from lmv.estimators.targets import Regressor, Scaling, as_targets
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import CERTIFY, STARTS
 from lmv.kernels import Gaussian, Kernel, as_kernel
 from lmv.kernels.localised import LocalisedKernel, ScalarTerm
-from lmv.kernels.operators import as_coupling, coupling_matrix
+from lmv.kernels.operators import COUPLING, as_coupling, coupling_matrix
 from lmv.linalg.cache import Cache
+from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, whole
 from lmv.solution import BLOCK
 from lmv.specs import keyword
@@ -68,8 +60,6 @@ class MultiviewModel(HilbertEstimator):
         *("landmarks", "graph", "neighbors", "random_state", "gamma_b", "gamma_w", "coupling"),
         *("gamma_a", "standardize_targets", "loss", "certify", "starts"),
     )
-    auto_graphs: ClassVar[Mapping[str, Rays]]
-    """The graphs that "auto" tries. A fixed γ_W takes the first."""
 
     def check_params(self) -> None:
         super().check_params()
@@ -110,10 +100,9 @@ class MultiviewModel(HilbertEstimator):
 
     def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
         kernels = [as_kernel(json.loads(spec)) for spec in arrays["kernels"].tolist()]
-        outputs = Combinations.identity(len(arrays["coupling"]))
-        return _model_of_views(prepared.sample, outputs, kernels, arrays["coupling"]), arrays[
-            "coef"
-        ]
+        coupling = arrays["coupling"]
+        outputs = Combinations.identity(len(coupling))
+        return _model_of_views(prepared.sample, outputs, kernels, coupling), arrays["coef"]
 
     def _become(
         self, prepared: Preparation, model: HilbertModel, coef: Array, scaling: Scaling
@@ -133,13 +122,12 @@ class MultiviewModel(HilbertEstimator):
             return {}  # where every row has a label, a graph has little to add
         smoothed = Regulariser(1, 1, self.gamma_b)
         restricted = landmark_count(model, labelled.pattern, smoothed, self.landmarks, cache)
-        return {
-            name: (inputs.view_graphs(name, self.neighbors, sample), rays)
-            for name, rays in (FOR_LANDMARKS if restricted else self.auto_graphs).items()
-        }
+        # A few landmarks cannot follow the rows' degrees, as a normalised Laplacian asks them to.
+        tried = FOR_CLASSES if self.classifies and not restricted else {"plain": FOR_ANY_GRAPH}
+        return {key: (inputs.view_graphs(key, self.neighbors, sample), tried[key]) for key in tried}
 
 
-class MultiviewRegressor(MultiOutputMixin, RegressorMixin, MultiviewModel):  # type: ignore[misc]
+class MultiviewRegressor(Regressor, MultiviewModel):
     """Kernel regression with a function for each view, smoothed over the unlabelled rows.
 
     NaN in y is a missing label component, and a row of NaN is unlabelled. docs/multiview.md
@@ -147,11 +135,6 @@ class MultiviewRegressor(MultiOutputMixin, RegressorMixin, MultiviewModel):  # t
     """
 
     name = "multiview_regressor"
-    auto_graphs = FOR_REGRESSION
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on the labels that y has, averaged over the outputs."""
-        return score_known(y, self.predict(X), sample_weight)
 
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
         targets = as_targets(y, prepared.sample.rows)
@@ -167,7 +150,6 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
     """
 
     name = "multiview_classifier"
-    auto_graphs = FOR_CLASSES
     classifies = True
 
     def decision_function(self, X: Any) -> Array:

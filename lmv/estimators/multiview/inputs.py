@@ -17,15 +17,10 @@ from lmv.hilbert.graphs import Graph, as_graph
 from lmv.hilbert.laplacians import Graphs, Weights
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, as_kernel
-from lmv.rules import AUTO, NONE, POSITIVE, Rule, one_of
+from lmv.rules import AUTO, NONE, POSITIVE, Rule, is_list, list_of, one_of
 
-_LISTS = (list, tuple, range, np.ndarray, pd.Index)
-
-
-def _is_selection(view: Any) -> bool:
-    if isinstance(view, _LISTS):
-        return len(view) > 0 and all(isinstance(c, str | Integral | np.bool_) for c in view)
-    return isinstance(view, slice | str | Integral)
+_COLUMN = Rule(lambda v: isinstance(v, str | Integral | np.bool_), "a name, a position or a flag")
+_VIEW = _COLUMN | list_of(_COLUMN, "a list") | Rule(lambda v: isinstance(v, slice), "a slice")
 
 
 def _listed(given: Any) -> list[Any]:
@@ -39,15 +34,9 @@ def _graph(spec: Any) -> Graph | Weights | None:
     return Weights.of(spec) if is_matrix else as_graph(spec)
 
 
-VIEWS = NONE | Rule(
-    lambda v: isinstance(v, _LISTS) and len(v) > 0 and all(map(_is_selection, v)),
-    "a list of views, each a list of column names or positions, a slice or a mask",
-)
+VIEWS = NONE | list_of(_VIEW, "a list of views, each a list of columns, a slice or a mask")
 KERNELS = Rule(lambda v: list(map(as_kernel, _listed(v))), "a kernel, or one for each view")
-VIEW_WEIGHTS = NONE | Rule(
-    lambda v: isinstance(v, _LISTS) and len(v) > 0 and all(map(POSITIVE.test, v)),
-    "a number above 0 for each view",
-)
+VIEW_WEIGHTS = NONE | list_of(POSITIVE, "a number above 0 for each view")
 GRAPHS = AUTO | Rule(lambda v: list(map(_graph, _listed(v))), "a graph, or one for each view")
 
 
@@ -136,7 +125,7 @@ def _columns(view: Any, names: Sequence[object], width: int) -> Indices:
         # As in pandas, a slice includes the name at which it stops.
         picks = slice(ends[0], ends[1] + 1 if isinstance(view.stop, str) else ends[1], view.step)
     else:
-        listed = view if isinstance(view, _LISTS) else [view]
+        listed = view if is_list(view) else [view]
         picks = [_position(c, names) if isinstance(c, str) else c for c in listed]
     try:
         columns: Indices = np.arange(width)[picks]

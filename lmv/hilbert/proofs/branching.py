@@ -4,19 +4,24 @@ import heapq
 import itertools
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.hilbert.proofs.budget import Budget
+from lmv.errors import InputError
 from lmv.hilbert.proofs.relaxation import Minima, Relaxation
 from lmv.hilbert.proofs.sites import Atoms, Sites
 from lmv.hilbert.solvers.bounds import Bowl
 from lmv.hilbert.solvers.local import minimise
 from lmv.hilbert.solvers.objective import Ends, Objective, Rows
+from lmv.rules import FLAG, POSITIVE, whole
 from lmv.solution import TIE, certified_gap
+from lmv.specs import Checked, from_fields, keyword
 
+_DEFAULT_WORK, _DEFAULT_SECONDS = 2e7, 60.0
 _BATCH = 64
 _BATCH_FLOATS = 2**16
 _STEPS = 30
@@ -24,6 +29,33 @@ _SMOOTHING = 1.5  # τ, in units of the box's gap for each component
 _CENTRED = 0.01  # the promised rise for each component at which τ is lowered
 _SHRUNK = 0.7  # a box that narrows to this share of its widths is bounded again, not split
 _EDGE = 0.05  # a cut keeps this share of an interval's width from its ends
+
+
+@dataclass(frozen=True)
+class Budget(Checked):
+    """A proof stops at the first of these limits. One that is not given does not apply.
+
+    With neither, it takes a number of nodes that falls with the problem's size, so that its
+    result does not depend on the machine unless a minute passes first.
+    """
+
+    nodes: int | None = keyword(whole(1), None)
+    seconds: float | None = keyword(POSITIVE, None)
+
+    def limits(self, size: int) -> tuple[float, float]:
+        """The nodes and seconds allowed for a problem with this many label components."""
+        if self.nodes is None and self.seconds is None:
+            return max(1, _DEFAULT_WORK // ((size + 20) ** 2 * (1 + size / 200))), _DEFAULT_SECONDS
+        return self.nodes or math.inf, self.seconds or math.inf
+
+
+def as_budget(certify: Any) -> Budget | None:
+    """The budget that a value of `certify` stands for."""
+    if isinstance(certify, Mapping):
+        return from_fields(Budget, certify, "the budget")
+    if not FLAG.test(certify):
+        raise InputError("give true, false, or a budget of `nodes`, `seconds` or both.")
+    return Budget() if certify else None
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 space → features or landmarks → with a graph's Laplacians, a system → G on the labels
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -41,7 +41,7 @@ class BlockReduction(Reduction):
     def __init__(self, placement: Placement, setting: Regulariser, cache: Cache) -> None:
         self._placement, self._setting, self._cache = placement, setting, cache
         self._model = placement.model
-        gram = cache(_label_gram, placement, setting.unit(), cache).gram
+        gram = cache(_label_gram, placement, setting.unit(), cache)
         super().__init__(gram, setting.gamma_a, placement.picks)
 
     def lift(self, beta: Array) -> Array:
@@ -93,13 +93,7 @@ class BlockReduction(Reduction):
         return np.asarray(np.concatenate(list(modes), axis=2) @ vectors.T)
 
 
-@dataclass(frozen=True)
-class _SizedGram:
-    gram: Gram
-    nbytes: float
-
-
-def _label_gram(placement: Placement, unit: Regulariser, cache: Cache) -> _SizedGram:
+def _label_gram(placement: Placement, unit: Regulariser, cache: Cache) -> Gram:
     """G at γ_A = 1. The systems pass one at a time, since each may fill the memory."""
     grams: dict[Seen, Gram] = {}
     for seen in placement.seen:
@@ -114,11 +108,10 @@ def _label_gram(placement: Placement, unit: Regulariser, cache: Cache) -> _Sized
             grams[seen] = Separate.of(own[units[0]], seen.known)
         else:
             grams[seen] = Coupled([own[each] for each in units], *block.spectrum, seen.known)
-    nbytes = 8 * placement.floats
+    gram = placement.join(grams)
     # On landmarks, many labels take no square matrix.
-    return _SizedGram(
-        placement.join(grams), min(nbytes, budget() / 2) if unit.landmarks else nbytes
-    )
+    gram.nbytes = min(8 * placement.floats, budget() / 2 if unit.landmarks else np.inf)
+    return gram
 
 
 def _units(block: Block, unit: Regulariser) -> list[Regulariser]:
@@ -153,9 +146,8 @@ def _laplacians(
     for component in np.unique(model.combinations.components[block.latents[:, 0]]):
         graphs = model.graphs_of(component, setting.graphs if setting.gamma_w else ())
         sites = np.flatnonzero(components == component)
-        parts.append(
-            (sites, cache(laplacians, model.sample, space.rows[sites], graphs, approximate))
-        )
+        own = cache(laplacians, model.sample, space.rows[sites], graphs, approximate)
+        parts.append((sites, own))
     return parts[0][1] if len(parts) == 1 else cache(_side_by_side, space, parts)
 
 

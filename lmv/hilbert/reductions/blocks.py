@@ -54,11 +54,8 @@ class Space:
 
     def gram(self, view: int, sites: Indices | slice, centres: Indices) -> Array:
         """The view's kernel between sites, with zeros for those that lack the view."""
-        kernel, left, right = (
-            self.kernels[view],
-            self.shares[sites, view],
-            self.shares[centres, view],
-        )
+        kernel = self.kernels[view]
+        left, right = self.shares[sites, view], self.shares[centres, view]
         if left.all() and right.all():
             return np.asarray(kernel.matrix(self._at(view, sites), self._at(view, centres)))
         gram = np.zeros((len(left), len(right)))

@@ -66,14 +66,10 @@ class Basis:
     @cached_property
     def between(self) -> Array:
         """Φᵀ M_B Φ over all views."""
-        total, counts = (
-            np.zeros((self.size, self.size)),
-            np.count_nonzero(self.space.shares, axis=1),
-        )
+        total, views = np.zeros((self.size, self.size)), range(len(self.spans))
+        counts = np.count_nonzero(self.space.shares, axis=1)
         for part in blocks(len(counts), self.size // 4, "Comparing the views"):
-            stacked = np.hstack(
-                [self._whiten(v, self.raw(v, part)) for v in range(len(self.spans))]
-            )
+            stacked = np.hstack([self._whiten(view, self.raw(view, part)) for view in views])
             total -= stacked.T @ stacked
             stacked *= np.sqrt(counts[part, None])
             for span in self.spans:

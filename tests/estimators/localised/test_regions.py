@@ -133,7 +133,7 @@ def test_bad_rows_are_refused_at_prediction(table, words):
     ("regions", "words"),
     [
         ({}, "names no region"),
-        ({"a": ["h"]}, "a: give a mapping"),
+        ({"a": ["h"]}, "a: .* is no mapping"),
         ({"a": {"target": ["h"]}}, "Did you mean 'targets'"),
         ({"a": {"targets": "h"}}, "a: targets: .* a list"),
         ({"a": {"loss": "square"}}, "Did you mean 'squared'"),

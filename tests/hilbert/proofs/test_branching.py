@@ -7,9 +7,8 @@ from lmv import InputError, Problem
 from lmv.errors import LimitError
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.proofs import branching
-from lmv.hilbert.proofs.budget import Budget
+from lmv.hilbert.proofs.branching import Budget
 from lmv.hilbert.proofs.sites import Sites
-from lmv.hilbert.solve import solve_reduced
 from lmv.hilbert.solvers.local import minimise
 from lmv.hilbert.solvers.objective import Objective
 from lmv.hilbert.solvers.starts import first_betas
@@ -127,4 +126,6 @@ def test_a_loss_without_bounds_is_solved_but_not_proved():
 def test_too_large_a_proof_is_refused():
     features, y = many_labels()
     with pytest.raises(LimitError, match="1,000 label components"):
-        solve_reduced(LowRank(features), Labels(y, np.ones(len(y)), ExpSquared()), certify=True)
+        lmv.solve(
+            Objective(LowRank(features), Labels(y, np.ones(len(y)), ExpSquared())), certify=True
+        )

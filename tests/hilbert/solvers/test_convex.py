@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 import lmv
 from lmv import Problem
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.solve import solve_reduced
+from lmv.hilbert.solvers.objective import Objective
 from lmv.losses import Hinge, LeakyHockeyStick, Squared
 from tests.hilbert.problems import Huber, LowRank, many_labels, random_blocks, whitened
 
@@ -82,7 +82,7 @@ def test_margin_labels_of_any_size_or_none(loss):
 def test_many_labels_need_no_matrix(loss):
     features, y = many_labels()
     y = np.sign(y) if loss.margin else y
-    found = solve_reduced(LowRank(features), Labels(y, np.ones(len(y)), loss))
+    found = lmv.solve(Objective(LowRank(features), Labels(y, np.ones(len(y)), loss)))
     assert found.converged
     assert found.gap < 1e-10
     assert found.objective == pytest.approx(

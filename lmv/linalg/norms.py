@@ -1,29 +1,21 @@
 """The p-norms of rows, and the projection on the unit ball of the dual norm."""
 
 import math
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.rules import Rule
+from lmv.rules import Rule, is_number, one_of
 
-EXPONENT = Rule(
-    lambda p: (
-        p == "inf"
-        if isinstance(p, str)
-        else isinstance(p, Real) and not isinstance(p, bool) and float(p) >= 1
-    ),
-    "a number of at least 1, or 'inf'",
-)
+_INFINITE = one_of("inf") | Rule(lambda p: isinstance(p, float) and p == math.inf, "infinity")
+EXPONENT = Rule(lambda p: is_number(p) and p >= 1, "a number of at least 1") | _INFINITE
 
 _STEPS = 100  # more than a bisection needs to reach rounding
 
 
 def as_exponent(p: Any) -> float:
-    EXPONENT.check("p", p)
-    return float(p)
+    return float(EXPONENT.check("p", p))
 
 
 def conjugate_exponent(p: float) -> float:
@@ -32,17 +24,17 @@ def conjugate_exponent(p: float) -> float:
 
 
 def row_norms(rows: Array, p: float) -> Array:
-    """‖row‖_p of each row, with no overflow at a large p."""
+    """‖row‖_p along the last axis, with no overflow at a large p."""
     if p == 2:
-        return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+        return np.asarray(np.sqrt(np.einsum("...j,...j->...", rows, rows)))
     sizes = np.abs(rows)
     if p == 1:
-        return np.asarray(sizes.sum(axis=1))
-    largest: Array = sizes.max(axis=1)
+        return np.asarray(sizes.sum(axis=-1))
+    largest: Array = sizes.max(axis=-1)
     if p == math.inf:
         return largest
-    sizes /= np.where(largest > 0, largest, 1)[:, None]
-    return np.asarray(largest * (sizes**p).sum(axis=1) ** (1 / p))
+    sizes /= np.where(largest > 0, largest, 1)[..., None]
+    return np.asarray(largest * (sizes**p).sum(axis=-1) ** (1 / p))
 
 
 class Projection(NamedTuple):

@@ -1,0 +1,89 @@
+"""Matrices as a user gives them: finite, square, invertible or positive semidefinite."""
+
+import reprlib
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from lmv.arrays import EPS, Array
+from lmv.errors import InputError
+from lmv.linalg.memory import require_memory
+
+_ROUNDING = 1e-10  # asymmetry or a negative eigenvalue up to this share of the largest value
+
+
+def as_numbers(key: str, given: Any, missing: bool = False) -> Array:
+    """A copy as finite floats. With `missing`, NaN passes too."""
+    try:
+        values = np.asarray(given)
+        values = values.astype(float, casting="safe" if values.dtype.kind == "c" else "unsafe")
+    except (TypeError, ValueError):
+        raise InputError(f"{key}: give real numbers, in rows of equal length.") from None
+    if (np.isinf(values) if missing else ~np.isfinite(values)).any():
+        found = "infinity" if missing else "NaN or infinity"
+        raise InputError(f"{key}: it holds {found}. Give finite numbers.")
+    return values
+
+
+def as_square(given: Any) -> Array:
+    with suppress(InputError):
+        matrix = as_numbers("matrix", given)
+        if matrix.size and matrix.shape == matrix.shape[:1] * 2:
+            return np.atleast_2d(matrix)
+    raise InputError(
+        f"{reprlib.repr(given)} is no square matrix of finite numbers. Give a row for each output."
+    )
+
+
+def as_invertible(given: Any) -> Array:
+    matrix = as_square(given)
+    if np.linalg.matrix_rank(matrix) < len(matrix):
+        raise InputError(
+            "The matrix is singular, and (A1) needs an invertible one. "
+            "Add to its diagonal, or drop an output that the others determine."
+        )
+    return matrix
+
+
+def spectrum(matrix: Array, what: str) -> tuple[Array, Array]:
+    """The eigenvalues that rounding does not explain, largest first, and their vectors.
+
+    A matrix that is not symmetric and positive semidefinite is refused.
+    """
+    require_memory(4 * matrix.size, f"Decomposing {what}", "Use fewer points.")
+    if np.abs(matrix - matrix.T).max(initial=0) > _ROUNDING * np.abs(matrix).max(initial=0):
+        raise InputError(f"{what} is not symmetric. Make it equal to its transpose.")
+    values, vectors = np.linalg.eigh(matrix)
+    largest = np.abs(values).max(initial=0)
+    if values.min(initial=0) < -_ROUNDING * largest:
+        raise InputError(
+            f"{what} is not positive semidefinite: it has the eigenvalue {values[0]:.3g}. "
+            "Give one with no negative eigenvalue."
+        )
+    kept = np.flatnonzero(values > len(values) * EPS * largest)[::-1]
+    return values[kept], vectors[:, kept]
+
+
+def as_semidefinite(key: str, given: Any, size: int) -> Any:
+    """A symmetric positive semidefinite matrix of this size. A sparse one stays sparse."""
+    matrix = as_numbers(key, given.toarray() if sparse.issparse(given) else given)
+    if matrix.shape != (size, size):
+        raise InputError(
+            f"{key}: its shape is {matrix.shape}, and dims add up to {size}. "
+            f"Give a {size}×{size} matrix."
+        )
+    allowed = _ROUNDING * max(matrix.max(), -matrix.min()) + np.finfo(float).tiny
+    work = matrix - matrix.T
+    if work.max() > allowed:
+        raise InputError(f"{key}: it is not symmetric. Give the mean of it and its transpose.")
+    work[:] = matrix
+    work.flat[:: size + 1] += size * allowed
+    if lapack.dpotrf(work.T, lower=True, overwrite_a=True, clean=False)[1]:
+        raise InputError(
+            f"{key}: it is not positive semidefinite, so the objective may have no minimum. Give "
+            "a kernel's matrix as gram, and a graph's Laplacian, not its weights, as manifold."
+        )
+    return sparse.csr_array(matrix) if sparse.issparse(given) else matrix
