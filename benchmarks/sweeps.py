@@ -87,7 +87,7 @@ def driver_cost(sweep, seeds):
         dispatcher = Dispatcher("tasks", ClusterConfig(), CORES, snapshot.packed(), stack)
         cases = snapshot.cases()
         sweeping = Sweep(cases, Plan.of(cases), journal, dispatcher)
-        dispatcher.crew.refresh(CORES, set())
+        dispatcher.pool.check()  # the cluster starts outside the measurement
         own, wall = time.process_time(), time.perf_counter()
         sweeping.run()
         own, wall = time.process_time() - own, time.perf_counter() - wall

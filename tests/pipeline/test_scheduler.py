@@ -1,27 +1,41 @@
 """A scheduler that is already running."""
 
+import json
+import os
 import shutil
+import signal
 import socket
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import LocalCluster, Security
+from distributed import Client, LocalCluster, Security
 
 import lmv
+from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.run.cluster.config import ClusterConfig, read_cluster
 from lmv.pipeline.run.cluster.dispatch import Dispatcher, Work
 from lmv.pipeline.run.jobs import Job
 
+RUN = ("lmv", "run", "study.yaml")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
 
 
-def dispatch(address, **keys):
+def dispatch(address, snapshot=b"", count=1, land=print, **keys):
     config = ClusterConfig(type="scheduler", address=address, **keys)
     with ExitStack() as stack:
-        work = Work("settings", np.arange(1), lambda _: Job("solve", 0, {}), print)
-        Dispatcher("study", config, 1, b"", stack).run(work)
+        work = Work("settings", np.arange(count), lambda _: Job("solve", 0, {"folds": 0}), land)
+        Dispatcher("study", config, 1, snapshot, stack).run(work)
+
+
+def start_worker(lab, address, name, **env):
+    words = f"dask worker --name {name} --nthreads 1 --host 127.0.0.1 --no-nanny --no-dashboard"
+    return lab.start(*words.split(), "--dashboard-address", "127.0.0.1:0", address, **env)
+
+
+def studies(holder):
+    return [name for name in list(holder) if name.startswith("lmv-")]
 
 
 def test_a_scheduler_with_tls_and_threads_gives_the_same_store(lab, new_lab):
@@ -43,11 +57,74 @@ def test_no_worker_or_one_with_another_lmv_gives_a_message(lab, tmp_path):
     with LocalCluster(n_workers=0, **LOOPBACK) as cluster:
         with pytest.raises(lmv.InputError, match="No worker has come up in 1 s"):
             dispatch(cluster.scheduler_address, wait="1s")
-        words = "dask worker --name odd-one --nthreads 1 --host 127.0.0.1 --no-nanny --no-dashboard"
-        words += f" --dashboard-address 127.0.0.1:0 {cluster.scheduler_address}"
-        lab.start(*words.split(), PYTHONPATH=str(other.parent))
+        start_worker(lab, cluster.scheduler_address, "odd-one", PYTHONPATH=str(other.parent))
         with pytest.raises(lmv.InputError, match=r"worker 'odd-one' at .* has lmv"):
             dispatch(cluster.scheduler_address)
+
+
+def test_a_worker_without_lmv_is_named_whenever_it_joins(lab, tmp_path):
+    (tmp_path / "lmv.py").write_text("raise ImportError('not installed')")
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster:
+        start_worker(lab, cluster.scheduler_address, "late", PYTHONPATH=str(tmp_path))
+        with pytest.raises(lmv.InputError, match=r"worker 'late' at .* has no usable lmv"):
+            dispatch(cluster.scheduler_address)
+        early = start_worker(lab, cluster.scheduler_address, "early", PYTHONPATH=str(tmp_path))
+        lab.until(lambda: "early" in cluster.scheduler.aliases)
+        with pytest.raises(lmv.InputError, match="has no usable lmv"):
+            dispatch(cluster.scheduler_address)
+        assert early.poll() is None
+
+
+def test_a_later_worker_takes_over_from_one_that_died(lab):
+    snapshot, landed = Snapshot.take(lab.write()).packed(), []
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster:
+        first = start_worker(lab, cluster.scheduler_address, "first")
+
+        def land(part, outcomes):
+            if not landed:  # the next task is on its way, and prefers this worker
+                first.kill()
+                lab.until(lambda: not cluster.scheduler.workers)
+                start_worker(lab, cluster.scheduler_address, "second")
+            assert not any(outcome.failed for outcome in outcomes)
+            landed.extend(range(part.start, part.stop))
+
+        dispatch(cluster.scheduler_address, snapshot, 50, land)
+    assert sorted(landed) == list(range(50))
+
+
+def test_a_study_leaves_the_cluster_with_its_driver(lab, long_study):
+    lab.write(**long_study[0])
+    with LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster:
+        run = (*RUN, "--scheduler", cluster.scheduler_address)
+
+        def held():
+            with Client(cluster) as client:
+                (names,) = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+            return studies(names) + studies(cluster.scheduler.worker_plugins)
+
+        process = lab.start(*run)
+        lab.until(lab.journalled)
+        assert len(held()) == 2
+        os.killpg(process.pid, signal.SIGKILL)
+        lab.finish(process, succeeds=False)
+        lab.until(lambda: not held(), 30)
+        lab.write()
+        lab.command(*run)
+        lab.until(lambda: not held(), 30)
+
+
+def test_a_scheduler_that_dies_in_mid_run_gives_a_message(lab, long_study):
+    lab.write(**long_study[0])
+    (lab.folder / "cluster.yaml").write_text("wait: 15s")
+    words = "dask scheduler --host 127.0.0.1 --port 0 --no-dashboard --scheduler-file where.json"
+    scheduler = lab.start(*words.split(), "--dashboard-address", "127.0.0.1:0")
+    where = lab.folder / "where.json"
+    address = json.loads(lab.until(lambda: where.exists() and where.read_text()))["address"]
+    start_worker(lab, address, "only")
+    process = lab.start(*RUN, "--scheduler", address, "--cluster", "cluster.yaml")
+    lab.until(lab.journalled)
+    scheduler.kill()
+    assert "The scheduler is gone" in lab.finish(process, succeeds=False)
 
 
 def test_a_scheduler_that_is_not_there_gives_a_message():

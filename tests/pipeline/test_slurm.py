@@ -6,10 +6,13 @@ import shutil
 import stat
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
+from distributed import Client, KilledWorker, Worker
 
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.queues import queue_cluster
@@ -65,6 +68,25 @@ def test_a_sweep_outlives_a_cancelled_job(lab, slurm, long_study):
     lab.assert_same(lab.open(), undisturbed)
     assert str(int(job) + 1) in ask("squeue", "--noheader", "--states", "all", "--format", "%i")
     lab.until(lambda: not ask("squeue", "--noheader"))
+
+
+def test_a_worker_that_retires_under_a_task_counts_as_a_death(lab):
+    """Or a setting that is longer than the wall time would be tried for ever."""
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        queue_cluster(ClusterConfig(type="slurm", interface="lo")) as cluster,
+        Client(cluster) as client,
+    ):
+
+        async def join():
+            where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+            return await Worker(cluster.scheduler_address, security=cluster.security, **where)
+
+        worker, future = cluster.sync(join), client.submit(time.sleep, 3)
+        lab.until(lambda: worker.state.executing_count)
+        cluster.sync(worker.close_gracefully)  # as at the end of its lifetime
+        with pytest.raises(KilledWorker):
+            future.result(timeout=20)
 
 
 def test_the_snakemake_executor_runs_a_study(lab, slurm, tmp_path, new_lab):

@@ -29,19 +29,19 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
         from lmv.pipeline.data.snapshot import Snapshot
         from lmv.pipeline.run.cluster.config import ClusterConfig
         from lmv.pipeline.run.cluster.dispatch import Dispatcher
-        from lmv.pipeline.run.cluster.room import local_workers
+        from lmv.pipeline.run.cluster.pools import local_workers
         from lmv.pipeline.run.plan import Plan
         from lmv.pipeline.run.sweeping import Sweep
 
     packed = workspace.snapshot.read_bytes()
     snapshot = Snapshot.unpacked(packed)
-    if local and (room := local_workers(cores, snapshot.need)) < cores:
+    if local and (fitting := local_workers(cores, snapshot.need)) < cores:
         print(
             f"{workspace.name}: a solve takes up to {snapshot.need / 1e9:,.1f} GB, so the memory "
-            f"has room for {room} of the {cores} workers.",
+            f"has room for {fitting} of the {cores} workers.",
             file=sys.stderr,
         )
-        cores = room
+        cores = fitting
     cases = snapshot.cases()
     plan = Plan.of(cases)
     write_whole(workspace.plan, plan.packed())

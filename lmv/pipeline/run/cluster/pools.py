@@ -1,12 +1,13 @@
-"""The three places to run: this machine, a running scheduler, and a job queue."""
+"""The workers of a run: on this machine, of a running scheduler, or from a job queue."""
 
-from collections.abc import Callable, Iterator, Set
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import dask
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, SchedulerPlugin, Security
+from distributed.system import MEMORY_LIMIT
 
 from lmv.errors import InputError
 from lmv.linalg.memory import SHARERS, memory_limit
@@ -14,38 +15,109 @@ from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.forks import start_fork_server
 from lmv.pipeline.run.cluster.queues import WORKER_SETTINGS, queue_cluster
 from lmv.pipeline.run.cluster.scaling import JobScaler
+from lmv.pipeline.run.cluster.worker import study_plugin
+from lmv.pipeline.run.versions import release
 
+POLL_SECONDS = 0.5
 _CONNECT_SECONDS = 20
+_ANSWER_SECONDS = 60  # after which a silent scheduler counts as gone
+_FOR_SOLVES = 2 / 3  # the rest of the memory is for the workers' caches and the driver
 _SETTINGS = {
     **WORKER_SETTINGS,
     "distributed.worker.multiprocessing-method": "forkserver",
-    "distributed.scheduler.allowed-failures": 0,  # the backlog decides what is tried again
+    "distributed.scheduler.allowed-failures": 1,  # then the task is taken apart, and tried again
     "distributed.scheduler.worker-ttl": "30m",  # one call into LAPACK can keep a worker silent
-    "distributed.scheduler.work-stealing": False,
     "distributed.scheduler.http.routes": [],
     "distributed.admin.large-graph-warning-threshold": "4GB",
 }
 
 
-@dataclass(frozen=True)
 class Pool:
-    client: Client
-    scale: Callable[[int, Set[str]], None] = lambda _wanted, _busy: None
-    """Told how many workers could be kept busy, and the addresses of those that are."""
+    """A cluster whose workers all get the study, whenever they join. `stack` stops it."""
 
-
-@contextmanager
-def open_pool(config: ClusterConfig, cores: int) -> Iterator[Pool]:
-    with dask.config.set(_SETTINGS), ExitStack() as stack:
+    def __init__(
+        self, config: ClusterConfig, cores: int, snapshot: bytes, stack: ExitStack
+    ) -> None:
+        stack.enter_context(dask.config.set(_SETTINGS))
         if config.type == "scheduler":
-            yield Pool(stack.enter_context(_connect(config)))
-        elif config.queued:
-            cluster = stack.enter_context(queue_cluster(config))
-            client = stack.enter_context(Client(cluster))
-            yield Pool(client, JobScaler(cluster, config))
+            self.client: Any = stack.enter_context(_connect(config))
         else:
-            cluster = stack.enter_context(_local(config, cores))
-            yield Pool(stack.enter_context(Client(cluster)))
+            cluster = queue_cluster(config) if config.queued else _local(config, cores)
+            self.client = stack.enter_context(Client(stack.enter_context(cluster)))
+        self.name, self._patience = f"lmv-{self.client.id}", config.patience
+        self._scale = JobScaler(self.client.cluster, config) if config.queued else None
+        self._threads, self._polled, self._last_worker = 0, 0.0, time.monotonic()
+        try:
+            self.client.register_plugin(_StudySchedulerPlugin(), name="lmv")
+            with suppress(OSError):  # a worker that dies just now does not need it
+                plugin = study_plugin(self.name, snapshot, release())
+                self.client.register_plugin(plugin, name=self.name)
+        except Exception as error:
+            raise self.explained(error) from None
+
+    def threads(self, wanted: int) -> int:
+        """How many there are. Dask would wait for ever for the first, so this keeps the time."""
+        if time.monotonic() - self._polled > POLL_SECONDS:
+            if self._scale:
+                self._scale(wanted)
+            self._threads, self._polled = self.check(), time.monotonic()
+        if self._threads:
+            self._last_worker = self._polled
+        elif self._polled - self._last_worker > self._patience:
+            raise InputError(
+                f"No worker has come up in {self._patience:g} s. Check that workers start and can "
+                "reach the scheduler (`cluster.logs` keeps a queue's output), or raise "
+                "`cluster.wait`. Finished solves are kept."
+            )
+        return self._threads
+
+    def check(self) -> int:
+        """The number of threads, unless the scheduler is gone or a worker has refused the study."""
+        try:
+            threads = self.client.nthreads(callback_timeout=_ANSWER_SECONDS)
+            refusals = self.client.sync(
+                self.client.scheduler.events, topic=self.name, callback_timeout=_ANSWER_SECONDS
+            )
+        except Exception as error:  # a lost connection surfaces as many types
+            raise InputError(
+                f"The scheduler is gone ({type(error).__name__}). Start it again and repeat the "
+                "command. Finished solves are kept."
+            ) from None
+        if refusals:
+            raise InputError(
+                f"{refusals[0][1]}, and this run has {release()}. Install the same lmv on every "
+                "worker, and restart them."
+            )
+        return sum(threads.values())
+
+    def explained(self, error: Exception) -> InputError:
+        self.check()  # which knows the likelier causes
+        return InputError(
+            f"The cluster could not run a task: {error!r}. The scheduler needs the same lmv as "
+            "its workers."
+        )
+
+
+class _StudySchedulerPlugin(SchedulerPlugin):
+    idempotent = True  # one serves all runs
+
+    async def start(self, scheduler: Any) -> None:
+        self.tasks = scheduler.tasks
+
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+        """Once all workers are gone, Dask waits for a task's preferred one, though it is dead."""
+        if finish == "no-worker" and str(key).startswith("lmv-"):
+            self.tasks[key].worker_restrictions = None
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        """Takes a study off a cluster that outlives its driver, even one that was killed."""
+        if (name := f"lmv-{client}") in scheduler.worker_plugins:
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
+
+
+def local_workers(cores: int, need: float) -> int:
+    """One for each core, or as many as can each hold a solve of `need` bytes at once."""
+    return max(1, min(cores, int(_FOR_SOLVES * MEMORY_LIMIT / max(need, 1))))
 
 
 def _local(config: ClusterConfig, cores: int) -> LocalCluster:

@@ -3,6 +3,5 @@
 from lmv.imports import frozen_imports
 
 with frozen_imports():
-    import distributed  # noqa: F401
-
+    import lmv.pipeline.data.snapshot
     import lmv.pipeline.run.cluster.worker  # noqa: F401

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import dask_jobqueue
-from distributed import Security
+from distributed import Scheduler, Security
 
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.forks import ONE_THREAD
@@ -29,6 +29,14 @@ WORKER_SETTINGS: dict[str, Any] = {
 }
 
 
+class _BlamingScheduler(Scheduler):
+    """Dask forgives a retirement, so a setting longer than the wall time would restart for ever."""
+
+    async def remove_worker(self, *args: Any, **keywords: Any) -> Any:
+        keywords["expected"] = False
+        return await super().remove_worker(*args, **keywords)
+
+
 @contextmanager
 def queue_cluster(config: ClusterConfig) -> Iterator[Any]:
     """A scheduler behind TLS, with keys made for this run and no job yet."""
@@ -37,6 +45,7 @@ def queue_cluster(config: ClusterConfig) -> Iterator[Any]:
         _key_lines(config, security) as lines,
         _cluster_type(config.type)(
             security=security,
+            scheduler_cls=_BlamingScheduler,
             scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             silence_logs=100,
             **_options(config, lines),

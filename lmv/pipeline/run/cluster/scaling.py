@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from collections.abc import Set
 from typing import Any
 
 from distributed import Status
@@ -17,7 +16,9 @@ _RETRY_SECONDS = 60
 
 
 class JobScaler:
-    """Dask's adaptive scaling sees only the tasks in flight, and never replaces a dead job."""
+    """Dask's adaptive scaling cannot do this. It sees only the tasks in flight, it only logs a
+    refusal, and on Slurm it never replaced a cancelled job of two workers.
+    """
 
     def __init__(self, cluster: Any, config: ClusterConfig) -> None:
         self.cluster, self.config = cluster, config
@@ -25,12 +26,12 @@ class JobScaler:
         self.last_busy: dict[str, float] = {}
         self.next_try, self.has_run = 0.0, False
 
-    def __call__(self, wanted_workers: int, busy: Set[str]) -> None:
+    def __call__(self, wanted_workers: int) -> None:
         now, jobs = time.monotonic(), set(self.cluster.worker_spec)
-        for address, worker in list(self.cluster.scheduler_info["workers"].items()):
-            job = worker["name"].rpartition("-")[0] if self.config.cores > 1 else worker["name"]
+        for worker in list(self.cluster.scheduler.workers.values()):
+            job = worker.name.rpartition("-")[0] if self.config.cores > 1 else worker.name
             self.last_seen[job], self.has_run = now, True
-            if address in busy or job not in self.last_busy:
+            if worker.processing or job not in self.last_busy:
                 self.last_busy[job] = now
         wanted = min(self.config.jobs, max(1, math.ceil(wanted_workers / self.config.cores)))
         ended = {job for job in jobs if now - self.last_seen.get(job, now) > _GONE_SECONDS}

@@ -3,37 +3,57 @@
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from lmv.linalg.memory import default_to
-from lmv.pipeline.data.snapshot import Snapshot
+from distributed import WorkerPlugin, get_worker
+
 from lmv.pipeline.run.jobs import Job, Jobs, Outcome
 
 TASK_SECONDS = 2.0
 """A task hands in what it has after this long, so that little is lost with a worker."""
 
-_installed: dict[str, tuple[Snapshot, threading.local]] = {}
+
+def study_plugin(name: str, packed: bytes, wanted_release: str) -> WorkerPlugin:
+    """A worker that cannot take the study says why, in an event under the plugin's name."""
+
+    # A local class travels as code, so that a worker with no lmv or an older one can answer too.
+    @dataclass
+    class StudyPlugin(WorkerPlugin):
+        snapshot: Any
+
+        async def setup(self, worker: Any) -> None:
+            try:
+                from lmv.linalg.memory import default_to
+                from lmv.pipeline.data.snapshot import Snapshot
+                from lmv.pipeline.run.versions import release
+
+                if release() == wanted_release:
+                    if limit := worker.memory_manager.memory_limit:
+                        default_to(limit)
+                    self.snapshot, self.thread = Snapshot.unpacked(self.snapshot), threading.local()
+                    return
+                fault = f"has {release()}"
+            except ImportError as error:
+                fault = f"has no usable lmv ({error!r})"
+            except Exception as error:
+                fault = f"refused the data ({error!r})"
+            refusal = f"The worker {worker.name!r} at {worker.address} {fault}"
+            await worker.scheduler.log_event(topic=name, msg=refusal)
+
+    return StudyPlugin(packed)
 
 
-def install(token: str, snapshot: bytes, dask_worker: Any) -> None:
-    if limit := dask_worker.memory_manager.memory_limit:
-        default_to(limit)
-    _installed[token] = Snapshot.unpacked(snapshot), threading.local()
-
-
-def uninstall(token: str) -> None:
-    _installed.pop(token, None)
-
-
-def run_task(token: str, runs: Sequence[Sequence[Job]]) -> list[Outcome]:
-    """The outcomes of the first runs of jobs, as many as there is time for."""
-    snapshot, own = _installed[token]
-    if not hasattr(own, "jobs"):  # preparations are not safe to share between threads
-        own.jobs = Jobs(snapshot.cases())
+def run_task(plugin_name: str, runs: Sequence[Sequence[Job]]) -> tuple[str, list[Outcome]]:
+    """The worker's address, and the outcomes of as many of the runs as there is time for."""
+    worker: Any = get_worker()
+    plugin = worker.plugins[plugin_name]
+    if not hasattr(plugin.thread, "jobs"):  # preparations are not safe to share between threads
+        plugin.thread.jobs = Jobs(plugin.snapshot.cases())
     deadline = time.monotonic() + TASK_SECONDS
     outcomes: list[Outcome] = []
     for run in runs:
-        outcomes += map(own.jobs.run, run)
+        outcomes += map(plugin.thread.jobs.run, run)
         if time.monotonic() > deadline:
             break
-    return outcomes
+    return worker.address, outcomes

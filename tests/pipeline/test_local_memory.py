@@ -6,7 +6,7 @@ from lmv.errors import LimitError
 from lmv.linalg.cache import budget
 from lmv.linalg.memory import SHARERS
 from lmv.pipeline.data.snapshot import Snapshot
-from lmv.pipeline.run.cluster import room
+from lmv.pipeline.run.cluster import pools
 
 GENERATED = {"file": None, "inputs": None, "targets": None, "test": None, "generator": "outliers"}
 EXACT = {"gamma_w": 0.1, "landmarks": 0}
@@ -17,8 +17,8 @@ EXACT = {"gamma_w": 0.1, "landmarks": 0}
     [(16, 0, 16), (16, 1e6, 16), (16, 3e9, 3), (2, 4.8e9, 2), (8, 15e9, 1)],
 )
 def test_workers_are_as_many_as_fit(monkeypatch, cores, need, workers):
-    monkeypatch.setattr(room, "MEMORY_LIMIT", 16e9)
-    assert room.local_workers(cores, need) == workers
+    monkeypatch.setattr(pools, "MEMORY_LIMIT", 16e9)
+    assert pools.local_workers(cores, need) == workers
 
 
 def test_the_need_is_that_of_the_largest_setting(lab):

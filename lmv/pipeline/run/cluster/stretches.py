@@ -1,0 +1,77 @@
+"""Which jobs go into the next task.
+
+Neighbouring jobs share a preparation, which Dask cannot see. Dealt out by its queue, four kernels
+on the digits took two workers 1.4 times the processor time, as both built each. So a thread keeps
+to one stretch of the jobs. Nor can Dask cut a task to a length of time, or split one that fails.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from lmv.arrays import Indices
+
+_GROWTH = 4  # from one task of a stretch to the next, until a task has no time for all its jobs
+_MOST_JOBS = 1000  # in a task: more than the cheapest settings get through in its time
+
+
+@dataclass(eq=False)
+class Stretch:
+    """The jobs of one task, and those that its thread will go on to."""
+
+    task: range
+    rest: range = range(0)
+    worker: str | None = None  # the one that did the jobs before, and holds their preparation
+    attempt: Literal["together", "by run", "alone"] = "together"
+
+
+class Stretches:
+    def __init__(self, runs: Indices) -> None:
+        """`runs` is sorted and has a number for each job. Jobs with one number stay together."""
+        self.runs = runs
+        self.waiting = [self._begin(range(len(runs)))]
+        self.suspects: list[Stretch] = []
+
+    def take(self, running: Collection[Stretch]) -> Stretch | None:
+        """What a free thread does next: a waiting stretch, or the far half of the longest."""
+        if self.waiting:
+            return self.waiting.pop()
+        if not running:
+            return self.suspects.pop() if self.suspects else None
+        longest = max(running, key=lambda stretch: len(stretch.rest))
+        if not (rest := longest.rest):
+            return None
+        middle = int(np.searchsorted(self.runs, self.runs[rest[len(rest) // 2]]))
+        longest.rest = range(rest.start, middle)
+        return self._begin(range(middle, rest.stop))
+
+    def resume(self, stretch: Stretch, done: int, worker: str) -> None:
+        """A task stops when its time is up, and the jobs that it left come back."""
+        if left := range(stretch.task.start + done, max(stretch.task.stop, stretch.rest.stop)):
+            size = done if done < len(stretch.task) else _GROWTH * done
+            self.waiting.append(self._begin(left, size, worker))
+
+    def isolate(self, stretch: Stretch) -> bool:
+        """Try the task run by run, and then job by job with nothing else running. False after that.
+
+        Dask blames all the tasks that a dead worker had, even those that only waited there.
+        """
+        if stretch.rest:
+            self.waiting.append(self._begin(stretch.rest))
+        if stretch.attempt == "together":
+            self.waiting += [Stretch(run, attempt="by run") for run in self.runs_of(stretch.task)]
+        elif stretch.attempt == "by run":
+            self.suspects += [Stretch(range(i, i + 1), attempt="alone") for i in stretch.task]
+        return stretch.attempt != "alone"
+
+    def runs_of(self, jobs: range) -> list[range]:
+        firsts = np.flatnonzero(np.diff(self.runs[jobs.start : jobs.stop])) + 1
+        return [jobs[first:stop] for first, stop in pairwise([0, *firsts, len(jobs)])]
+
+    def _begin(self, jobs: range, size: int = 1, worker: str | None = None) -> Stretch:
+        size = min(size, _MOST_JOBS, max(len(jobs) // 2, 1))  # half is left for a free thread
+        end = np.searchsorted(self.runs, self.runs[jobs[size - 1]], side="right") - jobs.start
+        return Stretch(jobs[:end], jobs[end:], worker)
