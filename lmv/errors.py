@@ -23,13 +23,17 @@ def choices(given: object, known: Iterable[object]) -> str:
     return f"Use one of: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
 
 
-@contextmanager
-def within(place: object, joint: str = ": ") -> Iterator[None]:
+class within:  # a class, since every keyword's check enters one and a generator is slower
     """Say in which file, or under which key, bad input was found."""
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{place}{joint}{error}" if place else error) from None
+
+    def __init__(self, place: object, joint: str = ": ") -> None:
+        self.place, self.joint = place, joint
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, _kind: object, error: object, _traceback: object) -> None:
+        if self.place and isinstance(error, InputError):
+            raise type(error)(f"{self.place}{self.joint}{error}") from None
 
 
 @contextmanager
