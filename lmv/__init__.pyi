@@ -1,10 +1,10 @@
 from . import kernels as kernels
 from . import losses as losses
-from .admissibility import LebesgueCheck as LebesgueCheck
-from .admissibility import check_admissibility as check_admissibility
-from .admissibility import find_counterexample as find_counterexample
-from .admissibility import lebesgue_constant as lebesgue_constant
-from .banach import BanachSpace as BanachSpace
+from .admissibility.assumptions import check_admissibility as check_admissibility
+from .admissibility.lebesgue import lebesgue_constant as lebesgue_constant
+from .admissibility.search import find_counterexample as find_counterexample
+from .admissibility.verdict import LebesgueCheck as LebesgueCheck
+from .banach.spaces import BanachSpace as BanachSpace
 from .errors import InputError as InputError
 from .estimators import GroupLassoRegressor as GroupLassoRegressor
 from .estimators import LocalisedRegressor as LocalisedRegressor

@@ -14,14 +14,14 @@ from scipy.special import expit
 
 from lmv.arrays import Array
 from lmv.rules import POSITIVE, parsed
-from lmv.specs import Named, Registry, keyword
+from lmv.specs import Checked, Named, Registry, keyword
 
 LOSSES: "Registry[Loss]" = Registry("loss")
 
 _SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends most
 
 
-class Loss(Named, ABC):
+class Loss(Named, Checked, ABC):
     """A loss. A subclass needs `value` and `gradient`; the rest buys speed and proofs.
 
     Give the class a `name` and study files can use it. `quadratic` and `hinge_tail` each name

@@ -1,14 +1,13 @@
 """What any solve returns, and its status."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from lmv.arrays import Array, Indices, Mask
+from lmv.arrays import Array, Indices, Mask, Rows
 
 BLOCK = 64
 """Starts come in hypercubes of this many, so that more starts extend fewer."""
@@ -31,7 +30,7 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Starts:
+class Starts(Rows):
     """The outcome of every start, in start order. All else is found from these afterwards."""
 
     objective: Array
@@ -43,15 +42,8 @@ class Starts:
     def single(cls, objective: float, residual: float, status: Status, iterations: int) -> Self:
         return cls(*(np.array([value]) for value in (objective, residual, status, iterations)))
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
-
     def __len__(self) -> int:
         return len(self.objective)
-
-    def __getitem__(self, part: slice) -> Self:
-        return type(self)(*(getattr(self, f.name)[part] for f in fields(self)))
 
     @cached_property
     def converged(self) -> Mask:

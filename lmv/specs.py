@@ -27,11 +27,13 @@ class Registry(Generic[T]):
                 f"{reprlib.repr(spec)} is no {self.family}. Give a name or a mapping with a "
                 f"`type`: {', '.join(self.types)}."
             )
-        name = spec["type"]
+        fields = {key: value for key, value in spec.items() if key != "type"}
+        return from_fields(self.named(spec["type"]), fields, f"the {spec['type']} {self.family}")
+
+    def named(self, name: object) -> type[T]:
         if not isinstance(name, str) or name not in self.types:
             raise InputError(f"{name!r} is no known {self.family}. {choices(name, self.types)}")
-        fields = {key: value for key, value in spec.items() if key != "type"}
-        return from_fields(self.types[name], fields, f"the {name} {self.family}")
+        return self.types[name]
 
     def describe(self, value: T) -> dict[str, Any]:
         """The mapping from which `build` makes this object again."""
@@ -49,7 +51,7 @@ class Checked:
             object.__setattr__(self, field.name, _read(field, getattr(self, field.name), key))
 
 
-class Named(Checked):
+class Named:
     """A member of a family such as the kernels. With a `name`, study files can use it."""
 
     name: ClassVar[str]

@@ -50,7 +50,7 @@ REFERENCES = {
         schema.StudyFile, schema.Data, schema.HeldBack, schema.LabelBudget, schema.Folding, Range
     )
     - keys(Format)
-    | {*MODELS, *GENERATORS.types}
+    | {*MODELS.types, *GENERATORS.types}
     | {field.name for cls in GENERATORS.types.values() for field in dataclasses.fields(cls)},
     "data-files": keys(Format),
     "clusters": keys(ClusterConfig, Tls),

@@ -7,13 +7,20 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lmv.admissibility.blocks import BlockKernel
+from lmv.admissibility.domain import Box
 from lmv.admissibility.norms import stretch
 from lmv.arrays import EPS, Array
+from lmv.kernels import Kernel
 from lmv.linalg.norms import conjugate_exponent, row_norms
 
 MAX_CONDITION = 1e13
 """Above this condition number of K, in the 1-norm, no figure is trusted."""
 ILL_CONDITIONED = "K is too ill-conditioned for a figure to be trusted."
+TOLERANCE = 1e-9
+"""Cells are split until the bound is within this share of the highest value."""
+WORK = 2e8
+"""One round of splitting takes about this many multiplications at most."""
+_PARTS = 16
 
 
 class Cardinal:
@@ -93,6 +100,36 @@ class Cardinal:
             return np.ones((count, 1)), np.copysign(1.0, weights[..., 0].T)
         directions, duals = stretch(weights.reshape(-1, n, count, n).transpose(2, 0, 1, 3), self.p)
         return directions, duals.reshape(count, -1)
+
+
+def enclose(kernel: Kernel, cardinal: Cardinal, box: Box, witness: Array) -> tuple[float, Array]:
+    """A true upper bound on Λ, and the witness or a higher point that was met on the way.
+
+    This is branch and bound, for smooth kernels on a line. The Lebesgue function is the largest of
+    the interpolants of ±1. Their second derivatives are bounded, so on a cell of width h it exceeds
+    its values at the two ends by at most bend · h²/8.
+    """
+    (column,), m = box.free, len(cardinal.points)
+    norms = (math.sqrt(weight) * term.bend_norm() for weight, term in kernel.terms())
+    bend = cardinal.gain() * math.hypot(*norms)
+    if not math.isfinite(bend):
+        return math.inf, witness
+    upper, height = math.inf, cardinal.lebesgue(witness[None])[0]
+    lefts, width = box.low[box.free], float(box.width[column])
+    while 0 < len(lefts) * _PARTS * m * (m + 200) <= WORK:
+        width /= _PARTS
+        grid = lefts[:, None] + width * np.arange(_PARTS + 1)
+        x = np.tile(box.low, (grid.size, 1))
+        x[:, column] = np.minimum(grid.ravel(), box.high[column])
+        values = cardinal.lebesgue(x).reshape(grid.shape)
+        if values.max() > height:
+            height, witness = values.max(), x[values.argmax()]
+        bounds = np.maximum(values[:, 1:], values[:, :-1]) + bend * width * width / 8
+        settled = height * (1 + TOLERANCE)
+        upper, lefts = max(bounds.max(), settled), grid[:, :-1][bounds > settled]
+    if math.isinf(upper):
+        return upper, witness
+    return float((upper + cardinal.doubt) / (1 - cardinal.doubt)), witness
 
 
 def _invert(gram: Array, definite: bool) -> Array:

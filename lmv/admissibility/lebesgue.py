@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmv.admissibility.blocks import BlockKernel, as_block_kernel, interval_of
-from lmv.admissibility.cardinal import ILL_CONDITIONED, Cardinal
+from lmv.admissibility.cardinal import ILL_CONDITIONED, Cardinal, enclose
 from lmv.admissibility.domain import Box, box_around, distinct, some_points
-from lmv.admissibility.enclosure import enclose
 from lmv.admissibility.peak import highest_point
 from lmv.admissibility.piecewise import MAX_OUTPUTS, exact_constant
 from lmv.admissibility.theorems import by_theorem, is_known

@@ -14,21 +14,20 @@ from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
 from lmv.kernels import Kernel
 from lmv.solution import Solution, Starts
-from lmv.specs import check_keywords
+from lmv.specs import Named, Registry, check_keywords
 
 P = TypeVar("P")
 
-MODELS: dict[str, type["Model[Any]"]] = {}
+MODELS: "Registry[Model[Any]]" = Registry("model type")
 
 
-class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
+class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
     """The steps that every estimator has. `P` is its preparation.
 
     A model type is a dataclass whose fields are its keywords, each of which can be plain data.
     """
 
-    name: ClassVar[str]
-    """The `type` by which a study file asks for this model."""
+    _family = MODELS
     per_setting: ClassVar[tuple[str, ...]]
     """Keywords that may differ under one preparation, the dearest to change first."""
     kernel_keys: ClassVar[tuple[str, ...]] = ("kernel",)
@@ -41,11 +40,6 @@ class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
     """The prediction for each training row."""
     chosen_: dict[str, float | str]
     """What each keyword left at "auto" became."""
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if "name" in vars(cls):
-            MODELS[cls.name] = cls
 
     def fit(self, X: Any, y: Any) -> Self:
         self.check_params()
@@ -61,11 +55,10 @@ class Model(BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
 
     @abstractmethod
     def prepare(self, X: Any) -> P:
-        """Check the inputs against the keywords, and refuse a job too large for memory.
+        """Read the inputs, and check them against the keywords.
 
-        This is quick. Kernels, graphs and reductions are built when a solve first asks for them,
-        and a few are kept for the next. Any estimator that differs from this one only in
-        `per_setting` keywords can use the result, with any labels.
+        This is quick. The result holds a `Cache` for what the solves build. Any estimator that
+        differs from this one only in `per_setting` keywords can use it, with any labels.
         """
 
     def check_data(self, prepared: P, y: Any) -> None:

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lmv.arrays import Array, Indices, NamedArrays
-from lmv.banach import BanachSpace, Function
 from lmv.banach.design import Design
 from lmv.banach.interpolation import interpolate
 from lmv.banach.path import FOLDS, RATIOS, cross_validate
 from lmv.banach.problem import Fit, LassoProblem, as_convex_loss
+from lmv.banach.spaces import BanachSpace, Function
 from lmv.banach.working_set import Solver
 from lmv.errors import InputError
 from lmv.estimators.base import Model

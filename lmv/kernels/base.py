@@ -14,7 +14,7 @@ from lmv.errors import InputError
 from lmv.linalg.line import LineForm
 from lmv.linalg.matrices import spectrum
 from lmv.rules import POSITIVE, as_float, parsed
-from lmv.specs import Named, Registry, keyword
+from lmv.specs import Checked, Named, Registry, keyword
 
 KERNELS: "Registry[Kernel]" = Registry("kernel")
 KERNEL = parsed(lambda spec: as_kernel(spec))
@@ -23,7 +23,7 @@ Interval = tuple[float, float]
 Pieces = tuple[float, float, float, float]
 
 
-class Kernel(Named, ABC):
+class Kernel(Named, Checked, ABC):
     """A scalar kernel. A subclass needs only `matrix`; with a `name`, study files can use it.
 
     What else it declares buys speed and proofs. A subclass with another formula inherits none.

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from lmv.arrays import EPS, Array
+from lmv.arrays import EPS, Array, Rows
 from lmv.hilbert.proofs.sites import Atoms, Sites
-from lmv.hilbert.solvers.objective import Objective, Rows
+from lmv.hilbert.solvers.objective import Objective
 
 _TRIALS = 12
 _REACH = 1.5  # of a first trial step, in the norm in which the barrier keeps its shape up to 1

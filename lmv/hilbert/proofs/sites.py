@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmv.arrays import EPS, Array
+from lmv.arrays import EPS, Array, Rows
 from lmv.errors import InputError, LimitError
 from lmv.hilbert.labels import Group, Labels
-from lmv.hilbert.solvers.objective import Objective, Rows
+from lmv.hilbert.solvers.objective import Objective
 
 LARGEST = 1000
 """The most label components that a proof takes."""

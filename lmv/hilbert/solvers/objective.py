@@ -1,13 +1,12 @@
 """The objective in label space, for a batch of points, and how far rounding blurs it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from lmv.arrays import EPS, Array, Indices, Mask
+from lmv.arrays import EPS, Array, Indices, Mask, Rows
 from lmv.hilbert.labels import Group, Labels
 from lmv.hilbert.reduction import Reduction
 from lmv.solution import Status
@@ -16,21 +15,6 @@ TOLERANCE = 1e-10
 """A point is stationary where H is this small beside the terms that it is the sum of."""
 
 _EIGENVALUES = 1500  # label components up to which G's largest eigenvalue is worth computing
-
-
-class Rows:
-    """A dataclass of arrays with the same rows, which are picked and set together."""
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-
-    def __getitem__(self, rows: Indices | Mask | slice) -> Self:
-        return type(self)(*[array[rows] for array in vars(self).values()])
-
-    def __setitem__(self, rows: Indices | Mask, other: Self) -> None:
-        for name, array in vars(self).items():
-            array[rows] = getattr(other, name)
 
 
 @dataclass(eq=False)

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from lmv.errors import InputError
-from lmv.estimators.localised.base import RegionModel
 from lmv.hilbert.solvers.cube import half_width
 from lmv.pipeline.report.drawing import Picture, log_scale, panels, short, thinned
 from lmv.pipeline.report.findings import Answer, Findings
@@ -65,10 +64,9 @@ def basins(findings: Findings) -> Iterator[Picture]:
 
 def objective_slice(model: StoredModel) -> Iterator[Picture]:
     estimator, case = model.estimator, model.case
-    if not isinstance(estimator, RegionModel):
+    if not hasattr(estimator, "problem"):
         return
-    best = estimator.function_.coef
-    if not 2 <= len(best) <= _MOST_SLICED:
+    if not 2 <= len(best := estimator.function_.coef) <= _MOST_SLICED:
         return
     problem = estimator.problem(case.inputs.X, case.labels.y)
     try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lmv.arrays import Array, NamedArrays
 from lmv.rules import NON_NEGATIVE, Rule, is_number, whole
-from lmv.specs import Registry, keyword
+from lmv.specs import Named, Registry, keyword
 
 GENERATORS: "Registry[Generator]" = Registry("generator")
 
@@ -26,19 +26,15 @@ _TABLE = Rule(_is_table, "a list for each column, all of one length")
 
 
 @dataclass(frozen=True)
-class Generator(ABC):
+class Generator(Named, ABC):
     """A table of columns, and which of them a study uses unless it says otherwise."""
 
-    name: ClassVar[str]
+    _family = GENERATORS
     views: ClassVar[dict[str, list[str]]]
     """Names or patterns for each view. One view under "" stands for `inputs`."""
     targets: ClassVar[list[str]]
     random: ClassVar[bool] = True
     """False where every seed gets the same table."""
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        GENERATORS.types[cls.name] = cls
 
     @abstractmethod
     def columns(self, rng: np.random.Generator) -> NamedArrays: ...

@@ -26,11 +26,10 @@ class ModelType:
     """A study's estimator class, with the study's names for its keywords."""
 
     def __init__(self, study: Study) -> None:
-        name = study.spec.model.get("type")
-        if not isinstance(name, str) or name not in MODELS:
-            cause = "this key is missing" if name is None else f"{name!r} is no model type"
-            raise InputError(f"model.type: {cause}. {choices(name, MODELS)}")
-        self.study, self.cls = study, MODELS[name]
+        with within("model.type"):
+            if "type" not in study.spec.model:
+                raise InputError(f"this key is missing. {choices('', MODELS.types)}")
+            self.study, self.cls = study, MODELS.named(study.spec.model["type"])
         self.defaults = {k: p.default for k, p in inspect.signature(self.cls).parameters.items()}
         self.classifies = issubclass(self.cls, ClassifierMixin)
         fitting: list[Metric] = ["error_rate"] if self.classifies else ["rmse", "mae"]
