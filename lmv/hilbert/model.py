@@ -129,7 +129,7 @@ class HilbertModel:
         """The latent functions at any rows, as the mean over each row's views."""
         values = np.zeros((at.rows, coef.shape[2]))
         for view, kernel in enumerate(self.kernels):
-            wanted = self.combinations.uses[at.regions] & at.present[:, [view]]
+            wanted = self.combinations.uses.take(at.regions, axis=0) & at.present[:, [view]]
             own = kernel.apply(at.points[view], wanted, self.sample.points[view], coef[:, view])
             values += at.shares[:, [view]] * own
         return values

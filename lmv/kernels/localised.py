@@ -155,8 +155,10 @@ class LocalisedKernel:
             used = np.flatnonzero(coef[:, term.outputs].any(axis=1))
             own, weights = centres[used], coef[np.ix_(used, term.outputs)]
             rows = np.flatnonzero(wanted[:, term.outputs].any(axis=1))
+            whole = (len(rows), len(term.outputs)) == wanted.shape  # so slices do, and copy less
             for part in blocks(len(rows), len(used), "Predicting") if len(used) else ():
-                values[rows[part, None], term.outputs] += term.apply(x[rows[part]], own, weights)
+                at = (part,) if whole else (rows[part, None], term.outputs)
+                values[at] += term.apply(x[part if whole else rows[part]], own, weights)
         return values
 
     def separable(self, outputs: Indices) -> tuple[Kernel, Array] | None:
@@ -175,6 +177,15 @@ class LocalisedKernel:
         for row, term in zip(covers, self.terms, strict=True):
             row[term.outputs] = True
         return covers
+
+    @cached_property
+    def plain_kinds(self) -> Indices:
+        """A number for each output whose kernel is 1 · k, the same for the same k. Or else −1."""
+        kinds, kernels = np.full(self.size, -1), [term.kernel for term in self.terms]
+        for term in self.terms:
+            if term.kernel is not None:
+                kinds[term.outputs[term.coupling.diagonal() == 1]] = kernels.index(term.kernel)
+        return np.where(self.covers.sum(axis=0) == 1, kinds, -1)
 
     def links(self) -> Mask:
         """Which pairs of outputs may have a block that is not zero."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Array, Indices, Mask
 from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Cells, Kernel
@@ -108,27 +108,26 @@ def split(model: HilbertModel, smoothed: bool) -> list[Block]:
     live = np.any([kernel.covers.any(axis=0) for kernel in model.kernels], axis=0)
     by_graph = smoothed & (components[:, None] == components) & (live[:, None] | live)
     _, sets = connected_components(model.links | by_graph)
-    used, blocks = np.flatnonzero(uses.any(axis=0)), []
     # Independent outputs with the same kernels and rows become the columns of one block.
-    spaces: list[Space] = []
-    columns: dict[int, list[int]] = {}
-    for latents in (used[sets[used] == number] for number in np.unique(sets[used])):
-        rows, which = np.nonzero(uses[:, latents][sample.regions])
-        kernels, coupling = _separable(model, latents)
-        same_rows = (uses[:, latents] == uses[:, latents[:1]]).all()
-        combined = bool(model.combinations.combined[latents].any())
-        if coupling is None or not same_rows:
-            space = Space(sample, model.kernels, rows, latents[which])
-            blocks.append(Block(space, latents[which, None], None, combined))
-            continue
-        space = Space(sample, kernels, rows[which == 0])
-        if coupling.tolist() != [[1]] or combined:
-            blocks.append(Block(space, latents[None], coupling, combined))
-        else:
-            spaces.append(space)
-            twin = next(i for i, other in enumerate(spaces) if other.key == space.key)
-            columns.setdefault(twin, []).append(latents[0])
-    return blocks + [Block(spaces[i], np.array([own]), None, False) for i, own in columns.items()]
+    kinds = np.array([kernel.plain_kinds for kernel in model.kernels])
+    free = (np.bincount(sets)[sets] == 1) & (kinds >= 0).all(axis=0) & ~model.combinations.combined
+    twins: dict[object, list[int]] = {}
+    for latent in np.flatnonzero(uses.any(axis=0)).tolist():
+        traits = uses[:, latent].tobytes(), kinds[:, latent].tobytes()
+        twins.setdefault(traits if free[latent] else sets[latent], []).append(latent)
+    return [_block(model, np.array(own), uses[:, own], free[own[0]]) for own in twins.values()]
+
+
+def _block(model: HilbertModel, latents: Indices, uses: Mask, free: bool) -> Block:
+    """`uses` says which regions use each of these latent functions."""
+    sample, combined = model.sample, bool(model.combinations.combined[latents].any())
+    kernels, coupling = _separable(model, latents[:1] if free else latents)
+    if coupling is None or (uses != uses[:, :1]).any():
+        rows, which = np.nonzero(uses[sample.regions])
+        space = Space(sample, model.kernels, rows, latents[which])
+        return Block(space, latents[which, None], None, combined)
+    space = Space(sample, kernels, np.flatnonzero(uses[:, 0][sample.regions]))
+    return Block(space, latents[None], None if free else coupling, combined)
 
 
 def _separable(model: HilbertModel, latents: Indices) -> tuple[list[Kernel], Array | None]:

@@ -63,14 +63,16 @@ class Placement:
             known = labelled[block.cells]
             sites = np.flatnonzero(known.any(axis=1))
             if len(sites):
-                own = np.ravel_multi_index(block.cells, labelled.shape)[known]
-                own = np.searchsorted(cells, own)
+                rows, latents = (own[sites] for own in np.broadcast_arrays(*block.cells))
+                own = np.searchsorted(cells, (rows * width + latents)[known[sites]])
                 self.seen.append(Seen(block, sites, known[sites], picks[:, own]))
         self.nbytes = 4 * picks.data.nbytes  # values and indices, whole and in blocks
 
     @cached_property
     def groups(self) -> list[tuple[Indices, list[Seen]]]:
         """The label components of each diagonal block of G, with the blocks that add to it."""
+        if not any(seen.block.combined for seen in self.seen):
+            return [(seen.picks.indices, [seen]) for seen in self.seen]
         touched = [np.unique(seen.picks.indices) for seen in self.seen]
         owners = np.repeat(np.arange(len(touched)), list(map(len, touched)))
         meets = sparse.csr_array((np.ones(len(owners)), (owners, np.concatenate(touched))))
