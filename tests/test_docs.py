@@ -81,3 +81,9 @@ def test_links_and_named_files_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
     for path in re.findall(r"`((?:lmv|tests|workflow)/[\w/.-]+)", text):
         assert (ROOT / path).exists(), path
+
+
+def test_the_papers_page_names_files_that_exist():
+    paths = re.findall(r"`((?!tests/)[\w/]+\.py)`", (ROOT / "docs/papers.md").read_text())
+    assert paths
+    assert not [path for path in paths if not (ROOT / "lmv" / path).exists()]

@@ -57,7 +57,7 @@ def queue_cluster(config: ClusterConfig) -> Iterator[Any]:
 def _cluster_type(queue: str) -> Any:
     usual = getattr(dask_jobqueue, f"{queue.upper()}Cluster")
 
-    class Job(usual.job_cls):  # type: ignore[misc, name-defined]
+    class QueueJob(usual.job_cls):  # type: ignore[misc, name-defined]
         @contextmanager
         def job_file(self) -> Iterator[str]:
             # The usual file is readable by all, and this one may hold the keys.
@@ -67,7 +67,7 @@ def _cluster_type(queue: str) -> Any:
                 yield file.name
 
     class Cluster(usual):  # type: ignore[misc, valid-type]
-        job_cls = Job
+        job_cls = QueueJob
 
         def _get_worker_security(self, security: Security) -> None:
             """The script's own lines hand the keys over; the usual way needs a shared folder."""
