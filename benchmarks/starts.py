@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import lmv
 from benchmarks.harness import Section, against, main, timed
-from lmv.hilbert.solvers.objective import Objective
+from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers.starts import first_betas
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"

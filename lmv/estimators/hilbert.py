@@ -19,11 +19,11 @@ from lmv.estimators.labelled import Labelled
 from lmv.estimators.targets import Scaling
 from lmv.hilbert.held_out import held_out
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
+from lmv.hilbert.reduction import Objective
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
-from lmv.hilbert.solvers.objective import Objective
 from lmv.kernels import Kernel
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss, as_loss

@@ -44,7 +44,8 @@ class Graph(Checked):
 
     def laplacian(self, points: ArrayLike) -> sparse.csr_array:
         """The Laplacian on these points, normalised and raised to its power as this graph says."""
-        return self.laplacian_of(self.weights(points))
+        first_power = self.laplacian_of(self.weights(points))
+        return sparse.csr_array(sparse.linalg.matrix_power(first_power, self.power))
 
     def weights(self, points: ArrayLike) -> sparse.csr_array:
         """The symmetric weights W on these points."""
@@ -66,13 +67,13 @@ class Graph(Checked):
         return (directed + directed.T) / 2
 
     def laplacian_of(self, weights: sparse.csr_array) -> sparse.csr_array:
-        """The Laplacian of symmetric weights. A row with no edge is not regularised."""
+        """The Laplacian of symmetric weights, to the power 1. A row with no edge is left free."""
         degrees = weights.sum(axis=1)
         laplacian = sparse.diags_array(degrees) - weights
         if self.normalized:
             scale = sparse.diags_array(1 / np.sqrt(np.where(degrees > 0, degrees, 1)))
             laplacian = scale @ laplacian @ scale
-        return sparse.csr_array(sparse.linalg.matrix_power(laplacian.tocsr(), self.power))
+        return sparse.csr_array(laplacian)
 
     def _spread(self, edges: Edges, size: int) -> Array | float:
         """The squared length at which a weight has fallen to 1/e."""

@@ -8,9 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.reduction import Reduction
+from lmv.hilbert.reduction import Objective, Reduction
 from lmv.hilbert.solve import solve
-from lmv.hilbert.solvers.objective import Objective
 from lmv.progress import steps
 from lmv.solution import BLOCK
 from lmv.validation import Centre, misses

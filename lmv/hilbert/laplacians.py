@@ -1,7 +1,7 @@
 """The Laplacian of each view: from its own graph, a joint one, or given weights."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -98,8 +98,7 @@ def laplacians(sample: Sample, rows: Indices, graphs: Graphs, approximate: bool)
 
 
 def _weighed(graph: Graph, edges: Edges, size: int) -> Laplacian:
-    matrix = replace(graph, power=1).laplacian_of(graph.weigh(edges, size))
-    return Laplacian(matrix, graph.power, edges.recall)
+    return Laplacian(graph.laplacian_of(graph.weigh(edges, size)), graph.power, edges.recall)
 
 
 def _joint_edges(sample: Sample, rows: Indices, graph: Graph, approximate: bool) -> Edges:

@@ -1,16 +1,25 @@
-"""The label-space problem, which is all that a solver sees.
+"""The label-space problem, which is all that a solver sees: G, and the objective on it.
 
 With T = (γ_A I + γ_I M K)⁻¹ Eᵀ and G = E K T, the coefficients are a = T β, the loss sees
 z = G β, and the two regularisers add up to βᵀG β. Vectors have their L label components on the
 last axis, point after point; leading axes hold starts.
 """
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from lmv.arrays import Array, Mask
+from lmv.arrays import EPS, Array, Indices, Mask, Rows
+from lmv.hilbert.labels import Group, Labels
 from lmv.linalg.grams import Gram, Inverse
+from lmv.solution import Status
+
+TOLERANCE = 1e-10
+"""A point is stationary where H is this small beside the terms that it is the sum of."""
+
+_EIGENVALUES = 1500  # label components up to which G's largest eigenvalue is worth computing
 
 
 class Reduction:
@@ -47,6 +56,7 @@ class Reduction:
     def diagonal(self) -> Array:
         return self.gram.diagonal() / self.divisor
 
+    @cached_property
     def matrix(self) -> Array:
         """G itself, for the solvers that need its entries."""
         matrix = self.gram.entries()
@@ -64,3 +74,112 @@ class Reduction:
             inverse = self.gram.inverse(scaled if np.ndim(shift) else float(scaled))
             self._kept = np.copy(shift), inverse
         return self._kept[1]
+
+
+@dataclass(eq=False)
+class Points(Rows):
+    """Points of label space, a row each."""
+
+    beta: Array
+    z: Array
+    value: Array
+    mismatch: Array
+    """β + ∇V / (2 l), which is half the objective's gradient in z."""
+
+
+@dataclass(eq=False)
+class Ends(Rows):
+    """Where each start of a batch ended, and how."""
+
+    points: Points
+    status: Indices
+    iterations: Indices
+
+    @classmethod
+    def of(cls, points: Points, status: Status = Status.MAX_ITERATIONS, steps: int = 0) -> Self:
+        return cls(points, np.full(len(points.z), int(status)), np.full(len(points.z), steps))
+
+
+class Objective:
+    """I = (1/l) Σ V_j(y_j, z_j) + βᵀG β, with z = G β."""
+
+    def __init__(self, reduction: Reduction, labels: Labels) -> None:
+        self.reduction, self.labels = reduction, labels
+        self.roots: Array = np.sqrt(np.maximum(reduction.diagonal(), 0))
+        self.trace = float(self.roots @ self.roots)
+
+    def at(self, beta: Array, offset: Array | float = 0.0) -> Points:
+        """The points at these β. The losses see z + offset."""
+        z = self.reduction.apply(beta)
+        return Points(beta, z, self.value(beta, z, offset), self.mismatch(beta, z, offset))
+
+    def value(self, beta: Array, z: Array, offset: Array | float = 0.0) -> Array:
+        return np.asarray(self.labels.mean(z + offset) + np.vecdot(beta, z))
+
+    def mismatch(self, beta: Array, z: Array, offset: Array | float = 0.0) -> Array:
+        return beta + self.labels.gradient(z + offset) / (2 * self.labels.count)
+
+    def mass(self, beta: Array) -> Array:
+        """Σ √G_jj |β_j|. The terms of z_i add up to at most √G_ii times this in size."""
+        return np.abs(beta) @ self.roots
+
+    def blur(self, points: Points) -> Array:
+        """How far rounding can move the values."""
+        return np.asarray(EPS * (16 * np.abs(points.value) + 2 * self.mass(points.beta) ** 2))
+
+    def stationary(self, points: Points) -> Mask:
+        """Where the mismatch is within the tolerance, or within what rounding z does to it."""
+        beta, mismatch = points.beta, points.mismatch
+        noise = 4 * EPS * self.trace**0.5 / self.shift * self.mass(beta)
+        allowed = 2 * TOLERANCE * np.sqrt(np.vecdot(beta, beta)) + noise
+        return np.asarray(np.sqrt(np.vecdot(mismatch, mismatch)) <= allowed)
+
+    @cached_property
+    def curvature(self) -> float:
+        """A bound above ∇²V, which is infinite if a loss does not know one."""
+        bounds = (g.loss.curvature(g.y, g.y - np.inf, g.y + np.inf) for g in self.labels.groups)
+        return max(float(np.max(bound)) for bound in bounds)
+
+    @cached_property
+    def concavity_ratio(self) -> float:
+        """A bound above κ λ_max(G) / (2 l), where −∇²V ≤ κ."""
+        labels, roots, largest = self.labels, self.roots, self.trace
+        weight = max(group.loss.concavity(group.y) for group in labels.groups) / (2 * labels.count)
+        if weight in (0, np.inf):
+            return weight
+        undecided = weight * roots.max() ** 2 < 1 <= weight * largest  # by the diagonal and trace
+        if undecided and labels.size <= _EIGENVALUES:
+            # One step of the power method often shows that the eigenvalue is too large to matter.
+            image = self.reduction.apply(roots)
+            if weight**2 * (image @ image) < largest:
+                largest = float(np.linalg.eigvalsh(self.reduction.matrix)[-1])
+        return weight * largest * (1 + 1e-12)
+
+    @property
+    def convex(self) -> bool:
+        return self.concavity_ratio < 1
+
+    @cached_property
+    def shift(self) -> float:
+        """2 l / c for the losses' largest curvature c, so that G + shift I scales every step."""
+        largest = self.curvature
+        if np.isinf(largest):
+            largest = max(map(_guess_curvature, self.labels.groups))
+        return 2 * self.labels.count / (largest or 1.0)
+
+    def precondition(self, gradient: Array) -> tuple[Array, Array]:
+        """The steps in β and z that solve (G⁻¹ + I / shift) dz = gradient, by one solve."""
+        step = self.shift * self.reduction.solve(self.shift, gradient)
+        return step, self.shift * (gradient - step)
+
+
+def _guess_curvature(group: Group) -> float:
+    """The steepest of a few secants of the gradient. A line search makes up for a poor guess."""
+    loss, y = group.loss, group.y
+    reach = np.abs(y).mean() or 1.0
+    secants = [
+        (loss.gradient(y, z + step) - loss.gradient(y, z - step)) / (2 * step)
+        for z in (y, 0 * y)
+        for step in (reach, reach / 30)
+    ]
+    return float(np.abs(secants).max())

@@ -10,10 +10,10 @@ from lmv.arrays import Array
 from lmv.hilbert.problem import Problem
 from lmv.hilbert.proofs.branching import Budget, as_budget, prove
 from lmv.hilbert.proofs.sites import require_provable
+from lmv.hilbert.reduction import Ends, Objective
 from lmv.hilbert.solvers.bounds import cheap_bound
 from lmv.hilbert.solvers.cube import run_cube
 from lmv.hilbert.solvers.local import minimise, run_starts
-from lmv.hilbert.solvers.objective import Ends, Objective
 from lmv.rules import one_of, parsed, whole
 from lmv.solution import BLOCK, TIE, Solution, Starts, Status, certified_gap
 

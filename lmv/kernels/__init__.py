@@ -1,8 +1,8 @@
 """Scalar, operator-valued and localised kernels."""
 
 from lmv.kernels.base import Kernel, Product, Scaled, Sum, as_kernel, as_points, feature_map
-from lmv.kernels.cells import Cells
 from lmv.kernels.interval import Brownian, Wendland
+from lmv.kernels.localised import Cells
 from lmv.kernels.operators import MatrixFunction, OperatorKernel, PerOutput, Separable
 from lmv.kernels.radial import Exponential, Gaussian
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.errors import InputError
-from lmv.kernels.cells import Cells
-from lmv.kernels.localised import LocalisedKernel
+from lmv.kernels.localised import Cells, LocalisedKernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels.base import KERNEL, Kernel, as_kernel, as_points
-from lmv.kernels.cells import Cells
-from lmv.kernels.localised import FunctionTerm, LocalisedKernel, ScalarTerm, Term
+from lmv.kernels.localised import Cells, FunctionTerm, LocalisedKernel, ScalarTerm, Term
 from lmv.linalg.matrices import as_square, spectrum
 from lmv.rules import FLAG, parsed
 from lmv.specs import Checked, Registry, keyword

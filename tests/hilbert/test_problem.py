@@ -40,7 +40,7 @@ def test_reduction_matches_its_definition(gamma_a, form):
     reduction = Problem.from_blocks(**blocks | {"manifold": form(manifold)}).reduction
     lifting = np.linalg.solve(gamma_a * np.eye(len(gram)) + manifold @ gram, picks.T)
     matrix, beta = picks @ gram @ lifting, np.linspace(1, 2, len(picks))
-    assert_allclose(reduction.matrix(), matrix, atol=1e-7 * matrix.max())
+    assert_allclose(reduction.matrix, matrix, atol=1e-7 * matrix.max())
     assert_allclose(reduction.lift(beta), lifting @ beta, atol=1e-6 * np.abs(lifting).max())
     for shift in (3.0, beta, 3.0):
         solved = reduction.solve(shift, beta)

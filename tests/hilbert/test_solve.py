@@ -7,11 +7,11 @@ import lmv
 from benchmarks.starts import outlier_blocks
 from lmv import InputError, Problem, Status
 from lmv.hilbert.labels import Labels
+from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solve import search
 from lmv.hilbert.solvers import descent
 from lmv.hilbert.solvers.cube import half_width
 from lmv.hilbert.solvers.local import minimise
-from lmv.hilbert.solvers.objective import Objective
 from lmv.hilbert.solvers.starts import unit_starts
 from lmv.losses import ExpSquared, Sigmoid
 from lmv.solution import Starts

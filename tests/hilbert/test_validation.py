@@ -7,8 +7,8 @@ import lmv
 from lmv import Problem
 from lmv.hilbert.held_out import held_out
 from lmv.hilbert.labels import Labels
+from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers import descent
-from lmv.hilbert.solvers.objective import Objective
 from lmv.losses import ExpSquared, Hinge
 from tests.hilbert.problems import LowRank, many_labels, random_blocks
 

@@ -14,9 +14,9 @@ from lmv.arrays import Array, Rows
 from lmv.errors import InputError
 from lmv.hilbert.proofs.relaxation import Minima, Relaxation
 from lmv.hilbert.proofs.sites import Atoms, Sites
+from lmv.hilbert.reduction import Ends, Objective
 from lmv.hilbert.solvers.bounds import Bowl
 from lmv.hilbert.solvers.local import minimise
-from lmv.hilbert.solvers.objective import Ends, Objective
 from lmv.rules import FLAG, POSITIVE, whole
 from lmv.solution import TIE, certified_gap
 from lmv.specs import Checked, from_fields, keyword

@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 
 from lmv.arrays import EPS, Array, Rows
 from lmv.hilbert.proofs.sites import Atoms, Sites
-from lmv.hilbert.solvers.objective import Objective
+from lmv.hilbert.reduction import Objective
 
 _TRIALS = 12
 _REACH = 1.5  # of a first trial step, in the norm in which the barrier keeps its shape up to 1
@@ -51,7 +51,7 @@ class Minima(Rows):
 
 class Relaxation:
     def __init__(self, objective: Objective, sites: Sites) -> None:
-        values, vectors = np.linalg.eigh(objective.matrix)
+        values, vectors = np.linalg.eigh(objective.reduction.matrix)
         self.objective, self.sites = objective, sites
         self._largest = float(values[-1])
         self._root = vectors * np.sqrt(np.maximum(values, 0))  # z = root x, and zᵀG⁻¹z = ‖x‖²

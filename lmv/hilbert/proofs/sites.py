@@ -11,7 +11,7 @@ import numpy as np
 from lmv.arrays import EPS, Array, Rows
 from lmv.errors import InputError, LimitError
 from lmv.hilbert.labels import Group, Labels
-from lmv.hilbert.solvers.objective import Objective
+from lmv.hilbert.reduction import Objective
 
 LARGEST = 1000
 """The most label components that a proof takes."""

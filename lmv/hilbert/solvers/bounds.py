@@ -9,7 +9,7 @@ import numpy as np
 
 from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Group
-from lmv.hilbert.solvers.objective import Objective, Points
+from lmv.hilbert.reduction import Objective, Points
 from lmv.losses import is_proximal
 
 

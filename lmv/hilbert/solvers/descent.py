@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmv.arrays import EPS, Array, Indices, Mask
-from lmv.hilbert.solvers.objective import Ends, Objective, Points
+from lmv.hilbert.reduction import Ends, Objective, Points
 from lmv.solution import Status
 
 _SMALL = 32  # label components up to which Newton steps are cheaper than learning the curvature
@@ -85,7 +85,7 @@ class Newton:
 
     def _dense(self, blocks: list[Array], mismatch: Array) -> Array:
         count, size = mismatch.shape
-        matrix, system = self.objective.matrix, np.empty((count, size, size))
+        matrix, system = self.objective.reduction.matrix, np.empty((count, size, size))
         for group, block in zip(self.objective.labels.groups, blocks, strict=True):
             system[:, group.index] = np.einsum("bnij,njk->bnik", block, matrix[group.index])
         system.reshape(count, -1)[:, :: size + 1] += 1

@@ -13,7 +13,7 @@ import numpy as np
 
 from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.solvers.objective import TOLERANCE, Ends, Objective, Points
+from lmv.hilbert.reduction import TOLERANCE, Ends, Objective, Points
 from lmv.solution import Status
 
 _STEPS = 150

@@ -11,8 +11,8 @@ import numpy as np
 
 from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Labels
+from lmv.hilbert.reduction import TOLERANCE, Ends, Objective
 from lmv.hilbert.solvers.descent import descend
-from lmv.hilbert.solvers.objective import TOLERANCE, Ends, Objective
 from lmv.losses import ConvexLoss, Loss
 
 _ROUNDS = 60

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.hilbert.reduction import Ends, Objective
 from lmv.hilbert.solvers import interior
 from lmv.hilbert.solvers.descent import descend
 from lmv.hilbert.solvers.kinks import descend_with_kinks, kinked
-from lmv.hilbert.solvers.objective import Ends, Objective
 from lmv.hilbert.solvers.saddles import downward, step_off
 from lmv.hilbert.solvers.starts import first_betas
 from lmv.solution import Starts, Status

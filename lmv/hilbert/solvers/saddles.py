@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmv.arrays import EPS, Array, Mask
-from lmv.hilbert.solvers.objective import Objective, Points
+from lmv.hilbert.reduction import Objective, Points
 
 _STEPS = 24
 _LENGTHS = 12

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers.bounds import Bowl
-from lmv.hilbert.solvers.objective import Objective
 from lmv.solution import BLOCK
 
 _CLOSE_EVERY, _CLOSE_FIRST = 16, 2  # these starts stay close to the labels, as a narrow loss needs

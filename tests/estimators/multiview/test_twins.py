@@ -269,8 +269,8 @@ def test_the_reduction_gives_what_its_matrix_does():
     mine = assembly.reduce(described, labelled.pattern, model._setting, prepared.cache)
     dense = twin(model, X, y)[0].reduction
     vector, folds = np.linspace(1, 2, mine.size), np.arange(mine.size) % 5 - 1
+    np.testing.assert_allclose(mine.matrix, dense.matrix, atol=1e-10)
     for method, arguments in [
-        ("matrix", ()),
         ("diagonal", ()),
         ("residual", (vector,)),
         ("solve", (vector, vector)),

@@ -9,8 +9,8 @@ from lmv.hilbert.labels import Labels
 from lmv.hilbert.proofs import branching
 from lmv.hilbert.proofs.branching import Budget
 from lmv.hilbert.proofs.sites import Sites
+from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers.local import minimise
-from lmv.hilbert.solvers.objective import Objective
 from lmv.hilbert.solvers.starts import first_betas
 from lmv.losses import ExpSquared
 from tests.hilbert.problems import Cauchy, LowRank, least_by_scipy, many_labels, random_blocks

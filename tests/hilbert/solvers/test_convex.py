@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 import lmv
 from lmv import Problem
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.solvers.objective import Objective
+from lmv.hilbert.reduction import Objective
 from lmv.losses import Hinge, LeakyHockeyStick, Squared
 from tests.hilbert.problems import Huber, LowRank, many_labels, random_blocks, whitened
 
