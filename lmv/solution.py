@@ -60,7 +60,7 @@ class Starts(Rows):
         before = np.concatenate([[np.inf], np.minimum.accumulate(values)[:-1]])
         return self.converged & (values + TIE * np.abs(values) < before)
 
-    @property
+    @cached_property
     def best(self) -> int:
         """The last accepted start, unless one that did not converge ended clearly lower."""
         values = np.where(np.isnan(self.objective), np.inf, self.objective)

@@ -5,6 +5,8 @@ import reprlib
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
+from cachetools import cached
+
 from lmv.errors import InputError, choices, within
 from lmv.rules import Rule
 
@@ -85,7 +87,8 @@ def keyword(rule: Rule | type, default: Any = dataclasses.MISSING, key: str = ""
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def keys_of(cls: type[Any]) -> dict[str, dataclasses.Field[Any]]:
+@cached({})
+def keys_of(cls: type[Any]) -> Mapping[str, dataclasses.Field[Any]]:
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     return {field.metadata.get("key") or field.name: field for field in fields if field.init}
 

@@ -58,7 +58,8 @@ class Labelled:
         for group, own in _centred(by_component != 0, raw, regions[which], outputs):
             weights = by_component[regions[which[own], None], outputs[own, None], group]
             self._standardise(group, own, weights, y[which[own], outputs[own]], classes)
-        each = losses[0] if len(losses) == 1 else [losses[region] for region in regions]
+        shared = all(loss is losses[0] for loss in losses)
+        each = losses[0] if shared else [losses[region] for region in regions]
         self.labels = Labels((y[known] - self._offsets) / self._spreads, known.sum(axis=1), each)
         self.nbytes = _ARRAYS * y.nbytes
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -9,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from lmv.arrays import Array, Indices, Mask
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Objective, Reduction
-from lmv.hilbert.solve import solve
+from lmv.hilbert.solve import best_start
+from lmv.hilbert.solvers.local import run_starts
 from lmv.progress import steps
-from lmv.solution import BLOCK
+from lmv.solution import BLOCK, Status
 from lmv.validation import Centre, misses
 
 LARGE_FOLD = 2000
@@ -58,9 +60,12 @@ def _refit(
     """z on all components, from a solve that sees only the kept ones."""
     beta = np.zeros(labels.size)
     if kept.any():
-        found = solve(Objective(reduction.keep(kept), labels.keep(kept)), starts, seed)
-        if not found.converged:
-            message = f"The solve without fold {fold} ended as {found.status.name.lower()}."
+        objective = Objective(reduction.keep(kept), labels.keep(kept))
+        # Where the objective is proved convex, every start would end at the same point.
+        tried = range(1 if objective.convex else starts)
+        found, _ = best_start(partial(run_starts, objective, seed=seed), tried)
+        if (status := Status(found.status[0])) != Status.CONVERGED:
+            message = f"The solve without fold {fold} ended as {status.name.lower()}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        beta[kept] = found.coef
+        beta[kept] = found.points.beta[0]
     return reduction.apply(beta)

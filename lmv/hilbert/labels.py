@@ -92,7 +92,8 @@ class Labels:
     def gather(self, parts: Sequence[Array]) -> Array:
         """Flat components from an array for each group, undoing `Group.take`."""
         flat = [part.swapaxes(-1, -2).reshape(*part.shape[:-2], -1) for part in parts]
-        return np.concatenate(flat, axis=-1).take(self._places, axis=-1)
+        joined = flat[0] if len(flat) == 1 else np.concatenate(flat, axis=-1)
+        return joined.take(self._places, axis=-1)
 
     def each(self, fact: Callable[[Group], ArrayLike]) -> Array:
         """A number for each component, from one for each group or for each of its entries."""

@@ -31,7 +31,7 @@ class Reduction:
     def __init__(self, gram: Gram, divisor: float = 1.0, picks: Any = None) -> None:
         self.gram, self.divisor, self.size = gram, divisor, gram.size
         self._picks = picks
-        self._kept: tuple[float | Array, Inverse] | None = None
+        self._kept: tuple[float | bytes, Inverse] | None = None
 
     def lift(self, beta: Array) -> Array:
         """The coefficients a for one β, in the shape that the reduction's builder documents."""
@@ -68,11 +68,11 @@ class Reduction:
 
     def inverse(self, shift: float | Array) -> Inverse:
         """The factors of `divisor` · (G + diag(shift)). A left-out residual ignores that scale."""
-        if self._kept is None or np.any(self._kept[0] != shift):
+        key = shift.tobytes() if isinstance(shift, np.ndarray) else shift
+        if self._kept is None or self._kept[0] != key:
             self._kept = None  # the old factors go before the new ones come
             scaled = self.divisor * shift
-            inverse = self.gram.inverse(scaled if np.ndim(shift) else float(scaled))
-            self._kept = np.copy(shift), inverse
+            self._kept = key, self.gram.inverse(scaled if np.ndim(shift) else float(scaled))
         return self._kept[1]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _SEED = whole(0)
 
 Posed = Problem | Objective
 """A problem by its blocks, or in label space alone, where the cube cannot be had."""
+T = TypeVar("T", bound=Ends | Array)
 Batches = Iterable[tuple[Ends | Array, Starts]]
 
 
@@ -51,7 +52,7 @@ def solve(
     elif budget:
         require_provable(objective.labels)
     run = partial(_run, problem, objective, seed, method)
-    best, outcomes = _best(run, range(1 if problem.labels.convex else starts), earlier)
+    best, outcomes = best_start(run, range(1 if problem.labels.convex else starts), earlier)
     if isinstance(best, Ends):
         best, bound = _bounded(objective, best, float(best.points.value[0]), budget)
         return _solution(objective, best, bound, outcomes)
@@ -99,9 +100,9 @@ def _bounded(
     return best, max(bound, proved)
 
 
-def _best(
-    run: Callable[[range], Batches], starts: range, earlier: Starts | None
-) -> tuple[Ends | Array, Starts]:
+def best_start(
+    run: Callable[[range], Iterable[tuple[T, Starts]]], starts: range, earlier: Starts | None = None
+) -> tuple[T, Starts]:
     """The end of the best start, as a batch of one, and the outcomes of all.
 
     Only the batch with the lowest objective is kept. A winner from elsewhere runs again.
@@ -121,7 +122,7 @@ def _best(
         held = range(winner, winner + 1)
         [(kept, _)] = run(held)
     place = held.index(winner)
-    return kept[place : place + 1], outcomes
+    return cast(T, kept[place : place + 1]), outcomes
 
 
 def _solution(objective: Objective, best: Ends, bound: float, outcomes: Starts) -> Solution:

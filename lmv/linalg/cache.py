@@ -1,7 +1,7 @@
 """Keeping what a step has built, so that the next solve need not build it again."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -67,9 +67,9 @@ def _key(value: Any) -> Hashable:
     """Arrays count by their content, and an object with a `key` by that."""
     if isinstance(value, np.ndarray):
         return value.shape, digest(value)
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return tuple(map(_key, value))
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return _key(list(value.items()))
     key: Hashable = getattr(value, "key", value)
     try:

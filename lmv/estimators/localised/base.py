@@ -89,7 +89,8 @@ class RegionModel(Regressor, HilbertEstimator):
         return self._columns.read(X)
 
     def _losses(self) -> list[Loss]:
-        return [as_loss(region.loss or self.loss) for region in as_regions(self.regions).values()]
+        shared = as_loss(self.loss)
+        return [as_loss(region.loss or shared) for region in as_regions(self.regions).values()]
 
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Layout]:
         outputs = self._output_names(y, prepared.sample.rows)
