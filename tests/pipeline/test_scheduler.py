@@ -2,9 +2,12 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,6 +19,7 @@ import lmv
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.run.cluster.config import ClusterConfig, read_cluster
 from lmv.pipeline.run.cluster.dispatch import Dispatcher, Work
+from lmv.pipeline.run.cluster.worker import StudySchedulerPlugin
 from lmv.pipeline.run.jobs import Job
 
 RUN = ("lmv", "run", "study.yaml")
@@ -48,6 +52,13 @@ def test_a_scheduler_with_tls_and_threads_gives_the_same_store(lab, new_lab):
         where = ("--scheduler", cluster.scheduler_address, "--cluster", "tls.yaml")
         assert "blocks of starts" in lab.command("lmv", "run", lab.write(**keys), *where)
     lab.assert_same(lab.open(), new_lab().run(**keys))
+
+
+def test_a_scheduler_can_load_its_plugin_outside_the_main_thread():
+    """One that is started from Python does so, and may have imported nothing before."""
+    load = f"pool.submit(pickle.loads, {pickle.dumps(StudySchedulerPlugin())!r}).result()"
+    code = f"import concurrent.futures as f, pickle; pool = f.ThreadPoolExecutor(); {load}"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_no_worker_or_one_with_another_lmv_gives_a_message(lab, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, LocalCluster, SchedulerPlugin, Security
+from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
 from lmv.errors import InputError
@@ -15,7 +15,7 @@ from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.forks import start_fork_server
 from lmv.pipeline.run.cluster.queues import WORKER_SETTINGS, queue_cluster
 from lmv.pipeline.run.cluster.scaling import JobScaler
-from lmv.pipeline.run.cluster.worker import study_plugin
+from lmv.pipeline.run.cluster.worker import StudySchedulerPlugin, study_plugin
 from lmv.pipeline.run.versions import release
 
 POLL_SECONDS = 0.5
@@ -48,7 +48,7 @@ class Pool:
         self._scale = JobScaler(self.client.cluster, config) if config.queued else None
         self._threads, self._polled, self._last_worker = 0, 0.0, time.monotonic()
         try:
-            self.client.register_plugin(_StudySchedulerPlugin(), name="lmv")
+            self.client.register_plugin(StudySchedulerPlugin(), name="lmv")
             with suppress(OSError):  # a worker that dies just now does not need it
                 plugin = study_plugin(self.name, snapshot, release())
                 self.client.register_plugin(plugin, name=self.name)
@@ -96,23 +96,6 @@ class Pool:
             f"The cluster could not run a task: {error!r}. The scheduler needs the same lmv as "
             "its workers."
         )
-
-
-class _StudySchedulerPlugin(SchedulerPlugin):
-    idempotent = True  # one serves all runs
-
-    async def start(self, scheduler: Any) -> None:
-        self.tasks = scheduler.tasks
-
-    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
-        """Once all workers are gone, Dask waits for a task's preferred one, though it is dead."""
-        if finish == "no-worker" and str(key).startswith("lmv-"):
-            self.tasks[key].worker_restrictions = None
-
-    def remove_client(self, scheduler: Any, client: str) -> None:
-        """Takes a study off a cluster that outlives its driver, even one that was killed."""
-        if (name := f"lmv-{client}") in scheduler.worker_plugins:
-            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
 
 
 def local_workers(cores: int, need: float) -> int:

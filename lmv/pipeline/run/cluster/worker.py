@@ -1,4 +1,7 @@
-"""What runs on a worker. It gets the study and its data once, and then only settings' numbers."""
+"""What runs on the cluster. A worker gets the study's data once, and then only settings' numbers.
+
+A scheduler imports this in any thread, so it must not import dask_jobqueue, which sets a signal.
+"""
 
 import threading
 import time
@@ -6,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import WorkerPlugin, get_worker
+from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
 from lmv.pipeline.run.jobs import Job, Jobs, Outcome
 
@@ -42,6 +45,23 @@ def study_plugin(name: str, packed: bytes, wanted_release: str) -> WorkerPlugin:
             await worker.scheduler.log_event(topic=name, msg=refusal)
 
     return StudyPlugin(packed)
+
+
+class StudySchedulerPlugin(SchedulerPlugin):
+    idempotent = True  # one serves all runs
+
+    async def start(self, scheduler: Any) -> None:
+        self.tasks = scheduler.tasks
+
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+        """Once all workers are gone, Dask waits for a task's preferred one, though it is dead."""
+        if finish == "no-worker" and str(key).startswith("lmv-"):
+            self.tasks[key].worker_restrictions = None
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        """Takes a study off a cluster that outlives its driver, even one that was killed."""
+        if (name := f"lmv-{client}") in scheduler.worker_plugins:
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
 
 
 def run_task(plugin_name: str, runs: Sequence[Sequence[Job]]) -> tuple[str, list[Outcome]]:
