@@ -24,8 +24,7 @@ _SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends mo
 class Loss(Named, Checked, ABC):
     """A loss. A subclass needs `value` and `gradient`; the rest buys speed and proofs.
 
-    Give the class a `name` and study files can use it. `quadratic` and `hinge_tail` each name
-    one formula, so a subclass with another formula inherits neither.
+    Give the class a `name` and study files can use it.
     """
 
     convex: ClassVar[bool] = False
@@ -33,7 +32,7 @@ class Loss(Named, Checked, ABC):
     """No value is lower than this."""
     margin: ClassVar[bool] = False
     """True where the labels are signs, which must not be centred or rescaled."""
-    quadratic: ClassVar[bool] = False
+    is_squared: ClassVar[bool] = False
     """True where V is ‖y − z‖², so that one linear solve minimises it and hides any fold."""
     hinge_tail: ClassVar[Literal["flat", "log"] | None] = None
     """Set where V is Σ (1 − y z) up to y z = 1, and beyond that 0 or −log y z."""
@@ -47,7 +46,8 @@ class Loss(Named, Checked, ABC):
     """False where the gradient jumps. Only a `proximal` loss can then be minimised exactly."""
     proximal: ClassVar[bool] = False
     """True where V is convex and separable, and has the two methods of `ConvexLoss`."""
-    _family, _formula, _claims = LOSSES, ("value", "gradient"), ("quadratic", "hinge_tail")
+    _family, _formula = LOSSES, ("value", "gradient")
+    _claims = ("is_squared", "hinge_tail", "curvature", "concavity")
 
     @abstractmethod
     def value(self, y: Array, z: Array) -> Array:
@@ -104,7 +104,7 @@ class Squared(ConvexLoss):
 
     name = "squared"
     floor = 0.0
-    quadratic = True
+    is_squared = True
 
     def value(self, y: Array, z: Array) -> Array:
         return _total((z - y) ** 2)

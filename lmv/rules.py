@@ -55,17 +55,22 @@ def one_of(*names: str) -> Rule:
 
 def is_list(value: Any) -> bool:
     """True for a list, a tuple, a range, an array or a pandas index that is not empty."""
-    has_items = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
-    return has_items and len(value) > 0
+    has_axis = value.ndim > 0 if isinstance(value, np.ndarray) else getattr(value, "ndim", 0) == 1
+    return (has_axis or isinstance(value, list | tuple | range)) and len(value) > 0
 
 
 def list_of(rule: Rule, wording: str) -> Rule:
     return Rule(lambda v: is_list(v) and all(map(rule.test, v)), wording)
 
 
+def to_float(value: Any) -> Any:
+    """Any other value than a number stays as it is."""
+    return float(value) if is_number(value) else value
+
+
 def as_float(rule: Rule) -> Rule:
     """A rule that reads 2 as 2.0, so that equal objects are described alike."""
-    return replace(rule, read=lambda v: float(v) if is_number(v) else v)
+    return replace(rule, read=to_float)
 
 
 def parsed(parse: Callable[[Any], Any]) -> Rule:

@@ -48,7 +48,7 @@ class Registry(Generic[T]):
 class Checked:
     """A dataclass whose fields hold what their rules read from the values that it was given."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, *_init_vars: object) -> None:
         for key, field in keys_of(type(self)).items():
             object.__setattr__(self, field.name, _read(field, getattr(self, field.name), key))
 
@@ -90,6 +90,9 @@ def keyword(rule: Rule | type, default: Any = dataclasses.MISSING, key: str = ""
 @cached({})
 def keys_of(cls: type[Any]) -> Mapping[str, dataclasses.Field[Any]]:
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    for field in fields:  # one that a subclass declares again, for its default, keeps its rule
+        earlier = (getattr(c, "__dataclass_fields__", {}).get(field.name) for c in cls.__mro__)
+        field.metadata = next((f.metadata for f in earlier if f and f.metadata), field.metadata)
     return {field.metadata.get("key") or field.name: field for field in fields if field.init}
 
 

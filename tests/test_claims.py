@@ -1,5 +1,7 @@
 """A user's loss or kernel gets what it declares, and a new formula inherits no claim."""
 
+from dataclasses import InitVar, dataclass
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -33,7 +35,7 @@ def twin(loss, **declared):
 @pytest.mark.parametrize(
     ("loss", "claim"),
     [
-        (Squared(), {"quadratic": True}),
+        (Squared(), {"is_squared": True}),
         (Hinge(), {"hinge_tail": "flat"}),
         (LeakyHockeyStick(), {"hinge_tail": "log"}),
     ],
@@ -73,13 +75,13 @@ def test_a_loss_with_a_new_formula_is_solved_as_that_formula():
 
 
 def test_what_a_loss_inherits():
-    assert type("Renamed", (Squared,), {}).quadratic
+    assert type("Renamed", (Squared,), {}).is_squared
     assert type("Doubled", (Doubling, Hinge), {}).hinge_tail is None
     assert type("Doubled", (Doubling, ExpSquared), {}).robust
 
 
 class Decay(Kernel):
-    definite = radial = exponential = True
+    is_definite = is_radial = is_exponential = True
 
     def matrix(self, x, y):
         return np.exp(-4 * np.abs(x - y.T))
@@ -91,7 +93,7 @@ class Decay(Kernel):
 class Bridge(Kernel):
     """Brownian(−1), which reaches Λ = 4/3 on the points ¼ and ½."""
 
-    interval, definite, linear_pieces = (0.0, 1.0), True, (0, 1, 0, 1)
+    interval, is_definite, linear_pieces = (0.0, 1.0), True, (0, 1, 0, 1)
 
     def matrix(self, x, y):
         return np.minimum(x, y.T) + x * y.T
@@ -101,7 +103,7 @@ class Bridge(Kernel):
 
 
 class Bell(Kernel):
-    definite = radial = True
+    is_definite = is_radial = True
 
     def matrix(self, x, y):
         return np.exp(-(((x - y.T) / 0.3) ** 2))
@@ -161,3 +163,41 @@ def test_a_kernel_with_the_same_formula_keeps_its_claims():
     kernel = type("Renamed", (Exponential,), {})(0.3)
     assert on_line(kernel, X)
     assert check_admissibility(kernel, POINTS).verdict == "admissible"
+
+
+def test_a_field_with_a_new_default_keeps_its_rule():
+    @dataclass(frozen=True)
+    class Narrow(Gaussian):
+        scale: float = 0.3
+
+    assert Narrow().scale == 0.3
+    with pytest.raises(lmv.InputError, match="scale: -1 is not allowed"):
+        Narrow(-1)
+
+
+def test_a_users_fields_are_no_claims():
+    @dataclass(frozen=True)
+    class Periodic(Kernel):
+        exponential: Kernel
+        period: float
+        unused: InitVar[int] = 0
+
+        def matrix(self, x, y):
+            return self.exponential.matrix(x, y) * np.cos((x - y.T) / self.period)
+
+    check = lmv.lebesgue_constant(Periodic(Exponential(1), 0.1), [0.2, 0.5, 0.6], (0, 1))
+    assert check.verdict == "not_admissible"
+
+
+def test_a_steeper_loss_is_not_certified_by_its_parents_bounds():
+    class Steep(ExpSquared):
+        def value(self, y, z):
+            return 50 * super().value(y, z)
+
+        def gradient(self, y, z):
+            return 50 * super().gradient(y, z)
+
+    problem = lmv.Problem.from_blocks([[1.0]], None, [1], [4.0], loss=Steep(), gamma_a=1)
+    assert lmv.solve(problem, starts=1).lower_bound <= problem.objective([3.92])
+    with pytest.raises(InputError, match="a `curvature` method"):
+        lmv.solve(problem, certify=True)

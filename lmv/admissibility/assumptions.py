@@ -89,7 +89,8 @@ def check_admissibility(
     with within("coupling"):
         if coupling is not None and blocks.outputs > 1:
             raise InputError("it goes with a scalar kernel. Put it inside this kernel.")
-        factor = as_square(1 if coupling is None else coupling)
+        given = 1 if coupling is None else coupling
+        factor = as_square([[given]] if np.isscalar(given) else given)
     lebesgue = lebesgue_constant(kernel, points, domain, p=p)
     nodes = dense_points(blocks, rows)
     condition = math.nan if nodes is None else _condition(blocks.matrix(nodes, nodes), factor)

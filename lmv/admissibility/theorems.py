@@ -7,7 +7,7 @@ import numpy as np
 from lmv.admissibility.domain import Box, distinct
 from lmv.admissibility.verdict import LebesgueCheck, proved
 from lmv.arrays import Array, Mask
-from lmv.kernels.base import Kernel, is_exponential, is_piecewise_linear
+from lmv.kernels.base import Kernel, is_one_exponential, is_piecewise_linear
 
 
 def _leaves(kernel: Kernel) -> list[Kernel]:
@@ -20,20 +20,20 @@ def _leaves(kernel: Kernel) -> list[Kernel]:
 
 def is_known(kernel: Kernel) -> bool:
     """Whether it is built from definite kernels of which `kernel_bound` knows a bound."""
-    return all((k.definite and k.radial) or is_piecewise_linear(k) for k in _leaves(kernel))
+    return all((k.is_definite and k.is_radial) or is_piecewise_linear(k) for k in _leaves(kernel))
 
 
 def by_theorem(kernel: Kernel, points: Array, box: Box) -> LebesgueCheck | None:
     """Λ = 1 where a theorem says so for radial kernels, else None."""
     parts = _leaves(kernel)
-    if len(box.free) <= 1 and all(leaf.exponential for leaf in parts):
+    if len(box.free) <= 1 and all(leaf.is_exponential for leaf in parts):
         # The spectrum Σ a/(ω² + b²) is a Stieltjes function of ω², so its reciprocal is a
         # Bernstein function, and k is the Green function of a killed subordinate Brownian motion.
         # Then K⁻¹k(x) holds the chances that the motion from x reaches each point first.
         return proved(points[0], "Exponential kernels and their sums have Λ = 1 on a line.")
-    if all(leaf.radial for leaf in parts) and distinct(points, 1) is not None:
+    if all(leaf.is_radial for leaf in parts) and distinct(points, 1) is not None:
         return proved(points[0], "One point has Λ = 1, since the kernel is largest at distance 0.")
-    if is_exponential(kernel) and distinct(points, 2) is not None:
+    if is_one_exponential(kernel) and distinct(points, 2) is not None:
         # By the triangle inequality both weights are positive, and k₁ + k₂ ≤ 1 + k₁k₂ ≤ 1 + K₁₂.
         return proved(points[0], "An exponential kernel has Λ = 1 on two points, in any dimension.")
     return None
@@ -57,7 +57,7 @@ def _term_bound(term: Kernel, low: float, high: float) -> float:
     if bounds := [kernel_bound(factor, low, high) for factor in term.product_of()]:
         return math.prod(bounds) if all(bounds) else 0.0
     if not (term.linear_pieces and term.interval):
-        return 1.0 if term.radial else math.inf
+        return 1.0 if term.is_radial else math.inf
     # A positive semidefinite k is largest on its diagonal, which here is a parabola.
     (a, b, c, d), (start, end) = term.linear_pieces, term.interval
     first, last = (low - start) / (end - start), (high - start) / (end - start)

@@ -67,7 +67,7 @@ class LassoProblem:
         self.y[~self.known] = 0
         self.offset = np.zeros(self.outputs)
         """What was taken off the labels, to keep a large mean out of the rounding."""
-        if loss.quadratic and fit_intercept:
+        if loss.is_squared and fit_intercept:
             self.offset = self.y[self.known.argmax(axis=0), np.arange(self.outputs)]
             self.y -= self.known * self.offset
         self.labels = self.cells(self.y)
@@ -141,7 +141,7 @@ class LassoProblem:
     def bound(self, dual: Array, highest: float, alpha: float) -> float:
         """A lower bound on the objective over all centres at which ‖g‖_q ≤ `highest`."""
         scale = self.size * (alpha / highest if highest > alpha else 1)
-        if self.loss.quadratic:  # the conjugate written out saves four arrays of the labels' size
+        if self.loss.is_squared:  # the conjugate written out saves four arrays of the labels' size
             along, square = np.einsum("ij,ij", dual, self.y), np.einsum("ij,ij", dual, dual)
             return max(float(scale * (along - scale * square / 4)) / self.size, 0.0)
         slopes = -scale * self.cells(dual)

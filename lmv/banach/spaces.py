@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels import as_kernel, as_points
-from lmv.kernels.base import Kernel, is_exponential, is_piecewise_linear
+from lmv.kernels.base import Kernel, is_one_exponential, is_piecewise_linear
 from lmv.kernels.products import product
 from lmv.linalg.matrices import as_invertible
 from lmv.linalg.norms import as_exponent, conjugate_exponent, row_norms
@@ -134,7 +134,7 @@ def supremum(kernel: Kernel, centres: Array, vectors: Array, q: float) -> Suprem
     # On a line, piecewise-linear terms make the norm convex between centres. With exponentials of
     # one scale, a value combines those at the nearest centres, with positive weights that add up
     # to at most 1. Either way the norm is largest at a centre or at an end of the domain.
-    exact = centres.shape[1] == 1 and (is_piecewise_linear(kernel) or is_exponential(kernel))
+    exact = centres.shape[1] == 1 and (is_piecewise_linear(kernel) or is_one_exponential(kernel))
     points, values = (points, heights(points)) if exact else _search(heights, points)
     return Supremum(float(values.max()), points[values.argmax()], exact)
 

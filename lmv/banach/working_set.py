@@ -55,7 +55,7 @@ class Solver:
         """The minimum at C = 0."""
         problem, rows = self.problem, np.empty(0, dtype=np.intp)
         coef = np.empty((0, problem.outputs))
-        if problem.loss.quadratic:
+        if problem.loss.is_squared:
             return problem.least_squares(rows, coef)
         slopes = problem.loss.gradient(problem.labels, np.zeros_like(problem.labels))
         start = Iterate(
@@ -101,7 +101,7 @@ class Solver:
         return _fit(best, alpha, tol, rounds)
 
     def _cheap(self, at: Iterate) -> bool:
-        quick_round = self.problem.loss.quadratic or len(at.rows) <= _CHEAP_ROWS
+        quick_round = self.problem.loss.is_squared or len(at.rows) <= _CHEAP_ROWS
         return quick_round and self.problem.y.size <= _CHEAP_LABELS
 
     def _check(self, at: Iterate, alpha: float) -> _Checked:
@@ -109,7 +109,7 @@ class Solver:
         g = problem.correlation(at.dual)
         heights = row_norms(g, problem.space.q)
         penalty = alpha * problem.space.penalty(at.coef)
-        if problem.loss.quadratic:
+        if problem.loss.is_squared:
             objective = float(np.einsum("ij,ij", at.dual, at.dual)) * problem.size / 4 + penalty
         else:
             values = problem.values(at.rows, at.coef) + at.intercept
@@ -137,7 +137,7 @@ class Solver:
         require_memory(self._floats(size), f"A working set of {size:,} rows", SMALLER_SUPPORT)
         coef, used = np.zeros((size, problem.outputs)), now.at.coef.any(axis=1)
         coef[np.searchsorted(rows, now.at.rows[used])] = now.at.coef[used]
-        if not problem.loss.quadratic:
+        if not problem.loss.is_squared:
             start = replace(now.at, rows=rows, coef=coef)
             return solve_any_loss(problem, start, now.g[rows], alpha, accuracy)
         model = Quadratic(self._grams.hessian(rows), coef, now.g[rows], alpha)
@@ -146,7 +146,7 @@ class Solver:
     def _floats(self, size: int) -> int:
         """The most numbers that a working set holds at once: as its data, or in a Newton system."""
         problem, outputs = self.problem, self.problem.outputs
-        quadratic, coupled = problem.loss.quadratic, problem.space.coupling is not None
+        quadratic, coupled = problem.loss.is_squared, problem.space.coupling is not None
         grams = 1 if problem.complete else outputs
         data = (6 * grams + 10) * size**2 if quadratic else 3 * problem.size * size
         if not quadratic or self._method is solve_any_norm:

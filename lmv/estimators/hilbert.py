@@ -27,7 +27,7 @@ from lmv.hilbert.solve import search, solve
 from lmv.kernels import Kernel
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss, as_loss
-from lmv.rules import AUTO, NONE, Rule, whole
+from lmv.rules import AUTO, NONE, Rule, to_float, whole
 from lmv.solution import Solution, Starts
 
 _GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
@@ -84,12 +84,16 @@ class HilbertEstimator(Model[Preparation]):
         return [as_loss(self.loss)]
 
     @property
+    def _landmarks(self) -> int | str | None:
+        return self.landmarks
+
+    @property
     def convex(self) -> bool:
         return all(loss.convex for loss in self._losses())
 
     @property
     def closed_form(self) -> bool:
-        return all(loss.quadratic for loss in self._losses())
+        return all(loss.is_squared for loss in self._losses())
 
     def check_data(self, prepared: Preparation, y: Any) -> None:
         self._candidates(*self._pose(prepared, y), prepared.cache)
@@ -181,9 +185,10 @@ class HilbertEstimator(Model[Preparation]):
         seed = int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
         graphs = self._graphs(model, labelled, cache) if self.gamma_w else {}
         gamma_b = self.gamma_b if model.sample.views > 1 else 0
-        found = candidates(self.gamma_a, self.gamma_w, graphs, model, labelled.labels, gamma_b)
+        gamma_a, gamma_w = map(to_float, (self.gamma_a, self.gamma_w))
+        found = candidates(gamma_a, gamma_w, graphs, model, labelled.labels, float(gamma_b))
         counts = {
-            smoothed: landmark_count(model, labelled.pattern, own, self.landmarks, cache)
+            smoothed: landmark_count(model, labelled.pattern, own, self._landmarks, cache)
             for smoothed, own in {own.gamma_w > 0: own for own, _ in found}.items()
         }
         return [(replace(own, landmarks=counts[own.gamma_w > 0], seed=seed), g) for own, g in found]

@@ -65,7 +65,7 @@ class Labels:
 
     @property
     def squared(self) -> bool:
-        return all(group.loss.quadratic for group in self.groups)
+        return all(group.loss.is_squared for group in self.groups)
 
     @property
     def smooth(self) -> bool:

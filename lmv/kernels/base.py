@@ -29,16 +29,16 @@ class Kernel(Named, Checked, ABC):
     What else it declares buys speed and proofs. A subclass with another formula inherits none.
     """
 
-    definite: ClassVar[bool] = False
+    is_definite: ClassVar[bool] = False
     """True where k is strictly positive definite on measures, and `matrix` is exact to rounding."""
-    radial: ClassVar[bool] = False
+    is_radial: ClassVar[bool] = False
     """True where k depends on the distance alone, and is 1 at distance 0."""
-    exponential: ClassVar[bool] = False
+    is_exponential: ClassVar[bool] = False
     """True where k is exp(−r / scale)."""
     _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")
     _claims = (
         *("terms", "product_of", "line_form"),
-        *("definite", "radial", "exponential", "linear_pieces", "bend_norm"),
+        *("is_definite", "is_radial", "is_exponential", "linear_pieces", "bend_norm"),
     )
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
 
@@ -185,15 +185,17 @@ class Scaled(Kernel):
         return f"{self.weight:g} * {self.kernel._as_factor()}"
 
 
-def is_exponential(kernel: Kernel) -> bool:
+def is_one_exponential(kernel: Kernel) -> bool:
     """Whether the kernel is a multiple of exp(−r / scale), however its terms are written."""
     first, *rest = (term for _, term in kernel.terms())
-    return first.exponential and all(term == first for term in rest)
+    return first.is_exponential and all(term == first for term in rest)
 
 
 def is_piecewise_linear(kernel: Kernel) -> bool:
     """Whether each term is definite, and linear in x and in y on each side of the diagonal."""
-    return all(term.definite and term.linear_pieces and term.interval for _, term in kernel.terms())
+    return all(
+        term.is_definite and term.linear_pieces and term.interval for _, term in kernel.terms()
+    )
 
 
 def as_kernel(spec: object) -> Kernel:

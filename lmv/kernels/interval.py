@@ -61,7 +61,7 @@ class Brownian(OnInterval):
 
     t: float = keyword(as_float(_BRIDGE), 1.0)
     name = "brownian"
-    definite = True
+    is_definite = True
 
     def matrix(self, x: Array, y: Array) -> Array:
         u, v = self.unit(x), self.unit(y)
@@ -80,7 +80,7 @@ class Wendland(OnInterval):
     """max(0, 1 − r)."""
 
     name = "wendland"
-    definite = True
+    is_definite = True
     linear_pieces = (1, 1, -1, 0)
 
     def matrix(self, x: Array, y: Array) -> Array:

@@ -24,7 +24,7 @@ def as_coupling(given: Any) -> Coupling:
     """A coupling as an immutable value. A matrix is checked."""
     if given is None or (isinstance(given, str) and given == "correlation"):
         return given
-    matrix = as_square(given)
+    matrix = as_square(given, "Give a square matrix, or 'correlation'.")
     if not len(spectrum(matrix, "The coupling")[0]):
         raise InputError("The coupling is zero. Give a positive semidefinite matrix that is not.")
     return tuple(map(tuple, ((matrix + matrix.T) / 2).tolist()))

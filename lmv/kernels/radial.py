@@ -87,7 +87,7 @@ class Gaussian(Radial):
     """exp(−r² / scale²)."""
 
     name = "gaussian"
-    definite = radial = True
+    is_definite = is_radial = True
 
     def profile(self, squares: Array) -> Array:
         return np.exp(np.negative(squares, out=squares), out=squares)
@@ -100,7 +100,7 @@ class Exponential(Radial):
     """exp(−r / scale)."""
 
     name = "exponential"
-    definite = radial = exponential = True
+    is_definite = is_radial = is_exponential = True
 
     def profile(self, squares: Array) -> Array:
         return np.exp(np.negative(np.sqrt(squares, out=squares), out=squares), out=squares)

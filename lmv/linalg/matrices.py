@@ -28,14 +28,12 @@ def as_numbers(key: str, given: Any, missing: bool = False) -> Array:
     return values
 
 
-def as_square(given: Any) -> Array:
+def as_square(given: Any, remedy: str = "Give a row for each output.") -> Array:
     with suppress(InputError):
         matrix = as_numbers("matrix", given)
-        if matrix.size and matrix.shape == matrix.shape[:1] * 2:
-            return np.atleast_2d(matrix)
-    raise InputError(
-        f"{reprlib.repr(given)} is no square matrix of finite numbers. Give a row for each output."
-    )
+        if matrix.ndim == 2 and 0 < len(matrix) == matrix.shape[1]:
+            return matrix
+    raise InputError(f"{reprlib.repr(given)} is no square matrix of finite numbers. {remedy}")
 
 
 def as_invertible(given: Any) -> Array:

@@ -1,6 +1,7 @@
 """The p-norms of rows, and the projection on the unit ball of the dual norm."""
 
 import math
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.rules import Rule, is_number, one_of
 
-_INFINITE = one_of("inf") | Rule(lambda p: isinstance(p, float) and p == math.inf, "infinity")
+_INFINITE = one_of("inf") | Rule(lambda p: isinstance(p, Real) and p == math.inf, "infinity")
 EXPONENT = Rule(lambda p: is_number(p) and p >= 1, "a number of at least 1") | _INFINITE
 
 _STEPS = 100  # more than a bisection needs to reach rounding

@@ -17,7 +17,10 @@ INDEFINITE = (
     "semidefinite. Raise gamma_a, or check the kernel."
 )
 
+BAD_KERNEL = "kernel: its matrix is not positive semidefinite in double precision. Use another."
+
 _BLOCK = 128
+_NEGATIVE = 1e-8  # of the largest k(x, x): more cannot be rounding
 _SPANNED = 1e-14  # what is left of k(x, x) below this share of the largest is rounding
 
 
@@ -46,7 +49,7 @@ def _factor(matrix: Array, upper: bool) -> Array:
 def pivoted_cholesky(gram: Array) -> tuple[Indices, Array]:
     """An order and a lower Φ with Φ Φᵀ = gram[order][:, order].
 
-    Φ has no column for a row that the rows before it span to rounding.
+    Φ has no column for a row that the rows before it span to rounding, and none at all for zeros.
     It reads the lower triangle, and overwrites the matrix.
     """
     diagonal = gram.diagonal().copy()
@@ -57,24 +60,26 @@ def pivoted_cholesky(gram: Array) -> tuple[Indices, Array]:
     for row in range(rank):
         features[row, row + 1 :] = 0
     left = diagonal[order] - np.einsum("ij,ij->i", features, features)
-    if not rank or left.min() < -1e-8 * largest:
-        raise InputError("kernel: its matrix is zero or not positive semidefinite. Use another.")
+    if not left.min() >= -_NEGATIVE * largest:
+        raise InputError(BAD_KERNEL)
     return order, features
 
 
 def divide(rows: Array, lower: Array, transposed: bool = False) -> Array:
     """rows L⁻¹, or rows L⁻ᵀ."""
+    if not lower.size:  # BLAS takes no empty matrix
+        return rows
     return np.asarray(blas.dtrsm(1.0, lower.T, rows.T, trans_a=transposed).T)
 
 
 def times_upper(rows: Array, upper: Array) -> Array:
     """rows · upper."""
-    return np.asarray(blas.dtrmm(1.0, upper.T, rows.T, lower=True).T)
+    return np.asarray(blas.dtrmm(1.0, upper.T, rows.T, lower=True).T) if upper.size else rows
 
 
 def inverse_root(lower: Array) -> Array:
     """The upper R = L⁻ᵀ, for which R Rᵀ = (L Lᵀ)⁻¹."""
-    return np.ascontiguousarray(lapack.dtrtri(lower.T)[0])
+    return np.ascontiguousarray(lapack.dtrtri(lower.T)[0]) if lower.size else lower
 
 
 def lower_quotient(lower: Array, divisor: Array) -> Array:

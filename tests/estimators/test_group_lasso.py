@@ -140,7 +140,7 @@ def test_an_output_with_no_label_is_zero(data, ratio):
 def test_a_users_convex_loss(data):
     @dataclass(frozen=True)
     class Mine(Squared):
-        quadratic = False  # so that it takes the path of any convex loss
+        is_squared = False  # so that it takes the path of any convex loss
 
     own, known = (
         GroupLassoRegressor(alpha=0.01, loss=loss).fit(*data) for loss in (Mine(), Squared())

@@ -85,6 +85,10 @@ class RegionModel(Regressor, HilbertEstimator):
         own = {"correlation": self._correlation, "outputs": np.array(self.outputs_)}
         return {"coef": self.function_.coef} | own | super().to_arrays()
 
+    @property
+    def _landmarks(self) -> int | str | None:
+        return 0 if self.method == "cube" else self.landmarks
+
     def _sample(self, X: Any) -> Sample:
         return self._columns.read(X)
 

@@ -57,7 +57,7 @@ class Space:
         kernel = self.kernels[view]
         left, right = self.shares[sites, view], self.shares[centres, view]
         if left.all() and right.all():
-            return np.asarray(kernel.matrix(self._at(view, sites), self._at(view, centres)))
+            return np.asarray(kernel.matrix(self._at(view, sites), self._at(view, centres)), float)
         gram = np.zeros((len(left), len(right)))
         if left.any() and right.any():
             x, y = self._at(view, sites)[left > 0], self._at(view, centres)[right > 0]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from lmv.arrays import Array
+from lmv.errors import InputError
 from lmv.hilbert.laplacians import Graphs, Laplacian, laplacians
 from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
 from lmv.hilbert.reduction import Reduction
@@ -15,6 +16,7 @@ from lmv.hilbert.reductions.separated import STIFF, Features, Separated
 from lmv.kernels import Cells
 from lmv.linalg.grams import Dense, Gram
 from lmv.linalg.memory import require_memory
+from lmv.linalg.triangles import BAD_KERNEL
 
 SMALL = 64
 """Up to this many coefficients, finding a model's blocks costs more than it saves."""
@@ -80,6 +82,8 @@ def matrices(model: HilbertModel, pattern: Pattern, graphs: Graphs) -> Matrices:
         own = np.flatnonzero(views == view)
         cells = Cells(sample.points[view], rows[own], latents[own], kernel.size)
         gram[np.ix_(own, own)] = kernel.matrix(cells, cells)
+    if not np.isfinite(gram).all():
+        raise InputError(BAD_KERNEL)
     for component in np.unique(components) if graphs else ():
         has = components == component
         each = laplacians(sample, np.unique(rows[has]), model.graphs_of(component, graphs), False)

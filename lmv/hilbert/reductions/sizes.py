@@ -44,6 +44,7 @@ def landmark_count(
     count = int(landmarks) if landmarks and int(landmarks) < rows else 0
     what = f"An exact fit of {rows:,} rows with {len(pattern.rows):,} labels"
     remedy = "Set landmarks to 'auto' if the model takes them, or use fewer rows."
+    remedy += " A gamma_w of 0 needs less too." if setting.gamma_w else ""
     if count:
         floats = _LANDMARK_SQUARES * max(_basis_size(own, count) for own in spaces) ** 2
         what, remedy = f"A fit with {count:,} landmarks for each function", "Use fewer landmarks."

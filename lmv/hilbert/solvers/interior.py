@@ -22,7 +22,7 @@ _INSIDE = 0.995  # a step stops at this share of the way to the nearest bound
 
 
 def suits(labels: Labels) -> bool:
-    return all(group.loss.quadratic or group.loss.hinge_tail for group in labels.groups)
+    return all(group.loss.is_squared or group.loss.hinge_tail for group in labels.groups)
 
 
 def solve_dual(objective: Objective) -> Ends:
@@ -50,7 +50,7 @@ class _Path:
 
     def __init__(self, objective: Objective) -> None:
         self.objective, labels = objective, objective.labels
-        self.squares = labels.each(lambda group: group.loss.quadratic) > 0
+        self.squares = labels.each(lambda group: group.loss.is_squared) > 0
         self.margins = np.flatnonzero(~self.squares & (labels.values != 0))
         self.signs = labels.values[self.margins]
         self.leak = labels.each(lambda group: group.loss.hinge_tail == "log")[self.margins]
