@@ -47,7 +47,10 @@ class Loss(Named, Checked, ABC):
     proximal: ClassVar[bool] = False
     """True where V is convex and separable, and has the two methods of `ConvexLoss`."""
     _family, _formula = LOSSES, ("value", "gradient")
-    _claims = ("is_squared", "hinge_tail", "curvature", "concavity")
+    _claims = (
+        *("is_squared", "hinge_tail", "proximal", "separable", "radial"),
+        *("convex", "floor", "curvature", "concavity", "hessian"),
+    )
 
     @abstractmethod
     def value(self, y: Array, z: Array) -> Array:

@@ -67,13 +67,19 @@ class Named:
         if "name" in vars(cls):
             cls._family.types[cls.name] = cls
         root = next(base for base in cls.__mro__ if "_family" in vars(base))
-        stated: set[str] = set()
-        for ancestor in cls.__mro__:
-            stated.update(vars(ancestor))
-            if stated.intersection(cls._formula):
-                break
-        for claim in set(cls._claims) - stated:
-            setattr(cls, claim, getattr(root, claim))
+        ancestors = list(map(vars, cls.__mro__))
+        formulas = [
+            place
+            for place, members in enumerate(ancestors)
+            if any(_is_concrete(members.get(name)) for name in cls._formula)
+        ]
+        if len(formulas) > 1:  # one formula has replaced another
+            for claim in set(cls._claims).difference(*ancestors[: formulas[0] + 1]):
+                setattr(cls, claim, getattr(root, claim))
+
+
+def _is_concrete(member: object) -> bool:
+    return member is not None and not getattr(member, "__isabstractmethod__", False)
 
 
 def keyword(rule: Rule | type, default: Any = dataclasses.MISSING, key: str = "") -> Any:

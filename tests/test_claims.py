@@ -199,5 +199,21 @@ def test_a_steeper_loss_is_not_certified_by_its_parents_bounds():
 
     problem = lmv.Problem.from_blocks([[1.0]], None, [1], [4.0], loss=Steep(), gamma_a=1)
     assert lmv.solve(problem, starts=1).lower_bound <= problem.objective([3.92])
-    with pytest.raises(InputError, match="a `curvature` method"):
+    with pytest.raises(InputError, match="cannot be bounded from below"):
         lmv.solve(problem, certify=True)
+
+
+def test_a_capped_loss_is_not_taken_for_its_convex_parent():
+    class Capped(Squared):
+        def value(self, y, z):
+            return 50 * ExpSquared().value(y, z)
+
+        def gradient(self, y, z):
+            return 50 * ExpSquared().gradient(y, z)
+
+    problem = lmv.Problem.from_blocks([[1.0]], None, [1], [4.0], loss=Capped(), gamma_a=1)
+    found = lmv.solve(problem)
+    assert found.objective <= problem.objective([3.92])
+    assert not found.certified
+    with pytest.raises(InputError, match="`proximal`"):
+        GroupLassoRegressor(loss=Capped()).fit(X, Y)

@@ -19,8 +19,8 @@ def as_convex_loss(spec: Any) -> ConvexLoss:
     loss = as_loss(spec)
     if not is_proximal(loss):
         raise InputError(
-            f"{loss!r} is no ConvexLoss, and the group lasso stops on a duality gap, which needs "
-            "one. Use 'squared', 'hinge' or 'leaky_hockey_stick', or a MultiviewRegressor."
+            f"{loss!r} is no ConvexLoss that is `proximal`, which the group lasso's duality gap "
+            "needs. Use 'squared', 'hinge' or 'leaky_hockey_stick', or a MultiviewRegressor."
         )
     return loss
 

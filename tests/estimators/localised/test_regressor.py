@@ -231,14 +231,7 @@ def test_held_out_labels_are_those_of_a_refit(name):
     X, y, _ = survey(90)
     folds = np.where(np.isnan(y), -1, np.arange(90)[:, None] % 3)
     model = LocalisedRegressor(**CASES[name][0], **GAMMAS, standardize_targets=False, starts=4)
-    prepared = model.prepare(X)
-    found = model.solve(prepared, y).held_out(prepared, y, folds)
-    for fold in range(3):
-        left = np.where(folds == fold, np.nan, y)
-        # Every label keeps its weight 1/l, which is the same as larger γ for a smaller l.
-        ratio = np.isfinite(y).any(axis=1).sum() / np.isfinite(left).any(axis=1).sum()
-        refit = clone(model).set_params(gamma_a=0.01 * ratio, gamma_w=0.05 * ratio).fit(X, left)
-        assert_allclose(found[folds == fold], refit.transduction_[folds == fold], atol=1e-6)
+    assert_held_out_as_refitted(model, X, y, folds)
 
 
 @pytest.mark.parametrize("large", [10, 2000])
@@ -250,10 +243,15 @@ def test_each_fold_finds_its_own_centre(name, lone, large, monkeypatch):
     y += [7, -30]
     folds = np.where(np.isnan(y), -1, [0, 1] if lone else np.arange(90)[:, None] % 2)
     model = LocalisedRegressor(**CASES[name][0], **GAMMAS)
+    assert_held_out_as_refitted(model, X, y, folds)
+
+
+def assert_held_out_as_refitted(model, X, y, folds):
     prepared = model.prepare(X)
     found = model.solve(prepared, y).held_out(prepared, y, folds)
-    for fold in range(2):
+    for fold in range(folds.max() + 1):
         left = np.where(folds == fold, np.nan, y)
+        # Every label keeps its weight 1/l, which is the same as larger γ for a smaller l.
         ratio = np.isfinite(y).any(axis=1).sum() / np.isfinite(left).any(axis=1).sum()
         refit = clone(model).set_params(gamma_a=0.01 * ratio, gamma_w=0.05 * ratio).fit(X, left)
         assert_allclose(found[folds == fold], refit.transduction_[folds == fold], atol=1e-6)
