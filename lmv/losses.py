@@ -6,18 +6,19 @@ on the last axis.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeGuard
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, TypeGuard
 
 import numpy as np
 from scipy.special import expit
 
 from lmv.arrays import Array
-from lmv.rules import POSITIVE, parsed
+from lmv.rules import AUTO, POSITIVE, parsed
 from lmv.specs import Checked, Named, Registry, keyword
 
 LOSSES: "Registry[Loss]" = Registry("loss")
 
+_WIDTHS = 3  # residuals of one size to a width, at which normal noise is fitted 95% efficiently
 _SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends most
 
 
@@ -84,6 +85,14 @@ class Loss(Named, Checked, ABC):
         """A bound above −V'' along any unit direction, at any z, for all these labels."""
         return 0.0 if self.convex else math.inf
 
+    def resolved(self, scale: float) -> "Loss":
+        """A `robust` loss with its width filled in, for inliers whose residuals have this size."""
+        return self
+
+    def spec(self) -> Any:
+        """The plain data from which `as_loss` makes this loss again."""
+        return LOSSES.describe(self)
+
 
 class ConvexLoss(Loss):
     """A convex loss that is a sum over components, with what a duality gap needs."""
@@ -131,28 +140,40 @@ class Squared(ConvexLoss):
 
 @dataclass(frozen=True)
 class ExpSquared(Loss):
-    """w² (1 − exp(−‖y − z‖² / w²)): `squared` for residuals well within the width w, then flat."""
+    """w² (1 − exp(−‖y − z‖² / w²)): `squared` for residuals well within the width w, then flat.
 
-    width: float = keyword(POSITIVE, 1.0)
+    Where no residuals set it, the width "auto" is the paper's 1.
+    """
+
+    width: Any = keyword(POSITIVE | AUTO, "auto")
     name = "exp_squared"
     floor = 0.0
     radial = True
     robust = True
 
+    @property
+    def _w(self) -> float:
+        return 1.0 if self.width == "auto" else float(self.width)
+
+    def resolved(self, scale: float) -> Loss:
+        return (
+            replace(self, width=float(f"{_WIDTHS * scale:.4g}")) if self.width == "auto" else self
+        )
+
     def value(self, y: Array, z: Array) -> Array:
-        return -(self.width**2) * np.expm1(-_total((z - y) ** 2) / self.width**2)
+        return -(self._w**2) * np.expm1(-_total((z - y) ** 2) / self._w**2)
 
     def gradient(self, y: Array, z: Array) -> Array:
         r = z - y
-        return np.asarray(r * (2 * np.exp(_total(r**2) / -(self.width**2)))[..., None])
+        return np.asarray(r * (2 * np.exp(_total(r**2) / -(self._w**2)))[..., None])
 
     def hessian(self, y: Array, z: Array) -> Array:
-        r = (z - y) / self.width
+        r = (z - y) / self._w
         shape = np.eye(r.shape[-1]) - 2 * r[..., :, None] * r[..., None, :]
         return np.asarray(shape * (2 * np.exp(-_total(r**2)))[..., None, None])
 
     def curvature(self, y: Array, low: Array, high: Array) -> Array:
-        nearest = (np.clip(y, low, high) - y) / self.width
+        nearest = (np.clip(y, low, high) - y) / self._w
         return np.asarray(2 * np.maximum(0, 1 - 2 * nearest**2))
 
     def concavity(self, y: Array) -> float:

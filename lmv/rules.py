@@ -38,6 +38,8 @@ class Rule:
 
 def is_number(value: Any) -> bool:
     """True for a finite real number, but not for True and False."""
+    if type(value) is float:  # a learnt kernel has thousands, and the test below is slow
+        return math.isfinite(value)
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
@@ -68,6 +70,11 @@ def to_float(value: Any) -> Any:
     return float(value) if is_number(value) else value
 
 
+def to_floats(value: Any) -> Any:
+    """A list becomes a tuple, which can be part of an immutable value."""
+    return tuple(map(to_float, value)) if is_list(value) else to_float(value)
+
+
 def as_float(rule: Rule) -> Rule:
     """A rule that reads 2 as 2.0, so that equal objects are described alike."""
     return replace(rule, read=to_float)
@@ -84,6 +91,7 @@ NON_NEGATIVE = Rule(lambda v: is_number(v) and v >= 0, "a number of at least 0")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "true or false")
 NONE = Rule(lambda v: v is None, "no value")
 AUTO = one_of("auto")
+NUMBERS = replace(list_of(NON_NEGATIVE, "a list of numbers of at least 0"), read=to_floats)
 
 # The rest is for files. YAML takes a column named 2020 for a number, and `no` or "0.5" for text.
 _FLAG_WORDS = {

@@ -41,8 +41,26 @@ class Registry(Generic[T]):
         """The mapping from which `build` makes this object again."""
         for name, cls in self.types.items():
             if type(value) is cls:
-                return {"type": name, **{key: getattr(value, key) for key in keys_of(cls)}}
+                fields = {key: getattr(value, key) for key in keys_of(cls)}
+                return {"type": name, **{k: plain(v) for k, v in fields.items() if v is not None}}
         raise InputError(f"{value!r} has no name, so it cannot be stored. Give its class a `name`.")
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON could hold it, as far as its parts have a `spec`."""
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return value.spec() if hasattr(value, "spec") else value
+
+
+def as_plain(part: Any) -> Any:
+    """A kernel or a loss as plain data. A user's own that has no name stays an object."""
+    try:
+        return plain(part)
+    except InputError:
+        return part
 
 
 class Checked:

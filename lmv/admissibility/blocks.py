@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -35,6 +35,12 @@ class BlockKernel:
     @classmethod
     def of_scalar(cls, kernel: Kernel) -> Self:
         return cls(kernel.matrix, 1, [(kernel, np.ones((1, 1)))])
+
+    def against(self, points: Array) -> Callable[[Array], Array]:
+        """`matrix` with these points on its left."""
+        if self.outputs == 1 and self.whole and len(self.terms) == 1 and self.terms[0][1] == 1:
+            return self.terms[0][0].against(points)
+        return partial(self.matrix, points)
 
     @cached_property
     def known(self) -> bool:

@@ -28,7 +28,8 @@ class Cardinal:
 
     def __init__(self, kernel: BlockKernel, points: Array, p: float, kappa: float) -> None:
         self.kernel, self.points, self.p = kernel, points, p
-        self.gram = kernel.matrix(points, points)
+        self._columns = kernel.against(points)
+        self.gram = np.ascontiguousarray(self._columns(points))
         self.kappa = max(kappa, float(self.gram.max()), -float(self.gram.min()))
         self.inverse = _invert(self.gram, definite=kernel.known)
         sums = np.abs(self.inverse).sum(axis=0)
@@ -62,7 +63,7 @@ class Cardinal:
         coef, directions = self.extremal(x)
 
         def values(trials: Array) -> Array:
-            columns = self.kernel.matrix(self.points, trials.reshape(-1, trials.shape[2]))
+            columns = self._columns(trials.reshape(-1, trials.shape[2]))
             sums = coef[:, None] @ columns.reshape(len(columns), len(x), -1).swapaxes(0, 1)
             return np.asarray(sums.reshape(*trials.shape[:2], -1) @ directions[..., None])[..., 0]
 
@@ -74,7 +75,7 @@ class Cardinal:
         Any f = Σ k(·, x_i) c_i has ‖f(x)‖ ≤ L(x) max ‖f(x_i)‖. So a poor solve only weakens the
         bound, and the rounding that is left to allow for is that of evaluating f.
         """
-        coef, column = self.extremal(x[None])[0][0], self.kernel.matrix(self.points, x[None])
+        coef, column = self.extremal(x[None])[0][0], self._columns(x[None])
         n, largest = self.kernel.outputs, max(self.kappa, np.abs(column).max())
         error = n * self.rounding * largest * np.abs(coef).sum()
         values = np.append(coef @ column, coef @ self.gram).reshape(-1, n)
@@ -91,7 +92,7 @@ class Cardinal:
         return math.sqrt(self._inverse_sum / (1 - self.doubt))
 
     def _weights(self, x: Array) -> Array:
-        weights = self.inverse @ self.kernel.matrix(self.points, x)
+        weights = self.inverse @ self._columns(x)
         return weights.reshape(len(weights), len(x), -1)
 
     def _stretch(self, weights: Array) -> tuple[Array, Array]:

@@ -14,6 +14,8 @@ SAMPLE_WORK = 4e9
 SLOPE_COLUMNS = 64
 """A step of the climb looks at this many columns at most, and the next step at the next ones."""
 
+_PLAIN_PARTS = 3  # a kernel of more, such as a learnt one, costs far more than the solves
+_LEARNT_ENTRIES = 500_000
 _STEPS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4]) / 4  # 0 first, so that a tie stays put
 _LINE = _STEPS[:, None]
 _PLANE = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2)
@@ -25,6 +27,8 @@ def highest_point(cardinal: Cardinal, box: Box) -> Array:
     if not len(box.free):
         return box.low
     count = int(min(96 + 64 * len(points), 8 + SAMPLE_WORK / size**2 / cardinal.kernel.outputs))
+    if sum(len(kernel.leaves()) for kernel, _ in cardinal.kernel.terms) > _PLAIN_PARTS:
+        count = min(count, 96 + _LEARNT_ENTRIES // size)
     samples = (_on_line if len(box.free) == 1 else _in_space)(points, box, count)
     samples = samples[np.argsort(-cardinal.lebesgue(samples), kind="stable")[:256]]
     # The best sample near each point, so that the climbs do not all end on one peak.

@@ -12,7 +12,9 @@ from sklearn.base import BaseEstimator, clone
 
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
-from lmv.kernels import Kernel
+from lmv.estimators.targets import correlation
+from lmv.kernels import Gaussian, Kernel
+from lmv.rules import AUTO
 from lmv.solution import Solution, Starts
 from lmv.specs import Named, Registry, check_keywords
 
@@ -35,11 +37,14 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
     path_keys: ClassVar[tuple[str, ...]] = ()
     """Keywords whose values are best solved in one run, from the largest down."""
 
+    correlation = staticmethod(correlation)
+    """What `coupling="correlation"` stands for. A store may say otherwise."""
+
     solution_: Solution
     transduction_: NDArray[Any]
     """The prediction for each training row."""
-    chosen_: dict[str, float | str]
-    """What each keyword left at "auto" became."""
+    chosen_: dict[str, Any]
+    """What each keyword left at "auto" became, as plain data."""
 
     def fit(self, X: Any, y: Any) -> Self:
         self.check_params()
@@ -80,7 +85,11 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
 
     @property
     def closed_form(self) -> bool:
-        """Whether `held_out` costs about one solve, however many folds there are."""
+        """Whether `held_out` costs about one solve for any folds, unless the model `learns`."""
+        return False
+
+    def learns(self, outputs: int) -> bool:
+        """Whether labels of this many outputs may shape the kernel, so each fold must learn it."""
         return False
 
     @abstractmethod
@@ -89,7 +98,8 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
 
         `folds` and the result have y's shape. A cell whose fold is −1 is never hidden, and its
         result means nothing. A fold finds the targets' centre anew and takes one block of starts.
-        It keeps their spread, the coupling and what "auto" chose.
+        If the fit has learnt its kernel, a fold is a whole new fit. Otherwise it keeps the
+        targets' spread, the coupling and what "auto" chose.
         """
 
     @abstractmethod
@@ -129,6 +139,8 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
 
 def _set_nested(model: "Model[Any]", key: str, value: Any) -> None:
     owner, _, field = key.partition("__")
+    if owner in ("kernel", "kernels") and AUTO.test(getattr(model, owner, None)):
+        setattr(model, owner, Gaussian())  # a field of no named kernel is the Gaussian's
     if key not in model.get_params():
         raise InputError(f"{key}: set `{owner}` to an object that has a `{field}` first.")
     setattr(model, owner, replace(getattr(model, owner), **{field: value}))

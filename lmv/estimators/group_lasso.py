@@ -19,7 +19,7 @@ from lmv.banach.spaces import BanachSpace, Function
 from lmv.banach.working_set import Solver
 from lmv.errors import InputError
 from lmv.estimators.base import Model
-from lmv.estimators.targets import Regressor, as_targets, correlation
+from lmv.estimators.targets import Regressor, as_targets
 from lmv.kernels import Kernel, as_kernel
 from lmv.kernels.base import KERNEL
 from lmv.linalg.cache import Cache
@@ -185,7 +185,7 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
     def _space(self, prepared: LassoInputs, labels: Array) -> BanachSpace:
         coupling, outputs = self.coupling, labels.shape[1]
         if isinstance(coupling, str):
-            _MATRIX.check("coupling 'correlation'", coupling := correlation(labels))
+            _MATRIX.check("coupling 'correlation'", coupling := self.correlation(labels))
         if coupling is not None and len(coupling) != outputs:
             raise InputError(
                 f"coupling: a {len(coupling)}×{len(coupling)} matrix does not fit {outputs} "

@@ -2,9 +2,9 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +14,34 @@ from sklearn.utils.validation import check_is_fitted
 from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.estimators.base import Model
-from lmv.estimators.choice import Candidates, Gamma, NamedGraphs, candidates, choose
+from lmv.estimators.choice import Gamma, choose
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.targets import Scaling
 from lmv.hilbert.held_out import held_out
+from lmv.hilbert.labels import Labels
+from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.reduction import Objective
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
-from lmv.kernels import Kernel
+from lmv.kernels import Gaussian, Kernel, OperatorKernel
+from lmv.learning.operator import Wishes
 from lmv.linalg.cache import Cache
+from lmv.linalg.triangles import LARGE
 from lmv.losses import Loss, as_loss
-from lmv.rules import AUTO, NONE, Rule, to_float, whole
-from lmv.solution import Solution, Starts
+from lmv.rules import AUTO, NONE, Rule, one_of, to_float, whole
+from lmv.solution import BLOCK, Solution, Starts
+from lmv.specs import as_plain
 
 _GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
 RANDOM_STATE = whole(0) | NONE | _GENERATOR
 LANDMARKS = whole(0) | AUTO | NONE
+_CORRELATION = one_of("correlation")
+
+GRAPH_LABELS = 2000
+"""With more labelled rows than this, no kernel of the unlabelled ones is tried."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +52,15 @@ class Preparation:
     cache: Cache = field(default_factory=Cache)
 
 
+class Described(NamedTuple):
+    model: HilbertModel
+    kernels: Sequence[OperatorKernel]
+    """Those from which the model was made."""
+    chosen: dict[str, Any]
+    """The keywords that stand for what was learnt."""
+    noise: float | None
+
+
 class HilbertEstimator(Model[Preparation]):
     """The problem (2.14). A class that lacks one of these keywords has the value given here."""
 
@@ -51,12 +69,17 @@ class HilbertEstimator(Model[Preparation]):
     gamma_b: float = 0
     landmarks: int | str | None = 0
     standardize_targets: bool = False
+    coupling: Any = None
+    graph: Any = None
+    neighbors: int | None = None
     loss: Any
     starts: int
     certify: Any
     random_state: Any
 
     classifies: ClassVar[bool] = False
+    guided = True
+    """False takes the losses as they are given, and every start from the hypercube."""
 
     @abstractmethod
     def _sample(self, X: Any) -> Sample:
@@ -71,13 +94,23 @@ class HilbertEstimator(Model[Preparation]):
         return outputs[:, 0] if self._flat else outputs
 
     @abstractmethod
-    def _describe(
-        self, prepared: Preparation, combinations: Combinations, labelled: Labelled
-    ) -> HilbertModel: ...
+    def _operators(self) -> Sequence[OperatorKernel]:
+        """The kernels as the keywords give them."""
 
     @abstractmethod
-    def _graphs(self, model: HilbertModel, labelled: Labelled, cache: Cache) -> NamedGraphs:
-        """The graphs to try where γ_W may be above 0."""
+    def _describe(
+        self, prepared: Preparation, combinations: Combinations, labelled: Labelled, learn: bool
+    ) -> Described:
+        """Without `learn`, a stand-in of the same size takes the place of what is to be learnt."""
+
+    @abstractmethod
+    def _graphs(self, sample: Sample) -> Graphs:
+        """Those of the regulariser, where γ_W may be above 0."""
+
+    def _chosen_losses(self, labelled: Labelled, chosen: dict[str, Any]) -> dict[str, Any]:
+        """The keywords that stand for the losses in use, beside those already `chosen`."""
+        given = as_loss(self.loss)
+        return {} if (own := labelled.resolved(given)) == given else {"loss": as_plain(own)}
 
     def _losses(self) -> Sequence[Loss]:
         """One for each region."""
@@ -95,20 +128,39 @@ class HilbertEstimator(Model[Preparation]):
     def closed_form(self) -> bool:
         return all(loss.is_squared for loss in self._losses())
 
+    def learns(self, outputs: int) -> bool:
+        widths = any(loss.resolved(1.0) != loss for loss in self._losses()) and not self.classifies
+        related = outputs > 1 and AUTO.test(self.coupling)
+        open_kernels = any(kernel.needs_labels for kernel in self._operators())
+        return bool(self.guided and (widths or related or open_kernels or self._graph_kernels))
+
+    @property
+    def _graph_kernels(self) -> bool:
+        return bool(AUTO.test(self.gamma_w) and AUTO.test(self.graph))
+
     def check_data(self, prepared: Preparation, y: Any) -> None:
-        self._candidates(*self._pose(prepared, y), prepared.cache)
+        (model, *_), labelled = self._pose(prepared, *self._encode(prepared, y), learn=False)
+        self._settings(model, labelled, prepared.cache)
 
     def solve(self, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Self:
         with progress.shown(f"Fitting {prepared.sample.rows:,} rows"):
-            model, labelled = self._pose(prepared, y)
-            self._setting, graph = self._choose(model, labelled, prepared.cache)
+            described, labelled = self._pose(prepared, *self._encode(prepared, y))
+            model, self._setting = (
+                described.model,
+                self._choose(described, labelled, prepared.cache),
+            )
             self.solution_, fitted = self._minimise(model, labelled, prepared.cache, earlier)
+        self._kernels = described.kernels
         self._become(prepared, model, self.solution_.coef, labelled.scaling)
-        self.transduction_ = self._decode(self._outputs(model.sample, fitted))
+        self.transduction_ = self._decode(_outputs(model, labelled.scaling, model.sample, fitted))
         self.gamma_a_, self.gamma_w_ = float(self._setting.gamma_a), float(self._setting.gamma_w)
         self.landmarks_ = self._setting.landmarks
+        graph = "plain" if self.gamma_w_ else "none"
         used: dict[str, Any] = {"gamma_a": self.gamma_a_, "gamma_w": self.gamma_w_, "graph": graph}
         self.chosen_ = {key: v for key, v in used.items() if AUTO.test(getattr(self, key, None))}
+        learnt = described.chosen
+        learnt = learnt | self._chosen_losses(labelled, learnt) if self.guided else learnt
+        self.chosen_, self._learnt = self.chosen_ | learnt, any(learnt.values())
         if not self.solution_.converged:
             warnings.warn(
                 f"The best start ended as {self.solution_.status.name.lower()}, with a residual of "
@@ -119,27 +171,50 @@ class HilbertEstimator(Model[Preparation]):
         return self
 
     def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
-        model, labelled = self._pose(prepared, y)
-        setting, _ = self._choose(model, labelled, prepared.cache)
-        reduction = reduce(model, labelled.pattern, setting, prepared.cache)
-        return search(Objective(reduction, labelled.labels), starts, setting.seed)
+        described, labelled = self._pose(prepared, *self._encode(prepared, y))
+        setting = self._choose(described, labelled, prepared.cache)
+        objective = self._objective(described.model, labelled, setting, prepared.cache)
+        return search(objective, starts, setting.seed)
 
     def held_out(self, prepared: Preparation, y: Any, folds: Indices) -> NDArray[Any]:
-        model, labelled = self._pose(prepared, y)
-        pattern, shape = labelled.pattern, (model.sample.rows, model.combinations.has.shape[1])
-        cells = pattern.rows, pattern.outputs
+        table, combinations = self._encode(prepared, y)
+        folds = np.broadcast_to(np.reshape(folds, (len(table), -1)), table.shape)
+        outputs = np.full(table.shape, np.nan)
+        if self._learnt and self.learns(table.shape[1]):
+            for fold in progress.steps(np.unique(folds[folds >= 0]).tolist(), "Learning the folds"):
+                hidden = folds == fold
+                rows = np.flatnonzero(hidden.any(axis=1))
+                kept = np.where(hidden, np.nan, table)
+                outputs[hidden] = self._refit(prepared, kept, combinations, rows)[hidden[rows]]
+            return self._decode(outputs)
+        (model, *_), labelled = self._pose(prepared, table, combinations)
+        cells = labelled.pattern.rows, labelled.pattern.outputs
         z = held_out(
-            reduce(model, pattern, self._setting, prepared.cache),
-            labelled.labels,
-            np.broadcast_to(np.reshape(folds, (shape[0], -1)), shape)[cells],
+            reduce(model, labelled.pattern, self._setting, prepared.cache),
+            self._labels(labelled),
+            folds[cells],
             labelled.centres,
             apart=model.independent,
             starts=self.starts,
             seed=self._setting.seed,
         )
-        outputs = np.full(shape, np.nan)
         outputs[cells] = labelled.unscaled(z)
         return self._decode(outputs)
+
+    def _refit(
+        self, prepared: Preparation, table: Array, combinations: Combinations, rows: Indices
+    ) -> Array:
+        """What a whole new fit to these labels predicts at these rows."""
+        if np.isnan(table).all():
+            return np.zeros(table[rows].shape)
+        described, labelled = self._pose(prepared, table, combinations)
+        model, setting = described.model, self._choose(described, labelled, prepared.cache)
+        objective = self._objective(model, labelled, setting, prepared.cache)
+        coef, at = (
+            solve(objective, min(self.starts, BLOCK), setting.seed).coef,
+            model.sample.take(rows),
+        )
+        return _outputs(model, labelled.scaling, at, model.values(coef, at))
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self._decode(self._predict(X))
@@ -173,40 +248,68 @@ class HilbertEstimator(Model[Preparation]):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def _pose(self, prepared: Preparation, y: Any) -> tuple[HilbertModel, Labelled]:
-        table, combinations = self._encode(prepared, y)
+    def _pose(
+        self, prepared: Preparation, table: Array, combinations: Combinations, learn: bool = True
+    ) -> tuple[Described, Labelled]:
         options = self._losses(), self.standardize_targets, self.classifies
         labelled = prepared.cache(Labelled, prepared.sample, combinations, table, *options)
-        return self._describe(prepared, combinations, labelled), labelled
+        return self._describe(prepared, combinations, labelled, learn), labelled
 
-    def _candidates(self, model: HilbertModel, labelled: Labelled, cache: Cache) -> Candidates:
-        """The settings that respect the fixed keywords, each refused if it cannot fit in memory."""
+    def _wishes(self, sample: Sample, labelled: Labelled, outputs: int) -> Wishes:
+        labels, cells = len(labelled.rows), len(labelled.pattern.rows)
+        # Where two targets share no row, only the evidence can tell their correlation.
+        unpaired = _CORRELATION.test(self.coupling) and labelled.unpaired
+        relation = (
+            bool(AUTO.test(self.coupling) or unpaired) and outputs > 1 and not self.classifies
+        )
+        unlabelled = self._graph_kernels and 2 * labels <= sample.rows and labels <= GRAPH_LABELS
+        exact = cells <= LARGE and not whole(1).test(self._landmarks)
+        return Wishes(relation, unlabelled, self.neighbors if unlabelled else None, exact)
+
+    def _settings(
+        self, model: HilbertModel, labelled: Labelled, cache: Cache
+    ) -> tuple[Callable[[float, float], Regulariser], Gamma]:
+        """What makes a setting of γ_A and γ_W, and the γ_W that the graphs leave.
+
+        A fit that would not have room in memory is refused.
+        """
         state = self.random_state
         seed = int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
-        graphs = self._graphs(model, labelled, cache) if self.gamma_w else {}
-        gamma_b = self.gamma_b if model.sample.views > 1 else 0
-        gamma_a, gamma_w = map(to_float, (self.gamma_a, self.gamma_w))
-        found = candidates(gamma_a, gamma_w, graphs, model, labelled.labels, float(gamma_b))
+        smooths = self.gamma_w and not self._graph_kernels
+        graphs = self._graphs(model.sample.parts or model.sample) if smooths else ()
+        graphs = graphs[:1] if model.sample.parts else graphs
+        gamma_b = float(self.gamma_b) if model.sample.views > 1 else 0.0
         counts = {
-            smoothed: landmark_count(model, labelled.pattern, own, self._landmarks, cache)
-            for smoothed, own in {own.gamma_w > 0: own for own, _ in found}.items()
+            within: landmark_count(
+                model, labelled.pattern, Regulariser(1, within, gamma_b), self._landmarks, cache
+            )
+            for within in ([True, False] if graphs else [False])
         }
-        return [(replace(own, landmarks=counts[own.gamma_w > 0], seed=seed), g) for own, g in found]
 
-    def _choose(
-        self, model: HilbertModel, labelled: Labelled, cache: Cache
-    ) -> tuple[Regulariser, str]:
-        found = self._candidates(model, labelled, cache)
-        # With one label, or one a class, leaving a label out says nothing about a setting.
-        too_few = labelled.labels.count <= (len(self.classes_) if self.classifies else 1)
-        return found[0] if len(found) == 1 or too_few else choose(found, model, labelled, cache)
+        def setting(a: float, w: float) -> Regulariser:
+            return Regulariser(a, w, gamma_b, graphs if w else (), counts[w > 0], seed)
+
+        return setting, to_float(self.gamma_w) if graphs else 0.0
+
+    def _choose(self, described: Described, labelled: Labelled, cache: Cache) -> Regulariser:
+        setting, gamma_w = self._settings(described.model, labelled, cache)
+        gammas = to_float(self.gamma_a), gamma_w
+        return choose(described.model, labelled, setting, gammas, described.noise, cache)
+
+    def _labels(self, labelled: Labelled) -> Labels:
+        return labelled.guided if self.guided else labelled.labels
+
+    def _objective(
+        self, model: HilbertModel, labelled: Labelled, setting: Regulariser, cache: Cache
+    ) -> Objective:
+        return Objective(reduce(model, labelled.pattern, setting, cache), self._labels(labelled))
 
     def _minimise(
         self, model: HilbertModel, labelled: Labelled, cache: Cache, earlier: Starts | None
     ) -> tuple[Solution, Array]:
         """The solution, and its latent functions on the training rows."""
         reduction = reduce(model, labelled.pattern, self._setting, cache)
-        problem = Objective(reduction, labelled.labels)
+        problem = Objective(reduction, self._labels(labelled))
         solution = solve(problem, self.starts, self._setting.seed, "reduced", self.certify, earlier)
         self.neighbor_recall_ = reduction.recall()
         return solution, reduction.fitted(solution.coef)
@@ -222,9 +325,14 @@ class HilbertEstimator(Model[Preparation]):
         check_is_fitted(self)
         sample = self._sample(X)
         with progress.shown("Predicting"):
-            return self._outputs(sample, self._model.values(self._coef, sample))
+            latents = self._model.values(self._coef, sample)
+        return _outputs(self._model, self._scaling, sample, latents)
 
-    def _outputs(self, sample: Sample, latents: Array) -> Array:
-        combinations = self._model.combinations
-        unscaled = self._scaling[combinations.components].undo(latents)
-        return combinations.apply(sample.regions, unscaled)
+
+def _outputs(model: HilbertModel, scaling: Scaling, sample: Sample, latents: Array) -> Array:
+    unscaled = scaling[model.combinations.components].undo(latents)
+    return model.combinations.apply(sample.regions, unscaled)
+
+
+def stand_in(kernel: OperatorKernel) -> OperatorKernel:
+    return kernel.with_scalars(lambda own, _: Gaussian(1) if own.is_open else own)

@@ -12,6 +12,9 @@ from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 
 _CONSTANT = 1e-14  # a spread below this share of the mean is rounding
+_CONSISTENT = 1e-3  # the least eigenvalue of a correlation that is pieced together
+PAIRS = 3
+"""The fewest rows that two outputs must share for a correlation."""
 
 
 def as_targets(y: Any, rows: int) -> Array:
@@ -60,16 +63,22 @@ class Scaling:
 
 
 def correlation(y: Array) -> Array:
-    """The outputs' correlation matrix, with each missing label at its output's mean.
-
-    Filling, unlike taking each pair on its own rows, keeps the matrix positive semidefinite.
-    """
-    z = np.nan_to_num(Scaling.of(y).apply(y))
-    sizes = np.linalg.norm(z, axis=0)
-    z /= np.where(sizes > 1e-7, sizes, np.inf)
-    matrix = z.T @ z
+    """The outputs' correlation matrix, each pair on the rows that have both. Too few give 0."""
+    z = Scaling.of(y).apply(y)
+    known, z = 1.0 * ~np.isnan(z), np.nan_to_num(z)
+    counts = np.maximum(known.T @ known, 1)
+    means = z.T @ known / counts
+    variances = (z * z).T @ known / counts - means**2
+    usable = (counts >= min(PAIRS, counts.max())) & (np.minimum(variances, variances.T) > _CONSTANT)
+    sizes = np.sqrt(np.where(usable, variances * variances.T, np.inf))
+    matrix = (z.T @ z / counts - means * means.T) / sizes
     np.fill_diagonal(matrix, 1.0)
-    return matrix
+    # Pairs on different rows can contradict one another.
+    if counts.min() == counts.max() or (spectrum := np.linalg.eigh(matrix))[0][0] >= _CONSISTENT:
+        return np.asarray(matrix)
+    root = spectrum[1] * np.sqrt(np.maximum(spectrum[0], _CONSISTENT))
+    root /= np.linalg.norm(root, axis=1, keepdims=True)
+    return np.asarray(root @ root.T)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin):  # type: ignore[misc]

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
-from lmv.hilbert.neighbors import Edges, nearest, within
 from lmv.kernels import as_points
+from lmv.linalg.neighbors import Edges, nearest, within
 from lmv.rules import FLAG, POSITIVE, one_of, whole
 from lmv.specs import Checked, from_fields, keyword
 

@@ -48,7 +48,8 @@ def held_out(
         hidden, offsets = folds == fold, np.zeros(labels.size)
         for centre, move in moves:
             offsets[centre.components] = centre.weights @ move[fold]
-        moved = Labels(labels.values - offsets, labels.sizes, labels.losses, labels.count)
+        guess = None if labels.guess is None else labels.guess - offsets
+        moved = Labels(labels.values - offsets, labels.sizes, labels.losses, labels.count, guess)
         z = _refit(reduction, moved, ~hidden, min(starts, BLOCK), seed, names[fold])
         predicted[hidden] = (z + offsets)[hidden]
     return predicted

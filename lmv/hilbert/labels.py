@@ -40,6 +40,7 @@ class Labels:
     """The flat label components, each labelled point's number of them, and its loss.
 
     `count` is the l by which the summed losses are divided, by default the number of points.
+    `guess` is a z from which one start is to set out.
     """
 
     def __init__(
@@ -48,10 +49,11 @@ class Labels:
         sizes: ArrayLike,
         losses: Loss | Sequence[Loss],
         count: int | None = None,
+        guess: Array | None = None,
     ) -> None:
         self.values: Array = np.asarray(values, dtype=np.float64)
         self.sizes: Indices = np.asarray(sizes, dtype=np.intp)
-        self.losses = losses
+        self.losses, self.guess = losses, guess
         self.count = len(self.sizes) if count is None else count
         self.groups = _grouped(self.values, self.sizes, losses)
 
@@ -107,7 +109,8 @@ class Labels:
         sizes = np.add.reduceat(kept.astype(np.intp), np.cumsum(self.sizes) - self.sizes)
         points, losses = np.flatnonzero(sizes), self.losses
         left = losses if isinstance(losses, Loss) else [losses[j] for j in points.tolist()]
-        return Labels(self.values[kept], sizes[points], left, self.count)
+        guess = None if self.guess is None else self.guess[kept]
+        return Labels(self.values[kept], sizes[points], left, self.count, guess)
 
     @cached_property
     def _places(self) -> Indices:

@@ -10,9 +10,9 @@ from scipy import sparse
 from lmv.arrays import Indices
 from lmv.errors import InputError
 from lmv.hilbert.graphs import Graph
-from lmv.hilbert.neighbors import Edges
 from lmv.hilbert.sample import Sample
 from lmv.linalg.cache import digest
+from lmv.linalg.neighbors import Edges
 
 _ASYMMETRY = 1e-10  # of the largest weight; more is no rounding
 
@@ -75,6 +75,8 @@ def laplacians(sample: Sample, rows: Indices, graphs: Graphs, approximate: bool)
 
     Views with the same joint graph on the same rows get the same object.
     """
+    if sample.parts:
+        return laplacians(sample.parts, rows, graphs[:1] * sample.parts.views, approximate)[:1]
     edges: dict[Graph, Edges] = {}
     joint: dict[tuple[Graph, bytes], Laplacian] = {}
     found = []

@@ -16,11 +16,9 @@ import numpy as np
 from lmv.arrays import Array, Indices, Mask
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.sample import Sample
-from lmv.kernels import Cells, Kernel
+from lmv.kernels import Kernel
 from lmv.kernels.localised import LocalisedKernel
 from lmv.linalg.cache import digest
-
-_PROBED_ROWS = 32
 
 
 @dataclass(eq=False)
@@ -96,15 +94,9 @@ class HilbertModel:
         return self.links.sum() == len(self.links) and not self.combinations.combined.any()
 
     @cached_property
-    def kernel_size(self) -> float:
-        """The power of ten nearest to the typical k(x, x), from a few rows of each view."""
-        means = []
-        for view, kernel in enumerate(self.kernels):
-            rows = np.flatnonzero(self.sample.present[:, view])
-            rows = rows[:: 1 + len(rows) // _PROBED_ROWS]
-            cells = Cells.of(self.sample.points[view][rows], self.exists[rows, view])
-            means.append(kernel.diagonal(cells).mean())
-        return float(10 ** np.round(np.log10(mean))) if (mean := np.mean(means)) > 0 else 1.0
+    def has_dear_entries(self) -> bool:
+        scalars = (term.kernel for kernel in self.kernels for term in kernel.terms if term.kernel)
+        return any(leaf.has_dear_entries for kernel in scalars for leaf in kernel.leaves())
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
         """Each scalar kernel with the points on which it is used."""

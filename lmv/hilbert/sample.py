@@ -1,12 +1,15 @@
 """The rows of a table as a model sees them: a point in each view, and a region."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from sklearn.impute import KNNImputer
 
 from lmv.arrays import Array, Indices, Mask
+from lmv.kernels import OperatorKernel
+from lmv.kernels.cloud import Cloud, OnRows
 from lmv.kernels.radial import median_distance
 
 
@@ -17,6 +20,9 @@ class Sample:
     weights: Array
     """Of each view in the mean."""
     regions: Indices
+    parts: "Sample | None" = None
+    """The views that stand side by side in its one view, if they do."""
+    _clouds: dict[int, Cloud] = field(default_factory=dict, init=False)
 
     @property
     def rows(self) -> int:
@@ -39,13 +45,61 @@ class Sample:
 
     @cached_property
     def medians(self) -> list[float]:
-        """Each view's median distance, which the default kernel and the joint graph share."""
+        """Each view's median distance, which is its unit in the joint graph."""
         return [median_distance(self.own_points(view)) for view in range(self.views)]
 
     def own_points(self, view: int) -> Array:
         """The points of the rows that have this view."""
         has = self.present[:, view]
         return self.points[view] if has.all() else self.points[view][has]
+
+    def take(self, rows: Indices) -> "Sample":
+        return Sample([points[rows] for points in self.points], self.weights, self.regions[rows])
+
+    def cloud(self, view: int = 0) -> Cloud:
+        if view not in self._clouds:
+            self._clouds[view] = Cloud.of(self.own_points(view))
+        return self._clouds[view]
+
+    def resolved(
+        self, kernel: OperatorKernel, view: int = 0, scales: bool = True
+    ) -> OperatorKernel:
+        """With this view's rows and median distance filled in. "auto" takes that with `scales`."""
+
+        points = self.own_points(view)
+        return self.with_rows(kernel, view).with_scalars(
+            lambda own, _: own.resolved(points) if scales else own.with_medians(points)
+        )
+
+    def with_rows(self, kernel: OperatorKernel, view: int = 0) -> OperatorKernel:
+        """With this view's rows wherever it depends on them."""
+        leaves = (leaf for own in kernel.scalar_kernels() for leaf in own.leaves())
+        if not any(isinstance(leaf, OnRows) for leaf in leaves):
+            return kernel
+        return kernel.with_scalars(lambda own, _: own.on(self.cloud(view)))
+
+    @cached_property
+    def joined(self) -> "Sample":
+        """All views side by side as one. An absent view stands at its mean."""
+        if self.views == 1:
+            return self
+        points = np.hstack(self.points)
+        if not self.present.all():
+            points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
+        return Sample([points], np.ones(1), self.regions, self)
+
+    def filled_from(self, donors: "Sample") -> "Sample":
+        """`joined`, with each absent view as the mean of the nearest donors' by the other views."""
+        lacking = ~self.present.all(axis=1)
+        if not lacking.any():
+            return self.joined
+        cloud, points = donors.joined.cloud(), np.hstack(self.points)
+        centre, spread = cloud.moments
+        spread = np.where(cloud.varies, spread, 1)
+        imputer = KNNImputer().fit((cloud.points - centre) / spread)
+        filled = imputer.transform((points[lacking] - centre) / spread) * spread + centre
+        points[lacking] = np.where(np.isnan(points[lacking]), filled, points[lacking])
+        return replace(self.joined, points=[points])
 
     def joint_points(self, rows: Indices, views: Sequence[int] = ()) -> Array:
         """These views, or all, side by side. Their median distances give them a common unit."""

@@ -1,18 +1,29 @@
 """Scalar, operator-valued and localised kernels."""
 
 from lmv.kernels.base import Kernel, Product, Scaled, Sum, as_kernel, as_points, feature_map
+from lmv.kernels.diffusion import Diffusion
 from lmv.kernels.interval import Brownian, Wendland
 from lmv.kernels.localised import Cells
+from lmv.kernels.mapped import Joint, Mapped
 from lmv.kernels.operators import MatrixFunction, OperatorKernel, PerOutput, Separable
-from lmv.kernels.radial import Exponential, Gaussian
+from lmv.kernels.radial import Exponential, Gaussian, Matern
+from lmv.kernels.simple import Additive, Constant, Linear, Nugget
 
 __all__ = [
+    "Additive",
     "Brownian",
     "Cells",
+    "Constant",
+    "Diffusion",
     "Exponential",
     "Gaussian",
+    "Joint",
     "Kernel",
+    "Linear",
+    "Mapped",
+    "Matern",
     "MatrixFunction",
+    "Nugget",
     "OperatorKernel",
     "PerOutput",
     "Product",

@@ -4,7 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +17,15 @@ from lmv.linalg.matrices import spectrum
 from lmv.rules import POSITIVE, as_float, parsed
 from lmv.specs import Checked, Named, Registry, keyword
 
+if TYPE_CHECKING:
+    from lmv.kernels.cloud import Cloud
+
 KERNELS: "Registry[Kernel]" = Registry("kernel")
 KERNEL = parsed(lambda spec: as_kernel(spec))
 
 Interval = tuple[float, float]
 Pieces = tuple[float, float, float, float]
+Expansion = Callable[[Array], Array]
 
 
 class Kernel(Named, Checked, ABC):
@@ -35,9 +40,15 @@ class Kernel(Named, Checked, ABC):
     """True where k depends on the distance alone, and is 1 at distance 0."""
     is_exponential: ClassVar[bool] = False
     """True where k is exp(−r / scale)."""
+    is_open: ClassVar[bool] = False
+    """True where the labels are to choose the whole kernel."""
+    spans_views: ClassVar[bool] = False
+    """True where the points are all views side by side."""
+    has_dear_entries: ClassVar[bool] = False
+    """True where an `expansion` costs far less than the matrix that it stands for."""
     _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")
     _claims = (
-        *("terms", "product_of", "line_form"),
+        *("terms", "product_of", "line_form", "against", "expansion"),
         *("is_definite", "is_radial", "is_exponential", "linear_pieces", "bend_norm"),
     )
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
@@ -67,8 +78,57 @@ class Kernel(Named, Checked, ABC):
         return None
 
     def resolved(self, points: Array) -> "Kernel":
-        """This kernel with what depends on the data, such as a median scale, filled in."""
+        """This kernel with what depends on the points, such as a median scale, filled in."""
+        return self.with_parts(lambda part: part.resolved(points))
+
+    def with_medians(self, points: Array) -> "Kernel":
+        """`resolved`, but for what the labels are to choose."""
+        if self.is_open:
+            return self
+        return self.with_leaves(lambda leaf: leaf if leaf.open_scale else leaf.resolved(points))
+
+    def on(self, rows: "Cloud | None") -> "Kernel":
+        """This kernel with these training rows where it lacks them, or with none at all."""
+        return self.with_parts(lambda part: part.on(rows))
+
+    @property
+    def open_scale(self) -> bool:
+        """Whether it has a field `scale` that the labels are to choose."""
+        return False
+
+    def with_parts(self, change: Callable[["Kernel"], "Kernel"]) -> "Kernel":
+        """This kernel with a change to each of those that it is directly made of."""
         return self
+
+    def with_leaves(self, change: Callable[["Kernel"], "Kernel"]) -> "Kernel":
+        """This kernel with a change to each of its `leaves`."""
+        rebuilt = self.with_parts(lambda part: part.with_leaves(change))
+        return change(self) if rebuilt is self else rebuilt
+
+    def leaves(self) -> list["Kernel"]:
+        """The kernels that it is made of in the end."""
+        found: list[Kernel] = []
+
+        def note(leaf: Kernel) -> Kernel:
+            found.append(leaf)
+            return leaf
+
+        self.with_leaves(note)
+        return found
+
+    def against(self, centres: Array) -> Expansion:
+        """The function x ↦ k(centres, x), which does the centres' part of the work once."""
+        if self.terms()[0][1] is self:
+            return partial(self.matrix, centres)
+        parts = [(weight, term.against(centres)) for weight, term in self.terms()]
+        return lambda x: reduce(np.add, (weight * part(x) for weight, part in parts))
+
+    def expansion(self, centres: Array, coef: Array) -> Expansion:
+        """The function x ↦ k(x, centres) @ coef."""
+        if self.terms()[0][1] is self:
+            return lambda x: self.matrix(x, centres) @ coef
+        parts = [term.expansion(centres, weight * coef) for weight, term in self.terms()]
+        return lambda x: np.sum([part(x) for part in parts], axis=0)
 
     def terms(self) -> list[tuple[float, "Kernel"]]:
         """This kernel as a weighted sum of kernels that are neither sums nor multiples."""
@@ -106,6 +166,23 @@ class Kernel(Named, Checked, ABC):
     __rmul__ = __mul__
 
 
+@dataclass(frozen=True)
+class Auto(Kernel):
+    """Stands for the kernel that a multiview or localised model learns."""
+
+    name = "auto"
+    is_open = True
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return self.resolved(x).matrix(x, y)
+
+    def resolved(self, points: Array) -> Kernel:
+        raise InputError(
+            "kernel: only a multiview or localised model learns 'auto', and not as a part of a "
+            "sum or a product. Name a kernel, such as 'matern'."
+        )
+
+
 @dataclass(frozen=True, repr=False)
 class _Pair(Kernel):
     left: Kernel = keyword(KERNEL)
@@ -123,8 +200,8 @@ class _Pair(Kernel):
             return max(left[0], right[0]), min(left[1], right[1])
         return left or right
 
-    def resolved(self, points: Array) -> Kernel:
-        return replace(self, left=self.left.resolved(points), right=self.right.resolved(points))
+    def with_parts(self, change: Callable[[Kernel], Kernel]) -> Kernel:
+        return replace(self, left=change(self.left), right=change(self.right))
 
 
 class Sum(_Pair):
@@ -154,9 +231,6 @@ class Product(_Pair):
     def product_of(self) -> list[Kernel]:
         return [self.left, self.right]
 
-    def spec(self) -> Any:
-        return {"type": self.name, "left": self.left.spec(), "right": self.right.spec()}
-
     def __repr__(self) -> str:
         return f"{self.left._as_factor()} * {self.right._as_factor()}"
 
@@ -175,8 +249,8 @@ class Scaled(Kernel):
     def interval(self) -> Interval | None:
         return self.kernel.interval
 
-    def resolved(self, points: Array) -> Kernel:
-        return Scaled(self.weight, self.kernel.resolved(points))
+    def with_parts(self, change: Callable[[Kernel], Kernel]) -> Kernel:
+        return Scaled(self.weight, change(self.kernel))
 
     def terms(self) -> list[tuple[float, Kernel]]:
         return [(self.weight * weight, kernel) for weight, kernel in self.kernel.terms()]

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
-from lmv.kernels.base import Kernel, as_points
+from lmv.kernels.base import Expansion, Kernel, as_points
 from lmv.kernels.radial import Gaussian
 from lmv.linalg.matrices import spectrum
 from lmv.linalg.memory import require_memory
@@ -93,12 +93,8 @@ class ScalarTerm:
         values = self.kernel.matrix(x.points, y.points)
         return np.asarray(values[x.rows][:, y.rows] * self.coupling[x.outputs][:, y.outputs])
 
-    def diagonal(self, x: Cells) -> Array:
-        values = self.kernel.matrix(x.points, x.points).diagonal()
-        return np.asarray(values[x.rows] * self.coupling.diagonal()[x.outputs])
-
-    def apply(self, x: Array, centres: Array, coef: Array) -> Array:
-        return self.kernel.matrix(x, centres) @ coef @ self.coupling
+    def expansion(self, centres: Array, coef: Array) -> Expansion:
+        return self.kernel.expansion(centres, coef @ self.coupling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,11 +123,8 @@ class FunctionTerm:
         values = self._checked(x.points, y.points)
         return values[x.rows[:, None], y.rows, x.outputs[:, None], y.outputs]
 
-    def diagonal(self, x: Cells) -> Array:
-        return self.matrix(x, x).diagonal()
-
-    def apply(self, x: Array, centres: Array, coef: Array) -> Array:
-        return np.asarray(np.einsum("ijab,jb->ia", self._checked(x, centres), coef))
+    def expansion(self, centres: Array, coef: Array) -> Expansion:
+        return lambda x: np.einsum("ijab,jb->ia", self._checked(x, centres), coef)
 
     def _checked(self, x: Array, y: Array) -> Array:
         size = len(self.outputs)
@@ -183,13 +176,6 @@ class LocalisedKernel:
                 gram[rows[:, None], columns] += term.matrix(left, right)
         return gram
 
-    def diagonal(self, x: Cells) -> Array:
-        values = np.zeros(len(x))
-        for term in self.terms:
-            which, own = x.within(term.outputs)
-            values[which] += term.diagonal(own) if len(which) else 0
-        return values
-
     def apply(self, x: Array, wanted: Mask, centres: Array, coef: Array) -> Array:
         """Σ_j K(x_i, centres_j) coef_j, with a row for each point and a column for each output.
 
@@ -199,12 +185,14 @@ class LocalisedKernel:
         for term in self.terms:
             # Without a graph, only labelled points have coefficients.
             used = np.flatnonzero(coef[:, term.outputs].any(axis=1))
-            own, weights = centres[used], coef[np.ix_(used, term.outputs)]
+            if not len(used):
+                continue
+            function = term.expansion(centres[used], coef[np.ix_(used, term.outputs)])
             rows = np.flatnonzero(wanted[:, term.outputs].any(axis=1))
             whole = (len(rows), len(term.outputs)) == wanted.shape  # so slices do, and copy less
-            for part in blocks(len(rows), len(used), "Predicting") if len(used) else ():
+            for part in blocks(len(rows), max(len(used), x.shape[1]), "Predicting"):
                 at = (part,) if whole else (rows[part, None], term.outputs)
-                values[at] += term.apply(x[part if whole else rows[part]], own, weights)
+                values[at] += function(x[part if whole else rows[part]])
         return values
 
     def separable(self, outputs: Indices) -> tuple[Kernel, Array] | None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from lmv.errors import InputError
 from lmv.kernels.base import KERNEL, Kernel, as_kernel, as_points
 from lmv.kernels.localised import Cells, FunctionTerm, LocalisedKernel, ScalarTerm, Term
 from lmv.linalg.matrices import as_square, spectrum
-from lmv.rules import FLAG, parsed
+from lmv.rules import AUTO, FLAG, Rule, parsed
 from lmv.specs import Checked, Registry, keyword
 
 Coupling = tuple[tuple[float, ...], ...] | str | None
 """A positive semidefinite matrix, "correlation" for that of the labels, or None for I."""
+Change = Callable[[Kernel, int | None], Kernel]
 
 
 def as_coupling(given: Any) -> Coupling:
@@ -37,6 +38,7 @@ def _as_kernels(given: Any) -> tuple[Kernel, ...]:
 
 
 COUPLING = parsed(as_coupling)
+ANY_COUPLING = AUTO | Rule(lambda given: as_coupling(given) or True, "a coupling")
 
 
 class OperatorKernel(Checked, ABC):
@@ -52,6 +54,20 @@ class OperatorKernel(Checked, ABC):
 
     def scalar_kernels(self) -> list[Kernel]:
         return []
+
+    def with_scalars(self, change: Change) -> "OperatorKernel":
+        """This kernel with a change to each scalar one, which learns of its own output if any."""
+        return self
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether the labels are to choose a kernel or a scale in it."""
+        leaves = (leaf for kernel in self.scalar_kernels() for leaf in kernel.leaves())
+        return any(leaf.is_open or leaf.open_scale for leaf in leaves)
+
+    def spec(self) -> Any:
+        """The plain data from which `as_operator` makes this kernel again."""
+        return OPERATORS.describe(self)
 
     @property
     def correlated(self) -> bool:
@@ -91,6 +107,9 @@ class Separable(OperatorKernel):
     def scalar_kernels(self) -> list[Kernel]:
         return [self.kernel]
 
+    def with_scalars(self, change: Change) -> OperatorKernel:
+        return replace(self, kernel=change(self.kernel, None))
+
 
 @dataclass(frozen=True)
 class PerOutput(OperatorKernel):
@@ -120,6 +139,9 @@ class PerOutput(OperatorKernel):
 
     def scalar_kernels(self) -> list[Kernel]:
         return list(self.kernels)
+
+    def with_scalars(self, change: Change) -> OperatorKernel:
+        return replace(self, kernels=[change(own, i) for i, own in enumerate(self.kernels)])
 
 
 @dataclass(frozen=True)
@@ -160,6 +182,13 @@ class OperatorSum(OperatorKernel):
     def scalar_kernels(self) -> list[Kernel]:
         return self.left.scalar_kernels() + self.right.scalar_kernels()
 
+    def with_scalars(self, change: Change) -> OperatorKernel:
+        return OperatorSum(self.left.with_scalars(change), self.right.with_scalars(change))
+
+    def spec(self) -> Any:
+        sides = self.left.spec(), self.right.spec()
+        return [term for side in sides for term in (side if isinstance(side, list) else [side])]
+
     @property
     def correlated(self) -> bool:
         return self.left.correlated or self.right.correlated
@@ -177,7 +206,7 @@ def as_operator(spec: object, coupling: Coupling = None) -> OperatorKernel:
 
     A scalar kernel becomes separable with this coupling.
     """
-    if _is_scalar(spec):
+    if is_scalar(spec):
         return Separable(as_kernel(spec), coupling)
     if coupling is not None:
         raise InputError(
@@ -191,10 +220,14 @@ def as_operator(spec: object, coupling: Coupling = None) -> OperatorKernel:
     return MatrixFunction(spec) if callable(spec) else OPERATORS.build(spec)
 
 
-def _is_scalar(spec: object) -> bool:
+def as_any_kernel(spec: object) -> Kernel | OperatorKernel:
+    return as_kernel(spec) if is_scalar(spec) else as_operator(spec)
+
+
+def is_scalar(spec: object) -> bool:
     """Whatever is not plainly operator-valued is left to `as_kernel`, which names the fault."""
     if isinstance(spec, list | tuple):
-        return all(map(_is_scalar, spec))
+        return all(map(is_scalar, spec))
     if isinstance(spec, Mapping):
         return spec.get("type") not in list(OPERATORS.types)
     return isinstance(spec, Kernel) or not callable(spec)

@@ -3,22 +3,25 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import gamma, kv
 
 from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels.base import Kernel
 from lmv.linalg.line import LineForm, decaying
-from lmv.rules import POSITIVE, as_float, one_of
+from lmv.rules import POSITIVE, Rule, as_float, list_of, one_of, to_floats
 from lmv.specs import keyword
 
 MEDIAN_ROWS = 2000
 """The median distance is taken among at most this many rows, evenly spaced."""
 
 _BLOCK = 256
+_SCALE = POSITIVE | one_of("auto", "median") | list_of(POSITIVE, "one for each column")
+_NU = Rule(lambda v: POSITIVE.test(v) and v <= 20, "a number above 0, up to 20")
 
 
 def squared_distances(x: Array, y: Array) -> Array:
@@ -59,28 +62,50 @@ def median_distance(points: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Radial(Kernel):
-    """A function of distance / scale. An estimator sets "median" from its training rows."""
+class WithScale(Kernel):
+    """A kernel of x / scale. Where no labels choose "auto", it is the median distance."""
 
-    scale: float | Literal["median"] = keyword(as_float(POSITIVE | one_of("median")), "median")
+    scale: Any = keyword(replace(_SCALE, read=to_floats), "auto")
+
+    @property
+    def open_scale(self) -> bool:
+        return bool(self.scale == "auto")
+
+    def lengths(self, x: Array) -> Array:
+        """The scale of these points' columns."""
+        if isinstance(self.scale, str):
+            raise InputError(f"{self!r} has no data to take a median from. Give it a scale.")
+        if np.size(self.scale) != x.shape[1] and np.ndim(self.scale):
+            raise InputError(
+                f"scale: there are {len(self.scale)} for {x.shape[1]} columns. "
+                "Give one number, or one for each column."
+            )
+        return np.array(self.scale)
+
+    def resolved(self, points: Array) -> Kernel:
+        if isinstance(self.scale, str):
+            return replace(self, scale=median_distance(points))
+        self.lengths(points)
+        return self
+
+
+class Radial(WithScale):
+    """A function of distance / scale."""
 
     @abstractmethod
     def profile(self, squares: Array) -> Array:
         """The kernel at these values of (distance / scale)², which it may overwrite."""
 
-    @property
-    def _length(self) -> float:
-        if self.scale == "median":
-            raise InputError(f"{self!r} has no data to take a median from. Give it a scale.")
-        return self.scale
-
     def matrix(self, x: Array, y: Array) -> Array:
+        lengths = self.lengths(x)
+        least = lengths.min()
+        if lengths.size > 1:
+            # Subtracting first keeps a column's offset out of the rounding.
+            origin = y[:1].sum(axis=0)
+            x, y = ((own - origin) * (least / lengths) for own in (x, y))
         squares = squared_distances(x, y)
-        squares /= self._length**2
+        squares /= least**2
         return self.profile(squares)
-
-    def resolved(self, points: Array) -> Kernel:
-        return replace(self, scale=median_distance(points)) if self.scale == "median" else self
 
 
 class Gaussian(Radial):
@@ -93,7 +118,7 @@ class Gaussian(Radial):
         return np.exp(np.negative(squares, out=squares), out=squares)
 
     def bend_norm(self) -> float:
-        return math.sqrt(12) / self._length / self._length
+        return math.sqrt(12) / (least := float(np.min(self.scale))) / least
 
 
 class Exponential(Radial):
@@ -106,4 +131,27 @@ class Exponential(Radial):
         return np.exp(np.negative(np.sqrt(squares, out=squares), out=squares), out=squares)
 
     def line_form(self, points: Array, weight: float) -> LineForm:
-        return decaying(points[:, 0], 1 / self._length, weight)
+        return decaying(points[:, 0], 1 / self.lengths(points).item(), weight)
+
+
+@dataclass(frozen=True)
+class Matern(Radial):
+    """2^(1−ν) / Γ(ν) · s^ν K_ν(s), with s = √(2ν) r / scale. A larger ν is smoother."""
+
+    nu: float = keyword(as_float(_NU), 1.5)
+    name = "matern"
+    is_definite = is_radial = True
+
+    def profile(self, squares: Array) -> Array:
+        squares *= 2 * self.nu
+        s = np.sqrt(squares, out=squares)
+        if self.nu not in (0.5, 1.5, 2.5):
+            tiny = s < 10 ** (-200 / max(self.nu, 1))  # K_ν overflows, and the kernel is 1
+            s[tiny] = 1
+            return np.where(
+                tiny, 1, 2 ** (1 - self.nu) / gamma(self.nu) * s**self.nu * kv(self.nu, s)
+            )
+        values = np.exp(-s)
+        if self.nu > 1:
+            values *= 1 + (s if self.nu < 2 else s * (1 + s / 3))
+        return np.asarray(values)

@@ -30,6 +30,10 @@ class Inverse(ABC):
     def apply(self, rhs: Array) -> Array: ...
 
     @abstractmethod
+    def log_determinant(self) -> float:
+        """Of G + diag(shift)."""
+
+    @abstractmethod
     def misses(self, labels: Array, folds: Indices) -> Array:
         """y − z for each label while its fold is hidden from a squared loss; NaN in fold −1."""
 
@@ -189,6 +193,9 @@ class _Cholesky(_BlockInverse):
         columns, _ = lapack.dpotrs(self._factor.T, rhs.reshape(-1, rhs.shape[-1]).T)
         return np.asarray(columns.T.reshape(rhs.shape))
 
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self._factor.diagonal()).sum())
+
     def blocks(self, index: Indices) -> Array:
         return _products(index, len(self.root), lambda rows: self.root[rows])
 
@@ -207,6 +214,9 @@ class _Spectral(_BlockInverse):
     def apply(self, rhs: Array) -> Array:
         rotated = rhs.reshape(-1, len(self._values)) @ self._vectors
         return ((rotated / self._values) @ self._vectors.T).reshape(rhs.shape)
+
+    def log_determinant(self) -> float:
+        return float(np.log(self._values).sum())
 
     def blocks(self, index: Indices) -> Array:
         scales = self._values**-0.5
@@ -322,6 +332,9 @@ class _Woodbury(_BlockInverse):
         # The subtraction cancels for a small shift, so that Zᵀβ strays from w. One step mends it.
         stray = self._inner.apply(self._gram.project(beta) - weights)
         return np.asarray(beta - self._gram.expand(stray) / self._shift)
+
+    def log_determinant(self) -> float:
+        return float(np.log(self._shift).sum()) + self._inner.log_determinant()
 
     def blocks(self, index: Indices) -> Array:
         mix = self._gram.mix @ self._inner.root

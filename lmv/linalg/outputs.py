@@ -4,6 +4,7 @@
 after row.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,6 +91,12 @@ class _Apart(Inverse):
             beta[..., part.cells] = inverse.apply(rhs[..., part.cells]) / part.scale
         return beta
 
+    def log_determinant(self) -> float:
+        return sum(
+            len(part.cells) * inverse.log_determinant() + part.cells.size * math.log(part.scale)
+            for part, inverse in self.inverses
+        )
+
     def misses(self, labels: Array, folds: Indices) -> Array:
         missed = np.empty(labels.shape)
         for part, inverse in self.inverses:
@@ -168,6 +175,9 @@ class _Rotated(Inverse):
 
     def apply(self, rhs: Array) -> Array:
         return self.gram.unrotate(self.inverse.apply(self.gram.rotate(rhs)))
+
+    def log_determinant(self) -> float:
+        return self.inverse.log_determinant()
 
     def misses(self, labels: Array, folds: Indices) -> Array:
         by_row = folds.reshape(-1, len(self.gram.vectors))

@@ -40,8 +40,12 @@ def test_an_exact_fit_past_the_memory_limit(kind, monkeypatch):
     monkeypatch.setenv("LMV_MEMORY_GB", "0.01")
     X = np.random.default_rng(0).random((1000, 2))
     few = np.where(np.arange(1000) < 20, X[:, 0], np.nan)
-    check(MODELS[kind](gamma_w=0), X, few)
-    for keywords, y in [({"gamma_w": 0}, X[:, 0]), ({"gamma_w": 0.1}, few), ({}, few)]:
+    check(MODELS[kind](), X, few)
+    for keywords, y in [
+        ({"gamma_w": 0}, X[:, 0]),
+        ({"gamma_w": 0.1}, few),
+        ({"graph": "plain"}, few),
+    ]:
         with pytest.raises(LimitError, match="the limit is"):
             check(MODELS[kind](**keywords), X, y)
 

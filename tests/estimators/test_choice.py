@@ -31,7 +31,7 @@ def test_what_was_chosen_repeats_the_fit(regressor, labels):
 @pytest.mark.parametrize("size", [1e-8, 1e8])
 def test_the_units_of_the_coupling_do_not_matter(regressor, size):
     X, y = table(30)
-    expected = regressor().fit(X, y).predict(X)
+    expected = regressor(coupling=np.eye(2)).fit(X, y).predict(X)
     assert_allclose(regressor(coupling=size * np.eye(2)).fit(X, y).predict(X), expected, atol=1e-7)
 
 
@@ -53,5 +53,5 @@ def test_one_region_is_one_view(loss, coupling, landmarks):
         cls(loss=loss, coupling=coupling, landmarks=landmarks).fit(X, y)
         for cls in (MultiviewRegressor, LocalisedRegressor)
     )
-    assert (view.chosen_, view.facts()) == (region.chosen_, region.facts())
+    assert (view.gamma_a_, view.facts()) == (region.gamma_a_, region.facts())
     assert_allclose(view.predict(X + 0.01), region.predict(X + 0.01), atol=1e-9)

@@ -85,7 +85,8 @@ class Welsch(Loss):
 def test_a_users_loss_that_says_it_is_robust_fits_like_ours(model):
     X, y = wave()
     y[:6] = -9999
-    ours, theirs = clone(model).fit(X, y), clone(model).set_params(loss=Welsch()).fit(X, y)
+    losses = {"type": "exp_squared", "width": 1}, Welsch()
+    ours, theirs = (clone(model).set_params(loss=loss).fit(X, y) for loss in losses)
     assert theirs.chosen_ == ours.chosen_
     np.testing.assert_allclose(theirs.predict(X), ours.predict(X), atol=1e-7)
 

@@ -4,10 +4,10 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
 from lmv import Graph, InputError
-from lmv.hilbert import neighbors
 from lmv.hilbert.graphs import SMOOTH, TIGHT, as_graph
 from lmv.hilbert.laplacians import laplacians
 from lmv.hilbert.sample import Sample
+from lmv.linalg import neighbors
 
 
 def cloud(columns=3, rows=40):

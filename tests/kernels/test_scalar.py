@@ -84,7 +84,7 @@ def test_specs_terms_and_pickles_give_the_same_kernel(kernel):
 def test_a_study_file_writes_a_sum_as_a_list():
     spec = [{"type": "brownian", "t": 0}, {"type": "wendland", "weight": 2}]
     assert as_kernel(spec) == Brownian(0) + 2 * Wendland()
-    assert as_kernel("exponential") == Exponential("median")
+    assert as_kernel("exponential") == Exponential("auto")
     assert Brownian(1) != Wendland()
     assert Gaussian(1) != Exponential(1)
 

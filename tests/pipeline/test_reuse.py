@@ -194,6 +194,7 @@ def test_reordered_regions_are_another_setting(lab):
 
 
 def test_other_folds_are_named_as_the_reason(lab):
-    lab.run(sweep={"loss": ["squared"]})
-    lab.write(sweep={"loss": ["squared", "exp_squared"]})
+    fixed = {"kernel": {"type": "gaussian", "scale": 1}}
+    lab.run(None, fixed, sweep={"loss": ["squared"]})
+    lab.write(None, fixed, sweep={"loss": ["squared", "exp_squared"]})
     assert "1 stale: the metric or the folds changed" in told(lab)

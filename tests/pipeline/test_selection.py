@@ -3,10 +3,14 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import scale
 
+import lmv
+from lmv.learning import operator
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.text import summary_lines
 from lmv.pipeline.store.read import Store
 
+FIXED = {"kernel": {"type": "gaussian", "scale": "median"}}
+WIDE = {"type": "exp_squared", "width": 1}
 CLASSIFIER = {"type": "multiview_classifier", "gamma_a": None, "gamma_w": None}
 
 
@@ -50,8 +54,9 @@ def test_test_labels_change_nothing_but_the_test_error(lab, test, classes):
 
 
 def test_one_setting_wins_for_each_seed_and_compared_value(lab):
-    sweep = {"gamma_a": [1e-3, 1e-2, 1], "loss": ["squared", "exp_squared"]}
-    store = lab.run({"test": {"fraction": 0.25}}, sweep=sweep, compare=["loss"], seeds=2, starts=4)
+    sweep = {"gamma_a": [1e-3, 1e-2, 1], "loss": {"plain": "squared", "robust": WIDE}}
+    data = {"test": {"fraction": 0.25}}
+    store = lab.run(data, FIXED, sweep=sweep, compare=["loss"], seeds=2, starts=4)
     least = store.validation_error == store.validation_error.min("gamma_a")
     assert store.selected.equals(least)
     assert store.prediction.dims == ("loss", "seed", "row", "target")
@@ -62,8 +67,54 @@ def test_one_setting_wins_for_each_seed_and_compared_value(lab):
 
 
 def test_competing_settings_share_their_folds(lab):
-    store = lab.run(sweep={"loss": ["squared", "exp_squared"]}, starts=4)
+    store = lab.run(None, FIXED, sweep={"loss": ["squared", WIDE]}, starts=4)
     assert (store.validation_folds == 5).all()
+    store = lab.run(sweep={"kernel": ["auto", FIXED["kernel"]]})
+    assert (store.validation_folds == 10).all()
+
+
+def test_a_kernel_is_learnt_once_for_each_set_of_labels(lab, monkeypatch):
+    seen, learn = [], operator.learn_columns
+    monkeypatch.setattr(
+        operator, "learn_columns", lambda own: seen.append(len(own.y)) or learn(own)
+    )
+    sweep = {
+        "gamma_a": [1e-3, 1e-2],
+        "gamma_w": [0, 1e-4],
+        "loss": ["squared", "sigmoid_difference"],
+    }
+    assert not lab.run(sweep=sweep, starts=2).failed.any()
+    assert sorted(seen) == [27] * 10 + [30]
+
+
+def test_a_learnt_kernel_gains_nothing_from_having_seen_the_labels(lab):
+    rng = np.random.default_rng(0)
+    lab.table = lab.table.assign(
+        u=rng.normal(size=40), **{f"x{i}": rng.random(40) for i in range(30)}
+    )
+    lab.save()
+    store = lab.run({"inputs": ["x*"]}, {"gamma_a": 1e-3}, seeds=3)
+    assert store.validation_error.mean() > store.baseline_validation_error.mean("seed")[0]
+
+
+@pytest.mark.parametrize("kind", ["multiview_regressor", "localised"])
+def test_what_a_store_says_was_learnt_can_be_given_back(lab, kind, monkeypatch):
+    lab.table.loc[:9, "v"] = np.nan
+    lab.save()
+    data, model = {"targets": ["u", "v"]}, {"type": kind, "gamma_w": None, "loss": "exp_squared"}
+    store = lab.run(data, model, sweep={"gamma_a": [1e-3, 10]}, validation={"folds": 2}, starts=2)
+    chosen = Store(lab.store).chosen(1)
+    monkeypatch.setattr(operator, "learn_columns", None)
+    refitted = lmv.load_model(lab.store, gamma_a=10).predict(lab.table)
+    given = lab.run(data, model | chosen | {"gamma_a": 10}, starts=2)
+    np.testing.assert_allclose(given.prediction.squeeze(), refitted)
+    assert given.best_objective.item() == pytest.approx(store.best_objective[1].item())
+
+
+def test_a_swept_scale_with_no_kernel_is_the_gaussians(lab):
+    swept = lab.run(sweep={"kernel.scale": [2]})
+    named = lab.run(None, {"kernel": {"type": "gaussian", "scale": 2}})
+    assert swept.best_objective.item() == named.best_objective.item()
 
 
 def test_budgets_are_nested_and_hidden_labels_are_the_test(lab):

@@ -1,5 +1,6 @@
 """What `LocalisedRegressor` and the toy model share: the model that regions stand for."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +12,19 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from lmv.arrays import Array, NamedArrays
-from lmv.estimators.hilbert import HilbertEstimator, Preparation
+from lmv.estimators.hilbert import Described, HilbertEstimator, Preparation, stand_in
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.columns import Columns
 from lmv.estimators.localised.layout import Layout
-from lmv.estimators.localised.regions import Name, as_regions, position, tested
+from lmv.estimators.localised.learning import learn_regions
+from lmv.estimators.localised.regions import (
+    Name,
+    as_keywords,
+    as_regions,
+    is_per_output,
+    position,
+    tested,
+)
 from lmv.estimators.targets import Regressor, Scaling, as_targets
 from lmv.hilbert.model import HilbertModel, Regulariser
 from lmv.hilbert.problem import Problem
@@ -24,9 +33,12 @@ from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
 from lmv.kernels import Cells, OperatorKernel
 from lmv.kernels.expansion import KernelExpansion
+from lmv.kernels.operators import as_operator
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss, as_loss
+from lmv.rules import AUTO
 from lmv.solution import Solution, Starts
+from lmv.specs import as_plain
 
 
 class RegionModel(Regressor, HilbertEstimator):
@@ -37,7 +49,6 @@ class RegionModel(Regressor, HilbertEstimator):
     regions: Any
     inputs: Sequence[Name] | None
     kernels: Any
-    coupling: Any
     method: str
     _columns: Columns
 
@@ -83,6 +94,8 @@ class RegionModel(Regressor, HilbertEstimator):
 
     def to_arrays(self) -> NamedArrays:
         own = {"correlation": self._correlation, "outputs": np.array(self.outputs_)}
+        if self._learnt:
+            own["kernels"] = np.array([json.dumps(kernel.spec()) for kernel in self._kernels])
         return {"coef": self.function_.coef} | own | super().to_arrays()
 
     @property
@@ -104,32 +117,65 @@ class RegionModel(Regressor, HilbertEstimator):
         layout.require_own(prepared.sample.regions, table)
         return table, layout
 
-    def _describe(self, prepared: Preparation, layout: Any, labelled: Labelled) -> HilbertModel:
-        return self._with(prepared, layout, layout.correlation(labelled.correlation))
+    def _operators(self) -> list[OperatorKernel]:
+        specs = [self.kernels, *(region.kernels for region in as_regions(self.regions).values())]
+        each = (own.values() if is_per_output(own) else [own] for own in specs if own is not None)
+        return [as_operator(spec) for own in each for spec in own]
+
+    def _describe(
+        self, prepared: Preparation, layout: Any, labelled: Labelled, learn: bool
+    ) -> Described:
+        sample, wishes = prepared.sample, self._wishes(prepared.sample, labelled, len(layout.names))
+        given = self._given(layout, wishes.relation)
+        correlation = np.eye(len(layout.names))
+        if any(kernel.correlated for kernel in given):
+            correlation = layout.correlation(labelled.correlation(self.correlation))
+        self._correlation, chosen = correlation, {}
+        kernels, noise = list(map(stand_in, given)), None
+        if learn and (wishes.relation or wishes.unlabelled or any(k.needs_labels for k in given)):
+            learning = sample, layout, given, labelled, wishes, prepared.cache
+            kernels, noise = prepared.cache(learn_regions, *learning)
+            chosen = layout.keywords(self.kernels, given, kernels)
+            chosen |= {"coupling": None} if wishes.relation else {}
+        model = prepared.cache(_model_of_regions, sample, layout, kernels, correlation)
+        return Described(model, kernels, chosen, noise)
+
+    def _given(self, layout: Layout, relation: bool = False) -> list[OperatorKernel]:
+        unrelated = relation or AUTO.test(self.coupling)
+        return layout.operators(self.kernels, None if unrelated else self.coupling)
+
+    def _chosen_losses(self, labelled: Labelled, chosen: dict[str, Any]) -> dict[str, Any]:
+        found = super()._chosen_losses(labelled, chosen)
+        for name, region in as_regions(self.regions).items():
+            if region.loss and (own := labelled.resolved(region.loss)) != region.loss:
+                regions = found.get("regions") or chosen.get("regions") or as_keywords(self.regions)
+                found["regions"] = regions | {name: regions[name] | {"loss": as_plain(own)}}
+        return found
 
     def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
         layout = Layout(prepared.attributes["_columns"].regions, arrays["outputs"].tolist())
-        model = self._with(prepared, layout, arrays["correlation"])
+        learnt = [as_operator(json.loads(spec)) for spec in arrays.get("kernels", [])]
+        self._correlation, kernels = arrays["correlation"], learnt or self._given(layout)
+        model = _model_of_regions(prepared.sample, layout, kernels, self._correlation)
         return model, model.unflatten(arrays["coef"])
 
-    def _with(self, prepared: Preparation, layout: Layout, correlation: Array) -> HilbertModel:
-        self._correlation = correlation
-        operators = layout.operators(self.kernels, self.coupling)
-        if not any(kernel.correlated for kernel in operators):
-            correlation = np.eye(len(correlation))  # so that all labels share the model
-        return prepared.cache(_model_of_regions, prepared.sample, layout, operators, correlation)
-
     def _dense(self, prepared: Preparation, y: Any) -> tuple[Problem, Regulariser]:
-        model, labelled = self._pose(prepared, y)
-        setting, _ = self._choose(model, labelled, prepared.cache)
-        return _problem(model, labelled, setting), setting
+        described, labelled = self._pose(prepared, *self._encode(prepared, y))
+        setting = self._choose(described, labelled, prepared.cache)
+        return self._problem(described.model, labelled, setting), setting
+
+    def _problem(self, model: HilbertModel, labelled: Labelled, setting: Regulariser) -> Problem:
+        own = matrices(model, labelled.pattern, setting.graphs)
+        gammas = float(setting.gamma_a), float(setting.gamma_w)
+        manifold = own.within if setting.graphs else None
+        return Problem(own.gram, manifold, own.picks, self._labels(labelled), *gammas)
 
     def _minimise(
         self, model: HilbertModel, labelled: Labelled, cache: Cache, earlier: Starts | None
     ) -> tuple[Solution, Array]:
         if self.method != "cube":
             return super()._minimise(model, labelled, cache, earlier)
-        problem, seed = _problem(model, labelled, self._setting), self._setting.seed
+        problem, seed = self._problem(model, labelled, self._setting), self._setting.seed
         solution = solve(problem, self.starts, seed, "cube", self.certify, earlier)
         coef, self.neighbor_recall_ = model.unflatten(solution.coef), 1.0
         return replace(solution, coef=coef), model.values(coef, model.sample)
@@ -152,14 +198,8 @@ def _by_name(y: Any, outputs: Sequence[Name]) -> Any:
 
 
 def _model_of_regions(
-    sample: Sample, layout: Layout, operators: list[OperatorKernel], correlation: Array
+    sample: Sample, layout: Layout, operators: Sequence[OperatorKernel], correlation: Array
 ) -> HilbertModel:
+    operators = list(map(sample.with_rows, operators))
     kernel = layout.kernel(operators, correlation).resolved(layout.cells(sample))
     return HilbertModel(sample, layout, [kernel], stationary=True)
-
-
-def _problem(model: HilbertModel, labelled: Labelled, setting: Regulariser) -> Problem:
-    own = matrices(model, labelled.pattern, setting.graphs)
-    gammas = float(setting.gamma_a), float(setting.gamma_w)
-    manifold = own.within if setting.graphs else None
-    return Problem(own.gram, manifold, own.picks, labelled.labels, *gammas)

@@ -8,12 +8,13 @@ import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError, choices
-from lmv.estimators.localised.regions import Name, Region, is_per_output, position
+from lmv.estimators.localised.regions import Name, Region, as_keywords, is_per_output, position
 from lmv.hilbert.model import Combinations
 from lmv.hilbert.sample import Sample
-from lmv.kernels import Cells, OperatorKernel, PerOutput
+from lmv.kernels import Cells, OperatorKernel, PerOutput, Separable
 from lmv.kernels.localised import LocalisedKernel
-from lmv.kernels.operators import as_coupling, as_operator, coupling_matrix
+from lmv.kernels.operators import as_coupling, as_operator, coupling_matrix, is_scalar
+from lmv.specs import as_plain
 
 
 class Layout(Combinations):
@@ -96,7 +97,35 @@ class Layout(Combinations):
                 raise InputError(f"{key}: {name!r} has no kernel. Add one under that name.")
         return PerOutput([given[name] for name in names], coupling)
 
-    def kernel(self, operators: list[OperatorKernel], correlations: Array) -> LocalisedKernel:
+    def keywords(
+        self, kernels: Any, given: Sequence[OperatorKernel], learnt: Sequence[OperatorKernel]
+    ) -> dict[str, Any]:
+        """The keywords that give the `learnt` operators, where those are not the `given` ones."""
+        owners = [(None, kernels), *((name, r.kernels) for name, r in self.regions.items())]
+        used = [(*owner, part) for owner, part in zip(owners, self.parts, strict=True) if len(part)]
+        chosen: dict[str, Any] = {}
+        for (region, spec, part), before, after in zip(used, given, learnt, strict=True):
+            if after == before:
+                continue
+            own, scalars = as_plain(after), list(map(as_plain, after.scalar_kernels()))
+            # Scalar kernels stay scalar, since a coupling may go with them.
+            if is_per_output(spec) and isinstance(after, PerOutput):
+                own = dict(
+                    zip([self.names[i] for i in self.components[part]], scalars, strict=True)
+                )
+            elif (
+                is_scalar(spec)
+                and isinstance(after, Separable)
+                and after.coupling == getattr(before, "coupling", None)
+            ):
+                own = scalars[0]
+            if region is None:
+                chosen["kernels"] = own
+            else:
+                chosen.setdefault("regions", as_keywords(self.regions))[region]["kernels"] = own
+        return chosen
+
+    def kernel(self, operators: Sequence[OperatorKernel], correlations: Array) -> LocalisedKernel:
         """The kernel on all latent functions, with zero blocks between the operators."""
         terms = []
         for kernel, part in zip(operators, filter(len, self.parts), strict=True):

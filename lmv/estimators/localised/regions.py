@@ -14,7 +14,7 @@ from lmv.kernels.base import KERNEL
 from lmv.kernels.operators import as_operator
 from lmv.losses import LOSS
 from lmv.rules import NUMBER, Rule, is_list, is_number
-from lmv.specs import from_fields, keyword
+from lmv.specs import as_plain, from_fields, keyword
 
 Name = str | int
 """A column's name, or else its position."""
@@ -93,6 +93,14 @@ def as_regions(spec: object) -> dict[str, Region]:
             "{coast: {where: {zone: coast}, targets: [height]}}."
         )
     return {str(name): _region(name, keys) for name, keys in spec.items()}
+
+
+def as_keywords(spec: object) -> dict[str, dict[str, Any]]:
+    """The mapping from which `as_regions` makes these regions again."""
+    return {
+        name: {key: as_plain(value) for key, value in vars(region).items() if value is not None}
+        for name, region in as_regions(spec).items()
+    }
 
 
 def _region(name: object, keys: object) -> Region:

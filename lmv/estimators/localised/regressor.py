@@ -8,25 +8,21 @@ from typing import Any
 import pandas as pd
 
 from lmv.errors import InputError
-from lmv.estimators.choice import FOR_ANY_GRAPH, Gamma, NamedGraphs
+from lmv.estimators.choice import Gamma
 from lmv.estimators.hilbert import LANDMARKS, RANDOM_STATE
-from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.layout import Layout
 from lmv.estimators.localised.regions import KERNELS, NAMES, Name, Region, as_regions, is_per_output
 from lmv.estimators.targets import as_targets
 from lmv.hilbert.graphs import PLAIN, as_graph
-from lmv.hilbert.model import HilbertModel
+from lmv.hilbert.laplacians import Graphs
+from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
-from lmv.kernels.operators import COUPLING
-from lmv.linalg.cache import Cache
+from lmv.kernels.operators import ANY_COUPLING
 from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed, whole
 from lmv.solution import BLOCK
 from lmv.specs import keyword
-
-GRAPH_ROWS = 5000
-"""With more rows than this, "auto" tries no graph, which costs O(rows³) without landmarks."""
 
 _NO_GRAPH = one_of("none")
 _ASKED_FOR = whole(1)
@@ -41,11 +37,11 @@ class LocalisedRegressor(RegionModel):
     """
 
     regions: Any = keyword(parsed(as_regions), None)
-    kernels: Any = keyword(KERNELS, "gaussian")
+    kernels: Any = keyword(KERNELS, "auto")
     inputs: Sequence[Name] | None = keyword(NAMES | NONE, None)
     outputs: Sequence[Name] | None = keyword(NAMES | NONE, None)
     loss: Any = keyword(LOSS, "squared")
-    coupling: Any = keyword(COUPLING, None)
+    coupling: Any = keyword(ANY_COUPLING, "auto")
     gamma_a: Gamma = keyword(POSITIVE | AUTO, "auto")
     gamma_w: Gamma = keyword(NON_NEGATIVE | AUTO, "auto")
     graph: Any = keyword(AUTO | _NO_GRAPH | Rule(as_graph, "a graph"), "auto")
@@ -67,18 +63,12 @@ class LocalisedRegressor(RegionModel):
         if self.method == "cube" and _ASKED_FOR.test(self.landmarks):
             raise InputError('landmarks: method="cube" solves the exact problem. Leave one out.')
         if self.outputs is not None:
-            layout = Layout(as_regions(self.regions), list(self.outputs))
-            layout.operators(self.kernels, self.coupling)
+            self._given(Layout(as_regions(self.regions), list(self.outputs)))
 
-    def _graphs(self, model: HilbertModel, labelled: Labelled, cache: Cache) -> NamedGraphs:
-        if not AUTO.test(self.graph):
-            absent = _NO_GRAPH.test(self.graph)
-            return {} if absent else {"given": ((as_graph(self.graph),), FOR_ANY_GRAPH)}
-        # Where every output of every row has its label, a graph has little to add.
-        complete = labelled.labels.size == model.combinations.has[model.sample.regions].sum()
-        dear = model.sample.rows > GRAPH_ROWS and not _ASKED_FOR.test(self.landmarks)
-        idle = self.gamma_w == "auto" and (complete or dear)
-        return {} if idle else {"plain": ((PLAIN,), FOR_ANY_GRAPH)}
+    def _graphs(self, sample: Sample) -> Graphs:
+        if _NO_GRAPH.test(self.graph):
+            return ()
+        return (PLAIN if AUTO.test(self.graph) else as_graph(self.graph),)
 
     def _output_names(self, y: Any, rows: int) -> list[Name]:
         """The names of y's columns: given, its own, in the order of first mention, or positions."""

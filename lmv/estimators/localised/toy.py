@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.estimators.choice import NamedGraphs
 from lmv.estimators.hilbert import RANDOM_STATE
-from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.regions import Name, Region
-from lmv.hilbert.laplacians import GivenGraph
-from lmv.hilbert.model import HilbertModel
+from lmv.hilbert.laplacians import GivenGraph, Graphs
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
 from lmv.kernels import Exponential, Gaussian, PerOutput
-from lmv.linalg.cache import Cache
 from lmv.losses import LOSS
 from lmv.rules import NON_NEGATIVE, POSITIVE
 from lmv.solution import BLOCK
@@ -66,7 +62,7 @@ class ToyRegressor(RegionModel):
     )
     regions = _REGIONS
     inputs = ("x1", "x2")
-    coupling = None
+    guided = False
 
     @property
     def gamma_w(self) -> float:  # type: ignore[override]
@@ -80,8 +76,8 @@ class ToyRegressor(RegionModel):
     def facts(self) -> dict[str, float]:
         return {}
 
-    def _graphs(self, model: HilbertModel, labelled: Labelled, cache: Cache) -> NamedGraphs:
-        return {"toy": ((_ToyGraph(self.sigma, False), _ToyGraph(self.sigma, True)), {})}
+    def _graphs(self, sample: Sample) -> Graphs:
+        return _ToyGraph(self.sigma, False), _ToyGraph(self.sigma, True)
 
     def _output_names(self, y: Any, rows: int) -> list[Name]:
         return [0, 1]

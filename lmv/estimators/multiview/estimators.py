@@ -14,25 +14,32 @@ from sklearn.utils.validation import validate_data
 
 from lmv.arrays import Array, NamedArrays
 from lmv.errors import InputError
-from lmv.estimators.choice import FOR_ANY_GRAPH, FOR_CLASSES, Gamma, NamedGraphs
-from lmv.estimators.hilbert import LANDMARKS, RANDOM_STATE, HilbertEstimator, Preparation
+from lmv.estimators.choice import Gamma
+from lmv.estimators.hilbert import (
+    LANDMARKS,
+    RANDOM_STATE,
+    Described,
+    HilbertEstimator,
+    Preparation,
+    stand_in,
+)
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.multiview import classes, inputs
+from lmv.estimators.multiview.learning import learn_views
 from lmv.estimators.targets import Regressor, Scaling, as_targets
-from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
-from lmv.hilbert.reductions.sizes import landmark_count
+from lmv.hilbert.laplacians import Graphs
+from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import CERTIFY, STARTS
-from lmv.kernels import Gaussian, Kernel, as_kernel
-from lmv.kernels.localised import LocalisedKernel, ScalarTerm
-from lmv.kernels.operators import COUPLING, as_coupling, coupling_matrix
+from lmv.kernels import Constant, OperatorKernel, Separable
+from lmv.kernels.operators import ANY_COUPLING, as_coupling, as_operator
+from lmv.learning.operator import Wishes
 from lmv.linalg.cache import Cache
 from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, whole
 from lmv.solution import BLOCK
-from lmv.specs import keyword
+from lmv.specs import as_plain, keyword, plain
 
-_GAUSSIAN = Gaussian()
 _INPUT_FACTS = ("n_features_in_", "feature_names_in_")
 
 
@@ -41,9 +48,9 @@ class MultiviewModel(HilbertEstimator):
     """One region whose rows have several views. docs/multiview.md describes each keyword."""
 
     views: Any = keyword(inputs.VIEWS, None)
-    kernel: Any = keyword(inputs.KERNELS, _GAUSSIAN)
+    kernel: Any = keyword(inputs.KERNELS, "auto")
     loss: Any = keyword(LOSS, "squared")
-    coupling: Any = keyword(COUPLING, None)
+    coupling: Any = keyword(ANY_COUPLING, "auto")
     gamma_a: Gamma = keyword(POSITIVE | AUTO, "auto")
     gamma_w: Gamma = keyword(NON_NEGATIVE | AUTO, "auto")
     gamma_b: float = keyword(NON_NEGATIVE, 0)
@@ -73,7 +80,9 @@ class MultiviewModel(HilbertEstimator):
         return Preparation(sample, facts)
 
     def to_arrays(self) -> NamedArrays:
-        kernels = np.array([json.dumps(kernel.spec()) for kernel in self.kernels_])
+        each = enumerate(self._kernels)
+        recipes = self.chosen_.get("kernel") or [_recipe(self._model.sample, k, v) for v, k in each]
+        kernels = np.array([json.dumps(plain(recipe)) for recipe in recipes])
         own = {"coef": self.coef_, "coupling": self.coupling_, "kernels": kernels}
         return own | super().to_arrays()
 
@@ -87,44 +96,64 @@ class MultiviewModel(HilbertEstimator):
         validate_data(self, table, reset=reset, skip_check_array=True)
         points = inputs.split_views(table, self.views)
         weights = [1] * len(points) if self.view_weights is None else self.view_weights
-        return Sample(points, np.array(weights, "d"), np.zeros(len(table), dtype=np.intp))
+        sample = Sample(points, np.array(weights, "d"), np.zeros(len(table), dtype=np.intp))
+        joint = None if reset else self._model.sample.parts
+        return sample.filled_from(joint) if joint else sample
+
+    def _operators(self, relation: bool = False) -> list[OperatorKernel]:
+        """One for each view, or one for all of them."""
+        coupling = None if relation or AUTO.test(self.coupling) else as_coupling(self.coupling)
+        return [as_operator(own, coupling) for own in inputs.listed(self.kernel)]
 
     def _describe(
-        self, prepared: Preparation, combinations: Combinations, labelled: Labelled
-    ) -> HilbertModel:
-        sample, coupling = prepared.sample, as_coupling(self.coupling)
-        kernels = prepared.cache(_resolved, sample, inputs.view_kernels(self.kernel, sample.views))
-        correlation = labelled.correlation if coupling == "correlation" else None
-        matrix = coupling_matrix(coupling, len(combinations.components), correlation)
-        return prepared.cache(_model_of_views, sample, combinations, kernels, matrix)
+        self, prepared: Preparation, combinations: Combinations, labelled: Labelled, learn: bool
+    ) -> Described:
+        sample, outputs = prepared.sample, len(combinations.components)
+        wishes = self._wishes(sample, labelled, outputs)
+        given = self._operators(wishes.relation)
+        free = all(_is_open(own) for own in given)
+        if inputs.spans_views(given) or (free and self._may_join(sample)):
+            sample = prepared.cache(Sample.filled_from, sample, sample)
+        given = given * (sample.views // len(given))
+        correlated = any(own.correlated for own in given)
+        correlation = labelled.correlation(self.correlation) if correlated else None
+        options = wishes if learn else None, free and self.view_weights is None, correlation
+        return prepared.cache(
+            _described, sample, combinations, given, labelled, *options, prepared.cache
+        )
+
+    def _may_join(self, sample: Sample) -> bool:
+        """Whether nothing asks for a function of each view."""
+        apart = isinstance(self.kernel, list | tuple) or self.view_weights is not None
+        joint_graph = bool(AUTO.test(self.graph)) or inputs.is_joint(self.graph)
+        return not (apart or self.gamma_b) and joint_graph and bool(sample.present.all())
 
     def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
-        kernels = [as_kernel(json.loads(spec)) for spec in arrays["kernels"].tolist()]
-        coupling = arrays["coupling"]
-        outputs = Combinations.identity(len(coupling))
-        return _model_of_views(prepared.sample, outputs, kernels, coupling), arrays["coef"]
+        kernels = [as_operator(json.loads(spec)) for spec in arrays["kernels"].tolist()]
+        if all(isinstance(own, Separable) for own in kernels):
+            coupling = as_coupling(arrays["coupling"])
+            kernels = [Separable(_shown(own), coupling) for own in kernels]
+        sample = prepared.sample
+        sample = sample.filled_from(sample) if inputs.spans_views(kernels) else sample
+        self._kernels = [sample.resolved(own, view) for view, own in enumerate(kernels)]
+        outputs = Combinations.identity(len(arrays["coupling"]))
+        return _model_of_views(sample, outputs, self._kernels), arrays["coef"]
 
     def _become(
         self, prepared: Preparation, model: HilbertModel, coef: Array, scaling: Scaling
     ) -> None:
         super()._become(prepared, model, coef, scaling)
-        terms: list[Any] = [kernel.terms[0] for kernel in model.kernels]
-        self.kernels_: list[Kernel] = [term.kernel for term in terms]
-        self.coupling_: Array = terms[0].coupling
+        self.kernels_: list[Any] = list(map(_shown, self._kernels))
+        self.coupling_: Array = np.zeros((coef.shape[2],) * 2)
+        for term in model.kernels[0].terms:
+            if term.kernel and (term.kernel != Constant() or len(model.kernels[0].terms) == 1):
+                self.coupling_[np.ix_(term.outputs, term.outputs)] += term.coupling
         self.coef_ = coef
 
-    def _graphs(self, model: HilbertModel, labelled: Labelled, cache: Cache) -> NamedGraphs:
-        sample = model.sample
-        if not AUTO.test(self.graph):
-            given = inputs.view_graphs(self.graph, self.neighbors, sample)
-            return {"given": (given, FOR_ANY_GRAPH)} if any(given) else {}
-        if self.gamma_w == "auto" and len(labelled.rows) == sample.rows:
-            return {}  # where every row has a label, a graph has little to add
-        smoothed = Regulariser(1, 1, self.gamma_b)
-        restricted = landmark_count(model, labelled.pattern, smoothed, self.landmarks, cache)
-        # A few landmarks cannot follow the rows' degrees, as a normalised Laplacian asks them to.
-        tried = FOR_CLASSES if self.classifies and not restricted else {"plain": FOR_ANY_GRAPH}
-        return {key: (inputs.view_graphs(key, self.neighbors, sample), tried[key]) for key in tried}
+    def _graphs(self, sample: Sample) -> Graphs:
+        named = "plain" if AUTO.test(self.graph) else self.graph
+        graphs = inputs.view_graphs(named, self.neighbors, sample)
+        return graphs if any(graphs) else ()
 
 
 class MultiviewRegressor(Regressor, MultiviewModel):
@@ -176,17 +205,49 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         return np.asarray(self.classes_[codes])
 
 
-def _resolved(sample: Sample, kernels: Sequence[Kernel]) -> list[Kernel]:
-    return [
-        Gaussian(sample.medians[view])
-        if own == _GAUSSIAN
-        else own.resolved(sample.own_points(view))
-        for view, own in enumerate(kernels)
-    ]
+def _is_open(kernel: OperatorKernel) -> bool:
+    return isinstance(kernel, Separable) and kernel.kernel.is_open
+
+
+def _shown(kernel: OperatorKernel) -> Any:
+    """A view's kernel without the coupling, if it has only one."""
+    return kernel.kernel if isinstance(kernel, Separable) else kernel
+
+
+def _described(
+    sample: Sample,
+    outputs: Combinations,
+    given: Sequence[OperatorKernel],
+    labelled: Labelled,
+    wishes: Wishes | None,
+    weigh: bool,
+    correlation: Array | None,
+    cache: Cache,
+) -> Described:
+    given = [cache(Sample.resolved, sample, own, view, False) for view, own in enumerate(given)]
+    kernels, noise, chosen = list(map(stand_in, given)), None, {}
+    if wishes and (wishes.relation or wishes.unlabelled or any(k.needs_labels for k in given)):
+        kernels, noise = learn_views(sample, given, labelled, wishes, weigh, cache)
+    kernels = [cache(Sample.resolved, sample, own, view) for view, own in enumerate(kernels)]
+    if wishes and list(map(_shown, kernels)) != list(map(_shown, given)):
+        chosen["kernel"] = [_recipe(sample, own, view) for view, own in enumerate(kernels)]
+    if wishes and wishes.relation:
+        chosen["coupling"] = plain(getattr(kernels[0], "coupling", None))
+    model = cache(_model_of_views, sample, outputs, kernels, correlation)
+    return Described(model, kernels, chosen, noise)
+
+
+def _recipe(sample: Sample, kernel: OperatorKernel, view: int) -> Any:
+    """Plain data, without the training rows wherever they are this sample's."""
+    bare = kernel.with_scalars(lambda own, _: own.on(None))
+    return as_plain(_shown(bare if sample.resolved(bare, view) == kernel else kernel))
 
 
 def _model_of_views(
-    sample: Sample, outputs: Combinations, kernels: Sequence[Kernel], coupling: Array
+    sample: Sample,
+    outputs: Combinations,
+    kernels: Sequence[OperatorKernel],
+    correlation: Array | None = None,
 ) -> HilbertModel:
-    terms = [ScalarTerm(np.arange(len(coupling)), kernel, coupling) for kernel in kernels]
-    return HilbertModel(sample, outputs, [LocalisedKernel((own,), len(coupling)) for own in terms])
+    size = len(outputs.components)
+    return HilbertModel(sample, outputs, [own.localised(size, correlation) for own in kernels])

@@ -16,14 +16,15 @@ from lmv.errors import InputError, choices
 from lmv.hilbert.graphs import Graph, as_graph
 from lmv.hilbert.laplacians import Graphs, Weights
 from lmv.hilbert.sample import Sample
-from lmv.kernels import Kernel, as_kernel
+from lmv.kernels import OperatorKernel
+from lmv.kernels.operators import as_any_kernel, as_operator
 from lmv.rules import AUTO, NONE, POSITIVE, Rule, is_list, list_of, one_of
 
 _COLUMN = Rule(lambda v: isinstance(v, str | Integral | np.bool_), "a name, a position or a flag")
 _VIEW = _COLUMN | list_of(_COLUMN, "a list") | Rule(lambda v: isinstance(v, slice), "a slice")
 
 
-def _listed(given: Any) -> list[Any]:
+def listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) and given else [given]
 
 
@@ -35,15 +36,16 @@ def _graph(spec: Any) -> Graph | Weights | None:
 
 
 VIEWS = NONE | list_of(_VIEW, "a list of views, each a list of columns, a slice or a mask")
-KERNELS = Rule(lambda v: list(map(as_kernel, _listed(v))), "a kernel, or one for each view")
+KERNELS = Rule(lambda v: list(map(as_any_kernel, listed(v))), "a kernel, or one for each view")
 VIEW_WEIGHTS = NONE | list_of(POSITIVE, "a number above 0 for each view")
-GRAPHS = AUTO | Rule(lambda v: list(map(_graph, _listed(v))), "a graph, or one for each view")
+GRAPHS = AUTO | Rule(lambda v: list(map(_graph, listed(v))), "a graph, or one for each view")
 
 
 def check_counts(views: Any, kernel: Any, graph: Any, view_weights: Any) -> None:
     """Refuse a list that does not have one entry for each view."""
     count = 1 if views is None else len(views)
-    lists = {"kernel": kernel, "graph": graph}
+    joint = isinstance(kernel, list | tuple) and spans_views(list(map(as_operator, kernel)))
+    lists = {"kernel": None if joint else kernel, "graph": graph}
     lists["view_weights"] = None if view_weights is None else list(view_weights)
     for key, given in lists.items():
         if isinstance(given, list | tuple) and len(given) != count:
@@ -54,15 +56,20 @@ def check_counts(views: Any, kernel: Any, graph: Any, view_weights: Any) -> None
             )
 
 
-def view_kernels(spec: Any, count: int) -> list[Kernel]:
-    kernels = list(map(as_kernel, _listed(spec)))
-    return kernels if len(kernels) == count else kernels * count
+def spans_views(kernels: Sequence[OperatorKernel]) -> bool:
+    """Whether this is one kernel on all views side by side."""
+    return len(kernels) == 1 and any(own.spans_views for own in kernels[0].scalar_kernels())
+
+
+def is_joint(graph: Any) -> bool:
+    """Whether this graph is the same for all views."""
+    return not isinstance(graph, list | tuple) and getattr(_graph(graph), "joint", True)
 
 
 def view_graphs(spec: Any, neighbors: int | None, sample: Sample) -> Graphs:
     """A graph for each view. A graph in a list is built on its own view alone."""
     graphs = []
-    for graph in map(_graph, _listed(spec)):
+    for graph in map(_graph, listed(spec)):
         if isinstance(graph, Graph):
             joint = graph.joint and not isinstance(spec, list | tuple)
             graph = replace(graph, neighbors=neighbors or graph.neighbors, joint=joint)

@@ -21,7 +21,7 @@ from lmv.linalg.cache import Cache, budget
 from lmv.linalg.grams import Gram
 from lmv.linalg.outputs import Coupled, Separate
 
-_HELD_SHARE = 1 / 8  # of the cache's budget, up to which the kernel at every row is worth keeping
+_HELD_SHARE = 1 / 32  # of the cache's budget, up to which the kernel at every row is worth keeping
 
 
 def reduce(
@@ -56,7 +56,8 @@ class BlockReduction(Reduction):
         """`values` on the model's own rows, from the factors at hand where there are any."""
         model, setting = self._model, self._setting
         entries = sum(own.block.space.shares.size * len(own.sites) for own in self._placement.seen)
-        if setting.landmarks or (setting.supervised and 8 * entries > _HELD_SHARE * budget()):
+        dear = model.has_dear_entries or 8 * entries > _HELD_SHARE * budget()
+        if setting.landmarks or (setting.supervised and dear):
             return model.values(coef, model.sample)
         values = np.zeros((len(coef), coef.shape[2]))
         for seen in self._placement.seen:

@@ -46,11 +46,14 @@ class Supervised:
 
     def gram(self, sites: Indices) -> Dense:
         total = np.zeros((len(sites), len(sites)))
-        for view, shares in enumerate(self._space.shares[sites].T):
-            gram = self._space.gram(view, sites, sites)
-            gram *= shares
-            gram *= shares[:, None]
-            total += gram
+        for part in blocks(len(sites), 2 * len(sites), "Computing a kernel"):
+            before = slice(part.stop)
+            for view, shares in enumerate(self._space.shares[sites].T):
+                gram = self._space.gram(view, sites[part], sites[before])
+                gram *= shares[before]
+                gram *= shares[part, None]
+                total[part, before] += gram
+            total[: part.start, part] = total[part, : part.start].T
         return Dense(total)
 
     def lift(self, sites: Indices, beta: Array) -> Array:

@@ -55,6 +55,8 @@ def first_betas(objective: Objective, starts: range, seed: int) -> Array:
     has_turn = (np.arange(labels.size) + numbers // _WIDE_EVERY * _FEW) % labels.size < _FEW
     wide = (numbers % _WIDE_EVERY == _WIDE_FIRST) & has_turn
     z = np.where(wide, low + unit * (high - low), near + unit * (far - near))
+    if labels.guess is not None:
+        z = np.where(numbers == 0, labels.guess, z)
     return objective.reduction.solve(objective.shift, z)
 
 

@@ -48,9 +48,11 @@ class Cases:
         with within(f"data.{'views' if setting.data.views else 'inputs'}: {source.name}", ", "):
             inputs = self._cache(EncodedInputs, source, layout, standardized, kind.has_views)
         labels = self._cache(SplitLabels, source, split, setting.data.transform, kind.metric)
+        return Case(setting, source, inputs, split, labels, self.estimator(setting, inputs))
+
+    def estimator(self, setting: Setting, inputs: EncodedInputs) -> Model[Any]:
         own = {"random_state": setting.seed, **inputs.keywords}
-        model = kind.estimator(setting.model, inputs.views, own)
-        return Case(setting, source, inputs, split, labels, model)
+        return self.type.estimator(setting.model, inputs.views, own)
 
     def prepared(self, case: Case) -> Any:
         own = case.model.per_setting

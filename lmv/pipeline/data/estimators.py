@@ -6,8 +6,8 @@ from typing import Any
 
 from lmv.errors import InputError, choices, within
 from lmv.estimators.base import Model
-from lmv.kernels import as_kernel
 from lmv.kernels.base import KERNELS
+from lmv.kernels.operators import as_any_kernel
 from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Setting, root
 from lmv.specs import keys_of
@@ -29,12 +29,12 @@ class ModelBuilder(ModelType):
             # A study's list is a sum, where the library's would be a kernel for each view.
             if keywords.get(key) is not None:
                 with within(key):
-                    keywords[key] = as_kernel(keywords[key])
+                    keywords[key] = as_any_kernel(keywords[key])
         if self.has_views:
             if (named := keywords.pop("kernels", None)) is not None:
                 with within("kernels"):
                     kernels = self._by_view(named, views, keywords.get("kernel"))
-                    keywords["kernel"] = list(map(as_kernel, kernels))
+                    keywords["kernel"] = list(map(as_any_kernel, kernels))
             if isinstance(weights := keywords.get("view_weights"), dict):
                 with within("view_weights"):
                     keywords["view_weights"] = self._by_view(weights, views, None)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lmv.arrays import Array, Indices
+from lmv.pipeline.run.jobs import AS_JSON
 from lmv.pipeline.store.read import Store
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import SAMPLE, dimension, show
@@ -31,13 +32,20 @@ _WHY_IT_DOES_NOT = (
 )
 
 
+_NO_REGULARISER = (("gamma_w", 0), ("graph", "none"))  # the graph may still be in the kernel
+
+
 class Answer:
     """The outcome for one value of the compared keys. Arrays have an element for each seed."""
 
     def __init__(self, store: Store, winners: Indices) -> None:
         study, first = store.study, int(winners[0])
         self.winners, self.group = winners, study.describe(first, study.compared[:-1])
-        chosen = [f"{key}={show(value)} (auto)" for key, value in store.chosen(first).items()]
+        chosen = [
+            f"{key} (learnt)" if key in AS_JSON else f"{key}={show(value)} (auto)"
+            for key, value in store.chosen(first).items()
+            if value is not None and (key, value) not in _NO_REGULARISER
+        ]
         self.setting = ", ".join(filter(None, [study.describe(first, study.competing), *chosen]))
         """The first seed's, with what "auto" chose."""
         places = np.array(np.unravel_index(winners, study.shape))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices
 from lmv.estimators.multiview.estimators import MultiviewClassifier, MultiviewRegressor
+from lmv.kernels import Gaussian
 from lmv.pipeline.data.cases import Case
 
 Baseline = tuple[NDArray[Any], Callable[[Indices], NDArray[Any]]]
@@ -41,10 +42,10 @@ def _means_without(values: Array, folds: Indices) -> Array:
 
 
 def kernel_ridge(case: Case) -> Baseline:
-    """Supervised kernel ridge: median-scale Gaussian kernels, γ_A by leave-one-out, no graph."""
+    """Supervised kernel ridge: median-scale Gaussian kernels, γ_A by evidence, no graph."""
     inputs, y = case.inputs, case.labels.y
     cls = MultiviewClassifier if case.source.has_classes else MultiviewRegressor
-    model = cls(views=inputs.positions, gamma_w=0)
+    model = cls(inputs.positions, Gaussian("median"), coupling=None, gamma_w=0)
     prepared = model.prepare(inputs.X[inputs.names])
     return model.solve(prepared, y).transduction_, partial(model.held_out, prepared, y)
 

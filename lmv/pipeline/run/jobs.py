@@ -1,5 +1,6 @@
 """The four kinds of work that a worker does for a setting, and the record that each leaves."""
 
+import json
 import time
 import warnings
 from collections.abc import Callable
@@ -25,6 +26,8 @@ from lmv.solution import Starts
 from lmv.specs import keys_of
 
 Record = dict[str, Any]
+AS_JSON = ("kernel", "kernels", "coupling", "loss", "regions")
+"""The keywords whose chosen values are kept as JSON."""
 
 # A check holds about five arrays like K, and as many of its samples, which are 64 for each point.
 _CHECK_ARRAYS = 5
@@ -94,7 +97,7 @@ class Jobs:
             "best_status": int(solution.status),
             "lower_bound": solution.lower_bound,
             "certified": solution.certified,
-            "chosen": model.chosen_,
+            "chosen": {k: json.dumps(v) if k in AS_JSON else v for k, v in model.chosen_.items()},
             "facts": model.facts(),
             "prediction": prediction,
             "arrays": model.to_arrays(),

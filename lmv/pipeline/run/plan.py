@@ -18,6 +18,8 @@ from lmv.specs import keys_of
 
 DEFAULT_FOLDS = 5
 """Used in place of leave-one-out where that has no closed form."""
+FEW_LABELS, FOLDS_OF_FEW = 300, 10
+"""A kernel that is learnt from few labels would miss a fifth of them too much."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +79,22 @@ def _data_digests(cases: Cases, setting: Setting) -> tuple[bytes, bytes]:
 def _starts_and_folds(cases: Cases) -> tuple[Indices, Indices]:
     study, seeds = cases.study, cases.study.spec.seeds
     models = (cases.type.build(study.setting(n)) for n in range(0, study.size, seeds))
-    convex, closed = np.array([(m.convex, m.closed_form) for m in models]).repeat(seeds, axis=0).T
+    first = study.setting(0)
+    outputs = len(cases.source(first).targets)
+    traits = [(m.convex, m.closed_form, m.learns(outputs)) for m in models]
+    convex, closed, learns = np.array(traits).repeat(seeds, axis=0).T
+    labels = np.zeros([n if i in study.data_axes else 1 for i, n in enumerate(study.shape)])
+    if learns.any():
+        settings = map(study.setting, study.along(study.data_axes))
+        labels.flat[:] = [cases.split(own).known.any(axis=1).sum() for own in settings]
+
     # Settings that compete must be judged on the same folds.
-    all_closed = closed.reshape(study.shape).all(axis=study.competing, keepdims=True)
-    folds = study.spec.validation.folds or np.where(all_closed, 0, DEFAULT_FOLDS)
+    def of_any_rival(flags: AnyArray) -> AnyArray:
+        return np.asarray(np.broadcast_to(flags, study.shape).any(study.competing, keepdims=True))
+
+    learns, refits = (of_any_rival(own.reshape(study.shape)) for own in (learns, learns | ~closed))
+    few = learns & of_any_rival(labels <= FEW_LABELS)
+    folds = study.spec.validation.folds or np.where(few, FOLDS_OF_FEW, refits * DEFAULT_FOLDS)
     return np.where(convex, 1, study.spec.starts), np.broadcast_to(folds, study.shape).ravel()
 
 

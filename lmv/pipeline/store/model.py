@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,12 @@ from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.extract import read_columns, table_of
 from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
+from lmv.pipeline.store.migration import fit_as_format_1, section_of_format_1
 from lmv.pipeline.store.read import Store
 from lmv.pipeline.study.settings import SEED
 from lmv.pipeline.study.sweep import show
 from lmv.pipeline.tables import Format, Table, read_table
 from lmv.specs import from_fields, keys_of
-
-_ONCE_UNWRITTEN = ("coupling", "neighbors", "view_weights", "regions", "alpha_ratio")
-"""The first release left a default of None out of the stored study. Defaults may change."""
 
 
 class StoredModel:
@@ -105,8 +104,10 @@ def model_at(store: Store, number: int) -> StoredModel:
     setting, kept = study.setting(number), unpack(store.blob(number, "model"))
     cases = Cases(study, {setting.source_key: store.blob(number, "model_data")})
     case = cases.case(number, Split(kept["known"], kept["test"]))
-    unwritten = [key for key in _ONCE_UNWRITTEN if key not in setting.model]
-    case.model.set_params(**{key: None for key in unwritten if key in cases.type.keys})
+    if store.version == 1:
+        section = section_of_format_1(setting.model, cases.type.keys)
+        case = replace(case, model=cases.estimator(replace(setting, model=section), case.inputs))
+        fit_as_format_1(case.model)
     if store.flat("selected")[number]:
         case.model.from_arrays(case.inputs.X, kept["arrays"])
     else:

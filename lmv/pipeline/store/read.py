@@ -12,6 +12,7 @@ import xarray as xr
 
 from lmv.arrays import Indices
 from lmv.errors import InputError
+from lmv.pipeline.run.jobs import AS_JSON
 from lmv.pipeline.store.swap import attributes
 from lmv.pipeline.store.variables import FORMAT_VERSION
 from lmv.pipeline.study.settings import Study
@@ -30,6 +31,7 @@ class Store:
                 "Upgrade lmv."
             )
         self.path, self.data = path, xr.open_dataset(path, engine="zarr")
+        self.version: int = version
         content = json.loads(self.data.attrs["study"])
         coordinates = {key: self.data[dimension(key)] for key in content["sweep"]}
         sampled = {k: c.values.tolist() for k, c in coordinates.items() if c.dims == (SAMPLE,)}
@@ -44,7 +46,8 @@ class Store:
         """What each keyword that this setting left at "auto" became."""
         names = sorted(name for name in map(str, self.data) if name.startswith("chosen_"))
         values = {name.removeprefix("chosen_"): self.flat(name).item(number) for name in names}
-        return {key: value for key, value in values.items() if value != "" and not pd.isna(value)}
+        given = {key: value for key, value in values.items() if value != "" and not pd.isna(value)}
+        return {key: json.loads(v) if key in AS_JSON else v for key, v in given.items()}
 
     @cached_property
     def landmarks(self) -> Indices:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from sklearn.base import ClassifierMixin
 
 from lmv.errors import InputError, choices, within
 from lmv.estimators.base import MODELS
-from lmv.kernels import Kernel
 from lmv.pipeline.study.schema import Metric
 from lmv.pipeline.study.settings import DATA_KEYS, Study, root
 from lmv.specs import require_known
@@ -57,11 +56,10 @@ class ModelType:
     def resolved_study(self) -> dict[str, Any]:
         """The study with its defaults written out, so that it means the same in any release."""
         spec, data = self.study.spec, self.study.variants[0]
-        model = {
-            key: value.spec() if isinstance(value, Kernel) else value
-            for key, value in self.defaults.items()
-            if key in self.keys
-        } | spec.model
+        model = {key: value for key, value in self.defaults.items() if key in self.keys}
+        # A swept field of no named kernel is the Gaussian's.
+        fields = {root(key) for key in spec.sweep if "." in key} & {"kernel", "kernels"}
+        model |= {key: "gaussian" for key in fields if model.get(key) == "auto"} | spec.model
         if self.has_views and isinstance(model.get("kernels", {}), dict):
             model |= self._own_kernels(model)
         return asdict(spec) | {
@@ -74,7 +72,8 @@ class ModelType:
         """A view whose kernel is swept starts from the shared one."""
         sweep = self.study.spec.sweep
         swept = [v for v in self.view_names if any(k.startswith(f"kernels.{v}.") for k in sweep)]
-        own = dict.fromkeys(swept, model["kernel"]) | model.get("kernels", {})
+        own = dict.fromkeys(swept, "gaussian" if model["kernel"] == "auto" else model["kernel"])
+        own |= model.get("kernels", {})
         for key in sweep if set(own) >= set(self.view_names) else ():
             if root(key) == "kernel":
                 raise InputError(

@@ -17,6 +17,7 @@ X = pd.DataFrame(
     }
 )
 Y = np.array([[1, np.nan], [2, np.nan], [4, 1], [3, 2], [np.nan, 5]])
+MEDIAN = {"type": "gaussian", "scale": "median"}
 
 
 def model(first, second, names=("h", "s"), **keywords):
@@ -24,7 +25,8 @@ def model(first, second, names=("h", "s"), **keywords):
         "first": {"where": first, "targets": names[:1]},
         "second": {"where": second, "targets": names},
     }
-    return LocalisedRegressor(regions, gamma_a=0.01, gamma_w=0, **keywords)
+    fixed = {"kernels": MEDIAN, "coupling": None, "gamma_a": 0.01, "gamma_w": 0}
+    return LocalisedRegressor(regions, **fixed | keywords)
 
 
 def by_code(**keywords):
@@ -79,14 +81,14 @@ def test_data_frames_go_by_name(expected):
 
 
 def test_unnamed_outputs_follow_the_kernels(expected):
-    fitted = by_code(inputs=["x"], kernels={"s": "gaussian", "h": "gaussian"}).fit(X, Y[:, ::-1])
+    fitted = by_code(inputs=["x"], kernels={"s": MEDIAN, "h": MEDIAN}).fit(X, Y[:, ::-1])
     assert fitted.outputs_ == ["s", "h"]
     assert_allclose(fitted.predict(X)[:, 1], expected[:, 0])
 
 
 def test_a_combinations_components_are_not_taken_for_outputs(expected):
     regions = {"all": {"combine": {"h": {"near": 0.6, "far": 0.8}}}}
-    kernels = {"near": "gaussian", "far": "gaussian"}
+    kernels = {"near": MEDIAN, "far": MEDIAN}
     fitted = LocalisedRegressor(regions, kernels, ["x"], gamma_a=0.01 * 5 / 4, gamma_w=0)
     assert_allclose(fitted.fit(X, Y[:, 0]).predict(X), expected[:, 0])
     assert (fitted.outputs_, fitted.components_) == (["h"], ["near", "far"])

@@ -17,6 +17,7 @@ from lmv.hilbert import held_out
 from lmv.hilbert.reductions import separated
 from lmv.kernels import Exponential, Gaussian, MatrixFunction, PerOutput, Separable, Wendland
 from lmv.linalg import grams
+from lmv.losses import ExpSquared
 from lmv.solution import Starts
 
 SMOOTH, ROUGH, OWN = Gaussian(0.6), Exponential(0.8), Exponential(0.3)
@@ -79,7 +80,12 @@ def mixed(x, y):
 def case(blocks, inland=None, coast=None, loss=("squared", "squared"), **keywords):
     """Keywords, and their twin: K as (n, 2, m, 2) blocks, and each zone's C on both components."""
     combine = [np.array(inland or [[1, 0], [0, 0]]), np.array(coast or [[1, 0], [0, 1]])]
-    return {"regions": regions(), "kernels": KERNELS, **keywords}, blocks, combine, loss
+    return (
+        {"regions": regions(), "kernels": KERNELS, "coupling": None, **keywords},
+        blocks,
+        combine,
+        loss,
+    )
 
 
 FULL = [[1, 0], [0, 1]]
@@ -122,7 +128,7 @@ CASES = {
         kernels={"near": SMOOTH, "far": ROUGH},
     ),
     "own loss": case(
-        each, loss=("squared", "exp_squared"), regions=regions(coast={"loss": "exp_squared"})
+        each, loss=("squared", "exp_squared"), regions=regions(coast={"loss": ExpSquared(1)})
     ),
     "margin loss": case(each, loss=("hinge", "squared"), regions=regions({"loss": "hinge"})),
 }
@@ -298,7 +304,7 @@ def test_the_graph_leaves_a_constant_second_output_free():
     X, y, _ = survey()
     y[:, 1] = np.where(np.isnan(y[:, 1]), np.nan, 3.0)
     model = LocalisedRegressor(
-        regions(), ROUGH, gamma_a=1e-8, gamma_w=10, standardize_targets=False
+        regions(), ROUGH, coupling=None, gamma_a=1e-8, gamma_w=10, standardize_targets=False
     )
     assert_allclose(model.fit(X, y).transduction_[X.zone == "coast", 1], 3, atol=1e-4)
 
@@ -346,18 +352,21 @@ def test_signs_under_a_margin_loss_are_not_rescaled():
 
 
 @pytest.mark.parametrize("rows", [30, 120])
-def test_auto_takes_the_least_leave_one_out_error(rows):
+@pytest.mark.parametrize("name", ["a kernel for each output", "coupled", "own combination"])
+def test_auto_takes_the_most_probable_noise(name, rows):
     X, y, _ = survey(rows, noise=0.3)
-    folds = np.repeat(np.arange(rows)[:, None], 2, axis=1)
-    model = LocalisedRegressor(regions(), KERNELS, gamma_w=0, standardize_targets=False)
-    prepared = model.prepare(X)
+    model = LocalisedRegressor(**CASES[name][0], gamma_w=0, standardize_targets=False).fit(X, y)
+    problem = model.problem(X, y)
+    gram, labels = problem.picks @ problem.gram @ problem.picks.T, problem.labels
+    size = gram.diagonal().mean()
 
-    def error(gamma_a):
-        fixed = clone(model).set_params(gamma_a=gamma_a).solve(prepared, y)
-        return np.nansum((fixed.held_out(prepared, y, folds) - y) ** 2)
+    def cost(decade):
+        shifted = gram + size * 10**decade * np.eye(len(gram))
+        fit = len(gram) * np.log(labels.values @ np.linalg.solve(shifted, labels.values))
+        return fit + np.linalg.slogdet(shifted)[1] + ((decade + 1) / 1.5) ** 2
 
-    best = min(10 ** np.arange(-10, 1.1, 0.5), key=error)
-    assert model.solve(prepared, y).chosen_ == {"gamma_a": pytest.approx(best), "graph": "none"}
+    best = min(np.arange(-9, 2, 1 / 8), key=cost)
+    assert model.gamma_a_ == pytest.approx(size * 10**best / labels.count, rel=1e-3)
 
 
 def test_the_defaults_use_a_graph_where_it_helps():
@@ -370,7 +379,7 @@ def test_the_defaults_use_a_graph_where_it_helps():
     for gamma_w in [0, "auto"]:
         model = LocalisedRegressor(kernels=Exponential(3), gamma_w=gamma_w).fit(x, y)
         errors.append(np.abs(model.transduction_ - turn).mean())
-    assert model.chosen_["graph"] == "plain"
+    assert "Diffusion" in repr(model.kernel_sets()[0][0])
     assert errors[1] < errors[0] / 2
 
 
@@ -423,7 +432,9 @@ def test_arrays_and_pickles_give_the_same_model(name):
 def test_each_scalar_kernel_comes_with_its_own_points():
     X, y, _ = survey()
     zones = regions({"kernels": Wendland(domain=(-1, 0))})
-    model = LocalisedRegressor(zones, {"h": SMOOTH, "s": "exponential"}, inputs=["a"]).fit(X, y)
+    model = LocalisedRegressor(zones, {"h": SMOOTH, "s": Exponential("median")}, inputs=["a"]).fit(
+        X, y
+    )
     coast, inland = (X.loc[X.zone == zone, ["a"]].to_numpy() for zone in ["coast", "inland"])
     kernels, sets = zip(*model.kernel_sets(), strict=True)
     assert kernels == (SMOOTH, Exponential().resolved(coast), Wendland(domain=(-1, 0)))

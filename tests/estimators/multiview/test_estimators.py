@@ -138,7 +138,7 @@ def test_auto_learns_the_levels_of_a_design():
 def test_the_choice_respects_fixed_keywords_and_can_be_repeated(fixed):
     X, y, _ = wave()
     model = MultiviewRegressor(HALVES, **fixed).fit(X, y)
-    assert set(model.chosen_) == {"gamma_a", "gamma_w", "graph"} - set(fixed)
+    assert set(model.chosen_) == {"kernel", "gamma_a", "gamma_w", "graph"} - set(fixed)
     for key, value in (fixed | model.chosen_).items():
         assert getattr(model, f"{key}_", value) == value
     again = clone(model).set_params(**model.chosen_).fit(X, y)
@@ -181,7 +181,7 @@ def test_a_users_weights_and_a_graph_for_each_view():
     X, y, _ = wave()
     graph = Graph(neighbors=4, normalized=False, joint=False)
     weights = [graph.weights(X[:, view]) for view in HALVES]
-    model = MultiviewRegressor(HALVES, gamma_a=1e-5, gamma_w=0.01)
+    model = MultiviewRegressor(HALVES, Gaussian("median"), gamma_a=1e-5, gamma_w=0.01)
 
     def fit(spec):
         return model.set_params(graph=spec).fit(X, y).transduction_

@@ -32,7 +32,9 @@ def peak_floats(fit):
 
 def test_auto_is_exact_while_that_fits_and_says_when_it_is_not(monkeypatch):
     X, y, _ = sheet(4000, 100)
-    model = MultiviewRegressor(gamma_a=1e-6, gamma_w=1e-5)
+    model = MultiviewRegressor(
+        kernel={"type": "gaussian", "scale": "median"}, gamma_a=1e-6, gamma_w=1e-5
+    )
     exact = model.fit(X, y).transduction_
     monkeypatch.setenv("LMV_MEMORY_GB", "0.25")
     assert model.fit(X[:500], y[:500]).landmarks_ == 0

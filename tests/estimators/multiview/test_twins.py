@@ -11,6 +11,7 @@ import lmv
 from lmv.hilbert import held_out
 from lmv.hilbert.reductions import assembly, landmarks
 from lmv.kernels import Exponential, Gaussian
+from lmv.losses import ExpSquared
 
 VIEWS = [[0, 1], [2], [3, 4]]
 KERNELS = [Gaussian(1.5), Exponential(1.0), Gaussian(1.0) + 0.5 * Exponential(2.0)]
@@ -43,7 +44,7 @@ def table(gaps, rows=24):
 
 def regressor(**keywords):
     defaults = {"gamma_a": 1e-2, "gamma_w": 0.05, "graph": GRAPH, "view_weights": [1, 2, 0.5]}
-    defaults["standardize_targets"] = False
+    defaults |= {"standardize_targets": False, "coupling": None}
     return lmv.MultiviewRegressor(VIEWS, KERNELS, **(defaults | keywords))
 
 
@@ -138,10 +139,10 @@ def test_with_every_row_a_landmark_the_fit_is_exact(case):
 
 @pytest.mark.parametrize("count", [0, 4])
 @pytest.mark.parametrize("case", ["both", "coupled"])
-@pytest.mark.parametrize("loss", ["exp_squared", "hinge", "leaky_hockey_stick", "sigmoid"])
+@pytest.mark.parametrize("loss", [ExpSquared(1), "hinge", "leaky_hockey_stick", "sigmoid"])
 def test_every_loss_equals_its_twin(loss, case, count, streamed):
     X, y = table(gaps=True)
-    y = y if loss == "exp_squared" else np.sign(y)
+    y = y if loss == ExpSquared(1) else np.sign(y)
     model = regressor(loss=loss, landmarks=count, starts=8, **CASES[case]).fit(X, y)
     assert_like_twin(model, X, y, landmark_rows(model) if count else None, tolerance=1e-7)
 
@@ -214,7 +215,7 @@ def test_the_closed_form_equals_refits(hidden, case, gaps, count, streamed):
 
 @pytest.mark.parametrize("count", [0, 4])
 @pytest.mark.parametrize("coupling", [None, COUPLING], ids=["apart", "coupled"])
-@pytest.mark.parametrize("loss", ["squared", "exp_squared"])
+@pytest.mark.parametrize("loss", ["squared", ExpSquared(1)])
 def test_refitted_folds_equal_refits(loss, coupling, count, monkeypatch, streamed):
     monkeypatch.setattr(held_out, "LARGE_FOLD", 9)
     X, y = table(gaps=True)
@@ -229,7 +230,7 @@ def test_an_output_whose_labels_are_all_hidden_has_no_centre(case):
     assert_held_out_like_refits(regressor(**CASES[case]), X, y, np.tile([0, 1, 1], (len(y), 1)))
 
 
-@pytest.mark.parametrize("loss", ["squared", "exp_squared"])
+@pytest.mark.parametrize("loss", ["squared", ExpSquared(1)])
 def test_of_two_labels_each_is_predicted_as_the_other(loss):
     model, y = lmv.MultiviewRegressor(loss=loss), np.array([1.0, 5.0])
     prepared = model.prepare([[0.0], [1.0]])
@@ -265,7 +266,9 @@ def test_the_reduction_gives_what_its_matrix_does():
     X, y = table(gaps=True)
     model = regressor(**CASES["coupled both"])
     prepared = model.prepare(X)
-    described, labelled = model.solve(prepared, y)._pose(prepared, y)
+    (described, *_), labelled = model.solve(prepared, y)._pose(
+        prepared, *model._encode(prepared, y)
+    )
     mine = assembly.reduce(described, labelled.pattern, model._setting, prepared.cache)
     dense = twin(model, X, y)[0].reduction
     vector, folds = np.linspace(1, 2, mine.size), np.arange(mine.size) % 5 - 1

@@ -61,13 +61,23 @@ def nearest(points: Array, tails: Indices, count: int, approximate: bool = False
     _require_edges(len(tails) * count, "Use fewer neighbors.")
     few = len(points) <= (EXACT_WIDE_ROWS if points.shape[1] > _WIDE else EXACT_ROWS)
     if few or not approximate:
-        return _edges(points, tails, _exact(points, tails, count + 1))
+        return _edges(points, tails, _exact(points, points[tails], count + 1))
     edges = _edges(points, tails, _approximate(points, tails, count + 1))
     probes = np.random.default_rng(0).permutation(len(tails))[:_PROBES]
     truth = nearest(points, tails[probes], count).squares.reshape(-1, count)
     # Lengths are compared, not rows, so that a tie counts as found.
     found = edges.squares.reshape(-1, count)[probes] <= truth.max(axis=1, keepdims=True)
     return replace(edges, recall=float(found.mean()))
+
+
+def closest(points: Array, queries: Array, count: int, own: bool) -> tuple[Indices, Array]:
+    """Each query's nearest points with their squared distances, the nearest first.
+
+    With `own`, query i stands for point i, and does not find it.
+    """
+    found = _exact(points, queries, count + own)
+    heads = _others(np.arange(len(queries)), found) if own else found
+    return heads, _squares(points, queries, heads)
 
 
 def within(points: Array, tails: Indices, radius: float) -> Edges:
@@ -83,12 +93,12 @@ def _require_edges(count: int, remedy: str) -> None:
     require_memory(_FLOATS_AN_EDGE * count, f"A graph of {count:,} edges", remedy)
 
 
-def _exact(points: Array, tails: Indices, count: int) -> Indices:
+def _exact(points: Array, queries: Array, count: int) -> Indices:
     if points.shape[1] <= _NARROW:
-        return np.asarray(KDTree(points).query(points[tails], list(range(1, count + 1)))[1])
-    centred = points - points.mean(axis=0)  # or an offset cancels in the products
-    search = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(centred)
-    return np.asarray(search.kneighbors(centred[tails], return_distance=False))
+        return np.asarray(KDTree(points).query(queries, list(range(1, count + 1)))[1])
+    centre = points.mean(axis=0)  # or an offset cancels in the products
+    search = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points - centre)
+    return np.asarray(search.kneighbors(queries - centre, return_distance=False))
 
 
 def _approximate(points: Array, tails: Indices, count: int) -> Indices:
@@ -104,25 +114,29 @@ def _approximate(points: Array, tails: Indices, count: int) -> Indices:
         own = tails[turns[part]]
         heads = order[tree.query(seen[own], 4 * count if wide else count, eps=2 if wide else 1)[1]]
         if wide:
-            ranks = np.argsort(_squares(points, own, heads), axis=1)[:, :count]
+            ranks = np.argsort(_squares(points, points[own], heads), axis=1)[:, :count]
             heads = np.take_along_axis(heads, ranks, axis=1)
         found[turns[part]] = heads
     return found
 
 
 def _edges(points: Array, tails: Indices, found: Indices) -> Edges:
-    # Among repeated rows a point need not find itself, and then its farthest find is dropped.
-    dropped = found == tails[:, None]
-    dropped[~dropped.any(axis=1), -1] = True
-    heads = found[~dropped].reshape(len(tails), found.shape[1] - 1)
-    squares = _squares(points, tails, heads)
+    heads = _others(tails, found)
+    squares = _squares(points, points[tails], heads)
     return Edges(np.repeat(tails, heads.shape[1]), heads.ravel(), squares.ravel())
 
 
-def _squares(points: Array, tails: Indices, heads: Indices) -> Array:
-    """The squared distance from each tail to its row of heads."""
+def _others(tails: Indices, found: Indices) -> Indices:
+    # Among repeated rows a point need not find itself, and then its farthest find is dropped.
+    dropped = found == tails[:, None]
+    dropped[~dropped.any(axis=1), -1] = True
+    return np.reshape(found[~dropped], (len(tails), found.shape[1] - 1))
+
+
+def _squares(points: Array, queries: Array, heads: Indices) -> Array:
+    """The squared distance from each query to its row of heads."""
     squares = np.empty(heads.shape)
-    for part in blocks(len(tails), heads.shape[1] * points.shape[1], "Measuring edges"):
-        gaps = points[heads[part]] - points[tails[part], None]
+    for part in blocks(len(queries), heads.shape[1] * points.shape[1], "Measuring edges"):
+        gaps = points[heads[part]] - queries[part, None]
         squares[part] = np.einsum("ijk,ijk->ij", gaps, gaps)
     return squares

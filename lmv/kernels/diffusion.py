@@ -1,0 +1,222 @@
+"""Heat kernels on the graphs of the training rows, by sparse products alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebval
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.special import ive
+
+from lmv.arrays import Array, Indices
+from lmv.errors import InputError
+from lmv.kernels.base import Expansion
+from lmv.kernels.cloud import Cloud, OnRows, require_columns
+from lmv.linalg.neighbors import closest
+from lmv.progress import blocks
+from lmv.rules import NUMBERS, whole
+from lmv.specs import keyword
+
+NEIGHBORS = 8
+LONGEST = 2**17
+"""The longest time of diffusion."""
+
+_FALL = 3  # nats by which an edge to the farthest neighbour is weaker than one to the nearest
+_TIGHT = 3  # neighbours in the tight graph, which keeps close manifolds apart
+_TAIL = 1e-8  # of the series of exp(−t L), beyond which it is cut
+_COLUMNS = 16  # that diffuse together, and then stay in the processor's cache
+_TIE = 1e-6  # of a row's mean square, by which an earlier node wins among equally near ones
+_FAINT = 1e-12  # the least weight of an edge, so that no degree is 0
+
+
+class Walk:
+    """The random walk on a graph, with L = I − D⁻¹W.
+
+    Its heat kernel is exp(−t L) D⁻¹ less its mean, for degrees D that average 1.
+    """
+
+    def __init__(self, weights: sparse.csr_array) -> None:
+        degrees = weights.sum(axis=1)
+        self.steps = sparse.csr_array(sparse.diags_array(1 / degrees) @ weights)
+        self._degrees = degrees / degrees.mean()
+
+    def _polynomials(self, start: Array, count: int) -> Iterator[Array]:
+        """T_k(I − L) D⁻¹ start for each k below `count`."""
+        before = start / self._degrees[:, None] - start.mean(axis=0)
+        now, twice = self.steps @ before, 2 * self.steps
+        yield before
+        for _ in range(count - 1):
+            yield now
+            after = twice @ now
+            after -= before
+            before, now = now, after
+
+    def spread(self, start: Array, series: Array) -> Array:
+        """The kernel with this series, times `start`."""
+        total = np.zeros(start.shape)
+        for term, image in zip(series, self._polynomials(start, len(series)), strict=True):
+            total += term * image
+        return total
+
+    def between(self, left: sparse.csr_array, right: sparse.csr_array, series: Array) -> Array:
+        """left · kernel · rightᵀ, for each row of `series`."""
+        found = np.empty((len(series), left.shape[0], right.shape[0]))
+        for part in blocks(right.shape[0], 2**19, "Diffusing over the graph", _COLUMNS):
+            images = self._polynomials(right[part].T.toarray("C"), series.shape[1])
+            found[:, :, part] = np.tensordot(series, [left @ image for image in images], 1)
+        return found
+
+    def whole(self, series: Array) -> Array:
+        """The kernel between all nodes."""
+        values, vectors = self._spectrum
+        return np.asarray((vectors * chebval(values, series)) @ vectors.T)
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        roots = np.sqrt(self._degrees)[:, None]
+        values, vectors = np.linalg.eigh(self.steps.toarray() * roots / roots.T)
+        vectors /= roots
+        return values, vectors - np.average(vectors, axis=0, weights=self._degrees)
+
+
+def series_of(times: tuple[float, ...]) -> Array:
+    """exp(−t L) in Chebyshev polynomials of I − L, a row for each t.
+
+    What is cut off goes to the constant term, which keeps the sum positive semidefinite.
+    """
+    terms = ive(np.arange(20 + int(7 * max(times) ** 0.5)), np.array(times)[:, None])
+    terms[:, 1:] *= 2
+    terms[np.cumsum(terms[:, ::-1], axis=1)[:, ::-1] < _TAIL] = 0
+    terms[:, 0] += 1 - terms.sum(axis=1)
+    return np.asarray(terms[:, terms.any(axis=0)])
+
+
+class Network:
+    """A cloud's rows as nodes, with a wide and a tight graph. Each column counts by its range."""
+
+    def __init__(self, cloud: Cloud, neighbors: int, weights: tuple[float, ...] | None) -> None:
+        self._cloud, self.size = cloud, len(cloud.points)
+        self._weights = np.array(weights or np.ones(len(cloud.span)))
+        require_columns(cloud.points, len(self._weights))
+        self._count = min(neighbors, self.size - 1)
+        if not self._count:
+            raise InputError("kernel: a graph needs two distinct rows. Use another kernel.")
+        nodes = self._place(cloud.points)
+        # Equal distances are common, and rounding or the search's method must not decide them.
+        handicap = _TIE * np.linspace(0, 1, self.size) * np.mean(nodes**2) * nodes.shape[1]
+        self._nodes = np.column_stack([nodes, np.sqrt(handicap)])
+        heads, squares = self._nearest(nodes, own=True)
+        wide = self._edges(heads, _relative(squares))
+        near = squares[:, :_TIGHT]
+        tight = self._edges(heads[:, :_TIGHT], np.exp(-near / (near.mean() or 1)) + _FAINT)
+        self.walks = Walk(wide + wide.T), Walk(tight.maximum(tight.T))
+
+    def _place(self, x: Array) -> Array:
+        return np.asarray((x - self._cloud.moments[0]) / self._cloud.span * self._weights)
+
+    def _nearest(self, placed: Array, own: bool = False) -> tuple[Indices, Array]:
+        queries = np.column_stack([placed, np.zeros(len(placed))])
+        return closest(self._nodes, queries, self._count, own)
+
+    def _edges(self, heads: Indices, weights: Array) -> sparse.csr_array:
+        ends = np.arange(len(heads) + 1) * heads.shape[1]
+        return sparse.csr_array((weights.ravel(), heads.ravel(), ends), (len(heads), self.size))
+
+    def shares(self, x: Array) -> sparse.csr_array:
+        """Each row as a mean of nodes: of itself if it is one, or else of its neighbours."""
+        places = self._cloud.find(x)
+        heads = np.repeat(places[:, None], self._count, axis=1)
+        weights = np.zeros(heads.shape)
+        weights[:, 0] = 1
+        if (new := places < 0).any():
+            heads[new], squares = self._nearest(self._place(x[new]))
+            weights[new] = _relative(squares)
+        shares = self._edges(heads, weights / weights.sum(axis=1, keepdims=True))
+        shares.eliminate_zeros()
+        return shares
+
+    def reach(self, x: Array) -> float:
+        """The most edges between any node and the nearest of these rows, if a path leads there."""
+        sources = np.unique(self.shares(x).indices)
+        hops = dijkstra(self.walks[0].steps, indices=sources, unweighted=True, min_only=True)
+        return float(hops[np.isfinite(hops)].max())
+
+    def grams(self, x: Array, graph: int, times: tuple[float, ...]) -> Array:
+        """One graph's heat kernel on these rows, at each time."""
+        return self._cloud.cache(Network._grams, self, x, graph, times)
+
+    def _grams(self, x: Array, graph: int, times: tuple[float, ...]) -> Array:
+        shares = self.shares(x)
+        grams = self.walks[graph].between(shares, shares, series_of(times))
+        return np.asarray((grams + grams.swapaxes(1, 2)) / 2)
+
+
+def _relative(squares: Array) -> Array:
+    """Weights that fall from the nearest neighbour to the farthest, however dense the rows are."""
+    beyond = squares - squares[:, :1]
+    return np.asarray(np.exp(-_FALL * beyond / (beyond[:, -1:] + 1e-3 * squares[:, -1:] + 1e-300)))
+
+
+@dataclass(frozen=True)
+class Diffusion(OnRows):
+    """A weighted sum of the heat kernels at some `times`, on the wide and on the tight graph.
+
+    A row that is no node takes the weighted mean of its neighbours' values.
+    """
+
+    times: tuple[float, ...] = keyword(NUMBERS)
+    wide: tuple[float, ...] = keyword(NUMBERS)
+    """The weight of each time."""
+    tight: tuple[float, ...] = keyword(NUMBERS)
+    neighbors: int = keyword(whole(1), NEIGHBORS)
+    weights: tuple[float, ...] | None = keyword(NUMBERS, None)
+    """Of the columns, in the distance."""
+    name = "diffusion"
+    has_dear_entries = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not len(self.times) == len(self.wide) == len(self.tight) or max(self.times) > LONGEST:
+            raise InputError(
+                f"times: give each a wide and a tight weight, and none over {LONGEST}."
+            )
+
+    def network(self, x: Array) -> Network:
+        cloud = self.cloud(x)
+        return cloud.cache(Network, cloud, self.neighbors, self.weights)
+
+    def _graphs(self, network: Network) -> Iterator[tuple[Walk, Array]]:
+        series = np.array([self.wide, self.tight]) @ series_of(self.times)
+        return zip(network.walks, series, strict=True)
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        if len(x) < len(y):
+            return np.ascontiguousarray(self.matrix(y, x).T)
+        network = self.network(x)
+        # The same few rows come again and again: the labels, for each setting.
+        if np.array_equal(x, y) and 2 * len(x) <= network.size:
+            each = enumerate((self.wide, self.tight))
+            wide, tight = (np.tensordot(w, network.grams(x, g, self.times), 1) for g, w in each)
+            return np.asarray(wide + tight)
+        if 2 * len(y) > network.size:
+            return self.against(x)(y)
+        left, right = network.shares(x), network.shares(y)
+        wide, tight = (walk.between(left, right, own[None]) for walk, own in self._graphs(network))
+        return np.asarray(wide[0] + tight[0])
+
+    def against(self, centres: Array) -> Expansion:
+        network = self.network(centres)
+        if 2 * len(centres) <= network.size:
+            return super().against(centres)
+        # For most of the nodes, as in a Lebesgue check, the eigenvectors are quicker.
+        wide, tight = (walk.whole(series) for walk, series in self._graphs(network))
+        columns = np.ascontiguousarray((network.shares(centres) @ (wide + tight)).T)
+        return lambda x: (network.shares(x) @ columns).T
+
+    def expansion(self, centres: Array, coef: Array) -> Expansion:
+        network = self.network(centres)
+        start = network.shares(centres).T @ coef
+        values = sum(walk.spread(start, series) for walk, series in self._graphs(network))
+        return lambda x: network.shares(x) @ values

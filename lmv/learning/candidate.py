@@ -1,0 +1,142 @@
+"""One candidate for the learnt kernel, on coordinates z of unit spread:
+
+    k = 1 + s₁ Matérn(r² = g Σ w_j (z_j − z'_j)²) + s₂ Σ w_j additive_j + s₃ Σ w_j z_j z'_j
+
+The column weights w add up to 1. Their logarithms are normal, with a part for each view.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lmv.arrays import Array, Indices
+from lmv.kernels.radial import squared_distances
+from lmv.kernels.simple import WAVES
+from lmv.learning.evidence import FLOOR, Optimum, hypercube, log_normal, misfit, most_probable
+
+_SIZES = [[0.5, 2], [-3, 3], [-3, 3]]  # the priors of log s₁, s₂ and s₃
+_RATE = [-1, 1.5]  # of log g
+_FIRST = 5  # variables before those of the columns: the three sizes, the noise and g
+_OF_RATE = slice(4, 5)
+_VIEW_SPREAD = 1.5
+_STARTS = 8
+_NARROW = 3.0  # nats between the diameter's g and the neighbours', within which one start will do
+_LEAST_WEIGHT = 1e-12
+_SAME = 1e-7  # a distance, in scales, below which the rough kernel's slope is rounding
+
+
+class Terms(NamedTuple):
+    """One batch as a candidate sees it."""
+
+    z: Array
+    features: Array
+    """The linear kernel's, and then the additive one's unless the columns are too many."""
+    fixed: Array
+    """The part of the kernel that nothing changes."""
+    y: Array
+
+
+class Values(NamedTuple):
+    rough: float
+    additive: float
+    linear: float
+    noise: float
+    rate: float
+    weights: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    nu: float
+    spread: float
+    """Of the columns' log weights."""
+    base: Array
+    """The weights that the prior expects."""
+    views: Indices
+    noise: tuple[float, float]
+    """The prior of log σ²."""
+
+    @cached_property
+    def _prior(self) -> Array:
+        return np.array([*_SIZES, self.noise, _RATE])
+
+    def values(self, x: Array) -> Values:
+        of_columns, of_views = x[_FIRST : _FIRST + len(self.base)], x[_FIRST + len(self.base) :]
+        logs = self.spread * of_columns + _VIEW_SPREAD * of_views[self.views]
+        weights = self.base * np.exp(logs - logs.max()) + _LEAST_WEIGHT
+        rough, additive, linear, noise, rate = log_normal(x[:_FIRST], self._prior).tolist()
+        noise += FLOOR * (1 + rough + additive + linear)
+        return Values(rough, additive, linear, noise, rate, weights / weights.sum())
+
+    def likelihood(self, x: Array, batches: Sequence[Terms]) -> tuple[float, Array]:
+        now = self.values(x)
+        weights, total = now.weights, 0.0
+        of_rough = of_noise = 0.0
+        # By the logarithm of each column's weight in the Matérn, the additive and the linear part
+        by_column = np.zeros((3, len(weights)))
+        sizes = np.append(now.linear * weights, np.repeat(now.additive * weights, WAVES)) ** 0.5
+        for z, plain, fixed, y in batches:
+            scaled = z * np.sqrt(now.rate * weights)
+            rough, steepness = _matern(squared_distances(scaled, scaled), self.nu)
+            features = plain * sizes[: plain.shape[1]]
+            covariance = features @ features.T
+            covariance += fixed
+            covariance += now.rough * rough
+            covariance.flat[:: len(y) + 1] += now.noise
+            cost, slope = misfit(covariance, y)
+            total += cost
+            of_rough += now.rough * float(np.vdot(slope, rough))
+            of_noise += slope.trace()
+            steepness *= slope
+            pulls = steepness.sum(axis=1)[:, None] * scaled - steepness @ scaled
+            by_column[0] -= 2 * now.rough * np.einsum("ij,ij->j", pulls, scaled)
+            by_feature = np.einsum("ij,ij->j", slope @ features, features)
+            by_column[1] += by_feature[len(weights) :].reshape(len(weights), -1).sum(axis=1)
+            by_column[2] += by_feature[: len(weights)]
+        of_rate, of_additive, of_linear = by_column.sum(axis=1)
+        floors = FLOOR * np.array([*now[:3], -1 - sum(now[:3]), 0])
+        first = np.array([of_rough, of_additive, of_linear, now.noise * of_noise, of_rate])
+        of_logs = by_column.sum(axis=0) - weights * by_column.sum()
+        of_views = _VIEW_SPREAD * np.bincount(self.views, of_logs)
+        first = (first + floors * of_noise) * self._prior[:, 1]
+        return total, np.concatenate([first, self.spread * of_logs, of_views])
+
+    def fit(self, batches: Sequence[Terms], start: Array, steps: int = 40) -> Optimum:
+        return most_probable(lambda x: self.likelihood(x, batches), start, _OF_RATE, steps)
+
+    def start(self, batches: Sequence[Terms]) -> Array:
+        """The prior's mode, or a better point of a hypercube whose scales go down to the
+        neighbours' distance. From too wide a scale, all detail passes for noise."""
+        mode = np.zeros(_FIRST + len(self.base) + self.views.max() + 1)
+        scaled = batches[-1].z * np.sqrt(self.values(mode).weights)
+        squares = squared_distances(scaled, scaled)
+        nearest = np.where(squares > 0, squares, np.inf).min(axis=1)
+        finest = min(-np.log(np.median(nearest)), 25) - 1 if squares.any() else -np.inf
+        if finest - _RATE[0] < _NARROW:
+            return mode
+        starts = np.tile(mode, (_STARTS + 1, 1))
+        rates, noises = hypercube(_STARTS, 2).T
+        starts[1:, 4] = rates * (finest - _RATE[0]) / _RATE[1]
+        starts[1:, 3] = (-1 - 4 * noises - self.noise[0]) / self.noise[1]
+        return min((self.fit(batches, x, 0) for x in starts), key=lambda found: found.cost).x
+
+
+def _matern(squares: Array, nu: float) -> tuple[Array, Array]:
+    """The kernel of ν = ½ or 5/2, and minus its derivative by the squared distance."""
+    squares *= 2 * nu
+    s = np.sqrt(squares)
+    values = np.exp(-s)
+    if nu < 1:
+        s[s < _SAME] = np.inf
+        s *= 2
+        return values, np.divide(values, s, out=s)
+    s += 1
+    s *= values
+    squares *= values
+    squares /= 3
+    squares += s
+    s *= 5 / 6
+    return squares, s

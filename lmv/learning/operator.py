@@ -1,0 +1,140 @@
+"""All that the labels choose of one operator-valued kernel, step by step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from lmv.arrays import Array, Indices
+from lmv.kernels import Constant, Gaussian, Kernel, Nugget, OperatorKernel, PerOutput, Separable
+from lmv.kernels.operators import Coupling, as_coupling
+from lmv.learning.columns import learn_columns
+from lmv.learning.evidence import tidy
+from lmv.learning.examples import Examples
+from lmv.learning.relation import learn_relation
+from lmv.learning.scales import learn_scales
+from lmv.learning.unlabelled import with_unlabelled
+from lmv.linalg.cache import Cache
+
+OWN_KERNELS = 16
+"""Up to this many targets each get a kernel of their own, and a learnt relation."""
+
+USUAL_NOISE = 0.1  # beside labels of unit spread
+_OFF_CENTRE = 0.1  # in spreads, from which labels need a larger constant in their kernel
+_RESOLVED = 1e-12  # the share of that constant which a noise must have to outlast rounding
+_SLIGHT = 0.02  # a loading that is not worth the time that it costs
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What may be learnt besides the kernels and scales that are "auto"."""
+
+    relation: bool = False
+    unlabelled: bool = False
+    neighbors: int | None = None
+    nugget: bool = True
+    """False on landmarks, which cannot hold one."""
+
+
+class LearntOperator(NamedTuple):
+    kernel: OperatorKernel
+    noise: float | None
+    """The variance that goes with it, if learning has found that too."""
+
+
+def learn_operator(
+    given: OperatorKernel, examples: Examples, wishes: Wishes, cache: Cache
+) -> LearntOperator:
+    outputs, scalars = examples.y.shape[1], given.scalar_kernels()
+    free = bool(scalars) and all(kernel.is_open for kernel in scalars)
+    relate = wishes.relation and 1 < outputs <= OWN_KERNELS and not examples.classes
+    if relate and free and isinstance(given, Separable):
+        given = PerOutput(scalars * outputs)
+    noises: list[float | None] = []
+
+    def learn(kernel: Kernel, output: int | None) -> Kernel:
+        own = examples.of_outputs(range(outputs) if output is None else [output])
+        learnt, noise = learn_scalar(kernel, own, wishes, cache)
+        noises.append(noise)
+        return learnt
+
+    learnt = given.with_scalars(learn)
+    if relate and examples.has_gaps and free and isinstance(learnt, PerOutput):
+        guesses = np.array([noise or USUAL_NOISE for noise in noises])
+        return cache(_related, learnt.kernels, guesses, examples, wishes.nugget)
+    if relate and examples.has_gaps and isinstance(learnt, Separable):
+        return LearntOperator(cache(_coupled, learnt.kernel, examples), None)
+    if isinstance(learnt, Separable):
+        return LearntOperator(learnt, noises[0] if learnt.coupling is None else None)
+    if not (free and isinstance(learnt, PerOutput)):
+        return LearntOperator(learnt, None)
+    # One γ_A serves all outputs, so each kernel's size makes up for its own noise.
+    own = np.array([noise or USUAL_NOISE for noise in noises])
+    common = tidy(np.exp(np.log(own).mean()))
+    sized = [size * kernel for size, kernel in zip(tidy(common / own), learnt.kernels, strict=True)]
+    return LearntOperator(replace(learnt, kernels=sized), None if learnt.coupling else common)
+
+
+def learn_scalar(
+    kernel: Kernel, examples: Examples, wishes: Wishes, cache: Cache
+) -> tuple[Kernel, float | None]:
+    """One kernel for all these outputs, with its noise if that was learnt."""
+    noise, gain, cloud = None, None, examples.cloud
+    if not len(examples.y):
+        return Gaussian("median") if kernel.is_open else kernel, None
+    if kernel.is_open:
+        kernel, noise, gain = cache(learn_columns, examples)
+        offset = float(np.abs(np.divide(*examples.moments)).max())
+        if offset > _OFF_CENTRE and not examples.classes:
+            kernel, noise = kernel + tidy(offset**2) * Constant(), max(noise, _RESOLVED * offset**2)
+    elif any(leaf.open_scale for leaf in kernel.leaves()):
+        kernel = cache(learn_scales, kernel, examples)
+    if wishes.unlabelled and cloud.varies.sum() > 1:  # on a line, a graph knows only the distance
+        found = cache(with_unlabelled, kernel, gain, examples, wishes.neighbors)
+        kernel, noise = found[:2] if found else (kernel, noise)
+    return kernel, noise
+
+
+def learn_coupling(gram: Callable[[Indices], Array], examples: Examples) -> Coupling:
+    """B for one kernel that all targets share, with a mean diagonal of 1."""
+    outputs = examples.y.shape[1]
+    size = gram(examples.batches[0].rows).diagonal().mean() or 1.0
+    noises = np.full(outputs, USUAL_NOISE)
+    found = learn_relation(
+        lambda rows: [gram(rows) / size] * outputs, noises, examples, False, False
+    )
+    root = found.loadings * examples.moments[1][:, None]
+    root = np.array(tidy(root * np.sqrt(outputs) / np.linalg.norm(root)))
+    return as_coupling(root @ root.T)
+
+
+def _coupled(kernel: Kernel, examples: Examples) -> Separable:
+    return Separable(kernel, learn_coupling(lambda rows: kernel(examples.points[rows]), examples))
+
+
+def _related(
+    kernels: Sequence[Kernel], noises: Array, examples: Examples, nugget: bool
+) -> LearntOperator:
+    kernels = [kernel.resolved(examples.cloud.points) for kernel in kernels]
+
+    def grams(rows: Indices) -> list[Array]:
+        return [kernel(examples.points[rows]) for kernel in kernels]
+
+    loadings, within, noise = learn_relation(grams, noises, examples, nugget, True)
+    spreads = examples.moments[1] / np.exp(np.log(examples.moments[1]).mean())
+    loadings = np.where(np.abs(loadings) < _SLIGHT, 0, tidy(spreads[:, None] * loadings))
+    each = zip(kernels, loadings.T, strict=True)
+    terms = [
+        Separable(kernel, as_coupling(np.outer(own, own))) for kernel, own in each if own.any()
+    ]
+    terms.append(Separable(Constant(), as_coupling(np.diag(tidy(spreads**2)))))
+    # What the noise has beyond its least variance is a term that acts within a row.
+    within = (within + noise * np.eye(len(within))) * np.outer(spreads, spreads)
+    noise = tidy(0.999 * np.linalg.eigvalsh(within)[0] if nugget else within.diagonal().mean())
+    if nugget:
+        root = np.array(tidy(np.linalg.cholesky(within - noise * np.eye(len(within)))))
+        terms.append(Separable(Nugget(), as_coupling(root @ root.T)))
+    return LearntOperator(reduce(add, terms), noise)

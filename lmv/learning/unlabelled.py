@@ -1,0 +1,88 @@
+"""Kernels that the unlabelled rows define, added with the weights that the labels bear out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.kernels import Diffusion, Kernel, Linear, Mapped, as_kernel
+from lmv.kernels.diffusion import LONGEST, NEIGHBORS
+from lmv.learning.columns import Learnt
+from lmv.learning.evidence import as_noise, blend, doubt, tidy
+from lmv.learning.examples import Examples
+
+_LEAST_TIME = 512  # the longest diffusion lasts at least this, which mixes a well-knit cluster
+_TIME_A_HOP = 8  # and this times the squared hops from the labels to the farthest row
+_TIMES = 5  # each a quarter of the last. The tight graph takes only the longest
+_POWERS = (4, 16)  # of the principal components' spreads, so that the leading ones stand out
+# The nats that the added kernels must gain for numbers; classes always take them. A learnt kernel
+# has seen the labels, so they may even lose a little to it.
+_OVER_NAMED, _OVER_LEARNT = 1.0, -2.5
+_VANISHED = 1e-2  # of one node's share: a kernel that is smaller has mixed the whole graph
+
+# The priors of the log weights, for numbers and for classes. The given kernel has seen the labels,
+# and with classes it flatters itself most. Where labels are too few to tell, clusters come first.
+_GIVEN = {False: (0, 2), True: (-2, 1)}
+_ADDED = [(-2, 2), *[(-3, 2)] * (_TIMES - 1), (-2, 2), *[(-5, 2.5)] * len(_POWERS)]
+_NOISE = {False: (-4, 3), True: (-2, 1.5)}
+
+
+def with_unlabelled(
+    kernel: Kernel, gain: float | None, examples: Examples, neighbors: int | None
+) -> Learnt | None:
+    """The kernel, at its own size, with the added ones. None if they add nothing.
+
+    A learnt kernel comes with its `gain`, and has the size of labels of unit spread already.
+    """
+    (rows, y), classes = examples.batches[0], examples.classes
+    x, heat = examples.points[rows], _heat(examples, neighbors or NEIGHBORS)
+    network, leading = heat.network(x), _leading(examples) if classes else []
+    added = [*network.grams(x, 0, heat.times), network.grams(x, 1, heat.times)[0]]
+    grams = np.array([np.ones((len(x),) * 2), kernel(x), *added, *(own(x) for own in leading)])
+    sizes = np.einsum("kii->k", grams) / len(x)
+    sizes[1] = sizes[1] or 1 if gain is None else 1
+    sizes[2:] = np.where(sizes[2:] > _VANISHED / network.size, sizes[2:], np.inf)
+    grams /= sizes[:, None, None]
+    prior = np.array([(0, 0), _GIVEN[classes], *_ADDED[: len(sizes) - 2], _NOISE[classes]], "d")
+    weights, noise, cost = blend([(grams, y)], prior)
+    if classes:
+        noise += _left_out_square(np.tensordot(weights, grams, 1), noise, y)
+    else:
+        more = blend([(grams[:2], y)], prior[[0, 1, -1]])[2] - cost
+        if more < (_OVER_NAMED if gain is None else _OVER_LEARNT):
+            return None
+        noise += doubt(as_noise(y) - cost if gain is None else gain + max(more, 0))
+    unit = weights[1] / sizes[1]
+    wide, tight, lead = np.split((weights / sizes / unit)[2:], [_TIMES, _TIMES + 1])
+    heat = replace(heat, wide=tidy(wide), tight=tidy(np.pad(tight, (0, _TIMES - 1))))
+    lines = [tidy(weight) * own for weight, own in zip(lead, leading, strict=True) if weight]
+    return Learnt(as_kernel([kernel, heat, *lines]), tidy(noise / unit))
+
+
+def _heat(examples: Examples, neighbors: int) -> Diffusion:
+    """With its times, and any weights."""
+    cloud = examples.cloud
+    by_range = examples.balance(np.where(cloud.varies, cloud.moments[1], 0) / cloud.span)
+    heat = Diffusion((1,), (1,), (1,), neighbors, by_range, rows=cloud)
+    hops = heat.network(examples.points).reach(examples.points)
+    longest = min(2 ** np.ceil(np.log2(max(_TIME_A_HOP * hops**2, _LEAST_TIME))), LONGEST)
+    times = tuple(longest / 4.0 ** np.arange(_TIMES))
+    return replace(heat, times=times, wide=times, tight=times)
+
+
+def _leading(examples: Examples) -> list[Kernel]:
+    cloud = examples.cloud
+    balance = examples.balance(cloud.varies * 1.0)
+    spreads = cloud.axes(np.array(balance or np.ones(len(cloud.span))))[2]
+    scales = [tidy(np.maximum(spreads**power, 1e-6) ** -1) for power in _POWERS]
+    return [Mapped("principal", Linear(scale), balance, rows=cloud) for scale in scales]
+
+
+def _left_out_square(gram: Array, noise: float, y: Array) -> float:
+    """The mean square by which the other labels miss a label.
+
+    Where classes overlap, the evidence of their ±1 takes stray labels for fine structure.
+    Counting this as noise too keeps one such label from claiming its surroundings.
+    """
+    inverse = np.linalg.inv(gram + noise * np.eye(len(y)))
+    return float(np.mean((inverse @ y / inverse.diagonal()[:, None]) ** 2))

@@ -1,0 +1,55 @@
+"""What a store of an earlier format meant by its study, where today's defaults would differ."""
+
+from typing import Any
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.estimators.base import Model
+from lmv.estimators.targets import Scaling
+
+_UNWRITTEN = ("coupling", "neighbors", "view_weights", "regions", "alpha_ratio")
+"""Format 1 left a default of None out of the stored study."""
+_FIELDS: dict[str, dict[str, Any]] = {
+    "gaussian": {"scale": "median"},
+    "exponential": {"scale": "median"},
+    "exp_squared": {"width": 1.0},
+}
+"""The defaults of format 1, which a name alone stood for."""
+_HOLD_NAMES = ("kernel", "kernels", "loss")
+
+
+def section_of_format_1(model: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    """A setting's `model` section, with what it left unsaid written out."""
+    section = {key: None for key in _UNWRITTEN if key in keys} | _with_fields(model)
+    if regions := section.get("regions"):
+        section["regions"] = {name: _with_fields(own) for name, own in regions.items()}
+    return section
+
+
+def _with_fields(section: dict[str, Any]) -> dict[str, Any]:
+    return {key: _written(own) if key in _HOLD_NAMES else own for key, own in section.items()}
+
+
+def _written(spec: Any) -> Any:
+    if isinstance(spec, list):
+        return list(map(_written, spec))
+    if isinstance(spec, dict):
+        name = spec.get("type") if isinstance(spec.get("type"), str) else None
+        inner = {k: v if name and k == "type" else _written(v) for k, v in spec.items()}
+        return _FIELDS.get(name or "", {}) | inner
+    return {"type": spec, **_FIELDS[spec]} if spec in _FIELDS else spec
+
+
+def fit_as_format_1(model: Model[Any]) -> None:
+    """Its settings were solved without guidance, and with gaps filled for a correlation."""
+    vars(model).update(guided=False, correlation=_filled_correlation)
+
+
+def _filled_correlation(y: Array) -> Array:
+    z = np.nan_to_num(Scaling.of(y).apply(y))
+    sizes = np.linalg.norm(z, axis=0)
+    z /= np.where(sizes > 1e-7, sizes, np.inf)
+    matrix = z.T @ z
+    np.fill_diagonal(matrix, 1.0)
+    return matrix
