@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 BENCHMARKS = [
+    "tables",
     "accuracy",
     "starts",
     "proofs",

@@ -13,12 +13,11 @@ from sklearn.semi_supervised import LabelSpreading
 
 import lmv
 from benchmarks.harness import Section, against, main
-from lmv.kernels import Exponential
 from lmv.kernels.radial import median_distance
 
-FEATURE_TARGETS = {2: 2.6, 5: 2.3, 10: 2.2}
-BOOK_TARGETS = {"Digit1": 2.5, "USPS": 4.9, "COIL": 10, "g241c": 24}
-JURA_TARGET = 0.3996
+FEATURE_TARGETS = {2: 2.4, 5: 2.2, 10: 2.05}
+BOOK_TARGETS = {"Digit1": 2.2, "USPS": 4.9, "COIL": 10, "g241c": 15}
+JURA_TARGET = 0.40
 
 
 def multiple_features(data):
@@ -110,20 +109,10 @@ def jura_row(data):
     X, test = table[["Xloc", "Yloc"]].to_numpy(), (table["split"] == "test").to_numpy()
     cadmium, y = table["Cd"].to_numpy(), np.log(table[["Cd", "Ni", "Zn"]].to_numpy())
     y[test, 0] = np.nan
-    folds = np.full(y.shape, -1)
-    folds[~test, 0] = np.flatnonzero(~test)
-    scales, gammas, results = (0.1, 0.2, 0.4, 0.8, 1.6), np.logspace(-5, -2, 7), []
-    for width in scales:
-        model = lmv.MultiviewRegressor(kernel=Exponential(width), coupling="correlation", gamma_w=0)
-        prepared = model.prepare(X)
-        for gamma in gammas:
-            fitted = model.set_params(gamma_a=gamma).solve(prepared, y).transduction_
-            left_out = model.held_out(prepared, y, folds)
-            parts = (left_out, ~test), (fitted, test)
-            results.append([np.abs(np.exp(z[:, 0]) - cadmium)[rows].mean() for z, rows in parts])
-    error = min(results)[1]
+    fitted = lmv.MultiviewRegressor().fit(X, y).transduction_[test, 0]
+    error = np.abs(np.exp(fitted) - cadmium[test]).mean()
 
-    grid = {"alpha": len(X) * gammas, "gamma": 1 / np.array(scales)}
+    grid = {"alpha": len(X) * np.logspace(-5, -2, 7), "gamma": 10 / 2 ** np.arange(5)}
     ridge = GridSearchCV(KernelRidge(kernel="laplacian"), grid, scoring="neg_mean_absolute_error")
     centre = y[~test, 0].mean()
     guess = np.exp(ridge.fit(X[~test], y[~test, 0] - centre).predict(X[test]) + centre)
@@ -135,7 +124,7 @@ def jura_row(data):
 def run(data):
     method = (
         "The mean error in % on the unlabelled rows over the saved draws of labels, for "
-        "`MultiviewClassifier` with its defaults. The candidates among which those defaults choose "
+        "`MultiviewClassifier` with its defaults. The priors and graphs of those defaults "
         "were picked with these same draws in view, so lmv's figures are optimistic. Each peer is "
         "given its best case on the test rows: α for KernelRidge; 5 or 10 neighbours and α for "
         "LabelSpreading; 5 or 10 neighbours and Laplace or Poisson learning for graphlearning. "
@@ -143,9 +132,8 @@ def run(data):
         "(van Breukelen et al. 1998) has standardised columns; the next four sets (Chapelle, "
         "Schölkopf and Zien 2006) are as published.\n\n"
         "The Jura row (Goovaerts 1997) is the mean absolute error of Cd in mg/kg at the 100 test "
-        "sites, where Ni and Zn are known. It has log targets, an exponential kernel and the "
-        "targets' correlation as the coupling; the kernel's scale and γ_A are chosen by leaving "
-        "out training values of Cd. KernelRidge cannot use Ni and Zn, and is tuned by five folds."
+        "sites, where Ni and Zn are known. lmv has its defaults and log targets. "
+        "KernelRidge cannot use Ni and Zn, and is tuned by five folds."
     )
     header = ["data", "lmv", "KernelRidge", "LabelSpreading", "graphlearning", "target"]
     if data is None:

@@ -7,10 +7,14 @@ from sklearn.model_selection import GridSearchCV
 import lmv
 from benchmarks.accuracy import lmv_errors, multiple_features
 from benchmarks.harness import Section, against, isolated, main, timed
+from lmv.kernels import Gaussian
 from lmv.kernels.radial import median_distance
 
 SIZES, LABELS, LANDMARKS = (100_000, 1_000_000), 1000, 1000
 VIEWS = [range(5), range(5, 10)]
+REGULARISER = {"kernel": Gaussian("median"), "gamma_a": 1e-8, "gamma_w": 1e-6}
+FITS = {"defaults": ({}, 12), "regulariser": (REGULARISER | {"landmarks": LANDMARKS}, 15)}
+"""The keywords of each fit, and the most by which its time may grow."""
 
 
 def sheet(rows):
@@ -26,10 +30,10 @@ def sheet(rows):
     return X + 0.01 * rng.normal(size=X.shape), np.sin(3 * u) * np.cos(2 * v)
 
 
-def fit_sheet(rows):
+def fit_sheet(rows, keywords):
     X, truth = sheet(rows)
     y = np.where(np.arange(rows) < LABELS, truth, np.nan)
-    model = lmv.MultiviewRegressor(VIEWS, gamma_a=1e-8, gamma_w=1e-6, landmarks=LANDMARKS)
+    model = lmv.MultiviewRegressor(VIEWS, **keywords)
     seconds, _ = timed(lambda: model.fit(X, y), repeats=1)
     return seconds, model.neighbor_recall_, rmse(model.transduction_, truth, y)
 
@@ -39,22 +43,25 @@ def rmse(predicted, truth, y):
 
 
 def scaling():
-    rows, first = [], None
-    for size in SIZES:
-        (seconds, recall, error), memory = isolated(fit_sheet, size)
-        target = against("15 times, under 4 GB", first and seconds <= 15 * first and memory < 4)
-        cells = f"{seconds:.1f}", f"{seconds / (first or seconds):.1f}", f"{memory:.2f}"
-        rows.append([f"{size:,}", *cells, f"{recall:.3f}", f"{error:.4f}", target if first else ""])
-        first = first or seconds
+    rows = []
+    for name, (keywords, growth) in FITS.items():
+        first = None
+        for size in SIZES:
+            (seconds, recall, error), memory = isolated(fit_sheet, size, keywords)
+            met = first and seconds <= growth * first and memory < 4
+            target = against(f"{growth} times, under 4 GB", met) if first else ""
+            first = first or seconds
+            cells = f"{seconds:.1f}", f"{seconds / first:.1f}", f"{memory:.2f}", f"{recall:.3f}"
+            rows.append([name, f"{size:,}", *cells, f"{error:.4f}", target])
     method = (
         "Two views of five columns near a two-dimensional manifold (noise 0.01), with "
-        f"{LABELS:,} labels, {LANDMARKS:,} landmarks, fixed γ_A, γ_W > 0 and a joint graph of 8 "
-        "neighbours on all rows. The time is the whole `fit` on one thread, and the memory the "
-        "peak of the whole process. The neighbour search is approximate; recall is the share of "
-        "the true neighbours that it found for 256 rows. The error is the RMSE on the unlabelled "
-        "rows."
+        f"{LABELS:,} labels. The regulariser is the paper's, with median-scale Gaussians, "
+        f"{LANDMARKS:,} landmarks, fixed γ_A, γ_W > 0 and a joint graph of 8 neighbours on all "
+        "rows. Its search is approximate; recall is the share of the true neighbours that it found "
+        "for 256 rows. The time is the whole `fit` on one thread, and the memory the peak of the "
+        "whole process. The error is the RMSE on the unlabelled rows."
     )
-    header = ["rows", "seconds", "growth", "GB", "recall", "error", "target"]
+    header = ["fit", "rows", "seconds", "growth", "GB", "recall", "error", "target"]
     return Section("A million rows", method, header, rows)
 
 
@@ -88,7 +95,7 @@ def manifold(size=100_000, labels=20, draws=5):
     rows = [
         ["scikit-learn's KernelRidge", f"{peers[0]:.3f}", ""],
         ["lmv with `gamma_w=0`", f"{peers[1]:.3f}", ""],
-        ["lmv's defaults", f"{own:.3f}", against("below kernel ridge", own < min(peers))],
+        ["lmv's defaults", f"{own:.3f}", against("≤ 0.2", own <= 0.2)],
     ]
     return Section("Where the manifold matters", method, ["", "error", "target"], rows)
 
@@ -96,8 +103,7 @@ def manifold(size=100_000, labels=20, draws=5):
 def restriction(data):
     method = (
         "Multiple Features with standardised columns and 10 labels a class: the mean error in % on "
-        "the unlabelled rows over the ten draws. All other keywords are the defaults, which try "
-        "other graphs and values of γ_W on landmarks than on an exact fit."
+        "the unlabelled rows over the ten draws. All other keywords are the defaults."
     )
     header = ["exact", "500 landmarks", "target"]
     if data is None:

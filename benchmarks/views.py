@@ -25,7 +25,7 @@ def table():
 def fit():
     X, y = table()
     views = np.split(np.arange(X.shape[1]), VIEWS)
-    model = lmv.MultiviewClassifier(views, graph="smooth", **GAMMAS)
+    model = lmv.MultiviewClassifier(views, Gaussian("median"), graph="smooth", **GAMMAS)
     seconds, _ = timed(lambda: model.fit(X, y))
     return seconds, model.decision_function(X)
 
