@@ -34,7 +34,7 @@ _FAINT = 1e-12  # the least weight of an edge, so that no degree is 0
 class Walk:
     """The random walk on a graph, with L = I − D⁻¹W.
 
-    Its heat kernel is exp(−t L) D⁻¹ less its mean, for degrees D that average 1.
+    Its heat kernel is exp(−t L) D⁻¹, for degrees D that average 1.
     """
 
     def __init__(self, weights: sparse.csr_array) -> None:
@@ -44,7 +44,7 @@ class Walk:
 
     def _polynomials(self, start: Array, count: int) -> Iterator[Array]:
         """T_k(I − L) D⁻¹ start for each k below `count`."""
-        before = start / self._degrees[:, None] - start.mean(axis=0)
+        before = start / self._degrees[:, None]
         now, twice = self.steps @ before, 2 * self.steps
         yield before
         for _ in range(count - 1):
@@ -77,8 +77,7 @@ class Walk:
     def _spectrum(self) -> tuple[Array, Array]:
         roots = np.sqrt(self._degrees)[:, None]
         values, vectors = np.linalg.eigh(self.steps.toarray() * roots / roots.T)
-        vectors /= roots
-        return values, vectors - np.average(vectors, axis=0, weights=self._degrees)
+        return values, vectors / roots
 
 
 def series_of(times: tuple[float, ...]) -> Array:

@@ -14,11 +14,11 @@ from lmv.learning.examples import Examples
 _LEAST_TIME = 512  # the longest diffusion lasts at least this, which mixes a well-knit cluster
 _TIME_A_HOP = 8  # and this times the squared hops from the labels to the farthest row
 _TIMES = 5  # each a quarter of the last. The tight graph takes only the longest
+_COMMON = 0.75  # of the constant in each heat kernel, which does not count towards its size
 _POWERS = (4, 16)  # of the principal components' spreads, so that the leading ones stand out
 # The nats that the added kernels must gain for numbers; classes always take them. A learnt kernel
 # has seen the labels, so they may even lose a little to it.
 _OVER_NAMED, _OVER_LEARNT = 1.0, -2.5
-_VANISHED = 1e-2  # of one node's share: a kernel that is smaller has mixed the whole graph
 
 # The priors of the log weights, for numbers and for classes. The given kernel has seen the labels,
 # and with classes it flatters itself most. Where labels are too few to tell, clusters come first.
@@ -41,7 +41,9 @@ def with_unlabelled(
     grams = np.array([np.ones((len(x),) * 2), kernel(x), *added, *(own(x) for own in leading)])
     sizes = np.einsum("kii->k", grams) / len(x)
     sizes[1] = sizes[1] or 1 if gain is None else 1
-    sizes[2:] = np.where(sizes[2:] > _VANISHED / network.size, sizes[2:], np.inf)
+    sizes[2 : 2 + len(added)] -= _COMMON / network.size
+    # A component that the labels hardly vary in must not be blown up to their size.
+    sizes[2 + len(added) :] = np.maximum(sizes[2 + len(added) :], 1)
     grams /= sizes[:, None, None]
     prior = np.array([(0, 0), _GIVEN[classes], *_ADDED[: len(sizes) - 2], _NOISE[classes]], "d")
     weights, noise, cost = blend([(grams, y)], prior)

@@ -84,7 +84,7 @@ def test_diffusion_is_the_matrix_exponential(rows):
     for walk, weights in zip(network.walks, (HEAT.wide, HEAT.tight), strict=True):
         steps = walk.steps.toarray()
         for time, weight in zip(HEAT.times, weights, strict=True):
-            heat = expm(-time * (np.eye(80) - steps)) / walk._degrees - 1 / 80
+            heat = expm(-time * (np.eye(80) - steps)) / walk._degrees
             expected += weight * heat
     places = kernel.rows.find(X)
     assert_allclose(kernel(X, X[:rows]), expected[places][:, places[:rows]], atol=1e-7)

@@ -47,6 +47,14 @@ def test_noise_is_not_fitted(seed):
     assert rmse(predicted, truth) <= 1.3 * rmse(y[:count].mean(), truth)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_an_island_without_labels_gets_no_wild_value(seed):
+    rng = np.random.default_rng(seed)
+    X = np.vstack([rng.normal(size=(500, 8)), 4 + 0.01 * rng.normal(size=(5, 8))])
+    y = only(0.3 * X[:, 0] + rng.exponential(size=505), 100)
+    assert np.nanmin(y) < MultiviewRegressor().fit(X, y).transduction_[-1] < np.nanmax(y)
+
+
 def test_sites_with_a_near_twin_give_no_wild_map():
     rng = np.random.default_rng(0)
     sites, new = rng.uniform(0, 1000, (20, 2)), rng.uniform(0, 1000, (200, 2))
