@@ -13,11 +13,13 @@ import numpy as np
 from scipy.special import expit
 
 from lmv.arrays import Array
-from lmv.rules import AUTO, POSITIVE, parsed
+from lmv.errors import InputError
+from lmv.rules import AUTO, POSITIVE, list_of, parsed, to_floats
 from lmv.specs import Checked, Named, Registry, keyword
 
 LOSSES: "Registry[Loss]" = Registry("loss")
 
+_WIDTH = POSITIVE | AUTO | list_of(POSITIVE, "one for each output")
 _WIDTHS = 3  # residuals of one size to a width, at which normal noise is fitted 95% efficiently
 _SHARPEST = math.log(2 + math.sqrt(3))  # the margin at which a sigmoid bends most
 
@@ -85,9 +87,18 @@ class Loss(Named, Checked, ABC):
         """A bound above −V'' along any unit direction, at any z, for all these labels."""
         return 0.0 if self.convex else math.inf
 
-    def resolved(self, scale: float) -> "Loss":
-        """A `robust` loss with its width filled in, for inliers whose residuals have this size."""
+    @property
+    def is_open(self) -> bool:
+        """Whether a `robust` loss leaves its width to `resolved`."""
+        return False
+
+    def resolved(self, scales: Array) -> "Loss":
+        """With its width for inliers whose residuals have this size, or one for each output."""
         return self
+
+    def with_units(self) -> tuple["Loss", Array | None]:
+        """This loss, or the one that it is on outputs that are divided by these units."""
+        return self, None
 
     def spec(self) -> Any:
         """The plain data from which `as_loss` makes this loss again."""
@@ -145,7 +156,7 @@ class ExpSquared(Loss):
     Where no residuals set it, the width "auto" is the paper's 1.
     """
 
-    width: Any = keyword(POSITIVE | AUTO, "auto")
+    width: Any = keyword(replace(_WIDTH, read=to_floats), "auto")
     name = "exp_squared"
     floor = 0.0
     radial = True
@@ -153,12 +164,23 @@ class ExpSquared(Loss):
 
     @property
     def _w(self) -> float:
-        return 1.0 if self.width == "auto" else float(self.width)
+        if isinstance(self.width, tuple):
+            raise InputError("width: only an estimator takes one for each output. Give one.")
+        return 1.0 if self.is_open else float(self.width)
 
-    def resolved(self, scale: float) -> Loss:
-        return (
-            replace(self, width=float(f"{_WIDTHS * scale:.4g}")) if self.width == "auto" else self
-        )
+    @property
+    def is_open(self) -> bool:
+        return bool(self.width == "auto")
+
+    def resolved(self, scales: Array) -> Loss:
+        widths = [float(f"{_WIDTHS * scale:.4g}") for scale in scales]
+        return replace(self, width=widths if len(widths) > 1 else widths[0])
+
+    def with_units(self) -> tuple[Loss, Array | None]:
+        if not isinstance(self.width, tuple):
+            return self, None
+        common = float(np.exp(np.log(self.width).mean()))
+        return replace(self, width=common), np.array(self.width) / common
 
     def value(self, y: Array, z: Array) -> Array:
         return -(self._w**2) * np.expm1(-_total((z - y) ** 2) / self._w**2)

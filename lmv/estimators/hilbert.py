@@ -107,10 +107,9 @@ class HilbertEstimator(Model[Preparation]):
     def _graphs(self, sample: Sample) -> Graphs:
         """Those of the regulariser, where γ_W may be above 0."""
 
-    def _chosen_losses(self, labelled: Labelled, chosen: dict[str, Any]) -> dict[str, Any]:
-        """The keywords that stand for the losses in use, beside those already `chosen`."""
-        given = as_loss(self.loss)
-        return {} if (own := labelled.resolved(given)) == given else {"loss": as_plain(own)}
+    def _chosen_losses(self, losses: Sequence[Loss], chosen: dict[str, Any]) -> dict[str, Any]:
+        """The keywords that stand for each region's loss in use, beside those already `chosen`."""
+        return {"loss": as_plain(losses[0])} if self._losses()[0] != losses[0] else {}
 
     def _losses(self) -> Sequence[Loss]:
         """One for each region."""
@@ -129,7 +128,7 @@ class HilbertEstimator(Model[Preparation]):
         return all(loss.is_squared for loss in self._losses())
 
     def learns(self, outputs: int) -> bool:
-        widths = any(loss.resolved(1.0) != loss for loss in self._losses()) and not self.classifies
+        widths = any(loss.is_open for loss in self._losses()) and not self.classifies
         related = outputs > 1 and AUTO.test(self.coupling)
         open_kernels = any(kernel.needs_labels for kernel in self._operators())
         return bool(self.guided and (widths or related or open_kernels or self._graph_kernels))
@@ -158,8 +157,7 @@ class HilbertEstimator(Model[Preparation]):
         graph = "plain" if self.gamma_w_ else "none"
         used: dict[str, Any] = {"gamma_a": self.gamma_a_, "gamma_w": self.gamma_w_, "graph": graph}
         self.chosen_ = {key: v for key, v in used.items() if AUTO.test(getattr(self, key, None))}
-        learnt = described.chosen
-        learnt = learnt | self._chosen_losses(labelled, learnt) if self.guided else learnt
+        learnt = described.chosen | self._chosen_losses(labelled.given, described.chosen)
         self.chosen_, self._learnt = self.chosen_ | learnt, any(learnt.values())
         if not self.solution_.converged:
             warnings.warn(
@@ -251,8 +249,16 @@ class HilbertEstimator(Model[Preparation]):
     def _pose(
         self, prepared: Preparation, table: Array, combinations: Combinations, learn: bool = True
     ) -> tuple[Described, Labelled]:
-        options = self._losses(), self.standardize_targets, self.classifies
-        labelled = prepared.cache(Labelled, prepared.sample, combinations, table, *options)
+        def under(losses: Sequence[Loss]) -> Labelled:
+            options = losses, self.standardize_targets, self.classifies
+            return prepared.cache(Labelled, prepared.sample, combinations, table, *options)
+
+        labelled = under(losses := self._losses())
+        if learn and self.guided and any(loss.is_open for loss in losses):
+            # Where each output has a noise of its own, the noisiest must not set the width of all.
+            alike = all(own == losses[0] for own in losses)
+            apart = bool(AUTO.test(self.coupling)) and combinations.plain and alike
+            labelled = under([labelled.resolved(loss, apart) for loss in losses])
         return self._describe(prepared, combinations, labelled, learn), labelled
 
     def _wishes(self, sample: Sample, labelled: Labelled, outputs: int) -> Wishes:
@@ -312,6 +318,8 @@ class HilbertEstimator(Model[Preparation]):
         problem = Objective(reduction, self._labels(labelled))
         solution = solve(problem, self.starts, self._setting.seed, "reduced", self.certify, earlier)
         self.neighbor_recall_ = reduction.recall()
+        if model.needs_values:
+            return solution, model.values(solution.coef, model.sample)
         return solution, reduction.fitted(solution.coef)
 
     def _become(

@@ -1,6 +1,7 @@
 """One y as the solver sees it: its pattern, its scale, and the labels that may set that scale."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,18 +9,20 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError
 from lmv.estimators.targets import PAIRS, Scaling
 from lmv.estimators.wild import wild_labels
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.model import Combinations, Pattern
 from lmv.hilbert.sample import Sample
 from lmv.learning.examples import Examples
-from lmv.learning.outliers import Screened, screen
+from lmv.learning.outliers import screen
 from lmv.losses import Loss
 from lmv.validation import Centre, tied_rows
 
 _CONSTANT = 1e-13  # a spread below this share of the labels' size is rounding
-_REPEATS_OF_A_LEVEL = 10
+_LEVELS = 10
+_CLASS_SCALE = 0.5  # of the size of a class label, as the size of its usual residual
 _ARRAYS = 9  # of the labels' size, here and in `Labels`
 
 
@@ -38,7 +41,7 @@ class Labelled:
         standardize: bool,
         classes: bool,
     ) -> None:
-        self._sample, self._classes, self._given = sample, classes, losses
+        self._sample, self._classes, self.given = sample, classes, losses
         self.rows = np.flatnonzero(~np.isnan(y).all(axis=1))
         """The labelled rows."""
         y, regions = y[self.rows], sample.regions[self.rows]
@@ -63,40 +66,66 @@ class Labelled:
         for group, own in _centred(by_component != 0, raw, regions[which], outputs):
             weights = by_component[regions[which[own], None], outputs[own, None], group]
             self._standardise(group, own, weights, y[which[own], outputs[own]], classes)
+        self._losses, units = zip(*(loss.with_units() for loss in losses), strict=True)
+        if any(own is not None for own in units):
+            self._divide(units[0], combinations)
         self._values = (y[known] - self._offsets) / self._spreads
         self.nbytes = _ARRAYS * y.nbytes
 
+    def _divide(self, own: Array | None, combinations: Combinations) -> None:
+        """A loss with a width for each output is one with one width, on outputs in these units."""
+        outputs = self._known.shape[1]
+        alike = all(loss == self.given[0] for loss in self.given)
+        if own is None or not (alike and combinations.plain and len(own) == outputs):
+            raise InputError(
+                f"loss: a list of widths needs one for each of the {outputs} outputs, and no "
+                "region with a loss, a kernel or a combination of its own. Give one width."
+            )
+        self.scaling.spread[:] *= own
+        self._spreads *= own[self.pattern.outputs]
+        # Each centre is that of one output, and one without labels has none to move.
+        units = (own[self.pattern.outputs[centre.components[:1]]].prod() for centre in self.centres)
+        each = zip(self.centres, units, strict=True)
+        self.centres = [replace(c, constants=c.constants / unit) for c, unit in each]
+
     @cached_property
     def labels(self) -> Labels:
-        """With the losses as they were given."""
-        return self._labels(self._given, None)
+        return self._labels(None)
 
     @cached_property
     def guided(self) -> Labels:
-        """With each robust loss resolved by the residuals, and a start from the inliers."""
-        if not self._robust.any():
-            return self.labels
-        _, guess, scale = self._screened
-        return self._labels([loss.resolved(scale) for loss in self._given], guess[self._known])
+        """Under a robust loss, with a start from the inliers."""
+        return self._labels(self._screened[1][self._known]) if self._robust.any() else self.labels
 
-    def resolved(self, loss: Loss) -> Loss:
-        return loss.resolved(self._screened.scale) if self._robust.any() else loss
-
-    def _labels(self, losses: Sequence[Loss], guess: Array | None) -> Labels:
-        shared = all(loss is self._given[0] for loss in self._given)
+    def _labels(self, guess: Array | None) -> Labels:
+        losses = self._losses
+        shared = all(loss == losses[0] for loss in losses)
         each = losses[0] if shared else [losses[r] for r in self._sample.regions[self.rows]]
         return Labels(self._values, self._known.sum(axis=1), each, guess=guess)
+
+    def resolved(self, loss: Loss, apart: bool) -> Loss:
+        """A loss with its width filled in. With `apart`, each output may have its own."""
+        if not loss.is_open or not (self._classes or self._robust.any()):
+            return loss
+        if self._classes:
+            size = np.linalg.norm(self._values) / np.sqrt(len(self.rows))
+            return loss.resolved(np.array([_CLASS_SCALE * size]))
+        scales = self._screened[2]
+        known = scales > 0
+        total = float(np.linalg.norm(scales)) or 1.0
+        return loss.resolved(
+            np.where(known, scales * known.sum() ** 0.5, total) if apart else np.array([total])
+        )
 
     @cached_property
     def originals(self) -> Mask:
         """The labelled rows but for copies, which would pass for labels without noise.
 
-        Inputs that are repeated very often are levels of a design, and there each row counts.
+        Where every column has few values, they are the levels of a design, and each row counts.
         """
         points, rows = self._sample.joined.points[0][self.rows], np.arange(len(self.rows))
         sites = tied_rows(points)
-        distinct = sites.max() + 1
-        if distinct == len(rows) or len(rows) > min(distinct, _REPEATS_OF_A_LEVEL) * distinct:
+        if sites.max() + 1 == len(rows) or all(len(set(own)) <= _LEVELS for own in points.T):
             return np.ones(len(rows), dtype=bool)
         # Equal labels at a site that has others too are no copies.
         kinds = tied_rows(np.column_stack([sites, self._trusted_table]))
@@ -106,7 +135,7 @@ class Labelled:
     @property
     def telling(self) -> Mask:
         """The label components that "auto" looks at: no outliers and no copies."""
-        inliers = self._screened.inliers[self._known] if self._robust.any() else self.trusted
+        inliers = self._screened[0][self._known] if self._robust.any() else self.trusted
         return inliers & np.repeat(self.originals, self._known.sum(axis=1))
 
     @cached_property
@@ -125,17 +154,18 @@ class Labelled:
         return Examples(joined.points[0][self.rows], y, joined.cloud(), widths, self._classes)
 
     @cached_property
-    def _screened(self) -> Screened:
-        """As tables, with the size of a row's residuals under the robust losses."""
+    def _screened(self) -> tuple[Mask, Array, Array]:
+        """Tables of the inliers and of a guess, and each output's residuals' size, or 0."""
         every = self._examples(self._table(np.ones(len(self._values), dtype=bool)))
-        inliers, guess, squares = ~np.isnan(self._trusted_table), every.y.copy(), 0.0
+        inliers, guess = ~np.isnan(self._trusted_table), every.y.copy()
+        scales = np.zeros(guess.shape[1])
         for output in np.flatnonzero((self._robust & inliers).any(axis=0)).tolist():
             rows = self._known[:, output]
             found = screen(every.of_outputs([output]), inliers[rows, output])
             inliers[rows, output] = found.inliers | ~self._robust[rows, output]
             guess[rows, output] = np.where(inliers[rows, output], guess[rows, output], found.guess)
-            squares += found.scale**2
-        return Screened(inliers, guess, squares**0.5 or 1.0)
+            scales[output] = found.scale
+        return inliers, guess, scales
 
     def correlation(self, formula: Callable[[Array], Array]) -> Array:
         """Of the outputs."""

@@ -52,6 +52,11 @@ class Combinations:
         mixed = ((self.weights != 0) & ~plain).any(axis=1) | (plain.sum(axis=1) > 1)
         return np.asarray(mixed.any(axis=0))
 
+    @property
+    def plain(self) -> bool:
+        """Whether each output is one latent function as it stands."""
+        return len(self.components) == self.has.shape[1] and not self.combined.any()
+
     def apply(self, regions: Indices, latents: Array) -> Array:
         """Each row's outputs from its latent functions, with NaN for those that it lacks."""
         outputs = np.empty((len(regions), self.has.shape[1]))
@@ -94,9 +99,10 @@ class HilbertModel:
         return self.links.sum() == len(self.links) and not self.combinations.combined.any()
 
     @cached_property
-    def has_dear_entries(self) -> bool:
+    def needs_values(self) -> bool:
+        """Whether K a is no way to `values` at its own rows: it is dear, or holds noise."""
         scalars = (term.kernel for kernel in self.kernels for term in kernel.terms if term.kernel)
-        return any(leaf.has_dear_entries for kernel in scalars for leaf in kernel.leaves())
+        return any(k.has_dear_entries or k.is_noise for own in scalars for k in own.leaves())
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
         """Each scalar kernel with the points on which it is used."""
@@ -123,6 +129,7 @@ class HilbertModel:
         for view, kernel in enumerate(self.kernels):
             wanted = self.combinations.uses.take(at.regions, axis=0) & at.present[:, [view]]
             own = kernel.apply(at.points[view], wanted, self.sample.points[view], coef[:, view])
+            own -= kernel.own_noise(at.points[view], self.sample.points[view], coef[:, view])
             values += at.shares[:, [view]] * own
         return values
 

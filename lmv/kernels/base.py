@@ -44,6 +44,8 @@ class Kernel(Named, Checked, ABC):
     """True where the labels are to choose the whole kernel."""
     spans_views: ClassVar[bool] = False
     """True where the points are all views side by side."""
+    is_noise: ClassVar[bool] = False
+    """True where k links only equal points, and so holds the noise of a label."""
     has_dear_entries: ClassVar[bool] = False
     """True where an `expansion` costs far less than the matrix that it stands for."""
     _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")

@@ -22,6 +22,8 @@ COMPONENTS = 128
 _SIDE = 2000  # of the largest matrix that is decomposed for them
 _KNOTS = 257  # of each column's distribution function
 _NEAR = 2.5  # standard deviations, beyond which a value grows only as its logarithm
+_MANY_VALUES = 20
+_WIDER = 3  # times the range of its middle 98% of values, beyond which a column takes that
 _FLAT = 1e-10  # a component with less than this share of the first one's variance is rounding
 _CONSTANT = 1e-13  # a range below this share of the values is rounding
 
@@ -88,6 +90,17 @@ class Cloud:
     def moments(self) -> tuple[Array, Array]:
         """Each column's mean and standard deviation."""
         return self.points.mean(axis=0), np.where(self.varies, self.points.std(axis=0), np.inf)
+
+    @cached_property
+    def ranges(self) -> Array:
+        """Each column's range, unless a few far values make most of it."""
+        ranges = self.span.copy()
+        for column, values in enumerate(map(np.unique, self.points.T)):
+            if len(values) > _MANY_VALUES and self.varies[column]:
+                cut = 1 + len(values) // 100
+                if _WIDER * (middle := values[-1 - cut] - values[cut]) < ranges[column]:
+                    ranges[column] = middle
+        return ranges
 
     def standard(self, x: Array) -> Array:
         """Standard scores, with the far ones drawn in so that no row can carry a trend off."""

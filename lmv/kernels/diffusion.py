@@ -113,7 +113,7 @@ class Network:
         self.walks = Walk(wide + wide.T), Walk(tight.maximum(tight.T))
 
     def _place(self, x: Array) -> Array:
-        return np.asarray((x - self._cloud.moments[0]) / self._cloud.span * self._weights)
+        return np.asarray((x - self._cloud.moments[0]) / self._cloud.ranges * self._weights)
 
     def _nearest(self, placed: Array, own: bool = False) -> tuple[Indices, Array]:
         queries = np.column_stack([placed, np.zeros(len(placed))])

@@ -195,6 +195,21 @@ class LocalisedKernel:
                 values[at] += function(x[part if whole else rows[part]])
         return values
 
+    def own_noise(self, x: Array, centres: Array, coef: Array) -> Array | float:
+        """What terms of noise add to `apply` at the cells that have a coefficient, so a label.
+
+        A prediction leaves it out: a row's noise informs its gaps, but is no part of its labels.
+        """
+        noises = [t for t in self.terms if t.kernel and all(k.is_noise for k in t.kernel.leaves())]
+        if not noises:
+            return 0.0
+        wanted = np.tile(~np.isnan(x[:, :1]), self.size)
+        alone = tuple(
+            replace(term, coupling=np.eye(len(term.outputs))) for term in noises if term.kernel
+        )
+        labelled = replace(self, terms=alone).apply(x, wanted, centres, np.abs(coef)) > 0
+        return labelled * replace(self, terms=tuple(noises)).apply(x, wanted, centres, coef)
+
     def separable(self, outputs: Indices) -> tuple[Kernel, Array] | None:
         """k and B, if this kernel is k B on these outputs."""
         covers = self.covers[:, outputs]

@@ -78,6 +78,7 @@ class Nugget(Kernel):
     """1 between equal points, and 0 between any others."""
 
     name = "nugget"
+    is_noise = True
 
     def matrix(self, x: Array, y: Array) -> Array:
         return np.asarray(squared_distances(x, y) == 0, dtype=np.float64)

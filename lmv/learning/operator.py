@@ -33,10 +33,12 @@ class Wishes:
     """What may be learnt besides the kernels and scales that are "auto"."""
 
     relation: bool = False
+    """Gives each target a kernel of its own, and relates them unless they are to stay `apart`."""
     unlabelled: bool = False
     neighbors: int | None = None
     nugget: bool = True
     """False on landmarks, which cannot hold one."""
+    apart: bool = False
 
 
 class LearntOperator(NamedTuple):
@@ -62,10 +64,11 @@ def learn_operator(
         return learnt
 
     learnt = given.with_scalars(learn)
-    if relate and examples.has_gaps and free and isinstance(learnt, PerOutput):
+    relate = relate and examples.has_gaps and not wishes.apart
+    if relate and free and isinstance(learnt, PerOutput):
         guesses = np.array([noise or USUAL_NOISE for noise in noises])
         return cache(_related, learnt.kernels, guesses, examples, wishes.nugget)
-    if relate and examples.has_gaps and isinstance(learnt, Separable):
+    if relate and isinstance(learnt, Separable):
         return LearntOperator(cache(_coupled, learnt.kernel, examples), None)
     if isinstance(learnt, Separable):
         return LearntOperator(learnt, noises[0] if learnt.coupling is None else None)

@@ -13,6 +13,7 @@ from lmv.learning.examples import Examples
 
 _LEAST_TIME = 512  # the longest diffusion lasts at least this, which mixes a well-knit cluster
 _TIME_A_HOP = 8  # and this times the squared hops from the labels to the farthest row
+_WORK = 2e7  # but nodes × labels × √time, which is what it costs, stays near this
 _TIMES = 5  # each a quarter of the last. The tight graph takes only the longest
 _COMMON = 0.75  # of the constant in each heat kernel, which does not count towards its size
 _POWERS = (4, 16)  # of the principal components' spreads, so that the leading ones stand out
@@ -64,10 +65,12 @@ def with_unlabelled(
 def _heat(examples: Examples, neighbors: int) -> Diffusion:
     """With its times, and any weights."""
     cloud = examples.cloud
-    by_range = examples.balance(np.where(cloud.varies, cloud.moments[1], 0) / cloud.span)
+    by_range = examples.balance(np.where(cloud.varies, cloud.moments[1], 0) / cloud.ranges)
     heat = Diffusion((1,), (1,), (1,), neighbors, by_range, rows=cloud)
-    hops = heat.network(examples.points).reach(examples.points)
-    longest = min(2 ** np.ceil(np.log2(max(_TIME_A_HOP * hops**2, _LEAST_TIME))), LONGEST)
+    network = heat.network(examples.points)
+    affordable = (_WORK / network.size / len(examples.batches[0].rows)) ** 2
+    wanted = min(_TIME_A_HOP * network.reach(examples.points) ** 2, affordable)
+    longest = min(2 ** np.ceil(np.log2(max(wanted, _LEAST_TIME))), LONGEST)
     times = tuple(longest / 4.0 ** np.arange(_TIMES))
     return replace(heat, times=times, wide=times, tight=times)
 

@@ -12,7 +12,13 @@ from sklearn.datasets import make_blobs, make_friedman1, make_moons
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.kernel_ridge import KernelRidge
 
-from lmv import LocalisedRegressor, MultiviewClassifier, MultiviewRegressor, lebesgue_constant
+from lmv import (
+    InputError,
+    LocalisedRegressor,
+    MultiviewClassifier,
+    MultiviewRegressor,
+    lebesgue_constant,
+)
 from lmv.kernels import Exponential, Gaussian, Matern
 
 regressors = pytest.mark.parametrize("regressor", [MultiviewRegressor, LocalisedRegressor])
@@ -260,3 +266,78 @@ def test_degenerate_tables_give_finite_answers(model):
     wide = make_blobs(8, 300, random_state=0)[0]
     for X in np.ones((8, 2)), np.eye(2)[[0, 1] * 4], wide, wide * 1e-150, wide + 1e12:
         assert np.isfinite(model.fit(X, y).predict(X + 1)).all()
+
+
+def test_a_noisy_target_does_not_hide_anothers_outliers():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(60, 2))
+    truth = np.sin(4 * X[:, 0])
+    y = np.c_[truth, X[:, 1]] + rng.normal(size=(60, 2)) * [0.01, 0.3]
+    y[:10, 0] += 1.5
+    model = MultiviewRegressor(loss="exp_squared", starts=4).fit(X, y)
+    assert rmse(model.transduction_[:, 0], truth) < 0.02
+    assert rmse(model.transduction_[:, 1], X[:, 1]) < 0.15
+
+
+def test_a_list_of_widths_is_one_width_in_other_units():
+    X, y, _ = two_targets(30)
+    fixed = {"kernel": Gaussian(0.3), "gamma_a": 1e-3, "standardize_targets": False, "starts": 8}
+
+    def fit(width, y):
+        loss = {"type": "exp_squared", "width": width}
+        return MultiviewRegressor(loss=loss, **fixed).fit(X, y).predict(X)
+
+    assert_allclose(fit([1, 16], y), fit(4, y / [0.25, 4]) * [0.25, 4], atol=1e-7)
+    with pytest.raises(InputError, match="one for each of the 2 outputs"):
+        fit([1, 2, 3], y)
+
+
+def test_a_robust_classifier_gives_up_no_class():
+    X = np.random.default_rng(0).uniform(size=(300, 4))
+    y = np.digitize(np.sin(4 * X[:, 0]) + X[:, 2], [0.7, 1.3])
+    plain, robust = (
+        MultiviewClassifier(loss=loss, starts=4).fit(X, only(y, 25, -1)).score(X, y)
+        for loss in ("squared", "exp_squared")
+    )
+    assert robust > plain - 0.05
+
+
+@regressors
+def test_one_gap_does_not_make_the_noise_part_of_the_prediction(regressor):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(100, 2))
+    y = np.c_[np.sin(4 * X[:, 0]), X[:, 1]] + rng.normal(size=(100, 2)) * [0.5, 0.02]
+    y[0, 1] = np.nan
+    model = regressor().fit(X, y)
+    assert rmse(model.transduction_[:, 0], np.sin(4 * X[:, 0])) < 0.2
+    assert_allclose(model.predict(X + 1e-9)[1:], model.predict(X)[1:], atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_regions_with_their_own_kernels_keep_their_own_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.uniform(size=(300, 2)), np.arange(300) % 2]
+    truth = np.sin(4 * X[:, 0]) + X[:, 1]
+    y = only(truth + rng.normal(size=300) * np.where(X[:, 2], 0.5, 0.005), 80)
+    zones = {"quiet": {"where": {2: 0}}, "noisy": {"where": {2: 1}, "kernels": "auto"}}
+    found = LocalisedRegressor(zones).fit(X, y).transduction_
+    assert rmse(found[::2], truth[::2]) < 0.03
+    assert rmse(found[1::2], truth[1::2]) < 0.35
+
+
+@pytest.mark.parametrize("weight", [0.01, -1, 100])
+def test_the_unit_of_a_component_does_not_matter(weight):
+    X, y, truth = two_targets()
+    model = LocalisedRegressor({"all": {"combine": {0: {"part": weight}}}})
+    assert model.fit(X, only(y, 70)).score(X, truth) > 0.95
+
+
+def test_replicates_of_a_design_are_no_copies():
+    X = np.repeat(np.eye(5), 3, axis=0)
+    assert MultiviewRegressor().fit(X, X @ [3, 1, 4, 1, 5]).score(X, X @ [3, 1, 4, 1, 5]) > 0.999
+
+
+def test_one_far_row_does_not_flatten_the_graph():
+    X, y = make_moons(500, noise=0.07, random_state=0)
+    X[-1, 0] = 30
+    assert MultiviewClassifier().fit(X, only(y, 10, -1)).score(X, y) > 0.98

@@ -144,12 +144,15 @@ class RegionModel(Regressor, HilbertEstimator):
         unrelated = relation or AUTO.test(self.coupling)
         return layout.operators(self.kernels, None if unrelated else self.coupling)
 
-    def _chosen_losses(self, labelled: Labelled, chosen: dict[str, Any]) -> dict[str, Any]:
-        found = super()._chosen_losses(labelled, chosen)
-        for name, region in as_regions(self.regions).items():
-            if region.loss and (own := labelled.resolved(region.loss)) != region.loss:
-                regions = found.get("regions") or chosen.get("regions") or as_keywords(self.regions)
-                found["regions"] = regions | {name: regions[name] | {"loss": as_plain(own)}}
+    def _chosen_losses(self, losses: Sequence[Loss], chosen: dict[str, Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        regions = as_regions(self.regions).items()
+        for (name, region), given, used in zip(regions, self._losses(), losses, strict=True):
+            if used != given and region.loss:
+                keys = found.get("regions") or chosen.get("regions") or as_keywords(self.regions)
+                found["regions"] = keys | {name: keys[name] | {"loss": as_plain(used)}}
+            elif used != given:
+                found["loss"] = as_plain(used)
         return found
 
     def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:

@@ -9,7 +9,7 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.layout import Layout
 from lmv.hilbert.sample import Sample
-from lmv.kernels import Kernel, OperatorKernel
+from lmv.kernels import Kernel, OperatorKernel, Scaled
 from lmv.learning.evidence import tidy
 from lmv.learning.operator import USUAL_NOISE, Wishes, learn_operator
 from lmv.linalg.cache import Cache
@@ -23,25 +23,46 @@ def learn_regions(
     wishes: Wishes,
     cache: Cache,
 ) -> tuple[list[OperatorKernel], float | None]:
-    """The kernels without their rows, and the noise if one kernel has all the labels."""
-    learnt, parts = [], [part for part in layout.parts if len(part)]
-    alone = len(parts) == 1 and not layout.combined.any()
+    """The kernels without their rows, and the noise if learning has found one for all."""
+    parts, outcomes = [part for part in layout.parts if len(part)], []
     for kernel, part in zip(given, parts, strict=True):
-        examples = replace(labelled.examples, y=_labels_of(part, sample, layout, labelled))
-        related = wishes.relation and part is layout.parts[0] and not layout.combined[part].any()
+        y, sizes = _labels_of(part, sample, layout, labelled)
+        apart = part is not layout.parts[0] or bool(layout.combined[part].any())
         ready = _with_medians(sample.with_rows(kernel), sample, layout.uses[:, part])
-        found, noise = learn_operator(ready, examples, replace(wishes, relation=related), cache)
-        if noise and not alone and all(own.is_open for own in kernel.scalar_kernels()):
-            found = _resized(found, tidy(USUAL_NOISE / noise))  # one γ_A serves all parts
-        learnt.append(kernel if found == ready else found.with_scalars(lambda k, _: k.on(None)))
-    return learnt, noise if alone else None
+        examples, own = replace(labelled.examples, y=y), replace(wishes, apart=apart)
+        found, noise = learn_operator(ready, examples, own, cache)
+        if _is_free(kernel) and layout.combined[part].any():
+            found = _resized(found, sizes)
+        outcomes.append((kernel if found == ready else found, noise))
+    kernels, noises = (list(each) for each in zip(*outcomes, strict=True))
+    noise = noises[0] if len(parts) == 1 and not layout.combined.any() else None
+    if noise is None and all(map(_is_free, given)) and any(noises):
+        # One γ_A serves all parts, so each kernel's size makes up for its own noise.
+        noise = USUAL_NOISE
+        kernels = [_resized(k, np.array([noise / (own or noise)])) for k, own in outcomes]
+    each = zip(kernels, given, strict=True)
+    return [k if k is own else k.with_scalars(lambda s, _: s.on(None)) for k, own in each], noise
 
 
-def _labels_of(part: Indices, sample: Sample, layout: Layout, labelled: Labelled) -> Array:
-    """For each of these latent functions, the labels of the first output that it is part of."""
-    takes = (layout.weights[:, :, part] != 0)[sample.regions[labelled.rows]]
-    labels = np.take_along_axis(labelled.examples.y, takes.argmax(axis=1), axis=1)
-    return np.where(takes.any(axis=1), labels, np.nan)
+def _is_free(kernel: OperatorKernel) -> bool:
+    return bool(scalars := kernel.scalar_kernels()) and all(own.is_open for own in scalars)
+
+
+def _labels_of(
+    part: Indices, sample: Sample, layout: Layout, labelled: Labelled
+) -> tuple[Array, Array]:
+    """For each of these latent functions, the labels of the first output that it is part of.
+
+    With them comes the size that its kernel needs, for that output to have the size 1.
+    """
+    weights = layout.weights[sample.regions[labelled.rows]]
+    takes = weights[:, :, part] != 0
+    first, used = takes.argmax(axis=1), takes.any(axis=1)
+    labels = np.take_along_axis(labelled.examples.y, first, axis=1)
+    signs = np.sign(np.take_along_axis(weights[:, :, part], first[:, None], axis=1)[:, 0])
+    squares = np.take_along_axis(np.sum(weights**2, axis=2), first, axis=1)
+    sizes = np.ma.masked_array(squares, ~used).mean(axis=0).filled(1) ** -1
+    return np.where(used, signs * labels, np.nan), sizes
 
 
 def _with_medians(kernel: OperatorKernel, sample: Sample, uses: Mask) -> OperatorKernel:
@@ -54,5 +75,11 @@ def _with_medians(kernel: OperatorKernel, sample: Sample, uses: Mask) -> Operato
     return kernel.with_scalars(fill)
 
 
-def _resized(kernel: OperatorKernel, size: float) -> OperatorKernel:
-    return kernel.with_scalars(lambda own, _: size * own)
+def _resized(kernel: OperatorKernel, sizes: Array) -> OperatorKernel:
+    """By one size, or by one for each output."""
+
+    def resize(own: Kernel, output: int | None) -> Kernel:
+        size = sizes[output % len(sizes)] if output is not None else np.exp(np.log(sizes).mean())
+        return Scaled(tidy(size), own)
+
+    return kernel.with_scalars(resize)

@@ -56,8 +56,7 @@ class BlockReduction(Reduction):
         """`values` on the model's own rows, from the factors at hand where there are any."""
         model, setting = self._model, self._setting
         entries = sum(own.block.space.shares.size * len(own.sites) for own in self._placement.seen)
-        dear = model.has_dear_entries or 8 * entries > _HELD_SHARE * budget()
-        if setting.landmarks or (setting.supervised and dear):
+        if setting.landmarks or (setting.supervised and 8 * entries > _HELD_SHARE * budget()):
             return model.values(coef, model.sample)
         values = np.zeros((len(coef), coef.shape[2]))
         for seen in self._placement.seen:
