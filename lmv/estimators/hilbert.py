@@ -79,7 +79,8 @@ class HilbertEstimator(Model[Preparation]):
 
     classifies: ClassVar[bool] = False
     guided = True
-    """False takes the losses as they are given, and every start from the hypercube."""
+    """False learns nothing that is not "auto" by name, takes the losses as they are given, and
+    draws every start from the hypercube."""
 
     @abstractmethod
     def _sample(self, X: Any) -> Sample:
@@ -264,7 +265,7 @@ class HilbertEstimator(Model[Preparation]):
     def _wishes(self, sample: Sample, labelled: Labelled, outputs: int) -> Wishes:
         labels, cells = len(labelled.rows), len(labelled.pattern.rows)
         # Where two targets share no row, only the evidence can tell their correlation.
-        unpaired = _CORRELATION.test(self.coupling) and labelled.unpaired
+        unpaired = self.guided and _CORRELATION.test(self.coupling) and labelled.unpaired
         relation = (
             bool(AUTO.test(self.coupling) or unpaired) and outputs > 1 and not self.classifies
         )

@@ -23,7 +23,7 @@ _SIDE = 2000  # of the largest matrix that is decomposed for them
 _KNOTS = 257  # of each column's distribution function
 _NEAR = 2.5  # standard deviations, beyond which a value grows only as its logarithm
 _MANY_VALUES = 20
-_WIDER = 3  # times the range of its middle 98% of values, beyond which a column takes that
+_WIDER = 3  # times the range without its outermost thousandths, beyond which a column takes that
 _FLAT = 1e-10  # a component with less than this share of the first one's variance is rounding
 _CONSTANT = 1e-13  # a range below this share of the values is rounding
 
@@ -97,7 +97,7 @@ class Cloud:
         ranges = self.span.copy()
         for column, values in enumerate(map(np.unique, self.points.T)):
             if len(values) > _MANY_VALUES and self.varies[column]:
-                cut = 1 + len(values) // 100
+                cut = 1 + len(values) // 1000
                 if _WIDER * (middle := values[-1 - cut] - values[cut]) < ranges[column]:
                     ranges[column] = middle
         return ranges

@@ -239,6 +239,21 @@ def test_stores_of_every_format_still_open_and_predict(archive, tmp_path):
         assert "selected" in cli("show", path)
 
 
+@pytest.mark.parametrize("archive", ["format-1-gaps.zip", "format-2.zip"])
+def test_correlations_over_gaps_and_learnt_models_predict_new_rows_as_they_did(archive, tmp_path):
+    zipfile.ZipFile(STORES / archive).extractall(tmp_path)
+    settings = json.loads((tmp_path / "predictions.json").read_text())
+    assert settings
+    for name, labels, expected in settings:
+        predicted = lmv.load_model(tmp_path / f"{name}.zarr", **labels).predict(
+            tmp_path / "new.csv"
+        )
+        if predicted.dtype.kind == "f":
+            np.testing.assert_allclose(predicted, np.array(expected, float), 1e-6, err_msg=name)
+        else:
+            assert predicted.tolist() == expected
+
+
 @pytest.fixture(scope="module")
 def old_settings(tmp_path_factory):
     """Stores that commit 229e76e wrote, and what it predicted for new rows with each setting."""
