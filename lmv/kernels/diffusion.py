@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial.chebyshev import chebval
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
 from scipy.special import ive
 
 from lmv.arrays import Array, Indices
@@ -26,7 +26,7 @@ LONGEST = 2**17
 _FALL = 3  # nats by which an edge to the farthest neighbour is weaker than one to the nearest
 _TIGHT = 3  # neighbours in the tight graph, which keeps close manifolds apart
 _TAIL = 1e-8  # of the series of exp(−t L), beyond which it is cut
-_COLUMNS = 16  # that diffuse together, and then stay in the processor's cache
+_COLUMNS = 32  # that diffuse together, and then stay in the processor's cache
 _TIE = 1e-6  # of a row's mean square, by which an earlier node wins among equally near ones
 _FAINT = 1e-12  # the least weight of an edge, so that no degree is 0
 
@@ -110,6 +110,10 @@ class Network:
         wide = self._edges(heads, _relative(squares))
         near = squares[:, :_TIGHT]
         tight = self._edges(heads[:, :_TIGHT], np.exp(-near / (near.mean() or 1)) + _FAINT)
+        # In this order, a step of the walk reads memory that it has just read.
+        order = reverse_cuthill_mckee(wide)
+        self._places = np.argsort(order)
+        wide, tight = (own[order][:, order] for own in (wide, tight))
         self.walks = Walk(wide + wide.T), Walk(tight.maximum(tight.T))
 
     def _place(self, x: Array) -> Array:
@@ -132,7 +136,7 @@ class Network:
         if (new := places < 0).any():
             heads[new], squares = self._nearest(self._place(x[new]))
             weights[new] = _relative(squares)
-        shares = self._edges(heads, weights / weights.sum(axis=1, keepdims=True))
+        shares = self._edges(self._places[heads], weights / weights.sum(axis=1, keepdims=True))
         shares.eliminate_zeros()
         return shares
 

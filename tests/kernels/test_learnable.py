@@ -86,14 +86,14 @@ def test_diffusion_is_the_matrix_exponential(rows):
         for time, weight in zip(HEAT.times, weights, strict=True):
             heat = expm(-time * (np.eye(80) - steps)) / walk._degrees
             expected += weight * heat
-    places = kernel.rows.find(X)
+    places = network.shares(X).indices
     assert_allclose(kernel(X, X[:rows]), expected[places][:, places[:rows]], atol=1e-7)
     assert_allclose(kernel(X[:rows]), expected[places[:rows]][:, places[:rows]], atol=1e-7)
 
 
 def test_the_graphs_join_each_row_to_its_nearest_by_range():
     kernel = HEAT.resolved(X)
-    z = kernel.rows.points / np.ptp(X, axis=0)
+    z = X[np.argsort(kernel.network(X).shares(X).indices)] / np.ptp(X, axis=0)
     ranks = np.linalg.norm(z[:, None] - z, axis=2).argsort(axis=1).argsort(axis=1)
     for walk, count in zip(kernel.network(X).walks, (8, 3), strict=True):
         near = (ranks > 0) & (ranks <= count)
