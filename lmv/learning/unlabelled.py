@@ -17,9 +17,9 @@ _WORK = 2e7  # but nodes × labels × √time, which is what it costs, stays nea
 _TIMES = 5  # each a quarter of the last. The tight graph takes only the longest
 _COMMON = 0.75  # of the constant in each heat kernel, which does not count towards its size
 _POWERS = (4, 16)  # of the principal components' spreads, so that the leading ones stand out
-# The nats that the added kernels must gain for numbers; classes always take them. A learnt kernel
-# has seen the labels, so they may even lose a little to it.
-_OVER_NAMED, _OVER_LEARNT = 1.0, -2.5
+# Classes always take the added kernels. For numbers they must gain these nats, or by themselves
+# come this near to a learnt kernel, which has seen the labels and so leaves them little to gain.
+_MORE, _NEAR = 1.0, 2.0
 
 # The priors of the log weights, for numbers and for classes. The given kernel has seen the labels,
 # and with classes it flatters itself most. Where labels are too few to tell, clusters come first.
@@ -52,7 +52,8 @@ def with_unlabelled(
         noise += _left_out_square(np.tensordot(weights, grams, 1), noise, y)
     else:
         more = blend([(grams[:2], y)], prior[[0, 1, -1]])[2] - cost
-        if more < (_OVER_NAMED if gain is None else _OVER_LEARNT):
+        alone = as_noise(y) - blend([(np.delete(grams, 1, 0), y)], np.delete(prior, 1, 0))[2]
+        if more < _MORE and (gain is None or alone < gain - _NEAR):
             return None
         noise += doubt(as_noise(y) - cost if gain is None else gain + max(more, 0))
     unit = weights[1] / sizes[1]
