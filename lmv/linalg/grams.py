@@ -20,7 +20,7 @@ from lmv.progress import blocks
 _SPECTRAL = 4000  # beyond this size an eigendecomposition never pays in a sweep
 _SHIFTS = 3  # Cholesky factors after which a sweep is likely, and the decomposition pays
 _FEW = 2000  # up to this size a matrix is quicker than any factor
-_HELD_SHARE = 1 / 16  # of the cache's budget, up to which a factor's rows are kept
+_HELD_SHARE = 1 / 2  # of the cache's budget, up to which a factor's rows are kept
 
 
 class Inverse(ABC):
