@@ -7,7 +7,7 @@ data:
 model:
   type: multiview_classifier
 sweep:
-  labelled.per_class: [2, 5, 10]
+  labelled.per_class: [2, 10]
   gamma_w: {graph: auto, no_graph: 0}
 compare: [gamma_w]
-seeds: 3
+seeds: 2

@@ -311,8 +311,12 @@ class LowRank(Explicit):
 
     @cached_property
     def _held(self) -> Array | None:
-        fits = 8 * self.size * len(self.mix) <= _HELD_SHARE * budget()
-        return self._compute(self._all) if fits else None
+        if 8 * self.size * len(self.mix) > _HELD_SHARE * budget():
+            return None
+        held = np.empty((self.size, len(self.mix)))
+        for part in blocks(*held.shape, "Computing a kernel"):
+            held[part] = self._compute(self._all[part])
+        return held
 
     def _pass(self) -> Iterator[tuple[slice, Array]]:
         for part in blocks(self.size, len(self.mix), "Passing over the labels"):
