@@ -40,6 +40,17 @@ def deal_folds(units: Indices, count: int = 0) -> Indices:
     return turns % count if count else turns
 
 
+def deal_by_class(units: Indices, classes: Indices, count: int) -> Indices:
+    """`deal_folds`, with each class spread over the folds.
+
+    A class that lies wholly in one fold gets −1: no model, good or bad, predicts it without that.
+    """
+    order, folds = np.argsort(classes, kind="stable"), np.empty(len(units), np.intp)
+    folds[order] = deal_folds(units[order], count)
+    pairs = np.unique([classes, folds], axis=1)
+    return np.where(np.bincount(pairs[0])[classes] > 1, folds, -1)
+
+
 @dataclass(frozen=True, eq=False)
 class Centre:
     """Constants fitted together by least squares: one output's mean, or a combination's parts."""

@@ -54,7 +54,7 @@ REFERENCES = {
     | {field.name for cls in GENERATORS.types.values() for field in dataclasses.fields(cls)},
     "data-files": keys(Format),
     "clusters": keys(ClusterConfig, Tls),
-    "store": {*OF_SETTINGS, *of_winners(classes=False)},
+    "store": {*OF_SETTINGS, *of_winners(classes=False), *of_winners(classes=True)},
     "library": set(lmv.__all__) - {"InputError", "kernels", "losses"},
     "multiview": set(inspect.signature(lmv.MultiviewRegressor).parameters),
     "localised": set(inspect.signature(lmv.LocalisedRegressor).parameters),

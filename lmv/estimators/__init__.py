@@ -3,7 +3,8 @@
 from lmv.estimators.group_lasso import GroupLassoRegressor
 from lmv.estimators.localised.regressor import LocalisedRegressor
 from lmv.estimators.localised.toy import ToyRegressor
-from lmv.estimators.multiview.estimators import MultiviewClassifier, MultiviewRegressor
+from lmv.estimators.multiview.classifier import MultiviewClassifier
+from lmv.estimators.multiview.estimators import MultiviewRegressor
 
 __all__ = [
     "GroupLassoRegressor",

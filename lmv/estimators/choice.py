@@ -1,6 +1,5 @@
 """The γ that learning has not settled, by the evidence of the whole model."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache as memoised
@@ -16,8 +15,8 @@ from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.placement import Placement
 from lmv.kernels.cloud import shuffled
 from lmv.learning.evidence import tidy
+from lmv.learning.noise import likeliest_noise, profiled
 from lmv.linalg.cache import Cache
-from lmv.linalg.grams import Gram
 from lmv.losses import Loss
 from lmv.progress import steps
 
@@ -26,8 +25,6 @@ CHOICE_ROWS = 1000
 
 Gamma = float | Literal["auto"]
 
-_DECADES = range(-9, 3)  # of the noise beside the kernel's size
-_USUAL, _SPREAD = -1.0, 1.5  # the normal prior of that decade
 _LEAST = 1e-10  # the noise, beside the kernel, below which rounding shows
 _STIFFEST = 1e9  # γ_W / γ_A, up to which rounding leaves the evidence its digits
 
@@ -94,32 +91,14 @@ class _Evidence:
 
     def cost(self, setting: Regulariser, shift: float) -> float:
         reduction = reduce(self._model, self._pattern, setting, self._cache)
-        return self._cost(reduction.gram, shift * reduction.divisor)
+        return profiled(reduction.gram, shift * reduction.divisor, self._y)
 
     def size(self, plain: Regulariser) -> float:
         gram = reduce(self._model, self._pattern, plain, self._cache).gram
         return float(gram.diagonal().mean()) or 1.0
 
     def noise(self, plain: Regulariser) -> float:
-        """The likeliest beside the kernel, to an eighth of a decade."""
-        gram = reduce(self._model, self._pattern, plain, self._cache).gram
-        size = self.size(plain)
-
-        @memoised
-        def cost(decade: float) -> float:
-            return self._cost(gram, size * 10**decade) + ((decade - _USUAL) / _SPREAD) ** 2 / 2
-
-        best: float = min(_DECADES, key=cost)
-        for step in (0.5, 0.25, 0.125):
-            best = min((best, best - step, best + step), key=cost)
-        return float(size * 10**best)
-
-    def _cost(self, gram: Gram, noise: float) -> float:
-        inverse = gram.inverse(noise)
-        square = float(self._y @ inverse.apply(self._y))
-        if square <= 0:  # labels that are all equal say nothing
-            return math.inf if self._y.any() else 0.0
-        return (len(self._y) * math.log(square) + inverse.log_determinant()) / 2
+        return likeliest_noise(reduce(self._model, self._pattern, plain, self._cache).gram, self._y)
 
 
 def _drawn(model: HilbertModel, labelled: Labelled, cache: Cache) -> Mask:

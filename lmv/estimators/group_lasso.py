@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.banach.design import Design
@@ -18,13 +18,17 @@ from lmv.banach.problem import Fit, LassoProblem, as_convex_loss
 from lmv.banach.spaces import BanachSpace, Function
 from lmv.banach.working_set import Solver
 from lmv.errors import InputError
-from lmv.estimators.base import Model
-from lmv.estimators.targets import Regressor, as_targets
-from lmv.kernels import Kernel, as_kernel
+from lmv.estimators.labelled import Labelled
+from lmv.estimators.regressor import Regressor
+from lmv.estimators.targets import as_targets
+from lmv.hilbert.model import Combinations, HilbertModel
+from lmv.hilbert.sample import Sample
+from lmv.kernels import Kernel, Separable, as_kernel
 from lmv.kernels.base import KERNEL
 from lmv.linalg.cache import Cache
 from lmv.linalg.matrices import as_invertible
 from lmv.linalg.norms import EXPONENT
+from lmv.losses import Squared
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed
 from lmv.solution import Solution, Starts, Status
 from lmv.specs import keyword
@@ -50,7 +54,7 @@ class _LastFit:
 
 
 @dataclass(eq=False, repr=False)
-class GroupLassoRegressor(Regressor, Model[LassoInputs]):
+class GroupLassoRegressor(Regressor[LassoInputs]):
     """Minimises (1/m) Σ V(y_i, f(x_i)) + α Σ ‖c_i‖_p, where f(x) = Σ k(x, x_i) A c_i + b.
 
     The sums run over the m rows that have a label. NaN in y is a missing component.
@@ -106,7 +110,7 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
         fit = self._fit(prepared, solver, labels, self._choose_alpha(solver))
         coef = np.zeros(labels.shape)
         coef[problem.samples[problem.design.firsts[fit.rows]]] = fit.coef
-        self._adopt(
+        self.restore(
             prepared,
             {
                 "coef": coef,
@@ -122,8 +126,8 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
         )
         self.objective_, self.gap_, self.n_iter_ = fit.objective, self.solution_.gap, fit.iterations
         self.domain_gap_, self.domain_gap_exact_ = problem.domain_gap(fit)
-        self.transduction_ = self._predict(prepared.inputs)
-        return self
+        self.transduction_ = self._decode(self._outputs_at(self._model.sample))
+        return self.with_labels(prepared, y)
 
     def path(self, X: Any, y: Any, ratios: Iterable[float] = tuple(RATIOS[:13])) -> list[Self]:
         """A fitted copy for each α / α_max, the largest first. Each starts from the one before."""
@@ -134,11 +138,7 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
         models.sort(key=lambda model: -model.alpha_ratio)
         return [model.solve(prepared, y) for model in models]
 
-    def predict(self, X: Any) -> Array:
-        check_is_fitted(self, "function_")
-        return self._predict(validate_data(self, X, dtype=np.float64, reset=False))
-
-    def held_out(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
+    def held_outputs(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
         targets = as_targets(y, len(prepared.inputs))
         labels, numbers = targets.reshape(len(targets), -1), folds.reshape(len(targets), -1)
         result = np.full(labels.shape, np.nan)
@@ -149,7 +149,7 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
             fit = self._fit(prepared, Solver(problem), rest, self.alpha_)
             rows = hidden.any(axis=1)
             result[hidden] = problem.predict(fit, prepared.inputs[rows])[hidden[rows]]
-        return result.reshape(targets.shape)
+        return result
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
         return [(self.kernel_, self._inputs[self._arrays["labelled"]])]
@@ -165,10 +165,6 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
 
     def to_arrays(self) -> NamedArrays:
         return dict(self._arrays)
-
-    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
-        self._adopt(self.prepare(X), arrays)
-        return self
 
     @property
     def _interpolates(self) -> bool:
@@ -217,7 +213,7 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
             warnings.warn(_failure(fit), ConvergenceWarning, stacklevel=2)
         return fit
 
-    def _adopt(self, prepared: LassoInputs, arrays: NamedArrays) -> None:
+    def restore(self, prepared: LassoInputs, arrays: NamedArrays) -> Self:
         self.n_features_in_ = prepared.inputs.shape[1]
         self.feature_names_in_ = prepared.names
         if prepared.names is None:
@@ -229,10 +225,31 @@ class GroupLassoRegressor(Regressor, Model[LassoInputs]):
         self.support_ = np.flatnonzero(self.coef_.any(axis=1))
         space = BanachSpace(self.kernel_, self.p, self.coupling_)
         self.function_ = Function(space, self._inputs[self.support_], self.coef_[self.support_])
+        self._flat, outputs = not np.ndim(self.intercept_), self.coef_.shape[1]
+        kernels = [Separable(self.kernel_).localised(outputs)]
+        self._model = HilbertModel(
+            _as_sample(self._inputs), Combinations.identity(outputs), kernels
+        )
+        """The Hilbert model of the same kernel, which tells how far a row is from the labels."""
+        return self
 
-    def _predict(self, inputs: Array) -> Array:
-        values = self.function_(inputs).reshape(len(inputs), *np.shape(self.intercept_))
-        return np.asarray(values + self.intercept_)
+    def _sample(self, X: Any) -> Sample:
+        return _as_sample(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def _positions(self) -> list[Indices]:
+        return [np.arange(self.n_features_in_)]
+
+    def _outputs_at(self, sample: Sample) -> Array:
+        return np.asarray(self.function_(*sample.points).reshape(sample.rows, -1) + self.intercept_)
+
+    def _labelled(self, prepared: LassoInputs, y: Any) -> Labelled:
+        table = as_targets(y, len(prepared.inputs)).reshape(len(prepared.inputs), -1)
+        sample, combinations = self._model.sample, self._model.combinations
+        return Labelled(sample, combinations, table, [Squared()], True, False)
+
+
+def _as_sample(inputs: Array) -> Sample:
+    return Sample([inputs], np.ones(1), np.zeros(len(inputs), dtype=np.intp))
 
 
 def _check_inputs(kernel: Kernel, inputs: Array) -> None:

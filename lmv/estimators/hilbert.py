@@ -2,19 +2,19 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
-from lmv.estimators.base import Model
+from lmv.estimators.assessed import Assessed
 from lmv.estimators.choice import Gamma, choose
+from lmv.estimators.known import Informed, Posed, as_known, news
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.targets import Scaling
 from lmv.hilbert.held_out import held_out
@@ -26,14 +26,15 @@ from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
-from lmv.kernels import Gaussian, Kernel, OperatorKernel
-from lmv.learning.operator import Wishes
+from lmv.kernels import Constant, Gaussian, Kernel, OperatorKernel
+from lmv.learning.operator import OWN_KERNELS, Wishes
 from lmv.linalg.cache import Cache
 from lmv.linalg.triangles import LARGE
 from lmv.losses import Loss, as_loss
 from lmv.rules import AUTO, NONE, Rule, one_of, to_float, whole
 from lmv.solution import BLOCK, Solution, Starts
 from lmv.specs import as_plain
+from lmv.uncertainty.importance import unexplained
 
 _GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
 RANDOM_STATE = whole(0) | NONE | _GENERATOR
@@ -42,6 +43,8 @@ _CORRELATION = one_of("correlation")
 
 GRAPH_LABELS = 2000
 """With more labelled rows than this, no kernel of the unlabelled ones is tried."""
+
+_COMPARED = 2000  # rows at which a fit is compared with one that has no graph
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ class Described(NamedTuple):
     noise: float | None
 
 
-class HilbertEstimator(Model[Preparation]):
+class HilbertEstimator(Assessed[Preparation]):
     """The problem (2.14). A class that lacks one of these keywords has the value given here."""
 
     gamma_a: Gamma
@@ -77,22 +80,21 @@ class HilbertEstimator(Model[Preparation]):
     certify: Any
     random_state: Any
 
-    classifies: ClassVar[bool] = False
     guided = True
     """False learns nothing that is not "auto" by name, takes the losses as they are given, and
     draws every start from the hypercube."""
 
-    @abstractmethod
-    def _sample(self, X: Any) -> Sample:
-        """New rows, read as the training rows were."""
+    _smooths = True
+    _learnt = True
+    """Whether the labels shaped the kernel. A fit from arrays must assume so."""
 
     @abstractmethod
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
         """y as a table with NaN for a missing label, and how the function makes its columns."""
 
-    def _decode(self, outputs: Array) -> NDArray[Any]:
-        """Predictions in the form of the y that `_encode` last saw."""
-        return outputs[:, 0] if self._flat else outputs
+    def _in_order(self, y: Any) -> Any:
+        """With the columns in the order of the fit's y, where their names tell that."""
+        return y
 
     @abstractmethod
     def _operators(self) -> Sequence[OperatorKernel]:
@@ -152,7 +154,8 @@ class HilbertEstimator(Model[Preparation]):
             self.solution_, fitted = self._minimise(model, labelled, prepared.cache, earlier)
         self._kernels = described.kernels
         self._become(prepared, model, self.solution_.coef, labelled.scaling)
-        self.transduction_ = self._decode(_outputs(model, labelled.scaling, model.sample, fitted))
+        self.fitted_outputs_ = labelled.scaling.outputs(model, model.sample, fitted)
+        self.transduction_ = self._decode(self.fitted_outputs_)
         self.gamma_a_, self.gamma_w_ = float(self._setting.gamma_a), float(self._setting.gamma_w)
         self.landmarks_ = self._setting.landmarks
         graph = "plain" if self.gamma_w_ else "none"
@@ -167,7 +170,7 @@ class HilbertEstimator(Model[Preparation]):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return self
+        return self.with_labels(prepared, y)
 
     def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
         described, labelled = self._pose(prepared, *self._encode(prepared, y))
@@ -175,7 +178,7 @@ class HilbertEstimator(Model[Preparation]):
         objective = self._objective(described.model, labelled, setting, prepared.cache)
         return search(objective, starts, setting.seed)
 
-    def held_out(self, prepared: Preparation, y: Any, folds: Indices) -> NDArray[Any]:
+    def held_outputs(self, prepared: Preparation, y: Any, folds: Indices) -> Array:
         table, combinations = self._encode(prepared, y)
         folds = np.broadcast_to(np.reshape(folds, (len(table), -1)), table.shape)
         outputs = np.full(table.shape, np.nan)
@@ -185,7 +188,7 @@ class HilbertEstimator(Model[Preparation]):
                 rows = np.flatnonzero(hidden.any(axis=1))
                 kept = np.where(hidden, np.nan, table)
                 outputs[hidden] = self._refit(prepared, kept, combinations, rows)[hidden[rows]]
-            return self._decode(outputs)
+            return outputs
         (model, *_), labelled = self._pose(prepared, table, combinations)
         cells = labelled.pattern.rows, labelled.pattern.outputs
         z = held_out(
@@ -198,7 +201,7 @@ class HilbertEstimator(Model[Preparation]):
             seed=self._setting.seed,
         )
         outputs[cells] = labelled.unscaled(z)
-        return self._decode(outputs)
+        return outputs
 
     def _refit(
         self, prepared: Preparation, table: Array, combinations: Combinations, rows: Indices
@@ -207,16 +210,47 @@ class HilbertEstimator(Model[Preparation]):
         if np.isnan(table).all():
             return np.zeros(table[rows].shape)
         described, labelled = self._pose(prepared, table, combinations)
-        model, setting = described.model, self._choose(described, labelled, prepared.cache)
-        objective = self._objective(model, labelled, setting, prepared.cache)
-        coef, at = (
-            solve(objective, min(self.starts, BLOCK), setting.seed).coef,
-            model.sample.take(rows),
-        )
-        return _outputs(model, labelled.scaling, at, model.values(coef, at))
+        return self._fit_at(rows, described, labelled, prepared.cache)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        return self._decode(self._predict(X))
+    def _fit_at(
+        self, rows: Indices, described: Described, labelled: Labelled, cache: Cache
+    ) -> Array:
+        model, setting = described.model, self._choose(described, labelled, cache)
+        objective, at = self._objective(model, labelled, setting, cache), model.sample.take(rows)
+        coef = solve(objective, min(self.starts, BLOCK), setting.seed).coef
+        return labelled.scaling.outputs(model, at, model.values(coef, at))
+
+    def _informed(self, sample: Sample, known: Any) -> Iterable[Informed]:
+        assessment = self.assessment
+        table = as_known(self._in_order(known), self._model.combinations.has[sample.regions])
+        table = news(assessment.labelled, self._model.sample, sample, table)
+        if np.isnan(table).all():
+            return ()
+        if assessment.posed is None:
+            fit = cast(Self, assessment.fit)
+            assessment.posed = fit._related(assessment.prepared, assessment.y, assessment.labelled)
+        return assessment.posed.informed(sample, table)
+
+    def _related(self, prepared: Preparation, y: Any, labelled: Labelled) -> Posed:
+        """The fit's problem. Labels without gaps needed no relation, so theirs is learnt now."""
+        model, setting, outputs = self._model, self._setting, labelled.table.shape[1]
+        relates = self._wishes(model.sample, labelled, outputs).relation and outputs <= OWN_KERNELS
+        if relates and not labelled.examples.has_gaps:
+            described, labelled = self._pose(prepared, *self._encode(prepared, y), gaps=True)
+            model, setting = described.model, self._choose(described, labelled, prepared.cache)
+        return Posed(model, labelled, setting, min(self.starts, BLOCK))
+
+    def _share_of_graphs(self, labelled: Labelled) -> float:
+        model = self._model
+        leaves = (leaf for kernel, _ in model.kernel_sets() for leaf in kernel.leaves())
+        if not (self._setting.gamma_w or any(leaf.is_graph for leaf in leaves)):
+            return 0.0
+        bare = replace(model, kernels=[own.with_scalars(_without_graphs) for own in model.kernels])
+        rows, plain = model.sample.order(np.arange(model.sample.rows))[:_COMPARED], copy(self)
+        plain._smooths = False
+        without = plain._fit_at(rows, Described(bare, (), {}, None), labelled, Cache())
+        spreads = 1 if self.classifies else labelled.spreads
+        return unexplained(self._outputs_at(model.sample.take(rows)) / spreads, without / spreads)
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
         return self._model.kernel_sets()
@@ -226,33 +260,49 @@ class HilbertEstimator(Model[Preparation]):
 
     def to_arrays(self) -> NamedArrays:
         arrays = {"centre": self._scaling.centre, "spread": self._scaling.spread}
+        if setting := getattr(self, "_setting", None):
+            arrays["setting"] = np.array([setting.gamma_a, setting.gamma_w, setting.landmarks])
         if self.classifies:
             return arrays | {"classes": self.classes_}
         return arrays | {"flat": np.array([self._flat])}
 
-    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
+    def restore(self, prepared: Preparation, arrays: NamedArrays) -> Self:
         if self.classifies:
             self.classes_ = arrays["classes"]
         else:
             self._flat = bool(arrays["flat"][0])
-        prepared = self.prepare(X)
-        model, coef = self._restore(prepared, arrays)
+        model, coef = self._stored(prepared, arrays)
         self._become(prepared, model, coef, Scaling(arrays["centre"], arrays["spread"]))
+        if "setting" in arrays:
+            gamma_a, gamma_w, landmarks = arrays["setting"].tolist()
+            self._setting = self._regulariser(model, gamma_a, gamma_w, int(landmarks))
         return self
 
     @abstractmethod
-    def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
+    def _stored(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
         """The model and its coefficients, from what `to_arrays` gave."""
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
     def _pose(
-        self, prepared: Preparation, table: Array, combinations: Combinations, learn: bool = True
+        self,
+        prepared: Preparation,
+        table: Array,
+        combinations: Combinations,
+        learn: bool = True,
+        gaps: bool = False,
     ) -> tuple[Described, Labelled]:
+        """`gaps` says that other rows will have only some of the outputs."""
+        labelled = self._scaled(prepared, table, combinations, learn, gaps)
+        return self._describe(prepared, combinations, labelled, learn), labelled
+
+    def _labelled(self, prepared: Preparation, y: Any) -> Labelled:
+        return self._scaled(prepared, *self._encode(prepared, y), learn=True, gaps=False)
+
+    def _scaled(
+        self, prepared: Preparation, y: Array, combinations: Combinations, learn: bool, gaps: bool
+    ) -> Labelled:
         def under(losses: Sequence[Loss]) -> Labelled:
-            options = losses, self.standardize_targets, self.classifies
-            return prepared.cache(Labelled, prepared.sample, combinations, table, *options)
+            options = losses, self.standardize_targets, self.classifies, gaps
+            return prepared.cache(Labelled, prepared.sample, combinations, y, *options)
 
         labelled = under(losses := self._losses())
         if learn and self.guided and any(loss.is_open for loss in losses):
@@ -260,7 +310,7 @@ class HilbertEstimator(Model[Preparation]):
             alike = all(own == losses[0] for own in losses)
             apart = bool(AUTO.test(self.coupling)) and combinations.plain and alike
             labelled = under([labelled.resolved(loss, apart) for loss in losses])
-        return self._describe(prepared, combinations, labelled, learn), labelled
+        return labelled
 
     def _wishes(self, sample: Sample, labelled: Labelled, outputs: int) -> Wishes:
         labels, cells = len(labelled.rows), len(labelled.pattern.rows)
@@ -280,23 +330,28 @@ class HilbertEstimator(Model[Preparation]):
 
         A fit that would not have room in memory is refused.
         """
-        state = self.random_state
-        seed = int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
-        smooths = self.gamma_w and not self._graph_kernels
-        graphs = self._graphs(model.sample.parts or model.sample) if smooths else ()
-        graphs = graphs[:1] if model.sample.parts else graphs
-        gamma_b = float(self.gamma_b) if model.sample.views > 1 else 0.0
+        smooths = self._smooths and bool(self.gamma_w) and not self._graph_kernels
+        unit = self._regulariser(model, 1.0, 1.0 * smooths, 0)
         counts = {
             within: landmark_count(
-                model, labelled.pattern, Regulariser(1, within, gamma_b), self._landmarks, cache
+                model, labelled.pattern, replace(unit, gamma_w=within), self._landmarks, cache
             )
-            for within in ([True, False] if graphs else [False])
+            for within in ([True, False] if unit.graphs else [False])
         }
 
         def setting(a: float, w: float) -> Regulariser:
-            return Regulariser(a, w, gamma_b, graphs if w else (), counts[w > 0], seed)
+            return Regulariser(
+                a, w, unit.gamma_b, unit.graphs if w else (), counts[w > 0], unit.seed
+            )
 
-        return setting, to_float(self.gamma_w) if graphs else 0.0
+        return setting, to_float(self.gamma_w) if unit.graphs else 0.0
+
+    def _regulariser(self, model: HilbertModel, a: float, w: float, landmarks: int) -> Regulariser:
+        state, sample = self.random_state, model.sample
+        seed = int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
+        graphs = self._graphs(sample.parts or sample) if w else ()
+        gamma_b = float(self.gamma_b) if sample.views > 1 else 0.0
+        return Regulariser(a, w, gamma_b, graphs[:1] if sample.parts else graphs, landmarks, seed)
 
     def _choose(self, described: Described, labelled: Labelled, cache: Cache) -> Regulariser:
         setting, gamma_w = self._settings(described.model, labelled, cache)
@@ -330,17 +385,19 @@ class HilbertEstimator(Model[Preparation]):
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(prepared.attributes)
 
-    def _predict(self, X: Any) -> Array:
-        check_is_fitted(self)
-        sample = self._sample(X)
-        with progress.shown("Predicting"):
-            latents = self._model.values(self._coef, sample)
-        return _outputs(self._model, self._scaling, sample, latents)
+    def _seen(self, sample: Sample) -> Sample:
+        """With its views side by side, if the model has them so."""
+        joint = self._model.sample.parts
+        return sample.filled_from(joint) if joint and not sample.parts else sample
+
+    def _outputs_at(self, sample: Sample) -> Array:
+        sample = self._seen(sample)
+        return self._scaling.outputs(self._model, sample, self._model.values(self._coef, sample))
 
 
-def _outputs(model: HilbertModel, scaling: Scaling, sample: Sample, latents: Array) -> Array:
-    unscaled = scaling[model.combinations.components].undo(latents)
-    return model.combinations.apply(sample.regions, unscaled)
+def _without_graphs(kernel: Kernel) -> Kernel:
+    """No kernel is zero, but a constant changes nothing that is compared."""
+    return kernel.with_leaves(lambda leaf: Constant() if leaf.is_graph else leaf)
 
 
 def stand_in(kernel: OperatorKernel) -> OperatorKernel:

@@ -29,7 +29,7 @@ _ARRAYS = 9  # of the labels' size, here and in `Labels`
 class Labelled:
     """Label components go row after row. `losses` has one for each region.
 
-    The ±1 that stand for `classes` are only centred, and none of them is wild.
+    The ±1 that stand for `classes`, times their weights, are only centred, and none is wild.
     """
 
     def __init__(
@@ -40,8 +40,10 @@ class Labelled:
         losses: Sequence[Loss],
         standardize: bool,
         classes: bool,
+        expects_gaps: bool = False,
     ) -> None:
         self._sample, self._classes, self.given = sample, classes, losses
+        self.table, self._combinations, self._expects_gaps = y, combinations, expects_gaps
         self.rows = np.flatnonzero(~np.isnan(y).all(axis=1))
         """The labelled rows."""
         y, regions = y[self.rows], sample.regions[self.rows]
@@ -70,7 +72,15 @@ class Labelled:
         if any(own is not None for own in units):
             self._divide(units[0], combinations)
         self._values = (y[known] - self._offsets) / self._spreads
+        if classes and losses[0].margin:
+            self._decide_between_margins(y)
         self.nbytes = _ARRAYS * y.nbytes
+
+    def _decide_between_margins(self, y: Array) -> None:
+        """A label of weight w has the margin 1/w, so 0 would lie next to the heavier class."""
+        rest, own = (np.ma.masked_less_equal(s * y, 0).mean(axis=0).filled(1) for s in (-1, 1))
+        self.scaling.centre[:] = (1 / rest - 1 / own) / 2
+        self._offsets += self.scaling.centre[self.pattern.outputs]
 
     def _divide(self, own: Array | None, combinations: Combinations) -> None:
         """A loss with a width for each output is one with one width, on outputs in these units."""
@@ -98,10 +108,47 @@ class Labelled:
         return self._labels(self._screened[1][self._known]) if self._robust.any() else self.labels
 
     def _labels(self, guess: Array | None) -> Labels:
+        losses = self._losses_in(self._sample.regions[self.rows])
+        return Labels(self._values, self._known.sum(axis=1), losses, guess=guess)
+
+    def _losses_in(self, regions: Indices) -> Loss | list[Loss]:
         losses = self._losses
         shared = all(loss == losses[0] for loss in losses)
-        each = losses[0] if shared else [losses[r] for r in self._sample.regions[self.rows]]
-        return Labels(self._values, self._known.sum(axis=1), each, guess=guess)
+        return losses[0] if shared else [losses[r] for r in regions]
+
+    def extended(self, sample: Sample, known: Array) -> tuple[Pattern, Labels, Mask]:
+        """With labels at the rows that this sample has beyond its own, and which are `telling`."""
+        (rows, outputs), own = np.nonzero(~np.isnan(known)), self.guided
+        regions, combinations = sample.regions[len(self.table) :], self._combinations
+        offsets = combinations.weights @ self.scaling.centre[combinations.components]
+        values = ((known - offsets[regions]) / self.units[regions])[rows, outputs]
+        pattern = Pattern(
+            np.append(self.pattern.rows, len(self.table) + rows),
+            np.append(self.pattern.outputs, outputs),
+        )
+        labelled, sizes = np.unique(pattern.rows, return_counts=True)
+        losses = self._losses_in(sample.regions[labelled])
+        guess = None if own.guess is None else np.append(own.guess, values)
+        # Each label keeps the weight 1/l, which is its noise.
+        labels = Labels(np.append(own.values, values), sizes, losses, own.count, guess)
+        return pattern, labels, np.append(self.telling, np.ones(len(values), dtype=bool))
+
+    @cached_property
+    def units(self) -> Array:
+        """What each output is divided by, in each region."""
+        combinations = self._combinations
+        spreads = (combinations.weights != 0) * self.scaling.spread[combinations.components]
+        return np.where(combinations.has, spreads.max(axis=2), 1)
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Of each output's labels that are not wild."""
+        return Scaling.of(self._trusted_table).spread
+
+    @property
+    def told(self) -> tuple[Pattern, Array]:
+        """Where the `telling` label components are, and their values."""
+        return self.pattern.keep(self.telling), self._values[self.telling]
 
     def resolved(self, loss: Loss, apart: bool) -> Loss:
         """A loss with its width filled in. With `apart`, each output may have its own."""
@@ -109,6 +156,8 @@ class Labelled:
             return loss
         if self._classes:
             size = np.linalg.norm(self._values) / np.sqrt(len(self.rows))
+            weights = np.abs(self._trusted_table[:, 0])  # the heaviest class is no outlier
+            size *= weights.max() / np.sqrt(np.mean(weights**2))
             return loss.resolved(np.array([_CLASS_SCALE * size]))
         scales = self._screened[2]
         known = scales > 0
@@ -142,7 +191,7 @@ class Labelled:
     def examples(self) -> Examples:
         """Those, for learning. Classes stay ±1, so that all losses share what is learnt."""
         table = self._table(self.telling)
-        return self._examples(table * 0 + self._trusted_table if self._classes else table)
+        return self._examples(table * 0 + np.sign(self._trusted_table) if self._classes else table)
 
     def _table(self, kept: Mask) -> Array:
         table = np.full(self._known.shape, np.nan)
@@ -151,7 +200,8 @@ class Labelled:
 
     def _examples(self, y: Array) -> Examples:
         joined, widths = self._sample.joined, tuple(own.shape[1] for own in self._sample.points)
-        return Examples(joined.points[0][self.rows], y, joined.cloud(), widths, self._classes)
+        points, cloud = joined.points[0][self.rows], joined.cloud()
+        return Examples(points, y, cloud, widths, self._classes, None, self._expects_gaps)
 
     @cached_property
     def _screened(self) -> tuple[Mask, Array, Array]:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
+from lmv.hilbert.model import HilbertModel
+from lmv.hilbert.sample import Sample
 
 _CONSTANT = 1e-14  # a spread below this share of the mean is rounding
 _CONSISTENT = 1e-3  # the least eigenvalue of a correlation that is pieced together
@@ -61,6 +62,11 @@ class Scaling:
     def undo(self, z: Array) -> Array:
         return z * self.spread + self.centre
 
+    def outputs(self, model: HilbertModel, sample: Sample, latents: Array) -> Array:
+        """A model's latent functions at these rows as its outputs, if this is of its components."""
+        unscaled = self[model.combinations.components].undo(latents)
+        return model.combinations.apply(sample.regions, unscaled)
+
 
 def correlation(y: Array) -> Array:
     """The outputs' correlation matrix, each pair on the rows that have both. Too few give 0."""
@@ -81,17 +87,13 @@ def correlation(y: Array) -> Array:
     return np.asarray(root @ root.T)
 
 
-class Regressor(MultiOutputMixin, RegressorMixin):  # type: ignore[misc]
-    """Scores a prediction on the labels that there are."""
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of each output on the rows that have its label, averaged over the outputs."""
-        predicted = self.predict(X)
-        truth = as_targets(y, len(predicted)).reshape(len(predicted), -1)
-        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
-        scores = [
-            r2_score(column[known], guess[known], sample_weight=weights[known])
-            for column, guess in zip(truth.T, predicted.reshape(truth.shape).T, strict=True)
-            if (known := ~np.isnan(column)).any()
-        ]
-        return float(np.mean(scores))
+def mean_r2(truth: Array, predicted: Array, sample_weight: Any = None) -> float:
+    """R² of each output on the rows that have its label, averaged over the outputs."""
+    truth = truth.reshape(len(truth), -1)
+    weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
+    scores = [
+        r2_score(column[known], guess[known], sample_weight=weights[known])
+        for column, guess in zip(truth.T, predicted.reshape(truth.shape).T, strict=True)
+        if (known := ~np.isnan(column)).any()
+    ]
+    return float(np.mean(scores))

@@ -9,7 +9,7 @@ from sklearn.impute import KNNImputer
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.kernels import OperatorKernel
-from lmv.kernels.cloud import Cloud, OnRows
+from lmv.kernels.cloud import Cloud, OnRows, shuffled
 from lmv.kernels.radial import median_distance
 
 
@@ -54,7 +54,22 @@ class Sample:
         return self.points[view] if has.all() else self.points[view][has]
 
     def take(self, rows: Indices) -> "Sample":
-        return Sample([points[rows] for points in self.points], self.weights, self.regions[rows])
+        points, parts = [own[rows] for own in self.points], self.parts and self.parts.take(rows)
+        return Sample(points, self.weights, self.regions[rows], parts)
+
+    def followed_by(self, other: "Sample") -> "Sample":
+        points = list(map(np.vstack, zip(self.points, other.points, strict=True)))
+        parts = self.parts and other.parts and self.parts.followed_by(other.parts)
+        return Sample(points, self.weights, np.append(self.regions, other.regions), parts)
+
+    @property
+    def table(self) -> Array:
+        """All that tells one row from another."""
+        return np.column_stack([*self.points, self.regions])
+
+    def order(self, rows: Indices) -> Indices:
+        """These rows as if at random, but whatever order they came in."""
+        return rows[shuffled(np.nan_to_num(self.take(rows).table))]
 
     def cloud(self, view: int = 0) -> Cloud:
         if view not in self._clouds:

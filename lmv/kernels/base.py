@@ -27,6 +27,8 @@ Interval = tuple[float, float]
 Pieces = tuple[float, float, float, float]
 Expansion = Callable[[Array], Array]
 
+_DIAGONAL_BLOCK = 64  # points whose matrix is formed for the sake of its diagonal
+
 
 class Kernel(Named, Checked, ABC):
     """A scalar kernel. A subclass needs only `matrix`; with a `name`, study files can use it.
@@ -46,11 +48,13 @@ class Kernel(Named, Checked, ABC):
     """True where the points are all views side by side."""
     is_noise: ClassVar[bool] = False
     """True where k links only equal points, and so holds the noise of a label."""
+    is_graph: ClassVar[bool] = False
+    """True where k is made of the graph over the training rows."""
     has_dear_entries: ClassVar[bool] = False
     """True where an `expansion` costs far less than the matrix that it stands for."""
     _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")
     _claims = (
-        *("terms", "product_of", "line_form", "against", "expansion"),
+        *("terms", "product_of", "line_form", "against", "expansion", "diagonal", "sketched"),
         *("is_definite", "is_radial", "is_exponential", "linear_pieces", "bend_norm"),
     )
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
@@ -131,6 +135,19 @@ class Kernel(Named, Checked, ABC):
             return lambda x: self.matrix(x, centres) @ coef
         parts = [term.expansion(centres, weight * coef) for weight, term in self.terms()]
         return lambda x: np.sum([part(x) for part in parts], axis=0)
+
+    def diagonal(self, x: Array) -> Array:
+        """k(x_i, x_i)."""
+        if self.is_radial or self.is_noise:
+            return np.ones(len(x))
+        if self.terms()[0][1] is not self:
+            return np.asarray(sum(weight * term.diagonal(x) for weight, term in self.terms()))
+        parts = np.array_split(x, 1 + len(x) // _DIAGONAL_BLOCK)
+        return np.concatenate([self.matrix(part, part).diagonal() for part in parts])
+
+    def sketched(self, centres: Array) -> "Kernel":
+        """A stand-in with cheap entries, which is exact wherever one point is a centre."""
+        return self.with_parts(lambda part: part.sketched(centres))
 
     def terms(self) -> list[tuple[float, "Kernel"]]:
         """This kernel as a weighted sum of kernels that are neither sums nor multiples."""

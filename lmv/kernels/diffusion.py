@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebval
+from numpy.polynomial.chebyshev import chebinterpolate, chebval
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
 from scipy.special import ive
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
-from lmv.kernels.base import Expansion
+from lmv.kernels.base import Expansion, Kernel
 from lmv.kernels.cloud import Cloud, OnRows, require_columns
+from lmv.kernels.simple import OfFeatures
 from lmv.linalg.neighbors import closest
 from lmv.progress import blocks
 from lmv.rules import NUMBERS, whole
@@ -29,6 +31,9 @@ _TAIL = 1e-8  # of the series of exp(−t L), beyond which it is cut
 _COLUMNS = 32  # that diffuse together, and then stay in the processor's cache
 _TIE = 1e-6  # of a row's mean square, by which an earlier node wins among equally near ones
 _FAINT = 1e-12  # the least weight of an edge, so that no degree is 0
+_WHOLE = 1000  # nodes up to which a sketch is exact everywhere
+_PROBES = 128  # estimate a variance to an eighth, and so a deviation to a sixteenth
+_SPANNED = 1e-12  # of the largest eigenvalue, below which one is rounding
 
 
 class Walk:
@@ -67,6 +72,16 @@ class Walk:
             images = self._polynomials(right[part].T.toarray("C"), series.shape[1])
             found[:, :, part] = np.tensordot(series, [left @ image for image in images], 1)
         return found
+
+    def draws(self, series: Array, signs: Array) -> Array:
+        """Random functions on the nodes, whose covariance is the kernel with this series."""
+
+        def root(steps: Any) -> Any:
+            return np.sqrt(np.abs(chebval(steps, series)))
+
+        return self.spread(
+            np.sqrt(self._degrees)[:, None] * signs, chebinterpolate(root, len(series))
+        )
 
     def whole(self, series: Array) -> Array:
         """The kernel between all nodes."""
@@ -177,7 +192,7 @@ class Diffusion(OnRows):
     weights: tuple[float, ...] | None = keyword(NUMBERS, None)
     """Of the columns, in the distance."""
     name = "diffusion"
-    has_dear_entries = True
+    is_graph = has_dear_entries = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -223,3 +238,38 @@ class Diffusion(OnRows):
         start = network.shares(centres).T @ coef
         values = sum(walk.spread(start, series) for walk, series in self._graphs(network))
         return lambda x: network.shares(x) @ values
+
+    def sketched(self, centres: Array) -> Kernel:
+        """The diagonal alone would take a diffusion from every node. So the centres give what they
+        explain of the kernel, and random functions the rest."""
+        network = self.network(centres)
+        graphs = list(self._graphs(network))
+        if network.size <= _WHOLE:
+            whole = sum(walk.whole(series) for walk, series in graphs)
+            return _Sketch(network, whole @ _whitener(whole))
+        shares, nodes = network.shares(centres), sparse.eye_array(network.size, format="csr")
+        columns = sum(walk.between(nodes, shares, series[None])[0] for walk, series in graphs)
+        whitener, rng = _whitener(shares @ columns), np.random.default_rng(0)
+        explained = columns @ whitener
+        draws = sum(w.draws(own, rng.choice([-1, 1], (network.size, _PROBES))) for w, own in graphs)
+        rest = draws - explained @ (whitener.T @ (shares @ draws))
+        return _Sketch(network, np.hstack([explained, rest / np.sqrt(_PROBES)]))
+
+
+def _whitener(gram: Any) -> Array:
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > _SPANNED * values[-1]
+    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sketch(OfFeatures):
+    network: Network
+    of_nodes: Array
+
+    def features(self, x: Array) -> Array:
+        return np.asarray(self.network.shares(x) @ self.of_nodes)
+
+    def against(self, centres: Array) -> Expansion:
+        columns = self.of_nodes @ self.features(centres).T
+        return lambda x: (self.network.shares(x) @ columns).T

@@ -8,7 +8,7 @@ side by side with zero blocks between them.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -70,6 +70,18 @@ class Cells:
         return which, type(self)(part.points, part.rows, numbers[part.outputs], len(outputs))
 
 
+class Readings(NamedTuple):
+    """Weighted sums of a term's outputs, each at one of the points. `rows` do not fall."""
+
+    points: Array
+    rows: Indices
+    weights: Array
+
+
+def _picked(matrix: Array, x: Readings, y: Readings) -> Array:
+    return matrix if matrix.shape == (len(x.rows), len(y.rows)) else matrix[x.rows][:, y.rows]
+
+
 @dataclass(frozen=True, eq=False)
 class ScalarTerm:
     """k(x, y) B on some outputs."""
@@ -81,6 +93,10 @@ class ScalarTerm:
     @property
     def links(self) -> Mask:
         return np.asarray(self.coupling != 0)
+
+    @property
+    def is_noise(self) -> bool:
+        return all(leaf.is_noise for leaf in self.kernel.leaves())
 
     def separable(self, outputs: Indices) -> tuple[Kernel, Array]:
         own = np.searchsorted(self.outputs, outputs)
@@ -96,6 +112,15 @@ class ScalarTerm:
     def expansion(self, centres: Array, coef: Array) -> Expansion:
         return self.kernel.expansion(centres, coef @ self.coupling)
 
+    def against(self, centres: Readings) -> Callable[[Readings], Array]:
+        """The covariance of any readings with these, a row for each."""
+        inner, mixed = self.kernel.against(centres.points), self.coupling @ centres.weights.T
+        return lambda x: _picked(inner(x.points).T, x, centres) * (x.weights @ mixed)
+
+    def diagonal(self, x: Readings) -> Array:
+        sizes = np.vecdot(x.weights @ self.coupling, x.weights)
+        return np.asarray(self.kernel.diagonal(x.points)[x.rows] * sizes)
+
 
 @dataclass(frozen=True, eq=False)
 class FunctionTerm:
@@ -105,6 +130,7 @@ class FunctionTerm:
     blocks: Callable[[Array, Array], Array]
     kernel: None = None
     """It is no scalar kernel times a matrix."""
+    is_noise = False
 
     def separable(self, outputs: Indices) -> None:
         return None
@@ -125,6 +151,18 @@ class FunctionTerm:
 
     def expansion(self, centres: Array, coef: Array) -> Expansion:
         return lambda x: np.einsum("ijab,jb->ia", self._checked(x, centres), coef)
+
+    def against(self, centres: Readings) -> Callable[[Readings], Array]:
+        def covariance(x: Readings) -> Array:
+            values = self._checked(x.points, centres.points)[:, centres.rows]
+            halfway = np.einsum("ijab,jb->ija", values, centres.weights)[x.rows]
+            return np.asarray(np.einsum("ija,ia->ij", halfway, x.weights))
+
+        return covariance
+
+    def diagonal(self, x: Readings) -> Array:
+        values = np.array([self._checked(point, point)[0, 0] for point in x.points[:, None]])
+        return np.asarray(np.einsum("ia,iab,ib->i", x.weights, values[x.rows], x.weights))
 
     def _checked(self, x: Array, y: Array) -> Array:
         size = len(self.outputs)
@@ -165,6 +203,10 @@ class LocalisedKernel:
         terms = (t.resolved(part) for t in self.terms if len(part := cells.within(t.outputs)[1]))
         return type(self)(tuple(terms), self.size)
 
+    def with_scalars(self, change: Callable[[Kernel], Kernel]) -> Self:
+        terms = (replace(t, kernel=change(t.kernel)) if t.kernel else t for t in self.terms)
+        return type(self)(tuple(terms), self.size)
+
     def matrix(self, x: Cells, y: Cells) -> Array:
         gram = np.zeros((len(x), len(y)))
         for term in self.terms:
@@ -200,7 +242,7 @@ class LocalisedKernel:
 
         A prediction leaves it out: a row's noise informs its gaps, but is no part of its labels.
         """
-        noises = [t for t in self.terms if t.kernel and all(k.is_noise for k in t.kernel.leaves())]
+        noises = [term for term in self.terms if term.is_noise]
         if not noises:
             return 0.0
         wanted = np.tile(~np.isnan(x[:, :1]), self.size)

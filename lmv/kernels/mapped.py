@@ -55,6 +55,9 @@ class Mapped(OnRows):
         inner = self.kernel.expansion(self.coordinates(centres), coef)
         return lambda x: inner(self.coordinates(x))
 
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(self.coordinates(x))
+
     def on(self, rows: Cloud | None) -> Kernel:
         if rows is None:
             return replace(self, rows=None, kernel=self.kernel.on(None))
@@ -80,6 +83,9 @@ class Joint(Kernel):
 
     def expansion(self, centres: Array, coef: Array) -> Expansion:
         return self.kernel.expansion(centres, coef)
+
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(x)
 
     def with_parts(self, change: Callable[[Kernel], Kernel]) -> Kernel:
         return Joint(change(self.kernel))

@@ -38,6 +38,10 @@ class OfFeatures(Kernel):
         weights = self.features(centres).T @ coef
         return lambda x: self.features(x) @ weights
 
+    def diagonal(self, x: Array) -> Array:
+        features = self.features(x)
+        return np.asarray(np.vecdot(features, features))
+
 
 @dataclass(frozen=True)
 class Constant(OfFeatures):

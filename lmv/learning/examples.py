@@ -37,11 +37,12 @@ class Examples:
     classes: bool = False
     relevance: tuple[float, ...] | None = None
     """Of each view, where the prior is not to treat them alike."""
+    expects_gaps: bool = False
 
     @cached_property
     def key(self) -> object:
         labels = digest(self.points), digest(self.y), self.y.shape
-        return labels, self.cloud, self.widths, self.classes, self.relevance
+        return labels, self.cloud, self.widths, self.classes, self.relevance, self.expects_gaps
 
     def of_outputs(self, outputs: Sequence[int]) -> Self:
         y = self.y[:, list(outputs)]
@@ -50,9 +51,9 @@ class Examples:
 
     @property
     def has_gaps(self) -> bool:
-        """Whether a row has the labels of some outputs, and lacks others."""
+        """Whether a row has the labels of some outputs, and lacks others, or new rows will."""
         known = ~np.isnan(self.y)
-        return bool((known.any(axis=1) & ~known.all(axis=1)).any())
+        return self.expects_gaps or bool((known.any(axis=1) & ~known.all(axis=1)).any())
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:

@@ -109,6 +109,13 @@ class _BlockInverse(Inverse):
             missed[index] = np.linalg.solve(self.blocks(index), beta[index])
         return missed.T.reshape(labels.shape)
 
+    def variances(self, folds: Indices) -> Array:
+        """Of those misses, for labels with the covariance G + diag(shift)."""
+        found = np.full(len(folds), np.nan)
+        for index in _folds_by_size(folds):
+            found[index] = np.linalg.inv(self.blocks(index)).diagonal(axis1=1, axis2=2)
+        return found
+
 
 def _folds_by_size(folds: Indices) -> Iterator[Indices]:
     """The members of the folds, a row a fold, in one array for each size."""
@@ -176,7 +183,7 @@ class Dense(Explicit):
                 values, vectors = self._spectrum
                 return _Spectral(values + shift, vectors)
             self._shifts.add(shift)
-        return _Cholesky(self.matrix.copy(), shift)
+        return Cholesky(self.matrix.copy(), shift)
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
@@ -184,7 +191,9 @@ class Dense(Explicit):
         return values, np.ascontiguousarray(vectors)
 
 
-class _Cholesky(_BlockInverse):
+class Cholesky(_BlockInverse):
+    """It overwrites the matrix."""
+
     def __init__(self, matrix: Array, shift: float | Array) -> None:
         matrix.flat[:: len(matrix) + 1] += shift
         self._factor = cholesky(matrix)
@@ -292,12 +301,12 @@ class LowRank(Explicit):
 
     def inverse(self, shift: float | Array) -> Inverse:
         if not isinstance(shift, np.ndarray):
-            return _Woodbury(self, shift, _Cholesky(self._moments[1] / shift, 1.0))
+            return _Woodbury(self, shift, Cholesky(self._moments[1] / shift, 1.0))
         inner = np.zeros((self.mix.shape[1],) * 2)
         for part, raw in self._pass():
             scaled = times_upper(raw, self.mix) / np.sqrt(shift[part, None])
             inner += scaled.T @ scaled
-        return _Woodbury(self, shift, _Cholesky(inner, 1.0))
+        return _Woodbury(self, shift, Cholesky(inner, 1.0))
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
@@ -326,7 +335,7 @@ class LowRank(Explicit):
 class _Woodbury(_BlockInverse):
     """Q = D⁻¹ − D⁻¹ Z (I + Zᵀ D⁻¹ Z)⁻¹ Zᵀ D⁻¹."""
 
-    def __init__(self, gram: LowRank, shift: float | Array, inner: _Cholesky) -> None:
+    def __init__(self, gram: LowRank, shift: float | Array, inner: Cholesky) -> None:
         self._gram, self._inner = gram, inner
         self._shift = np.broadcast_to(shift, gram.size)
 

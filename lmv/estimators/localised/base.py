@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from lmv.arrays import Array, NamedArrays
+from lmv.arrays import Array, Indices, NamedArrays
 from lmv.estimators.hilbert import Described, HilbertEstimator, Preparation, stand_in
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.columns import Columns
@@ -25,7 +25,8 @@ from lmv.estimators.localised.regions import (
     position,
     tested,
 )
-from lmv.estimators.targets import Regressor, Scaling, as_targets
+from lmv.estimators.regressor import Regressor
+from lmv.estimators.targets import Scaling, as_targets
 from lmv.hilbert.model import HilbertModel, Regulariser
 from lmv.hilbert.problem import Problem
 from lmv.hilbert.reductions.dense import matrices
@@ -41,7 +42,7 @@ from lmv.solution import Solution, Starts
 from lmv.specs import as_plain
 
 
-class RegionModel(Regressor, HilbertEstimator):
+class RegionModel(Regressor[Preparation], HilbertEstimator):
     """One view, whose rows have the outputs of their region and NaN for the others."""
 
     kernel_keys = ()
@@ -88,13 +89,13 @@ class RegionModel(Regressor, HilbertEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         check_is_fitted(self)
         regions = self._sample(X).regions
-        y = as_targets(_by_name(y, self.outputs_), len(regions))
+        y = as_targets(self._in_order(y), len(regions))
         self._layout.require_own(regions, y.reshape(len(y), -1))
         return super().score(X, y, sample_weight)
 
     def to_arrays(self) -> NamedArrays:
         own = {"correlation": self._correlation, "outputs": np.array(self.outputs_)}
-        if self._learnt:
+        if self._learnt and self.learns(len(self.outputs_)):
             own["kernels"] = np.array([json.dumps(kernel.spec()) for kernel in self._kernels])
         return {"coef": self.function_.coef} | own | super().to_arrays()
 
@@ -104,6 +105,12 @@ class RegionModel(Regressor, HilbertEstimator):
 
     def _sample(self, X: Any) -> Sample:
         return self._columns.read(X)
+
+    def _positions(self) -> list[Indices]:
+        return [np.array([self._columns.names.index(name) for name in self._columns.inputs])]
+
+    def _in_order(self, y: Any) -> Any:
+        return _by_name(y, self.outputs_)
 
     def _losses(self) -> list[Loss]:
         shared = as_loss(self.loss)
@@ -155,10 +162,11 @@ class RegionModel(Regressor, HilbertEstimator):
                 found["loss"] = as_plain(used)
         return found
 
-    def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
+    def _stored(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
         layout = Layout(prepared.attributes["_columns"].regions, arrays["outputs"].tolist())
         learnt = [as_operator(json.loads(spec)) for spec in arrays.get("kernels", [])]
         self._correlation, kernels = arrays["correlation"], learnt or self._given(layout)
+        self._kernels = kernels
         model = _model_of_regions(prepared.sample, layout, kernels, self._correlation)
         return model, model.unflatten(arrays["coef"])
 

@@ -9,8 +9,15 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from lmv.arrays import Array, Mask
-from lmv.errors import InputError
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError, choices
+from lmv.rules import NONE, POSITIVE, Rule, one_of
+
+_BY_CLASS = Rule(
+    lambda v: isinstance(v, dict) and all(map(POSITIVE.test, v.values())),
+    "a mapping from classes to numbers above 0",
+)
+WEIGHTS = NONE | one_of("balanced") | _BY_CLASS
 
 
 def as_labels(y: Any, rows: int) -> NDArray[Any]:
@@ -38,8 +45,12 @@ def _equal(labels: NDArray[Any], number: int) -> Mask:
     return np.asarray((labels == number) | (labels == str(number)))
 
 
-def as_signs(labels: NDArray[Any]) -> tuple[Array, NDArray[Any]]:
-    """One-against-the-rest targets of ±1, and the classes. Two classes take one column."""
+def as_signs(labels: NDArray[Any], class_weight: Any = None) -> tuple[Array, NDArray[Any]]:
+    """One-against-the-rest targets of ±1, and the classes. Two classes take one column.
+
+    Each row is multiplied by the weight of its class. Under the squared and the margin losses
+    alike, the best decision is then the class with the largest weight × probability.
+    """
     known = labelled(labels)
     if not known.any():
         raise InputError("y holds no label at all: every row is unlabelled. Label some rows.")
@@ -53,7 +64,19 @@ def as_signs(labels: NDArray[Any]) -> tuple[Array, NDArray[Any]]:
     columns = np.arange(len(classes)) if len(classes) > 2 else np.array([1])
     signs = np.full((len(labels), len(columns)), np.nan)
     signs[known] = np.where(codes[:, None] == columns, 1.0, -1.0)
+    if class_weight is not None:
+        weights = _weights(class_weight, classes.tolist(), np.bincount(codes))[codes, None]
+        signs[known] *= weights / weights.mean()
     return signs, classes
+
+
+def _weights(given: Any, classes: list[Any], counts: Indices) -> Array:
+    if isinstance(given, str):
+        return 1 / counts
+    # As in scikit-learn, a fold may lack a class that the weights name.
+    for name in (name for name in given if name not in classes and set(classes) - set(given)):
+        raise InputError(f"class_weight: no label is {name!r}. {choices(name, classes)}")
+    return np.array([given.get(name, 1) for name in classes], "d")
 
 
 def plain(labels: NDArray[Any]) -> NDArray[Any]:

@@ -1,18 +1,15 @@
-"""The multiview regressor and classifier: the model that views stand for."""
+"""The model that views stand for, and its regressor."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from lmv.arrays import Array, NamedArrays
+from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
 from lmv.estimators.choice import Gamma
 from lmv.estimators.hilbert import (
@@ -24,9 +21,10 @@ from lmv.estimators.hilbert import (
     stand_in,
 )
 from lmv.estimators.labelled import Labelled
-from lmv.estimators.multiview import classes, inputs
+from lmv.estimators.multiview import inputs
 from lmv.estimators.multiview.learning import learn_views
-from lmv.estimators.targets import Regressor, Scaling, as_targets
+from lmv.estimators.regressor import Regressor
+from lmv.estimators.targets import Scaling, as_targets
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
@@ -63,7 +61,7 @@ class MultiviewModel(HilbertEstimator):
     certify: Any = keyword(CERTIFY, False)
     standardize_targets: bool = keyword(FLAG, True)
 
-    per_setting = (
+    per_setting: ClassVar[tuple[str, ...]] = (
         *("landmarks", "graph", "neighbors", "random_state", "gamma_b", "gamma_w", "coupling"),
         *("gamma_a", "standardize_targets", "loss", "certify", "starts"),
     )
@@ -97,8 +95,12 @@ class MultiviewModel(HilbertEstimator):
         points = inputs.split_views(table, self.views)
         weights = [1] * len(points) if self.view_weights is None else self.view_weights
         sample = Sample(points, np.array(weights, "d"), np.zeros(len(table), dtype=np.intp))
-        joint = None if reset else self._model.sample.parts
-        return sample.filled_from(joint) if joint else sample
+        return sample if reset else self._seen(sample)
+
+    def _positions(self) -> list[Indices]:
+        views = [slice(None)] if self.views is None else self.views
+        names = list(getattr(self, "feature_names_in_", ()))
+        return [inputs.columns(v, names, self.n_features_in_) for v in views]
 
     def _operators(self, relation: bool = False) -> list[OperatorKernel]:
         """One for each view, or one for all of them."""
@@ -128,7 +130,7 @@ class MultiviewModel(HilbertEstimator):
         joint_graph = bool(AUTO.test(self.graph)) or inputs.is_joint(self.graph)
         return not (apart or self.gamma_b) and joint_graph and bool(sample.present.all())
 
-    def _restore(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
+    def _stored(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
         kernels = [as_operator(json.loads(spec)) for spec in arrays["kernels"].tolist()]
         if all(isinstance(own, Separable) for own in kernels):
             coupling = as_coupling(arrays["coupling"])
@@ -156,7 +158,7 @@ class MultiviewModel(HilbertEstimator):
         return graphs if any(graphs) else ()
 
 
-class MultiviewRegressor(Regressor, MultiviewModel):
+class MultiviewRegressor(Regressor[Preparation], MultiviewModel):
     """Kernel regression with a function for each view, smoothed over the unlabelled rows.
 
     NaN in y is a missing label component, and a row of NaN is unlabelled. docs/multiview.md
@@ -169,40 +171,6 @@ class MultiviewRegressor(Regressor, MultiviewModel):
         targets = as_targets(y, prepared.sample.rows)
         self._flat, table = targets.ndim == 1, targets.reshape(len(targets), -1)
         return table, prepared.cache(Combinations.identity, table.shape[1])
-
-
-class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc]
-    """Kernel classification with a function for each view, smoothed over the unlabelled rows.
-
-    −1 in y is unlabelled, but labels that are exactly {−1, 1} are two classes. docs/multiview.md
-    describes the keywords and the fitted attributes.
-    """
-
-    name = "multiview_classifier"
-    classifies = True
-
-    def decision_function(self, X: Any) -> Array:
-        """A column for each class; with two classes, one value that is positive for the second."""
-        values = self._predict(X)
-        return values[:, 0] if len(self.classes_) == 2 else values
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that y labels."""
-        predicted = self.predict(X)
-        labels = classes.as_labels(y, len(predicted))
-        known = classes.labelled(labels, self.classes_)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(
-            accuracy_score(classes.plain(labels[known]), predicted[known], sample_weight=weights)
-        )
-
-    def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
-        signs, self.classes_ = classes.as_signs(classes.as_labels(y, prepared.sample.rows))
-        return signs, prepared.cache(Combinations.identity, signs.shape[1])
-
-    def _decode(self, outputs: Array) -> NDArray[Any]:
-        codes = outputs.argmax(axis=1) if len(self.classes_) > 2 else (outputs[:, 0] > 0) * 1
-        return np.asarray(self.classes_[codes])
 
 
 def _is_open(kernel: OperatorKernel) -> bool:

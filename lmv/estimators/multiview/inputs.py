@@ -97,8 +97,8 @@ def split_views(table: Any, views: Any) -> list[Array]:
     names = list(table.columns) if framed else []
     parts = []
     for number, view in enumerate(views):
-        columns = _columns(view, names, table.shape[1])
-        part = table.iloc[:, columns] if framed else table[:, columns]
+        picked = columns(view, names, table.shape[1])
+        part = table.iloc[:, picked] if framed else table[:, picked]
         parts.append(
             check_array(
                 part,
@@ -124,7 +124,7 @@ def _refuse(rows: Any, fault: str) -> None:
         raise InputError(f"Row {rows.argmax()} of X, counted from 0, {fault}.")
 
 
-def _columns(view: Any, names: Sequence[object], width: int) -> Indices:
+def columns(view: Any, names: Sequence[object], width: int) -> Indices:
     """The positions that a selection picks. A whole number is always a position."""
     picks: Any
     if isinstance(view, slice):
@@ -135,15 +135,15 @@ def _columns(view: Any, names: Sequence[object], width: int) -> Indices:
         listed = view if is_list(view) else [view]
         picks = [_position(c, names) if isinstance(c, str) else c for c in listed]
     try:
-        columns: Indices = np.arange(width)[picks]
+        picked: Indices = np.arange(width)[picks]
     except IndexError:
-        columns = np.arange(0)
-    if not len(columns):
+        picked = np.arange(0)
+    if not len(picked):
         raise InputError(
             f"views: {reprlib.repr(view)} does not fit the {width} columns of X. "
             "Positions count from 0, and a mask needs an entry for each column."
         )
-    return columns
+    return picked
 
 
 def _position(name: str, names: Sequence[object]) -> int:

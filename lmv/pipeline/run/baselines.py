@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices
-from lmv.estimators.multiview.estimators import MultiviewClassifier, MultiviewRegressor
+from lmv.estimators.multiview.classifier import MultiviewClassifier
+from lmv.estimators.multiview.estimators import MultiviewRegressor
 from lmv.kernels import Gaussian
 from lmv.pipeline.data.cases import Case
 

@@ -1,0 +1,245 @@
+"""What a fit can say of itself: how sure it is, what it rests on, and what to label next."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from lmv import progress
+from lmv.arrays import Array, Indices, Mask, NamedArrays
+from lmv.errors import InputError
+from lmv.estimators.base import Model, P
+from lmv.estimators.known import Informed, Posed
+from lmv.estimators.labelled import Labelled
+from lmv.hilbert.model import HilbertModel
+from lmv.hilbert.sample import Sample
+from lmv.linalg.cache import Cache
+from lmv.rules import whole
+from lmv.uncertainty import design
+from lmv.uncertainty.calibration import by_class, sharpness, some_folds
+from lmv.uncertainty.covariance import Places
+from lmv.uncertainty.importance import importances
+from lmv.uncertainty.process import Process, is_among
+from lmv.validation import tied_rows
+
+COUNT = whole(1, design.MOST_PICKS)
+_MOST_MISSES = 2000  # rows whose misses are kept
+
+
+class Assessed(Model[P]):
+    """A model whose kernel stands for a Gaussian process. Its preparation is a dataclass."""
+
+    classifies: ClassVar[bool] = False
+    _model: HilbertModel
+    _flat: bool
+
+    @abstractmethod
+    def _sample(self, X: Any) -> Sample:
+        """New rows, as the model sees them."""
+
+    @abstractmethod
+    def _outputs_at(self, sample: Sample) -> Array:
+        """The prediction as a table of numbers."""
+
+    @abstractmethod
+    def _labelled(self, prepared: P, y: Any) -> Labelled: ...
+
+    @abstractmethod
+    def _positions(self) -> list[Indices]:
+        """Where each view's columns are in X."""
+
+    @abstractmethod
+    def held_outputs(self, prepared: P, y: Any, folds: Indices) -> Array:
+        """`held_out` as a table of numbers."""
+
+    @abstractmethod
+    def restore(self, prepared: P, arrays: NamedArrays) -> Self:
+        """`from_arrays`, for inputs that are prepared already."""
+
+    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
+        return self.restore(self.prepare(X), arrays)
+
+    def _decode(self, outputs: Array) -> NDArray[Any]:
+        """Predictions in the form of the y of the fit."""
+        return outputs[:, 0] if self._flat else outputs
+
+    def held_out(self, prepared: P, y: Any, folds: Indices) -> NDArray[Any]:
+        return self._decode(self.held_outputs(prepared, y, folds))
+
+    def with_labels(self, prepared: P, y: Any, found: NamedArrays | None = None) -> Self:
+        """Keep what the model was fitted to, and what an `Assessment` has `found` of it."""
+        self._assessment = Assessment(self, prepared, y, found or {})
+        return self
+
+    @property
+    def is_assessed(self) -> bool:
+        return hasattr(self, "_assessment")
+
+    @property
+    def assessment(self) -> "Assessment":
+        check_is_fitted(self)
+        if not self.is_assessed:
+            raise InputError(
+                "This model was stored without its calibration, so it gives only predictions. "
+                "Run the study again."
+            )
+        return self._assessment
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of what moves the predictions."""
+        shares, columns = self.assessment.importances, np.concatenate(self._positions())
+        return np.bincount(columns, shares, self.n_features_in_).astype("d")
+
+    @property
+    def view_importances_(self) -> Array:
+        """The shares of each view's columns together."""
+        shares, widths = self.assessment.importances, list(map(len, self._positions()))
+        return np.add.reduceat(shares, np.cumsum(widths) - widths)
+
+    @property
+    def unlabelled_share_(self) -> float:
+        """The share of the predictions' variance that a fit without the graphs would not give."""
+        return self.assessment.unlabelled_share
+
+    def _informed(self, sample: Sample, known: Any) -> Iterable[Informed]:
+        """New predictions for the rows that these known targets bear on."""
+        raise InputError("known: only a multiview or localised model takes in known targets.")
+
+    def _share_of_graphs(self, labelled: Labelled) -> float:
+        return 0.0
+
+    def suggest(
+        self,
+        X: Any,
+        count: int = 10,
+        *,
+        goal: Any = True,
+        measured: Any = False,
+        return_targets: bool = False,
+    ) -> Any:
+        """The positions of the rows of X that are most worth labelling, the best first.
+
+        Together they cut the variance over X of the targets that `goal` flags. No label is asked
+        for that the fit has or that `measured` flags, so there may be fewer than `count`.
+        `return_targets` adds a table that flags the targets to measure in each row.
+        """
+        COUNT.check("count", count)
+        assessment, sample = self.assessment, self._sample(X)
+        has = self._model.combinations.has[sample.regions]
+        free = has & ~_flags("measured", measured, has) & ~assessment.has_label(sample)
+        weights = _flags("goal", goal, has).astype(np.float64)
+        with progress.shown("Choosing rows"):
+            rows = design.drawn(assessment.process, sample, free, count)
+            sample, weights = sample.take(rows), weights[rows] * self._stakes(sample.take(rows))
+            picks, targets = design.pick(assessment.process, sample, weights, free[rows], count)
+        return (rows[picks], targets) if return_targets else rows[picks]
+
+    def _stakes(self, sample: Sample) -> Array | float:
+        """How much a variance at each of these rows matters."""
+        return 1.0
+
+
+def _flags(name: str, given: Any, like: Mask) -> Mask:
+    flags = np.asarray(given)
+    if flags.dtype != bool or flags.shape not in ((), like.shape[1:], like.shape, (len(like), 1)):
+        raise InputError(f"{name}: give true or false for each target, in one row or in all.")
+    return np.broadcast_to(flags, like.shape)
+
+
+class Assessment:
+    """Each part is found when it is first asked for, since some take several fits."""
+
+    def __init__(self, model: Assessed[Any], prepared: Any, y: Any, found: NamedArrays) -> None:
+        self.fit = copy(model)
+        """Keeps the keywords that the model was fitted with."""
+        vars(self.fit).pop("_assessment", None)
+        self._prepared, self.y = replace(prepared, cache=Cache()), copy(y)
+        self.found = dict(found)
+        """What took fits or many predictions. Stores keep these arrays for good."""
+        self.posed: Posed | None = None
+        """The problem that known targets join."""
+        self._folds: Indices | None = None
+
+    def reopen(self, keywords: dict[str, Any], folds: Indices) -> None:
+        """The fit was given what labels had chosen for these keywords. Folds must choose again."""
+        vars(self.fit).update(keywords, _learnt=True)
+        self._folds = folds
+
+    @property
+    def prepared(self) -> Any:
+        """With a cache that does not outlive its use."""
+        return replace(self._prepared, cache=Cache())
+
+    @cached_property
+    def labelled(self) -> Labelled:
+        return self.fit._labelled(self.prepared, self.y)
+
+    @cached_property
+    def process(self) -> Process:
+        return Process(self.fit._model, *self.labelled.told, self.labelled.units)
+
+    @property
+    def calibration(self) -> Array:
+        """The table of `Misses`, or a classifier's sharpness."""
+        if "calibration" not in self.found:
+            with progress.shown("Calibrating"):
+                self.calibrate(self._own_folds() if self._folds is None else self._folds)
+        return self.found["calibration"]
+
+    def _own_folds(self) -> Indices:
+        labelled, sample = self.labelled, self.fit._model.sample
+        rows, folds = sample.order(labelled.rows), np.full(sample.rows, -1)
+        classes = by_class(labelled.table[rows]).argmax(axis=1) * self.fit.classifies
+        folds[rows] = some_folds(tied_rows(sample.take(rows).table), classes)
+        return folds
+
+    def calibrate(self, folds: Indices, held: Array | None = None) -> None:
+        """On these folds, for which `held_outputs` may be known already."""
+        table = self.labelled.table
+        folds = np.where(np.isnan(table), -1, folds.reshape(len(table), -1))
+        rows = np.flatnonzero((folds >= 0).any(axis=1))
+        if held is None:
+            held = self.fit.held_outputs(self.prepared, self.y, folds) if len(rows) else table
+        if self.fit.classifies:
+            self.found["calibration"] = np.array([sharpness(held[rows], table[rows])])
+            return
+        rows = self.fit._model.sample.order(rows)[:_MOST_MISSES] if len(rows) else rows
+        self.found["calibration"] = (table - held)[rows] / self.process.hidden_deviations(
+            rows, folds
+        )
+
+    @property
+    def importances(self) -> Array:
+        """Of the columns of all views, side by side."""
+        if "importances" not in self.found:
+            fit, sample = self.fit, self.fit._model.sample
+            spreads = 1 if fit.classifies else self.labelled.spreads
+            with progress.shown("Finding what matters"):
+                shares = importances(sample.parts or sample, lambda s: fit._outputs_at(s) / spreads)
+            self.found["importances"] = np.concatenate(shares)
+        return self.found["importances"]
+
+    @property
+    def unlabelled_share(self) -> float:
+        if "unlabelled_share" not in self.found:
+            self.found["unlabelled_share"] = np.array([self.fit._share_of_graphs(self.labelled)])
+        return float(self.found["unlabelled_share"][0])
+
+    def has_label(self, sample: Sample) -> Mask:
+        """The cells of these rows that the fit has a label for."""
+        own, known = self.fit._model.sample, ~np.isnan(self.labelled.table)
+        if np.array_equal(own.table, sample.table, equal_nan=True):
+            return known  # an unlabelled copy of a labelled row is then told from it
+        every = np.ones((sample.rows, known.shape[1]), dtype=bool)
+        found = is_among(Places(sample, *np.nonzero(every)), Places(own, *np.nonzero(known)))
+        return found.reshape(every.shape)

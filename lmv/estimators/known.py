@@ -1,0 +1,94 @@
+"""A fit that also takes in the targets that are known at new rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_array
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError
+from lmv.estimators.labelled import Labelled
+from lmv.hilbert.laplacians import Weights
+from lmv.hilbert.model import HilbertModel, Regulariser
+from lmv.hilbert.reduction import Objective
+from lmv.hilbert.reductions.assembly import reduce
+from lmv.hilbert.reductions.sizes import landmark_count
+from lmv.hilbert.sample import Sample
+from lmv.hilbert.solve import solve
+from lmv.linalg.cache import Cache
+from lmv.progress import steps
+from lmv.uncertainty.process import Process
+from lmv.validation import tied_rows
+
+TOGETHER = 2000
+"""About so many known values go into one solve, so that the time grows only as their number."""
+
+
+class Informed(NamedTuple):
+    rows: Indices
+    outputs: Array
+    process: Process
+
+
+def as_known(known: Any, has: Mask) -> Array:
+    table = check_array(
+        known, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="known"
+    )
+    if (table := table.reshape(len(table), -1)).shape != has.shape:
+        raise InputError(
+            f"known: give {len(has)} rows, as X has, and {has.shape[1]} columns, as y has, not "
+            f"{len(table)} and {table.shape[1]}. Mark what is not known with NaN."
+        )
+    for row, output in np.argwhere(~np.isnan(table) & ~has):
+        raise InputError(f"known: the region of row {row} has no output {output}. Give NaN there.")
+    return np.asarray(table)
+
+
+def news(labelled: Labelled, training: Sample, sample: Sample, known: Array) -> Array:
+    """The known values without those that repeat a label, or one another, at the same inputs."""
+    keys = []
+    for own, table in ((training, labelled.table), (sample, known)):
+        rows, outputs = np.nonzero(~np.isnan(table))
+        # Single precision, since a value may have been through a file or a transform.
+        mantissas, exponents = np.frexp(
+            np.column_stack([own.take(rows).table, table[rows, outputs]])
+        )
+        keys.append(np.column_stack([mantissas.astype(np.float32), exponents, outputs]))
+    firsts = np.unique(tied_rows(np.vstack(keys)), return_index=True)[1] - len(keys[0])
+    fresh, firsts = np.full(known.shape, np.nan), firsts[firsts >= 0]
+    fresh[rows[firsts], outputs[firsts]] = known[rows[firsts], outputs[firsts]]
+    return fresh
+
+
+@dataclass(frozen=True, eq=False)
+class Posed:
+    """A problem with all chosen. New labels change neither its kernel, its scale nor its noise."""
+
+    model: HilbertModel
+    labelled: Labelled
+    setting: Regulariser
+    starts: int
+
+    def informed(self, sample: Sample, known: Array) -> Iterator[Informed]:
+        if any(isinstance(graph, Weights) for graph in self.setting.graphs):
+            raise InputError("known: your graph has no new rows. Fit with them and their labels.")
+        counts = np.count_nonzero(~np.isnan(known), axis=1)
+        parts = max(1, round(counts.sum() / TOGETHER))
+        # Along the first input, so that rows share a solve with their neighbours.
+        order = np.argsort(sample.points[0][:, 0], kind="stable")
+        ends = np.searchsorted(np.cumsum(counts[order]), np.arange(1, parts) * counts.sum() / parts)
+        for rows in steps(np.split(order, ends), "Taking in the known targets"):
+            added = rows[counts[rows] > 0]
+            yield Informed(rows, *self._solve(sample.take(added), known[added], sample.take(rows)))
+
+    def _solve(self, added: Sample, known: Array, at: Sample) -> tuple[Array, Process]:
+        model = replace(self.model, sample=self.model.sample.followed_by(added))
+        labelled, cache = self.labelled, Cache()
+        pattern, labels, telling = labelled.extended(model.sample, known)
+        landmark_count(model, pattern, self.setting, self.setting.landmarks, cache)
+        objective = Objective(reduce(model, pattern, self.setting, cache), labels)
+        coef = solve(objective, self.starts, self.setting.seed).coef
+        process = Process(model, pattern.keep(telling), labels.values[telling], labelled.units)
+        return labelled.scaling.outputs(model, at, model.values(coef, at)), process

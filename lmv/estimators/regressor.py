@@ -1,0 +1,58 @@
+"""What every regressor does once it is fitted."""
+
+from typing import Any
+
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from lmv import progress
+from lmv.arrays import Array
+from lmv.estimators.assessed import Assessed
+from lmv.estimators.base import P
+from lmv.estimators.targets import as_targets, mean_r2
+from lmv.uncertainty.calibration import LEVEL, Misses
+
+
+class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[misc]
+    def predict(self, X: Any, return_std: bool = False, known: Any = None) -> Any:
+        """With `return_std`, also the standard deviation of a new label, noise included.
+
+        `known` has y's columns, with NaN where nothing is known at the rows of X.
+        """
+        mean, deviations = self.forecast(X, known, return_std)
+        if not return_std:
+            return self._decode(mean)
+        return self._decode(mean), self._decode(deviations * self.misses().scales)
+
+    def predict_interval(self, X: Any, level: float = 0.9, known: Any = None) -> tuple[Any, Any]:
+        """The ends between which a new label lies, with about this probability."""
+        _, lower, upper = self.with_interval(X, level, known)
+        return self._decode(lower), self._decode(upper)
+
+    def with_interval(self, X: Any, level: float, known: Any) -> tuple[Array, Array, Array]:
+        """Tables of the predictions, and of their intervals' lower and upper ends."""
+        LEVEL.check("level", level)
+        mean, deviations = self.forecast(X, known)
+        reach = deviations * self.misses().reach(level)
+        return mean, mean - reach, mean + reach
+
+    def misses(self) -> Misses:
+        return Misses(self.assessment.calibration)
+
+    def forecast(self, X: Any, known: Any = None, deviates: bool = True) -> tuple[Array, Array]:
+        """Tables of the predictions and of the process's deviations, which `misses` calibrate."""
+        check_is_fitted(self)
+        sample = self._sample(X)
+        with progress.shown("Predicting"):
+            mean = self._outputs_at(sample)
+            deviations = self.assessment.process.deviations(sample) if deviates else mean[:0]
+            for part, own, process in () if known is None else self._informed(sample, known):
+                mean[part] = own
+                if deviates:
+                    deviations[part] = process.deviations(sample.take(part))
+        return mean, deviations
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of each output on the rows that have its label, averaged over the outputs."""
+        predicted = self.predict(X)
+        return mean_r2(as_targets(y, len(predicted)), predicted, sample_weight)

@@ -1,0 +1,172 @@
+"""The Gaussian process that a model's kernel stands for, whatever its loss and its solver.
+
+Its variance says where a prediction is surer and where less. `calibration` says how sure.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.hilbert.model import HilbertModel, Pattern
+from lmv.hilbert.sample import Sample
+from lmv.learning.noise import likeliest_noise
+from lmv.linalg.grams import Cholesky, Dense
+from lmv.linalg.memory import require_memory
+from lmv.linalg.triangles import times_upper
+from lmv.progress import blocks, steps
+from lmv.uncertainty.covariance import Covariance, Places
+from lmv.validation import tied_rows
+
+MOST_LABELS = 4000
+"""Related outputs with more labels are taken apart, and one output with more keeps a part."""
+
+_FEWEST_KEPT = 300
+_NOISE_LABELS = 1000
+_SLACK = 3  # nats. A kernel that has seen the labels takes some of their noise for detail
+_LEAST_NOISE = 1e-8  # of the kernel's size, below which a variance is mostly rounding
+
+
+class OutputGroup:
+    """Outputs that inform one another, given their labels.
+
+    `outputs` has a row for each such set. Sets with one kernel and the same labelled rows share
+    all but their size, and `y` has a row of labels for each.
+    """
+
+    def __init__(self, model: HilbertModel, outputs: Indices, labelled: Places, y: Array) -> None:
+        self.outputs, self.labelled, self._has = outputs, labelled, model.combinations.has
+        require_memory(4 * len(y.T) ** 2, f"The variance of {len(y.T):,} labels", "Use fewer.")
+        self._prior = Covariance(model, outputs[0], np.unique(labelled.rows))
+        matrix, same = self._prior.matrix(labelled), labelled.outputs[:, None] == labelled.outputs
+        y = y - y @ same / same.sum(axis=0)
+        spreads = np.where(y.any(axis=1), y.std(axis=1), 1)
+        y = y / spreads[:, None]
+        self._size = float(matrix.diagonal().mean()) or 1.0
+        first = labelled.sample.order(np.unique(labelled.rows))
+        first = first[: max(2, _NOISE_LABELS * len(first) // len(matrix))]
+        some = np.flatnonzero(np.isin(labelled.rows, first))
+        noise = likeliest_noise(Dense(matrix).part(some), y[:, some], _SLACK)
+        self.noise = max(noise, _LEAST_NOISE * self._size)
+        matrix += self._size * same  # the labels' mean is uncertain too
+        self._inverse = Cholesky(matrix, self.noise)
+        sizes = np.mean(y * self._inverse.apply(y), axis=1)
+        self.sizes: Array = np.where(sizes > 0, sizes, 1) * spreads**2
+        """By which each set's variances are multiplied."""
+
+    def sites(self, sample: Sample) -> Places:
+        """Those of the first set that these rows have."""
+        rows, which = np.nonzero(self._has[:, self.outputs[0]][sample.regions])
+        return Places(sample, rows, self.outputs[0, which])
+
+    def variance(self, at: Places) -> Array:
+        """Of a new label."""
+        found = np.empty(len(at.rows))
+        for part, explained in self._explained(at):
+            prior = self._prior.diagonal(at.take(part)) + self._size
+            found[part] = np.maximum(prior - np.vecdot(explained, explained), 0) + self.noise
+        return found
+
+    def covariance(self, at: Places) -> Array:
+        """Of the function."""
+        explained = np.concatenate([own for _, own in self._explained(at)])
+        prior = self._prior.matrix(at) + self._size * (at.outputs[:, None] == at.outputs)
+        return np.asarray(prior - explained @ explained.T)
+
+    def hidden_variance(self, folds: Indices) -> Array:
+        """Of each of its labels, while that label's fold is hidden."""
+        return self._inverse.variances(folds)
+
+    def _explained(self, at: Places) -> Iterator[tuple[slice, Array]]:
+        against, labelled = self._prior.against(self.labelled), self.labelled
+        width = max(len(labelled.rows), sum(points.shape[1] for points in at.sample.points))
+        for part in blocks(len(at.rows), width, "Computing variances", 1024):
+            own = at.take(part)
+            across = against(own, is_among(own, labelled) if self._prior.has_noise else None)
+            across += self._size * (own.outputs[:, None] == labelled.outputs)
+            yield part, times_upper(across, self._inverse.root)
+
+
+class Process:
+    """`values` are the labels as the solver sees them, and `units` undo that by region."""
+
+    def __init__(self, model: HilbertModel, pattern: Pattern, values: Array, units: Array) -> None:
+        self.model, self._units = model, units
+        self._y = np.full((model.sample.rows, units.shape[1]), np.nan)
+        self._y[pattern.rows, pattern.outputs] = values
+
+    @cached_property
+    def groups(self) -> list[OutputGroup]:
+        """An output that neither has a label nor is related to one is in none."""
+        known, groups = ~np.isnan(self._y), []
+        for outputs in steps(self._sets(known), "Factoring the labels"):
+            rows = np.flatnonzero(known[:, outputs[0]].any(axis=1))
+            if len(rows) > MOST_LABELS:  # among so many, a row's place says less and less
+                kept = max(_FEWEST_KEPT, MOST_LABELS**2 // len(rows))
+                rows = np.sort(self.model.sample.order(rows)[:kept])
+            at, which = np.nonzero(known[rows][:, outputs[0]])
+            labelled = Places(self.model.sample, rows[at], outputs[0, which])
+            groups.append(
+                OutputGroup(self.model, outputs, labelled, self._y[rows[at], outputs[:, which]])
+            )
+        return groups
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Of each output's values."""
+        spreads = np.ma.masked_invalid(self._y).std(axis=0).filled(0)
+        return np.where(spreads > 0, spreads, 1)
+
+    def deviations(self, sample: Sample) -> Array:
+        """Of a new label of each output, in the units of y."""
+        found = np.full((sample.rows, self._y.shape[1]), np.nan)
+        for group in self.groups:
+            _fill(found, group, at := group.sites(sample), group.variance(at))
+        return np.asarray(found * self._units[sample.regions])
+
+    def hidden_deviations(self, rows: Indices, folds: Indices) -> Array:
+        """The same at some training rows, while the fold of each label is hidden."""
+        sample, found = self.model.sample, np.full(self._y.shape, np.nan)
+        for group in self.groups:
+            own = group.labelled
+            at = group.sites(sample.take(rows))
+            at = Places(sample, rows[at.rows], at.outputs)
+            at = at.take(~np.isin(at.rows, own.rows))
+            _fill(found, group, at, group.variance(at))
+            _fill(found, group, own, group.hidden_variance(folds[own.rows, own.outputs]))
+        hidden = ~np.isnan(self._y) & (folds >= 0)
+        return np.asarray(np.where(hidden, found, np.nan)[rows] * self._units[sample.regions[rows]])
+
+    def _sets(self, known: Mask) -> list[Indices]:
+        model, weights = self.model, self.model.combinations.weights
+        touches = np.asarray(weights.any(axis=0), dtype=np.float64)
+        related = connected_components(touches @ model.links @ touches.T)[1]
+        counts = np.bincount(related, known.sum(axis=0))
+        kinds = np.array([kernel.plain_kinds for kernel in model.kernels])
+        sets: dict[object, list[Indices]] = {}
+        for number in np.flatnonzero(counts):
+            outputs = np.flatnonzero(related == number)
+            if len(outputs) > 1 and counts[number] <= MOST_LABELS:
+                sets[number] = [outputs]
+                continue
+            for output in outputs[known[:, outputs].any(axis=0)].tolist():
+                latents = np.flatnonzero(touches[output])
+                traits = kinds[:, latents], weights[:, output, latents], known[:, output]
+                plain = len(outputs) == 1 and (kinds[:, latents] >= 0).all()
+                key = tuple(own.tobytes() for own in traits) if plain else str(output)
+                sets.setdefault(key, []).append(np.array([output]))
+        return list(map(np.array, sets.values()))
+
+
+def _fill(table: Array, group: OutputGroup, at: Places, variances: Array) -> None:
+    columns = group.outputs[:, np.searchsorted(group.outputs[0], at.outputs)]
+    table[at.rows, columns] = np.sqrt(group.sizes[:, None] * variances)
+
+
+def is_among(sites: Places, others: Places) -> Mask:
+    """Whether each site has the inputs and the output of one of the others."""
+    tables = [np.column_stack([s.sample.take(s.rows).table, s.outputs]) for s in (sites, others)]
+    kinds = tied_rows(np.vstack(tables))
+    return np.isin(kinds[: len(sites.rows)], kinds[len(sites.rows) :])
