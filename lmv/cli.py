@@ -2,12 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lmv.errors import InputError, plain_errors
 from lmv.imports import frozen_imports
+
+if TYPE_CHECKING:
+    from lmv.pipeline.store.predictor import StoredModel
 
 app = typer.Typer(
     help="Kernel learning from few labels, several views and gaps in the outputs.",
@@ -18,6 +21,15 @@ app = typer.Typer(
 )
 
 StorePath = Annotated[Path, typer.Argument(help="A .zarr folder that `lmv run` wrote.")]
+Chosen = Annotated[
+    list[str] | None, typer.Option("--set", help="KEY=VALUE of a swept key, or the seed.")
+]
+Form = Annotated[
+    list[str] | None, typer.Option("--format", help="KEY=VALUE on how to read the file.")
+]
+MapPath = Annotated[
+    Path | None, typer.Option("--map", help="Draw the rows' predictions and uncertainty here.")
+]
 
 
 @app.command()
@@ -75,27 +87,90 @@ def predict(
     store: StorePath,
     table: Annotated[Path, typer.Argument(help="A data file with the study's input columns.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
-    chosen: Annotated[
-        list[str] | None, typer.Option("--set", help="KEY=VALUE of a swept key, or the seed.")
+    level: Annotated[float | None, typer.Option(help="Add intervals, such as for 0.9.")] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each class's probability.")
+    ] = False,
+    known: Annotated[
+        list[str] | None,
+        typer.Option(help="A target whose values in the file are used. [default: as in the test]"),
     ] = None,
-    form: Annotated[
-        list[str] | None, typer.Option("--format", help="KEY=VALUE on how to read the file.")
-    ] = None,
+    no_known: Annotated[bool, typer.Option("--no-known", help="Use no target column.")] = False,
+    picture: MapPath = None,
+    chosen: Chosen = None,
+    form: Form = None,
 ) -> None:
     """Predict each target for the rows of a file, with the selected model."""
-    from lmv.pipeline.store.model import load_model, open_questions
-    from lmv.pipeline.store.read import Store
+    from lmv.pipeline.report import files
     from lmv.pipeline.tables import write_csv
 
-    if output.exists() and table.exists() and output.samefile(table):
-        raise InputError(f"{output} is the file to predict from. Give -o another name.")
+    if known and no_known:
+        raise InputError("--known and --no-known contradict each other. Give one.")
+    model = _model(store, chosen, table, output, picture)
+    present = model.present(cells := model.read(table, _pairs(form)))
+    names = [
+        n for given in known or [] for n in ([given] if given in present else given.split(","))
+    ]
+    names = names if known or no_known else files.known_by_default(model, present)
+    rows = model.rows(cells, names or None)
+    write_csv(output, files.predictions(model, rows, level, probabilities))
+    print(f"Wrote {len(cells):,} rows to {output}, with {model.setting or 'the only model'}.")
+    for note in files.known_notes(model, rows, present):
+        print(note)
+    if picture:
+        files.write_map(picture, model, rows)
+
+
+@app.command()
+def suggest(
+    store: StorePath,
+    table: Annotated[
+        Path | None, typer.Argument(help="The rows to choose from. [default: the study's own]")
+    ] = None,
+    count: Annotated[int, typer.Option(help="How many rows.")] = 10,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
+    picture: MapPath = None,
+    chosen: Chosen = None,
+    form: Form = None,
+) -> None:
+    """Print the rows that are most worth labelling, and which target to measure in each."""
+    from lmv.pipeline.report import files
+    from lmv.pipeline.tables import write_csv, write_rows
+
+    model = _model(store, chosen, table, output, picture)
+    rows, measured = model.candidates(table and model.read(table, _pairs(form)))
+    picks, targets = model.pick(rows, measured, count)
+    if not len(picks):
+        raise InputError(f"No row of {rows.name} lacks a label. Give a file of other rows.")
+    write_rows(sys.stdout, columns := files.suggestions(model, rows, picks, targets))
+    if len(picks) < count:
+        print(f"Only {len(picks):,} rows of {rows.name} lack a label.", file=sys.stderr)
+    if output:
+        write_csv(output, columns)
+    if picture:
+        files.write_map(picture, model, rows, picks)
+
+
+def _model(
+    store: Path,
+    chosen: list[str] | None,
+    table: Path | None,
+    out: Path | None,
+    picture: Path | None,
+) -> "StoredModel":
+    from lmv.pipeline.report.files import check_map
+    from lmv.pipeline.store.model import load_model, open_questions
+    from lmv.pipeline.store.read import Store
+
+    if out and table and out.exists() and table.exists() and out.samefile(table):
+        raise InputError(f"{out} is the file to predict from. Give -o another name.")
     labels = _pairs(chosen)
     for key, values in open_questions(Store(store), labels).items() if sys.stdin.isatty() else ():
         labels[key] = typer.prompt(f"Which {key} ({values})")
     model = load_model(store, **labels)
-    predicted = model.predict_table(model.read(table, _pairs(form)))
-    write_csv(output, dict(zip(model.targets, predicted.T, strict=True)))
-    print(f"Wrote {len(predicted):,} rows to {output}, with {model.setting or 'the only model'}.")
+    if picture:
+        check_map(model, picture)
+    return model
 
 
 @app.command()

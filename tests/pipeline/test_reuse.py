@@ -32,11 +32,11 @@ def checked(monkeypatch):
 
 def test_more_values_and_seeds_compute_only_what_is_new(lab):
     lab.run(sweep={"gamma_a": [1, 10]})
-    assert kinds(lab) == {"solve": 2, "baseline": 2}
+    assert kinds(lab) == {"solve": 2, "assessment": 1, "baseline": 2}
     lab.write(sweep={"gamma_a": [0.1, 1.0, 10.0]}, seeds=2)
     assert "6 settings: 2 reused, 4 new, 0 stale" in told(lab)
     lab.run()
-    assert kinds(lab) == {"solve": 4, "baseline": 2}
+    assert kinds(lab) == {"solve": 4, "assessment": 2, "baseline": 2}
     lab.run()
     assert not lab.done
 
@@ -50,7 +50,7 @@ def test_more_starts_extend_fewer(lab, new_lab):
         start for job in lab.done if job.kind == "search" for start in job.arguments["starts"]
     ]
     assert searched == list(range(70, 300))
-    assert "validated" in lab.done[-1].arguments
+    assert "held" in next(job for job in lab.done if job.kind == "solve").arguments
     assert few.objective.equals(many.objective.isel(start=slice(70)))
     lab.assert_same(many, new_lab().run(model=ROBUST, starts=300))
     lab.assert_same(lab.run(model=ROBUST, starts=20), new_lab().run(model=ROBUST, starts=20))
@@ -73,7 +73,7 @@ def test_changed_code_is_stale(lab, monkeypatch):
     monkeypatch.setattr(plan, "code_hash", lambda: "another")
     assert "1 stale: the code" in told(lab)
     lab.run()
-    assert kinds(lab) == {"solve": 1, "baseline": 2}
+    assert kinds(lab) == {"solve": 1, "assessment": 1, "baseline": 2}
 
 
 def test_only_an_edit_to_numeric_code_voids_the_journal(lab, tmp_path):
@@ -121,7 +121,7 @@ def test_a_failed_setting_keeps_its_message_and_is_tried_again(lab, monkeypatch)
     assert store.attrs["failed_settings"] == 1
     assert "1 new: they failed last time" in told(lab)
     assert not lab.run().failed.any()
-    assert kinds(lab) == {"solve": 1}
+    assert kinds(lab) == {"solve": 1, "assessment": 1}
 
 
 def test_settings_that_share_a_kernel_share_its_preparation_and_check(lab, monkeypatch, checked):

@@ -239,7 +239,7 @@ def test_stores_of_every_format_still_open_and_predict(archive, tmp_path):
         assert "selected" in cli("show", path)
 
 
-@pytest.mark.parametrize("archive", ["format-1-gaps.zip", "format-2.zip"])
+@pytest.mark.parametrize("archive", ["format-1-gaps.zip", "format-2.zip", "format-3.zip"])
 def test_correlations_over_gaps_and_learnt_models_predict_new_rows_as_they_did(archive, tmp_path):
     zipfile.ZipFile(STORES / archive).extractall(tmp_path)
     settings = json.loads((tmp_path / "predictions.json").read_text())

@@ -48,7 +48,10 @@ class Cases:
         with within(f"data.{'views' if setting.data.views else 'inputs'}: {source.name}", ", "):
             inputs = self._cache(EncodedInputs, source, layout, standardized, kind.has_views)
         labels = self._cache(SplitLabels, source, split, setting.data.transform, kind.metric)
-        return Case(setting, source, inputs, split, labels, self.estimator(setting, inputs))
+        model = self.estimator(setting, inputs)
+        if isinstance(weights := setting.model.get("class_weight"), dict):
+            model.set_params(class_weight=labels.class_weights(weights))
+        return Case(setting, source, inputs, split, labels, model)
 
     def estimator(self, setting: Setting, inputs: EncodedInputs) -> Model[Any]:
         own = {"random_state": setting.seed, **inputs.keywords}

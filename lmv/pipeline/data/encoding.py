@@ -76,6 +76,14 @@ class EncodedInputs:
         """What tells an estimator about the columns of X and y."""
         self.X = self.frame(source.inputs, source.rows, source.regions)
 
+    def by_column(self, shares: Array) -> dict[str, float]:
+        """The sum for each input column, of a number for each column of `X`."""
+        owners = [f.column for view in self.views.values() for f in view for _ in f.names]
+        sums = dict.fromkeys(self.columns, 0.0)
+        for column, share in zip(owners, shares.tolist(), strict=False):
+            sums[column] += share
+        return sums
+
     def frame(self, inputs: NamedArrays, rows: Indices, regions: NamedArrays) -> pd.DataFrame:
         """The estimator's X. A view whose cells are all empty in a row is absent there."""
         require_memory(3 * len(rows) * len(self.names), "The table of inputs", "Use fewer columns.")

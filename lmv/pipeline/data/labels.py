@@ -1,71 +1,102 @@
 """A split's labels between the file's terms and an estimator's, and errors in the file's."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmv.arrays import Array, Mask
-from lmv.errors import InputError
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError, choices, within
 from lmv.estimators.targets import Scaling
+from lmv.metrics import METRICS
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.data.split import Split
-from lmv.pipeline.study.schema import Metric
+from lmv.pipeline.tables import fold_category
 
-Encoded = tuple[NDArray[Any], Callable[[NDArray[Any]], Any]]
-"""An estimator's y, and the way back from its predictions."""
 
-_TRANSFORMS: dict[str, tuple[Any, Any, float]] = {
-    "none": (np.positive, np.positive, -np.inf),
-    "log": (np.log, np.exp, 0.0),
-    "log1p": (np.log1p, np.expm1, -1.0),
+class _Transform(NamedTuple):
+    forward: Any
+    back: Any
+    floor: float
+
+
+_TRANSFORMS = {
+    "none": _Transform(np.positive, np.positive, -np.inf),
+    "log": _Transform(np.log, np.exp, 0.0),
+    "log1p": _Transform(np.log1p, np.expm1, -1.0),
 }
 
 
 class SplitLabels:
-    """`y` is made from the known cells alone. The others are read only to score."""
+    """`y` is made from the known cells alone. The others are read only to score.
 
-    def __init__(self, source: Source, split: Split, transform: str, metric: Metric) -> None:
-        self.observed, self.metric = source.observed, metric
-        encode = _classes if source.has_classes else _values
-        self.y, self._back = encode(source, split.known, transform)
-        self.spread = np.ones(len(source.targets))
-        if source.tested.sum() > 1:
-            self.spread = Scaling.of(np.where(split.known, source.observed, np.nan)).spread
+    Classes become 0, 1, … and −1 for unlabelled, so that a file's −1 is a class.
+    """
+
+    def __init__(self, source: Source, split: Split, transform: str, metric: str) -> None:
+        self._source, self.transform, self.metric = source, transform, METRICS[metric]
+        self.spread, self.floor = np.ones(len(source.targets)), _TRANSFORMS[transform].floor
+        if source.has_classes:
+            self.classes, self.y = _classes(source, split.known, transform)
+            return
+        visible = np.where(split.known, source.observed, np.nan)
+        with within("data.transform"):
+            self.y = self.encode(visible, source.name, source.rows)
+        if source.tested.sum() > 1 and self.metric.has_unit:
+            self.spread = Scaling.of(visible).spread
+
+    def encode(self, values: Array, name: str, rows: Indices) -> NDArray[Any]:
+        """Numbers of the targets, from these rows of the table of this name."""
+        forward, _, floor = _TRANSFORMS[self.transform]
+        for row, target in np.argwhere(values <= floor):
+            raise InputError(
+                f"`{self.transform}` needs labels above {floor:g}, but {name} "
+                f"has {values[row, target]:g} in row {rows[row]}, column "
+                f"{self._source.targets[target]!r}. Change the transform, or empty the cell."
+            )
+        return np.asarray(forward(values))
 
     def decode(self, predicted: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(self._back(predicted)).reshape(len(predicted), -1)
+        back = self.classes.take if self._source.has_classes else _TRANSFORMS[self.transform].back
+        return np.asarray(back(predicted)).reshape(len(predicted), -1)
 
-    def score(self, decoded: NDArray[Any], cells: Mask, role: str) -> dict[str, float | Array]:
-        """The overall error and each target's. Without a cell to score, an error is NaN."""
-        if self.metric == "error_rate":
-            wrong = decoded != self.observed
-        else:
-            wrong = np.abs(decoded - self.observed) ** (2 if self.metric == "rmse" else 1)
-        counts = cells.sum(axis=0)
-        each = np.where(cells, wrong, 0).sum(axis=0) / np.where(counts, counts, np.nan)
-        if self.metric == "rmse":
-            each = np.sqrt(each)
-        scored = (each / self.spread)[counts > 0]
+    def decode_std(self, mean: Array, std: Array) -> Array:
+        """Under a logarithm, that of the log-normal distribution."""
+        if self.transform == "none":
+            return std
+        return np.asarray(np.exp(mean + std**2 / 2) * np.sqrt(np.expm1(std**2)))
+
+    def class_weights(self, weights: dict[Any, Any]) -> dict[int, Any]:
+        """By the classes' numbers in place of their names, and without those that y lacks."""
+        names = [name for name in np.unique(self._source.observed).tolist() if name]
+        folded = {fold_category(str(name)): weight for name, weight in weights.items()}
+        for name in weights:
+            if fold_category(str(name)) not in map(fold_category, names):
+                raise InputError(
+                    f"model.class_weight: no label is {name!r}. {choices(name, names)}"
+                )
+        return {i: folded.get(fold_category(name), 1) for i, name in enumerate(self.classes)}
+
+    def score(self, values: Array, cells: Mask, role: str) -> dict[str, float | Array]:
+        """The metric overall and of each target, or NaN without a cell to score.
+
+        `values` are an estimator's predictions of numbers, or have a column for each class.
+        """
+        rows = np.flatnonzero(cells.any(axis=1))
+        observed, each = self._source.observed[rows], np.full(cells.shape[1], np.nan)
+        if len(rows) and self._source.has_classes:
+            names = np.append(self.classes, np.setdiff1d(observed, self.classes))
+            never = np.full((len(rows), len(names) - len(self.classes)), -np.inf)
+            each[0] = self.metric.of(observed == names, np.hstack([values[rows], never]))
+        elif len(rows):
+            predicted = self.decode(np.where(cells[rows], values[rows], np.nan))
+            each = self.metric.of(np.where(cells[rows], observed, np.nan), predicted)
+        scored = (each / self.spread)[~np.isnan(each)]
         overall = float(scored.mean()) if len(scored) else np.nan
         return {f"{role}_error": overall, f"target_{role}_error": each}
 
 
-def _values(source: Source, known: Mask, transform: str) -> Encoded:
-    forward, back, floor = _TRANSFORMS[transform]
-    visible = np.where(known, source.observed, np.nan)
-    for row, target in np.argwhere(visible <= floor):
-        raise InputError(
-            f"data.transform: `{transform}` needs labels above {floor:g}, but {source.name} "
-            f"has {visible[row, target]:g} in row {source.rows[row]}, column "
-            f"{source.targets[target]!r}. Change the transform, or empty the cell."
-        )
-    return forward(visible), back
-
-
-def _classes(source: Source, known: Mask, transform: str) -> Encoded:
-    """As 0, 1, … and −1 for unlabelled, so that a file's −1 is a class."""
+def _classes(source: Source, known: Mask, transform: str) -> tuple[NDArray[Any], NDArray[Any]]:
     if transform != "none":
         raise InputError("data.transform: classes cannot be transformed. Remove this key.")
     names, codes = np.unique(source.observed[known], return_inverse=True)
@@ -76,4 +107,4 @@ def _classes(source: Source, known: Mask, transform: str) -> Encoded:
         )
     y = np.full(len(source), -1)
     y[known[:, 0]] = codes
-    return y, names.take
+    return names, y

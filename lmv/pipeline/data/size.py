@@ -16,8 +16,11 @@ SETTING_BYTES = 400
 
 def coef_bytes(source: Source) -> int:
     """Of one setting, at most."""
-    outputs = len(set(source.observed.flat)) if source.has_classes else len(source.targets)
-    return 8 * len(source) * outputs * max(map(len, source.layouts.values()))
+    return 8 * len(source) * _outputs(source) * max(map(len, source.layouts.values()))
+
+
+def _outputs(source: Source) -> int:
+    return len(set(source.observed.flat)) if source.has_classes else len(source.targets)
 
 
 def keeps_coef(study: Study, source: Source) -> bool:
@@ -25,8 +28,10 @@ def keeps_coef(study: Study, source: Source) -> bool:
 
 
 def row_bytes(source: Source) -> int:
-    """Of one selected setting's predictions, labels, roles and model."""
-    return 2 * source.observed.nbytes + 12 * source.observed.size + coef_bytes(source)
+    """Of one selected setting's predictions, labels, roles, uncertainty and model."""
+    uncertainty = 8 * len(source) * _outputs(source) * (2 if source.has_classes else 3)
+    cells = 3 * source.observed.nbytes + 12 * source.observed.size
+    return cells + uncertainty + 16 * len(source.inputs) + coef_bytes(source)
 
 
 def store_bytes(study: Study, source: Source) -> float:

@@ -10,7 +10,7 @@ from lmv.errors import InputError
 from lmv.pipeline.data.source import Source, draw_key
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.schema import Data, LabelBudget
-from lmv.validation import deal_folds, tied_rows
+from lmv.validation import deal_by_class, tied_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +94,9 @@ def make_folds(source: Source, split: Split, seed: int, count: int) -> Indices:
     rows = rows[stream(seed, "folds").permutation(len(rows))]
     classes = np.zeros(len(rows), int)
     if source.has_classes:
-        rows = rows[np.argsort(source.observed[rows, 0], kind="stable")]
         classes = np.unique(source.observed[rows, 0], return_inverse=True)[1]
-    # Dealing the units out in this order spreads each class over the folds.
-    folds = deal_folds(_units(source, rows), count)
-    # Labels that all lie in one fold cannot be predicted without it, by a good model or a bad.
-    pairs = np.unique([classes, folds], axis=1)
     of_row = np.full(len(source), -1)
-    of_row[rows] = np.where(np.bincount(pairs[0])[classes] > 1, folds, -1)
+    of_row[rows] = deal_by_class(_units(source, rows), classes, count)
     return np.where(cells, of_row[:, None], -1)
 
 

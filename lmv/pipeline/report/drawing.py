@@ -23,8 +23,12 @@ STYLE: Any = {
     "legend.fontsize": 8,
     "figure.constrained_layout.use": True,
 }
+DPI = 130
+MOST_PANELS = 6
 MOST_POINTS = 3000
 """A scatter plot thins its points evenly to this many."""
+
+_MOST_TICKS = 5
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Picture:
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=130)
+        figure.savefig(image, format="png", dpi=DPI)
         return cls(caption, f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}")
 
 
@@ -64,16 +68,19 @@ def place_along(axes: Any, labels: Any) -> Any:
     if len(positive) < 2 or labels.min() < 0 or positive.max() < 10 * positive.min():
         return labels
     log_scale(axes, "x")
-    if labels.min() > 0:
-        return labels
-    zero = positive.min() / 10  # drawn one decade below the rest
-    ticks = [zero, *np.sort(positive)[:: math.ceil(len(positive) / 5)]]
-    axes.set_xticks(ticks, ["0", *(f"{tick:.3g}" for tick in ticks[1:])])
-    return np.where(labels > 0, labels, zero)
+    # The swept values themselves, since a range of under two decades has one power of ten at most.
+    ticks = np.sort(positive)[:: math.ceil(len(positive) / _MOST_TICKS)].tolist()
+    zero = [positive.min() / 10] * bool(labels.min() == 0)  # drawn one decade below the rest
+    axes.set_xticks([*zero, *ticks], ["0"] * len(zero) + [f"{tick:.3g}" for tick in ticks])
+    return np.where(labels > 0, labels, positive.min() / 10)
 
 
-def thinned(count: int) -> slice:
-    return slice(None, None, math.ceil(max(count, 1) / MOST_POINTS))
+def thinned(count: int, most: int = MOST_POINTS) -> slice:
+    return slice(None, None, math.ceil(max(count, 1) / most))
+
+
+def legend_above(figure: Figure, axes: Any) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=4)
 
 
 def panel_title(text: str) -> str:

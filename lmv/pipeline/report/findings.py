@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +28,9 @@ _WHY_IT_MATTERS = {
     "undetermined": f"Undetermined: {_AMONG_SAMPLES}",
 }
 _WHY_IT_DOES_NOT = (
-    "This model lives in a Hilbert space, where the representer theorem holds for every kernel, so "
-    "the verdict does not affect the fit. The Lebesgue constant tells how much interpolation with "
-    "this kernel could amplify errors in the labels."
+    "The Lebesgue constant tells how much interpolation with this kernel could amplify errors in "
+    "the labels. This model does not depend on it: it lives in a Hilbert space, where the "
+    "representer theorem holds for every kernel."
 )
 
 
@@ -39,7 +41,7 @@ class Answer:
     """The outcome for one value of the compared keys. Arrays have an element for each seed."""
 
     def __init__(self, store: Store, winners: Indices) -> None:
-        study, first = store.study, int(winners[0])
+        self.store, study, first = store, store.study, int(winners[0])
         self.winners, self.group = winners, study.describe(first, study.compared[:-1])
         chosen = [
             f"{key} (learnt)" if key in AS_JSON else f"{key}={show(value)} (auto)"
@@ -52,19 +54,56 @@ class Answer:
         competing = places[list(study.competing)]
         self.agreeing = int((competing == competing[:, :1]).all(axis=0).sum())
         self.edges = list(_edges(study, first))
-        self.validation = _errors(store, "validation_error", winners, places)
-        self.test = _errors(store, "test_error", winners, places)
+        self._seeds = places[-1]
+        self._indexer = {study.axes[i].name: places[i, 0] for i in study.compared[:-1]}
+        self._read: dict[str, Any] = {}
+        self.validation, self.test = self._errors("validation_error"), self._errors("test_error")
         self.tested = not np.isnan(self.test["lmv"]).all()
+        self.role = "test" if self.tested else "validation"
+        """The labels that it is judged by."""
+        self.errors = self.test if self.tested else self.validation
+        scored = ~np.isnan(store.flat(f"target_{self.role}_error")[winners]).all(axis=0)
+        self.targets = {int(t): str(store.data.target.values[t]) for t in np.flatnonzero(scored)}
+        """Those that are scored, by their places."""
         self.blind = bool(study.competing and np.isnan(self.validation["lmv"][0]))
         """Whether settings competed, but had no validation error to be ranked by."""
 
+    def each(self, name: str) -> Any:
+        """A variable of the selected settings, with the seeds along its first axis."""
+        if name not in self._read:
+            self._read[name] = self.store.data[name].isel(self._indexer).values[self._seeds]
+        return self._read[name]
 
-def _errors(store: Store, name: str, winners: Indices, places: Indices) -> dict[str, Array]:
-    """Of "lmv" and of each baseline."""
-    baselines = store.data[f"baseline_{name}"].values[tuple(places[store.study.compared])]
-    constant = "commonest class" if store.data.attrs["metric"] == "error_rate" else "mean"
-    names = [n.replace("_", " ").replace("constant", constant) for n in store.data.baseline.values]
-    return {"lmv": store.flat(name)[winners], **dict(zip(names, baselines.T, strict=True))}
+    def of_target(self, target: int) -> dict[str, Array]:
+        """`errors` of one target, in its own unit."""
+        each = self._errors(f"target_{self.role}_error")
+        return {name: errors[..., target] for name, errors in each.items()}
+
+    @cached_property
+    def judged(self) -> Any:
+        """The labels of its `role` with their predictions, seed after seed. Others are missing.
+
+        A store before format 3 has none for the validation.
+        """
+        name = "prediction" if self.tested else "validation_prediction"
+        if name not in self.store.data:
+            return None
+        predicted, missing = self.each(name), "" if self.store.metric.classes else np.nan
+        made = predicted != "" if self.store.metric.classes else ~np.isnan(predicted)
+        scored = self.each("role") == "test" if self.tested else made
+        observed = np.where(scored, self.each("observed"), missing)
+        return np.concatenate(observed), np.concatenate(predicted)
+
+    def _errors(self, name: str) -> dict[str, Array]:
+        """Of "lmv" and of each baseline that the store has this of."""
+        data, errors = self.store.data, {"lmv": self.store.flat(name)[self.winners]}
+        constant = "commonest class" if self.store.metric.classes else "mean"
+        for place, baseline in enumerate(
+            data.baseline.values if f"baseline_{name}" in data else ()
+        ):
+            label = baseline.replace("_", " ").replace("constant", constant)
+            errors[label] = self.each(f"baseline_{name}")[:, place]
+        return errors
 
 
 def _edges(study: Study, number: int) -> Iterator[str]:
@@ -86,6 +125,10 @@ class Findings:
     def __init__(self, store: Store) -> None:
         self.store, self.study, self.data = store, store.study, store.data
         self.metric = str(store.data.attrs["metric"])
+        scored = np.isfinite(store.flat("target_validation_error")).any(axis=0)
+        scored |= np.isfinite(store.flat("target_test_error")).any(axis=0)
+        self.overall = overall(store, int(scored.sum()))
+        self.needs_admissibility = "domain_gap" in self.data
         self.failed = store.flat("failed")
         won, rivals = store.flat("selected") & ~self.failed, self.study.rivals()
         by_group = rivals.reshape(-1, self.study.spec.seeds * rivals.shape[-1])
@@ -103,22 +146,35 @@ class Findings:
         counts = Counter(messages).most_common()
         return [(count, self.study.describe(firsts[text]), text) for text, count in counts]
 
-    def baseline_failures(self) -> list[str]:
-        return sorted(set(self.data["baseline_message"].values.flat) - {""})
+    def follow_up_failures(self) -> list[str]:
+        kinds = {"baseline_message": "A baseline", "assessment_message": "A calibration"}
+        return [
+            f"{what} failed: {message}"
+            for name, what in kinds.items()
+            if name in self.data
+            for message in sorted(set(self.data[name].values.flat) - {""})
+        ]
 
     def tally(self) -> str:
         size, flat = self.study.size, self.store.flat
         stopped = np.count_nonzero((flat("best_status") != Status.CONVERGED) & ~self.failed)
         parts = [f"{size:,} setting{'s' * (size > 1)}", f"{self.failed.sum():,} failed"]
         parts += [f"{stopped:,} not converged"] if stopped else []
-        return ", ".join([*parts, f"{flat('certified').sum():,} certified"])
+        return ", ".join(parts)
+
+    def certificates(self) -> str:
+        return (
+            f"the global minimum of the objective is certified for "
+            f"{self.store.flat('certified').sum():,} of {self.study.size:,} settings, which says "
+            "nothing of their accuracy"
+        )
 
     def verdicts(self) -> Counter[str]:
         return Counter(self.store.flat("admissibility")[~self.failed].tolist())
 
     def meaning(self, verdict: str) -> str:
         """What a verdict means for this model type."""
-        return _WHY_IT_MATTERS[verdict] if "domain_gap" in self.data else _WHY_IT_DOES_NOT
+        return _WHY_IT_MATTERS[verdict] if self.needs_admissibility else _WHY_IT_DOES_NOT
 
     def approximations(self) -> list[str]:
         """What was not solved exactly."""
@@ -134,6 +190,12 @@ class Findings:
                 f"Their graphs use approximate neighbours, with a recall of {recall:.1%} or more."
             )
         return notes
+
+
+def overall(store: Store, targets: int) -> str:
+    """What the metric is called over this many targets together."""
+    kind = "relative " if store.metric.has_unit else "mean "
+    return f"{kind if targets > 1 else ''}{store.data.attrs['metric']}"
 
 
 def spread(errors: Array) -> str:

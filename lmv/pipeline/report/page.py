@@ -12,7 +12,14 @@ import matplotlib
 import numpy as np
 from ruamel.yaml import YAML
 
-from lmv.pipeline.report import fit_figures, solver_figures, sweep_figures
+from lmv.pipeline.report import (
+    fields,
+    fit_figures,
+    solver_figures,
+    sweep_figures,
+    uncertainty_figures,
+    words,
+)
 from lmv.pipeline.report.admissibility_map import admissibility_map
 from lmv.pipeline.report.drawing import STYLE, Picture
 from lmv.pipeline.report.findings import Answer, Findings, spread
@@ -39,11 +46,13 @@ def render(path: Path) -> str:
             solver_figures.basins(findings),
             solver_figures.objective_slice(models[0]),
         ],
-        "fit": [
-            fit_figures.against_labels(findings, featured),
-            *map(fit_figures.over_inputs, models),
+        "fit": [fit_figures.against_labels(featured), *map(fields.over_inputs, models)],
+        "uncertainty": [
+            uncertainty_figures.intervals(featured),
+            uncertainty_figures.calibration(featured, models),
         ],
-        "admissibility": [admissibility_map(findings)],
+        "importance": [uncertainty_figures.importances(featured)],
+        "admissibility": [admissibility_map(findings)] * findings.needs_admissibility,
     }
     with _DRAWING, matplotlib.rc_context(STYLE):
         figures = {name: list(_drawn(drawings)) for name, drawings in sections.items()}
@@ -62,6 +71,8 @@ def render(path: Path) -> str:
         meanings=dict.fromkeys(findings.meaning(row["admissibility"]) for row in details),
         figures=figures,
         spread=spread,
+        featured=featured,
+        words=words,
         study=_as_yaml(json.loads(findings.data.attrs["study"])),
     )
 

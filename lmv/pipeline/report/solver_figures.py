@@ -7,9 +7,9 @@ from matplotlib.ticker import MaxNLocator
 
 from lmv.errors import InputError
 from lmv.hilbert.solvers.cube import half_width
-from lmv.pipeline.report.drawing import Picture, log_scale, panels, short, thinned
+from lmv.pipeline.report.drawing import Picture, legend_above, log_scale, panels, short, thinned
 from lmv.pipeline.report.findings import Answer, Findings
-from lmv.pipeline.store.model import StoredModel
+from lmv.pipeline.store.predictor import StoredModel
 
 _MOST_SLICED = 300  # coefficients
 _LEAST_RESIDUAL = 1e-17  # exactly 0 has no place on a logarithmic axis
@@ -44,7 +44,7 @@ def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
         each[1].set_ylabel("residual")
         log_scale(each[1], "y")
         each[1].set_ylim(each[1].get_ylim() * np.array([0.1, 10]))  # space for two labelled decades
-        figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+        legend_above(figure, each[0])
         name = findings.study.describe(which) or "the only setting"
         reason = "" if which in numbers else ", which has the most basins"
         yield Picture.of(figure, f"Where each start ended, for {name}{reason}.")

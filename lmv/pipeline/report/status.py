@@ -67,7 +67,8 @@ def unfinished(workspace: Workspace) -> list[str]:
     for number in selection.winners[selection.succeeded[selection.winners]][:10]:
         record = journal.record(selection.entries[number])
         lines.append(
-            f"  best so far: {study.describe(number) or 'the only setting'}: validation error "
+            f"  best so far: {study.describe(number) or 'the only setting'}: validation "
+            f"{study.spec.metric} "
             f"{record.get('validation_error', np.nan):.4g}, "
             f"objective {record['best_objective']:.10g}"
         )

@@ -26,8 +26,10 @@ def against_baselines(findings: Findings, answers: list[Answer]) -> Iterator[Pic
             axes.plot(values, np.full(len(values), level), "|", color=colour, alpha=0.6)
             axes.plot(values.mean(), level, "o", color=colour, label=None if row else name)
     axes.set_yticks(range(len(answers)), [short(answer.group, 50) for answer in answers])
-    axes.set(ylim=(len(answers) - 0.5, -0.5), xlim=(0, None))
-    axes.set_xlabel(f"{'test' if tested else 'validation'} {findings.metric}")
+    axes.set(
+        ylim=(len(answers) - 0.5, -0.5), xlim=(0 if findings.store.metric.sign > 0 else None, None)
+    )
+    axes.set_xlabel(f"{'test' if tested else 'validation'} {findings.overall}")
     figure.legend(loc="outside upper right", ncols=3)
     yield Picture.of(
         figure, "The selected model beside the baselines. Dots are means, and strokes are seeds."
@@ -48,7 +50,7 @@ def errors_by_key(findings: Findings) -> Iterator[Picture]:
             style = {"color": f"C{k}", "markersize": 4}
             axes.plot(x[order], validation[order], "o-" if joined else "o", label=label, **style)
             axes.plot(x[order], test[order], "x--" if joined else "x", **style)
-        axes.set(xlabel=dimension(key), ylabel=findings.metric)
+        axes.set(xlabel=dimension(key), ylabel=findings.overall)
         if axes.get_legend_handles_labels()[1]:
             axes.legend()
     kinds = [Line2D([], [], color="0.3", marker=m, ls=s) for m, s in ("o-", ("x", "--"))]
@@ -71,7 +73,7 @@ def _profiles(findings: Findings, along: int) -> Iterator[tuple[str, Any, Any]]:
     numbers = numbers.reshape(-1, study.shape[along], study.shape[seed], rivals)
     validation, test = findings.store.flat("validation_error"), findings.store.flat("test_error")
     for line in numbers[:_MOST_LINES]:
-        least = np.nan_to_num(validation[line], nan=np.inf).argmin(axis=-1)
+        least = findings.store.ranking[line].argmin(axis=-1)
         best = np.take_along_axis(line, least[..., None], -1)[..., 0]
         name = short(study.describe(best.flat[0], lines))
         yield name, validation[best].mean(1), test[best].mean(1)

@@ -1,9 +1,16 @@
 """A store's summary for the terminal."""
 
+import textwrap
+from collections.abc import Iterator
+
 import numpy as np
 
+from lmv.arrays import Array
 from lmv.pipeline.report.findings import Answer, Findings, spread
+from lmv.pipeline.report.words import MOST_TARGETS, sentences
 from lmv.pipeline.store.read import Store
+
+_WIDTH = 100
 
 
 def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[str]:
@@ -15,9 +22,10 @@ def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[st
         lines.append(f"  and {more:,} more values of the compared keys, in the store")
     for count, setting, message in findings.failures()[:most]:
         lines.append(f"  failed ({count:,}, first {setting}): {message}")
-    lines += [f"  a baseline failed: {message}" for message in findings.baseline_failures()]
-    lines += [f"  {note}" for note in findings.approximations()]
+    lines += [f"  {note}" for note in (*findings.follow_up_failures(), *findings.approximations())]
     if in_full:
+        lines.append(f"  solver: {findings.certificates()}")
+    if in_full and findings.needs_admissibility:
         verdicts = ", ".join(f"{n:,} {verdict}" for verdict, n in findings.verdicts().most_common())
         largest = np.fmax.reduce(store.flat("lebesgue_constant"))
         lines.append(f"  admissibility: {verdicts}; largest Lebesgue value found {largest:.4g}")
@@ -25,28 +33,41 @@ def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[st
 
 
 def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str]:
-    errors = answer.test if answer.tested else answer.validation
-    others = ", ".join(f"{name} {spread(e)}" for name, e in errors.items() if name != "lmv")
     group = f"{answer.group}: " if answer.group else ""
-    kind = f"{'test' if answer.tested else 'validation'} {findings.metric}"
-    lines = [
-        f"  {group}selected {answer.setting or 'the only setting'}",
-        f"    {kind} {spread(errors['lmv'])} ({others})",
-    ]
+    lines = list(_error_lines(findings, answer))
+    if in_full and answer.tested:
+        lines.append(f"validation {findings.overall} {spread(answer.validation['lmv'])}")
+    # Many answers would bury their numbers under words.
+    for sentence in sentences(answer)[: None if in_full or len(findings.groups) == 1 else 1]:
+        lines += textwrap.wrap(sentence, _WIDTH - 4, subsequent_indent="  ", break_long_words=False)
     if in_full or findings.study.size == 1:
         first, flat = answer.winners[0], findings.store.flat
+        verdict = f", {flat('admissibility')[first]}" if findings.needs_admissibility else ""
         lines.append(
-            f"    objective {flat('best_objective')[first]:.10g}, "
+            f"solver: objective {flat('best_objective')[first]:.10g}, "
             f"residual {flat('best_residual')[first]:.1e}, "
-            f"{'certified' if flat('certified')[first] else 'not certified'}, "
-            f"{flat('admissibility')[first]}"
+            f"global minimum {'certified' if flat('certified')[first] else 'not proved'}{verdict}"
         )
-    if in_full and answer.tested:
-        lines.append(f"    validation {findings.metric} {spread(answer.validation['lmv'])}")
     if answer.blind:
-        lines.append(
-            "    too few labels to validate: this is the middle of the sweep, and no choice"
-        )
+        lines.append("too few labels to validate: this is the middle of the sweep, and no choice")
     elif answer.edges:
-        lines.append(f"    on the sweep's edge: {', '.join(answer.edges)}")
-    return lines
+        lines.append(f"on the sweep's edge: {', '.join(answer.edges)}")
+    selected = f"  {group}selected {answer.setting or 'the only setting'}"
+    return [selected, *(f"    {line}" for line in lines)]
+
+
+def _error_lines(findings: Findings, answer: Answer) -> Iterator[str]:
+    if len(answer.targets) > 1:
+        how = ", each over its spread" * findings.store.metric.has_unit
+        yield _with_baselines(f"all targets{how}: {answer.role} {findings.overall}", answer.errors)
+    for t, target in list(answer.targets.items())[:MOST_TARGETS]:
+        name = f"{target}: " * (findings.data.sizes["target"] > 1)
+        errors = answer.of_target(t) if len(answer.targets) > 1 else answer.errors
+        yield _with_baselines(f"{name}{answer.role} {findings.metric}", errors)
+    if (more := len(answer.targets) - MOST_TARGETS) > 0:
+        yield f"and {more:,} more targets, in the store"
+
+
+def _with_baselines(what: str, errors: dict[str, Array]) -> str:
+    others = ", ".join(f"{name} {spread(e)}" for name, e in errors.items() if name != "lmv")
+    return f"{what} {spread(errors['lmv'])}" + f" ({others})" * bool(others)

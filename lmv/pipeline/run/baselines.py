@@ -1,33 +1,26 @@
 """Plain models that every study is held against, on the same split and folds."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices
 from lmv.estimators.multiview.classifier import MultiviewClassifier
 from lmv.estimators.multiview.estimators import MultiviewRegressor
 from lmv.kernels import Gaussian
+from lmv.metrics import METRICS
 from lmv.pipeline.data.cases import Case
-
-Baseline = tuple[NDArray[Any], Callable[[Indices], NDArray[Any]]]
-"""The prediction for each row, and a function like `Model.held_out` of the folds."""
+from lmv.pipeline.run.trials import Trial, hold_out
 
 
-def constant(case: Case) -> Baseline:
-    """Each target's mean in the transformed units, or the commonest class."""
-    y, classes = case.labels.y, case.source.has_classes
-    # The commonest class is the one whose indicator has the largest mean.
-    values = np.where(y[:, None] < 0, np.nan, np.eye(y.max() + 1)[y]) if classes else y
-
-    def predict(folds: Indices) -> NDArray[Any]:
-        means = _means_without(values, np.broadcast_to(folds.reshape(len(y), -1), values.shape))
-        return np.asarray(means.argmax(axis=1)) if classes else means
-
-    return predict(np.full(y.shape, -1)), predict
+def constant(case: Case, folds: Indices) -> Trial:
+    """Each target's mean in the transformed units, or the classes' shares."""
+    y = case.labels.y
+    values = np.where(y[:, None] < 0, np.nan, np.eye(y.max() + 1)[y]) if y.ndim == 1 else y
+    fitted = _means_without(values, np.full(values.shape, -1))
+    if case.labels.metric.probabilities:  # a share that falls with its hidden label ranks it last
+        return Trial(fitted, fitted)
+    return Trial(fitted, _means_without(values, np.broadcast_to(folds, values.shape)))
 
 
 def _means_without(values: Array, folds: Indices) -> Array:
@@ -42,16 +35,18 @@ def _means_without(values: Array, folds: Indices) -> Array:
     return means
 
 
-def kernel_ridge(case: Case) -> Baseline:
+def kernel_ridge(case: Case, folds: Indices) -> Trial:
     """Supervised kernel ridge: median-scale Gaussian kernels, γ_A by evidence, no graph."""
     inputs, y = case.inputs, case.labels.y
     cls = MultiviewClassifier if case.source.has_classes else MultiviewRegressor
     model = cls(inputs.positions, Gaussian("median"), coupling=None, gamma_w=0)
+    if case.labels.metric is METRICS["balanced_error"]:
+        model.set_params(class_weight="balanced")
     prepared = model.prepare(inputs.X[inputs.names])
-    return model.solve(prepared, y).transduction_, partial(model.held_out, prepared, y)
+    return Trial.of(model.solve(prepared, y), case, folds, hold_out(model, case, prepared, folds))
 
 
-BASELINES: dict[str, Callable[[Case], Baseline]] = {
+BASELINES: dict[str, Callable[[Case, Indices], Trial]] = {
     "constant": constant,
     "kernel_ridge": kernel_ridge,
 }

@@ -1,27 +1,28 @@
-"""The four kinds of work that a worker does for a setting, and the record that each leaves."""
+"""The kinds of work that a worker does for a setting, and the record that each leaves."""
 
 import json
 import time
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from lmv.admissibility.lebesgue import MAX_ROWS, lebesgue_constant
 from lmv.admissibility.verdict import worst
-from lmv.arrays import Array, Indices
+from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
+from lmv.estimators.assessed import Assessed
 from lmv.kernels import Kernel
 from lmv.linalg.cache import Cache, budget
+from lmv.metrics import METRICS
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.packing import digest, pack
+from lmv.pipeline.run.assessment import assess
 from lmv.pipeline.run.baselines import BASELINES
+from lmv.pipeline.run.trials import Trial, hold_out
 from lmv.solution import Starts
 from lmv.specs import keys_of
 
@@ -47,6 +48,7 @@ class Outcome(NamedTuple):
     record: bytes
     failed: bool
     error: float = np.nan
+    """Of the validation, turned so that the least is best."""
     check: bytes = b""
     """A digest of the kernels and points, if their Lebesgue check is left to a job of its own."""
 
@@ -64,7 +66,7 @@ class Jobs:
         try:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 record = getattr(self, job.kind)(self.cases.case(job.number), **job.arguments)
-            error = record.get("validation_error", np.nan)
+            error = METRICS[self.cases.type.metric].sign * record.get("validation_error", np.nan)
             return Outcome(pack(record), False, error, record.get("check", b""))
         except InputError as error:
             return Outcome.failure(str(error))
@@ -76,7 +78,7 @@ class Jobs:
         return {"starts": asdict(outcomes)}
 
     def solve(
-        self, case: Case, folds: int, earlier: Starts | None = None, validated: Record | None = None
+        self, case: Case, folds: int, earlier: Starts | None = None, held: Array | None = None
     ) -> Record:
         began = time.perf_counter()
         prepared, y = self.cases.prepared(case), case.labels.y
@@ -84,7 +86,8 @@ class Jobs:
         solution, starts = model.solution_, model.solution_.starts
         if not np.isfinite(solution.objective):
             raise FloatingPointError("no start reached a finite objective")
-        prediction = case.labels.decode(model.transduction_)
+        dealt = self.cases.folds(case, folds)
+        held = hold_out(model, case, prepared, dealt) if held is None else _all_rows(held, dealt)
         record = {
             "starts": asdict(starts),
             "converged": starts.converged,
@@ -99,10 +102,10 @@ class Jobs:
             "certified": solution.certified,
             "chosen": {k: json.dumps(v) if k in AS_JSON else v for k, v in model.chosen_.items()},
             "facts": model.facts(),
-            "prediction": prediction,
+            "prediction": case.labels.decode(model.transduction_),
             "arrays": model.to_arrays(),
-            **case.labels.score(prediction, case.split.test, "test"),
-            **(validated or self._validate(case, folds, partial(model.held_out, prepared, y))),
+            "held": held[(dealt >= 0).any(axis=1)],
+            **Trial.of(model, case, dealt, held).errors(case, dealt),
         }
         record["seconds"] = time.perf_counter() - began
         sets = model.kernel_sets()
@@ -132,20 +135,24 @@ class Jobs:
         }
 
     def baseline(self, case: Case, folds: int, name: str) -> Record:
-        predicted, held_out = BASELINES[name](case)
-        errors = case.labels.score(case.labels.decode(predicted), case.split.test, "test")
-        return errors | self._validate(case, folds, held_out)
+        dealt = self.cases.folds(case, folds)
+        return BASELINES[name](case, dealt).errors(case, dealt)
 
-    def _validate(
-        self, case: Case, count: int, held_out: Callable[[Indices], NDArray[Any]]
-    ) -> Record:
-        folds = self.cases.folds(case, count)
-        if folds.max() < 0:
+    def assessment(self, case: Case, folds: int, arrays: NamedArrays, held: Array) -> Record:
+        """Of a selected setting, from what its solve has left."""
+        if not isinstance(model := case.model, Assessed):
             return {}
-        predicted = held_out(folds.reshape(case.labels.y.shape))
-        never_hidden = folds.reshape(predicted.shape) < 0
-        decoded = case.labels.decode(np.where(never_hidden, 0, predicted))
-        return case.labels.score(decoded, folds >= 0, "validation")
+        prepared = self.cases.prepared(case)
+        model.restore(prepared, arrays).with_labels(prepared, case.labels.y)
+        dealt = self.cases.folds(case, folds)
+        return assess(case, model, dealt, _all_rows(held, dealt))
+
+
+def _all_rows(held: Array, folds: Indices) -> Array:
+    """From those that have a hidden label, which are all that a record keeps."""
+    table = np.zeros((len(folds), held.shape[1]))
+    table[(folds >= 0).any(axis=1)] = held
+    return table
 
 
 def _is_light(points: Array) -> bool:

@@ -24,7 +24,9 @@ class Selection:
         self.selected = self.succeeded & np.isin(np.arange(study.size), self.winners)
         checks = _keys(journal.field("check", self.entries, b""), plan.keys["code"][0])
         splits = np.where(self.selected, plan.splits, b"")
-        self.follow_ups = {"check": checks} | {name: _keys(splits, name) for name in BASELINES}
+        winners = _keys(np.where(self.selected, plan.keys["key"], b""), "assessment")
+        baselines = {name: _keys(splits, name) for name in BASELINES}
+        self.follow_ups = {"check": checks, "assessment": winners} | baselines
         """The key of each setting's record of each kind. It is empty where none is due."""
 
 

@@ -1,4 +1,4 @@
-"""Running what the journal lacks: blocks of starts, then settings, then checks and baselines."""
+"""Running what the journal lacks: blocks of starts, then settings, then what follows them up."""
 
 import math
 from collections.abc import Callable
@@ -73,24 +73,33 @@ class Sweep:
             earlier.append(Starts(**record["starts"])[part])
             # Validation takes one block of starts, so further blocks leave it as it was.
             counts = self.journal.entries["stop"][entry], self.plan.keys["stop"][number]
-            if "validation_error" in record and min(counts) >= BLOCK:
-                arguments["validated"] = {k: v for k, v in record.items() if "validation" in k}
+            if "held" in record and min(counts) >= BLOCK:
+                arguments["held"] = record["held"]
         if earlier:
             arguments["earlier"] = Starts.join(earlier)
         return Job("solve", int(number), arguments)
 
     def _follow_up(self, selection: Selection, order: Indices) -> None:
-        """Each check that its solve left undone, and each baseline once for each split."""
-        due: dict[bytes, Job] = {}
+        """The checks that solves left undone, the winners' assessments, and the baselines."""
+        due: dict[bytes, tuple[str, int]] = {}
         for name, keys in selection.follow_ups.items():
             lacking = (keys != b"") & ~self.journal.done(keys)
             for number in order[lacking[order]].tolist():
-                arguments = {"folds": int(self.plan.folds[number]), "name": name}
-                baseline = Job("baseline", number, arguments)
-                due.setdefault(keys[number], Job(name, number, {}) if name == "check" else baseline)
-        table = np.zeros(len(due), KEYS)
+                due.setdefault(keys[number], (name, number))
+        table, listed = np.zeros(len(due), KEYS), list(due.values())
         table["key"] = list(due)
-        self._dispatch("checks and baselines", table, list(due.values()).__getitem__)
+
+        def job(place: int) -> Job:
+            name, number = listed[place]
+            folds = {"folds": int(self.plan.folds[number])}
+            if name == "assessment":
+                record = self.journal.record(selection.entries[number])
+                return Job(name, number, folds | {key: record[key] for key in ("arrays", "held")})
+            if name == "check":
+                return Job(name, number, {})
+            return Job("baseline", number, folds | {"name": name})
+
+        self._dispatch("checks, calibrations and baselines", table, job)
 
     def _dispatch(
         self, title: str, keys: AnyArray, job: Callable[[int], Job], paths: Indices | None = None

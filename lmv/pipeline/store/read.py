@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lmv.arrays import Indices
+from lmv.arrays import Array, Indices
 from lmv.errors import InputError
+from lmv.metrics import METRICS
 from lmv.pipeline.run.jobs import AS_JSON
 from lmv.pipeline.store.swap import attributes
 from lmv.pipeline.store.variables import FORMAT_VERSION
@@ -32,6 +33,7 @@ class Store:
             )
         self.path, self.data = path, xr.open_dataset(path, engine="zarr")
         self.version: int = version
+        self.metric = METRICS[self.data.attrs["metric"]]
         content = json.loads(self.data.attrs["study"])
         coordinates = {key: self.data[dimension(key)] for key in content["sweep"]}
         sampled = {k: c.values.tolist() for k, c in coordinates.items() if c.dims == (SAMPLE,)}
@@ -41,6 +43,12 @@ class Store:
         """A variable with the settings along its first axis."""
         values = self.data[name].values  # xarray keeps what it has read
         return values.reshape(self.study.size, *values.shape[len(self.study.shape) :])
+
+    @cached_property
+    def ranking(self) -> Array:
+        """Each setting's validation result, turned so that the least is best."""
+        errors = self.metric.sign * self.flat("validation_error")
+        return np.asarray(np.nan_to_num(errors, nan=np.inf))
 
     def chosen(self, number: int) -> dict[str, Any]:
         """What each keyword that this setting left at "auto" became."""

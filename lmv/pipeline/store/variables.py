@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,40 @@ OF_SETTINGS = {
     "test_error": Variable("error on the test labels"),
     "target_validation_error": Variable("validation error of each target", dims=_TARGET),
     "target_test_error": Variable("test error of each target", dims=_TARGET),
-    "selected": Variable("least validation error of its seed and compared values", False),
+    "selected": Variable("best in validation of its seed and compared values", False),
+}
+
+_OF_NUMBERS = {
+    "prediction_lower": Variable("lower end of the 90% interval", dims=_CELLS),
+    "prediction_upper": Variable("upper end of the 90% interval", dims=_CELLS),
+    "test_coverage": Variable("share of the test labels in their 90% intervals", dims=_TARGET),
+    "covering_level": Variable("least level whose interval holds the test label", dims=_CELLS),
+}
+_OF_CLASSES = {
+    "probability": Variable("probability of each class", dims=(*_CELLS, "class")),
+    "validation_probability": Variable("that while the label was hidden", dims=(*_CELLS, "class")),
 }
 
 
 def of_winners(classes: bool) -> dict[str, Variable]:
     """The variables with an entry for each seed and each value of the compared keys."""
     no_label = "" if classes else np.nan
-    return {
+    by_target = ("baseline", "target")
+    return (_OF_CLASSES if classes else _OF_NUMBERS) | {
         "prediction": Variable("prediction of the selected setting", no_label, _CELLS),
+        "validation_prediction": Variable(
+            "prediction while the label was hidden", no_label, _CELLS
+        ),
+        "importance": Variable("share of what moves the predictions", dims=("input",)),
+        "view_importance": Variable("that share of each view", dims=("view_name",)),
+        "unlabelled_share": Variable("share of the predictions' variance that the graphs give"),
+        "assessment_message": Variable("why there is no calibration or importance", ""),
         "observed": Variable("label in the data", no_label, _CELLS),
         "role": Variable("labelled, unlabelled or test", "", _CELLS),
         "baseline_validation_error": Variable("validation error of a baseline", dims=("baseline",)),
         "baseline_test_error": Variable("test error of a baseline", dims=("baseline",)),
+        "baseline_target_validation_error": Variable("validation error by target", dims=by_target),
+        "baseline_target_test_error": Variable("test error by target", dims=by_target),
         "baseline_message": Variable("why a baseline failed", "", ("baseline",)),
         "model_span": Variable("the selected model in model_bytes", np.int64(0), ("bound",)),
         "model_checksum": Variable("SHA-256 of the selected model", ""),

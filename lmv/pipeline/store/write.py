@@ -12,6 +12,7 @@ from lmv import __version__
 from lmv.pipeline.data import size
 from lmv.pipeline.data.packing import pack
 from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.data.source import Source
 from lmv.pipeline.run.baselines import BASELINES
 from lmv.pipeline.run.journal import Journal
 from lmv.pipeline.run.plan import Plan
@@ -39,7 +40,14 @@ class StoreWriter:
             "row": np.arange(len(self.largest)),
             "target": np.array(self.largest.targets),
             "baseline": np.array(list(BASELINES)),
+            "input": np.array(list(self.largest.inputs)),
+            "view_name": np.array(
+                list({v: 0 for own in self.largest.layouts.values() for v in own})
+            ),
         }
+        if self.largest.has_classes:
+            each = (Source.unpacked(packed).observed for packed in snapshot.sources.values())
+            self.labels["class"] = np.setdiff1d(np.concatenate(list(map(np.unique, each))), [""])
         self.sizes = {name: len(labels) for name, labels in self.labels.items()} | {"bound": 2}
 
     def write(self, path: Path, fingerprint: str) -> None:
@@ -128,13 +136,28 @@ class StoreWriter:
             "prediction": record["prediction"],
             "observed": self.cases.source(setting).observed,
             "role": np.select([split.known, split.test], ["labelled", "test"], "unlabelled"),
-            "baseline_validation_error": [b.get("validation_error", np.nan) for b in baselines],
-            "baseline_test_error": [b.get("test_error", np.nan) for b in baselines],
             "baseline_message": [b.get("message", "") for b in baselines],
         }
-        model = pack({"arrays": record["arrays"], "known": split.known, "test": split.test})
-        row |= blobs.add("model", number, model)
+        unscored = np.full(self.sizes["target"], np.nan)
+        for role in ("validation_error", "test_error"):
+            for name, absent in ((role, np.nan), (f"target_{role}", unscored)):
+                row[f"baseline_{name}"] = [own.get(name, absent) for own in baselines]
+        assessment = self._record(self.follow_ups["assessment"][number])
+        model = {"arrays": record["arrays"], "known": split.known, "test": split.test}
+        model |= {"found": assessment["found"]} if "found" in assessment else {}
+        row |= self._assessed(assessment) | blobs.add("model", number, pack(model))
         return row | blobs.add("model_data", key, self.snapshot.sources[key])
+
+    def _assessed(self, record: Row) -> Row:
+        """What a record holds by name goes along the store's dimension of those names."""
+        row = record | {"assessment_message": record.get("message", "")}
+        for name, dim in (("importance", "input"), ("view_importance", "view_name")):
+            row[name] = [record.get(name, {}).get(own, np.nan) for own in self.labels[dim].tolist()]
+        for name in {"probability", "validation_probability"} & set(record):
+            never = 0 * next(iter(record[name].values()))
+            columns = [record[name].get(own, never) for own in self.labels["class"].tolist()]
+            row[name] = np.column_stack(columns)[:, None]
+        return row
 
 
 class _Blobs:

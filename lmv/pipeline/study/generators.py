@@ -109,6 +109,26 @@ class Outliers(Generator):
 
 
 @dataclass(frozen=True)
+class Valley(Generator):
+    """A metal that is richest along a winding river. The sites are cells of a grid to map it on."""
+
+    sites: int = keyword(whole(1, 1000), 70)
+    name = "valley"
+    views: ClassVar = {"": ["east", "north"]}
+    targets: ClassVar = ["zinc"]
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        east, north = np.mgrid[0:4000:50.0, -1600:1600:50.0].reshape(2, -1)
+        off = north - 650 * np.sin(east / 700)
+        east, north, off = (own[np.abs(off) < 900] for own in (east, north, off))
+        waves = np.cos(np.column_stack([east, north]) @ rng.normal(size=(2, 30)) / 500 + range(30))
+        logs = 4.5 + 1.3 * np.exp(-((off / 450) ** 2)) + 0.06 * waves.sum(axis=1)
+        zinc = np.exp(logs + 0.08 * rng.normal(size=len(off))).round()
+        zinc[rng.permutation(len(off))[self.sites :]] = np.nan
+        return {"east": east, "north": north, "zinc": zinc}
+
+
+@dataclass(frozen=True)
 class Curves(Generator):
     """Curves on (0, span) that have their kinks at the same few centres."""
 

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from lmv.errors import InputError, choices, within
 from lmv.estimators.base import MODELS
-from lmv.pipeline.study.schema import Metric
+from lmv.metrics import METRICS
 from lmv.pipeline.study.settings import DATA_KEYS, Study, root
 from lmv.specs import require_known
 
@@ -31,8 +31,9 @@ class ModelType:
             self.study, self.cls = study, MODELS.named(study.spec.model["type"])
         self.defaults = {k: p.default for k, p in inspect.signature(self.cls).parameters.items()}
         self.classifies = issubclass(self.cls, ClassifierMixin)
-        fitting: list[Metric] = ["error_rate"] if self.classifies else ["rmse", "mae"]
-        self.metric = study.spec.metric or fitting[0]
+        fitting = [name for name, own in METRICS.items() if own.classes == self.classifies]
+        balanced = self.classifies and study.spec.model.get("class_weight") == "balanced"
+        self.metric = study.spec.metric or ("balanced_error" if balanced else fitting[0])
         if self.metric not in fitting:
             remedy = f"Use {' or '.join(fitting)}."
             raise InputError(f"metric: {self.metric!r} does not fit this model. {remedy}")

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self, get_args
+from typing import Any, Self
 
 from lmv.errors import InputError, within
+from lmv.metrics import METRICS
 from lmv.pipeline.study.generators import GENERATORS, Generator
 from lmv.pipeline.tables import Format
 from lmv.rules import MAPPING, TEXT, TEXTS, YES_OR_NO, Rule, is_number, one_of, whole, written
 from lmv.specs import from_fields, keyword
 
 MAX_STARTS = 1_000_000
-
-Metric = Literal["rmse", "mae", "error_rate"]
 
 NAMES = Rule(lambda v: v and TEXTS.test(v), "a name, or a list of names", TEXTS.read)
 _FRACTION = written(Rule(lambda v: is_number(v) and 0 < v < 1, "a number above 0 and less than 1"))
@@ -133,4 +132,4 @@ class StudyFile:
     validation: Folding = keyword(Folding, Folding())
     starts: int = keyword(whole(1, MAX_STARTS), 64)
     seeds: int = keyword(whole(1), 1)
-    metric: Metric | None = keyword(one_of(*get_args(Metric)), None)
+    metric: str | None = keyword(one_of(*METRICS), None)

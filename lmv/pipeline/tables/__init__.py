@@ -5,7 +5,7 @@ from lmv.pipeline.tables.kinds import Kind
 from lmv.pipeline.tables.names import fold, fold_category
 from lmv.pipeline.tables.read import read_array, read_table
 from lmv.pipeline.tables.table import Table
-from lmv.pipeline.tables.write import write_csv
+from lmv.pipeline.tables.write import write_csv, write_rows
 
 __all__ = [
     "Format",
@@ -16,4 +16,5 @@ __all__ = [
     "read_array",
     "read_table",
     "write_csv",
+    "write_rows",
 ]

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from numpy.typing import NDArray
 
@@ -22,14 +22,18 @@ def write_csv(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
         file = draft.open("w", encoding="utf-8", newline="")
         try:
             with file:
-                writer = csv.writer(file, lineterminator="\n")
-                writer.writerow(map(_as_text, columns))
-                writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+                write_rows(file, columns)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def write_rows(file: TextIO, columns: Mapping[str, NDArray[Any]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(_as_text, columns))
+    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
 
 
 def _cells(column: NDArray[Any]) -> Iterable[object]:

@@ -1,0 +1,68 @@
+"""What a study measures. Each metric gives a number for each target."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from lmv.arrays import Array, Mask
+
+_IMPOSSIBLE = 1e-15  # the probability of a class that no training label had
+
+
+class Metric(NamedTuple):
+    """For numbers, `of` takes the labels and the predictions, with NaN where none is scored.
+
+    For classes it takes a flag and a value for each row and class. The largest value is the
+    prediction, and the values are probabilities if the metric asks for them.
+    """
+
+    of: Callable[[Any, Array], Any]
+    classes: bool = False
+    sign: int = 1
+    """−1 where more is better."""
+    has_unit: bool = False
+    probabilities: bool = False
+
+
+def _mean(cells: Array) -> Array:
+    known = ~np.isnan(cells)
+    return np.asarray(np.nansum(cells, axis=0) / np.where(known.any(axis=0), known.sum(0), np.nan))
+
+
+def _r2(observed: Array, predicted: Array) -> Array:
+    variance = _mean((observed - _mean(observed)) ** 2)
+    return 1 - _mean((observed - predicted) ** 2) / np.where(variance > 0, variance, np.nan)
+
+
+def _missed(flags: Mask, values: Array) -> Mask:
+    return np.asarray(flags.argmax(axis=1) != values.argmax(axis=1))
+
+
+def _balanced_error(flags: Mask, values: Array) -> float:
+    seen = flags[:, flags.any(axis=0)]
+    return float(np.mean(1.0 * _missed(flags, values) @ seen / seen.sum(axis=0)))
+
+
+def _log_loss(flags: Mask, values: Array) -> float:
+    return float(-np.log(np.maximum(values[flags], _IMPOSSIBLE)).mean())
+
+
+def _auc(flags: Mask, values: Array) -> float:
+    """Of each class against the rest, averaged."""
+    seen = flags.any(axis=0)
+    if seen.sum() < 2:
+        return np.nan
+    return float(roc_auc_score(flags[:, seen], np.maximum(values[:, seen], 0)))
+
+
+METRICS = {
+    "rmse": Metric(lambda y, z: np.sqrt(_mean((y - z) ** 2)), has_unit=True),
+    "mae": Metric(lambda y, z: _mean(np.abs(y - z)), has_unit=True),
+    "r2": Metric(_r2, sign=-1),
+    "error_rate": Metric(lambda flags, values: _missed(flags, values).mean(), classes=True),
+    "balanced_error": Metric(_balanced_error, classes=True),
+    "log_loss": Metric(_log_loss, classes=True, probabilities=True),
+    "auc": Metric(_auc, classes=True, sign=-1, probabilities=True),
+}

@@ -1,0 +1,102 @@
+"""What `lmv predict` and `lmv suggest` make of a stored model: tables, notes and a map."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from lmv.arrays import Indices, Mask, NamedArrays
+from lmv.errors import InputError
+from lmv.estimators.hilbert import HilbertEstimator
+from lmv.pipeline.store.predictor import Query, StoredModel
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def known_in_test(model: StoredModel) -> list[str]:
+    """The targets that the study's test rows kept."""
+    source, split = model.case.source, model.case.split
+    kept = split.known[split.test.any(axis=1)].any(axis=0) & ~source.tested
+    return [target for target, flag in zip(model.targets, kept, strict=True) if flag]
+
+
+def known_by_default(model: StoredModel, present: list[str]) -> list[str]:
+    able = isinstance(model.estimator, HilbertEstimator) and model.is_assessed
+    return [target for target in known_in_test(model) if able and target in present]
+
+
+def known_notes(model: StoredModel, rows: Query, present: list[str]) -> Iterator[str]:
+    """Which target columns were used, and for which rows the test error is the wrong measure."""
+    has = np.zeros((len(rows.numbers), len(model.targets)), dtype=bool)
+    has = has if rows.known is None else ~np.isnan(rows.known)
+    counts = dict(zip(model.targets, has.sum(axis=0).tolist(), strict=True))
+    if used := [f"{target} ({count:,} rows)" for target, count in counts.items() if count]:
+        yield f"Target columns used as known: {', '.join(used)}."
+    if unused := [target for target in present if not counts[target]]:
+        takes = isinstance(model.estimator, HilbertEstimator) and len(model.targets) > 1
+        remedy = " --known NAME uses one." * (takes and rows.known is None)
+        yield f"Target columns not used: {', '.join(unused)}.{remedy}"
+    kept = known_in_test(model)
+    flags = np.isin(model.targets, kept)
+    if lacking := np.count_nonzero(~has[:, flags].all(axis=1)):
+        yield (
+            f"The study's test knew {', '.join(kept)} at its rows. Its error does not apply to "
+            f"rows that are predicted with less, as {lacking:,} of these {len(has):,} are."
+        )
+    if model.case.split.test.any() and has[:, ~flags].any():
+        more = [target for target in model.targets if counts[target] and target not in kept]
+        yield f"The study's test did not know {', '.join(more)}, so its error does not apply here."
+
+
+def predictions(
+    model: StoredModel, rows: Query, level: float | None, probabilities: bool
+) -> NamedArrays:
+    if level is None:
+        tables = {"": model.predict(rows).reshape(len(rows.numbers), -1)}
+    else:
+        tables = dict(zip(("", "_lower", "_upper"), model.forecast(rows, level), strict=True))
+    each = enumerate(model.targets)
+    columns = [(name + end, own[:, t]) for t, name in each for end, own in tables.items()]
+    if probabilities:
+        found = model.predict_proba(rows).T
+        columns += [(f"p_{name}", own) for name, own in zip(model.classes_, found, strict=True)]
+    if len(dict(columns)) < len(columns):
+        raise InputError("Two columns of the result would have one name. Rename a target.")
+    return dict(columns)
+
+
+def suggestions(model: StoredModel, rows: Query, picks: Indices, targets: Mask) -> NamedArrays:
+    """Each row's number in its file, what to measure there, and its inputs."""
+    names, source = np.array(model.targets), model.case.source
+    wanted = [", ".join(names[own]) for own in targets]
+    columns: NamedArrays = {"row": rows.numbers[picks], "target": np.array(wanted)}
+    for name in model.inputs:
+        values = rows.columns[name][picks]
+        if source.kinds[name] == "date":
+            moments = np.round(values * 86_400).astype("datetime64[s]")
+            values = np.datetime_as_string(moments, "auto")
+        elif values.dtype.kind == "f":
+            values = np.array([int(v) if v.is_integer() else v for v in values.tolist()], object)
+        columns[f"{name} (input)" if name in columns else name] = values
+    return columns
+
+
+def check_map(model: StoredModel, path: Path) -> None:
+    from lmv.pipeline.report.fields import coordinates
+
+    coordinates(model)
+    if not model.is_assessed:
+        raise InputError("--map: this model has no calibration. Run the study again.")
+    if path.suffix.lower() not in _PICTURES:
+        raise InputError(f"--map: give a file name that ends in {' or '.join(_PICTURES)}.")
+
+
+def write_map(path: Path, model: StoredModel, rows: Query, picks: Indices | None = None) -> None:
+    import matplotlib
+
+    from lmv.pipeline.report import drawing, fields
+
+    axes = fields.coordinates(model)
+    with matplotlib.rc_context(drawing.STYLE):
+        figure = fields.draw_maps(model, axes, fields.layers(model, rows, axes), picks)
+        figure.savefig(path, dpi=drawing.DPI)

@@ -1,0 +1,211 @@
+"""A model from a store, which speaks in the terms of the study's own file."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lmv.arrays import Array, Indices, Mask, NamedArrays
+from lmv.errors import InputError, choices, within
+from lmv.estimators.assessed import Assessed
+from lmv.estimators.targets import as_targets, mean_r2
+from lmv.pipeline.data.cases import Case
+from lmv.pipeline.data.extract import read_columns, table_of
+from lmv.pipeline.tables import Format, Table, fold, fold_category, read_table
+from lmv.specs import from_fields
+
+
+class Query(NamedTuple):
+    """Rows to predict: their input columns, and their numbers in the table of this name."""
+
+    columns: NamedArrays
+    numbers: Indices
+    name: str = ""
+    known: Array | None = None
+    """A column for each target, in the file's units."""
+
+
+class StoredModel:
+    """`estimator` works on encoded inputs and transformed targets. The methods hide both.
+
+    X is a data file's path, or a data frame or mapping whose columns are matched by name, or an
+    array whose columns are `inputs`. Results have a column for each of `targets`, or are flat for
+    one. `known` names the targets to take from X, or is a table of their values.
+    """
+
+    def __init__(self, case: Case, setting: str) -> None:
+        self.case, self.setting = case, setting
+        self.estimator: Any = case.model
+        self.targets = case.source.targets
+        self.inputs = list(dict.fromkeys([*case.inputs.columns, *case.source.regions]))
+        if case.source.has_classes:
+            self.classes_ = case.labels.classes
+
+    def __repr__(self) -> str:
+        return f"<{self.estimator.name} of {', '.join(self.targets)}; {self.setting}>"
+
+    def predict(self, X: Any, return_std: bool = False, known: Any = None) -> Any:
+        rows, labels = self.rows(X, known), self.case.labels
+        if not return_std:
+            options = {} if rows.known is None else {"known": self._known(rows)}
+            return self._shaped(labels.decode(self.estimator.predict(self._frame(rows), **options)))
+        mean, std = self._of_numbers().predict(self._frame(rows), True, self._known(rows))
+        return self._shaped(labels.decode(mean)), self._shaped(labels.decode_std(mean, std))
+
+    def predict_interval(self, X: Any, level: float = 0.9, known: Any = None) -> tuple[Any, Any]:
+        _, lower, upper = self.forecast(self.rows(X, known), level)
+        return self._shaped(lower), self._shaped(upper)
+
+    def forecast(self, rows: Query, level: float) -> tuple[Array, Array, Array]:
+        """Tables of the predictions, and of their intervals' lower and upper ends."""
+        found = self._of_numbers().with_interval(self._frame(rows), level, self._known(rows))
+        middle, lower, upper = map(self.case.labels.decode, found)
+        return middle, lower, upper
+
+    def predict_proba(self, X: Any) -> Array:
+        """A column for each of `classes_`."""
+        if not self.case.source.has_classes:
+            raise InputError("A model of numbers has no probabilities. Ask for intervals.")
+        return np.asarray(self._assessed().predict_proba(self._frame(self.rows(X))))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """One for each of `inputs`."""
+        shares = self.case.inputs.by_column(self._assessed().feature_importances_)
+        return np.array([shares.get(column, 0.0) for column in self.inputs])
+
+    def suggest(self, X: Any = None, count: int = 10, *, return_targets: bool = False) -> Any:
+        """The positions of the rows most worth labelling, in X or else in the study's table.
+
+        They serve the targets that the study scores. No value is asked for that the table has.
+        """
+        picks, targets = self.pick(*self.candidates(X), count)
+        return (picks, targets) if return_targets else picks
+
+    def pick(self, rows: Query, measured: Mask, count: int) -> tuple[Indices, Mask]:
+        classes = self.case.source.has_classes  # whose outputs all stand for the one target
+        options = {} if classes else {"goal": self.case.source.tested}
+        picks, targets = self._assessed().suggest(
+            self._frame(rows), count, measured=measured, return_targets=True, **options
+        )
+        return picks, targets.any(axis=1, keepdims=True) if classes else targets
+
+    def candidates(self, X: Any = None) -> tuple[Query, Mask]:
+        """The rows of X or of the study's table, and the cells that need no label."""
+        source, split = self.case.source, self.case.split
+        if X is None:
+            # A budget plays at lacking labels, and those that it hides may be asked for.
+            measured = split.known | (split.test & (self.case.setting.data.test is not None))
+            return Query(source.inputs | source.regions, source.rows, source.name), measured
+        table = self._table(X)
+        measured = np.zeros((len(table), len(self.targets)), dtype=bool)
+        for target in self.present(table):
+            measured[:, self.targets.index(target)] = table.text(target) != ""
+        return self.rows(table), measured
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² or the accuracy, on the labels that y has."""
+        predicted = self.predict(X)
+        if not self.case.source.has_classes:
+            return mean_r2(as_targets(y, len(predicted)), predicted, sample_weight)
+        names = table_of("y", {"y": np.ravel(y)}, self.case.setting.data).text("y")
+        right = list(map(fold_category, names)) == np.array(list(map(fold_category, predicted)))
+        weights = (names != "") * (1 if sample_weight is None else np.asarray(sample_weight))
+        return float(np.average(right, weights=weights))
+
+    def fit(self, X: Any, y: Any) -> NoReturn:
+        """scikit-learn's tools for fitted models look for this method."""
+        raise InputError("A stored model is fitted already. Run its study to fit it again.")
+
+    def __sklearn_tags__(self) -> Any:
+        return self.estimator.__sklearn_tags__()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def read(self, path: Path, keys: Mapping[str, str]) -> Table:
+        """A file that is written like the study's own, but for these keys of its format."""
+        with within("--format"):
+            lists = {key: keys[key].split(",") for key in ("missing", "categories") if key in keys}
+            given = {key: text or None for key, text in keys.items()} | lists
+            form = from_fields(Format, self.case.setting.data.for_another_file() | given)
+        return read_table(path, form, self.inputs)
+
+    def present(self, table: Table) -> list[str]:
+        """The targets that this table has a column for."""
+        columns = set(map(fold, table.columns))
+        return [target for target in self.targets if fold(target) in columns]
+
+    def rows(self, X: Any, known: Any = None) -> Query:
+        if isinstance(X, Query):
+            return X
+        table, kinds = self._table(X), self.case.source.kinds
+        columns = read_columns(table, {column: kinds[column] for column in self.inputs})
+        values = None if known is None else self._read_known(table, known)
+        return Query(columns, table.rows, table.name, values)
+
+    def _read_known(self, table: Table, known: Any) -> Array:
+        if self.case.source.has_classes:
+            raise InputError("known: a classifier has one target, and takes no other.")
+        names, count = self.targets, len(table)
+        listed = list(known) if isinstance(known, list | tuple) else [known]
+        if all(isinstance(name, str) for name in listed):
+            names = listed
+        elif isinstance(known, pd.DataFrame | Mapping):
+            table = self._table(known, "known")
+            names = table.columns
+        else:
+            table = self._table(known, "known", names)
+        if len(table) != count:
+            raise InputError(f"known: give {count} rows, as X has, and not {len(table)}.")
+        values, folded = np.full((count, len(self.targets)), np.nan), list(map(fold, self.targets))
+        for name in names:
+            if fold(name) not in folded:
+                raise InputError(f"known: {name!r} is no target. {choices(name, self.targets)}")
+            values[:, folded.index(fold(name))] = table.numbers(name)
+        return values
+
+    def _known(self, rows: Query) -> Array | None:
+        if rows.known is None:
+            return None
+        return self.case.labels.encode(rows.known, rows.name, rows.numbers)
+
+    def _frame(self, rows: Query) -> pd.DataFrame:
+        regions = {column: rows.columns[column] for column in self.case.source.regions}
+        with within(rows.name, ", "):
+            return self.case.inputs.frame(rows.columns, rows.numbers, regions)
+
+    def _shaped(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values.reshape(len(values), *[len(self.targets)] * (len(self.targets) > 1))
+
+    @property
+    def is_assessed(self) -> bool:
+        """Whether it gives more than predictions."""
+        return isinstance(self.estimator, Assessed) and self.estimator.is_assessed
+
+    def _assessed(self) -> Any:
+        if not isinstance(self.estimator, Assessed):
+            raise InputError(f"A model of type {self.estimator.name} gives only predictions.")
+        return self.estimator
+
+    def _of_numbers(self) -> Any:
+        if self.case.source.has_classes:
+            raise InputError("A classifier has no intervals. Ask for probabilities.")
+        return self._assessed()
+
+    def _table(self, X: Any, name: str = "X", order: Sequence[str] = ()) -> Table:
+        if isinstance(X, Table):
+            return X
+        if isinstance(X, str | os.PathLike):
+            return self.read(Path(X), {})
+        if not isinstance(X, pd.DataFrame | Mapping):
+            order = list(order or self.inputs)
+            if np.ndim(X) != 2 or np.shape(X)[1] != len(order):
+                raise InputError(f"{name} must have a column for each of {order}, in that order.")
+            X = pd.DataFrame(X, columns=order).infer_objects()
+        columns = {str(key): values.to_numpy() for key, values in pd.DataFrame(X).items()}
+        return table_of(name, columns, self.case.setting.data)
