@@ -22,7 +22,7 @@ from lmv.hilbert.sample import Sample
 from lmv.linalg.cache import Cache
 from lmv.rules import whole
 from lmv.uncertainty import design
-from lmv.uncertainty.calibration import by_class, sharpness, some_folds
+from lmv.uncertainty.calibration import by_class, floors, sharpness, some_folds
 from lmv.uncertainty.covariance import Places
 from lmv.uncertainty.importance import importances
 from lmv.uncertainty.process import Process, is_among
@@ -191,10 +191,13 @@ class Assessment:
     @property
     def calibration(self) -> Array:
         """The table of `Misses`, or a classifier's sharpness."""
+        return self._calibrated()["calibration"]
+
+    def _calibrated(self) -> NamedArrays:
         if "calibration" not in self.found:
             with progress.shown("Calibrating"):
                 self.calibrate(self._own_folds() if self._folds is None else self._folds)
-        return self.found["calibration"]
+        return self.found
 
     def _own_folds(self) -> Indices:
         labelled, sample = self.labelled, self.fit._model.sample
@@ -214,9 +217,13 @@ class Assessment:
             self.found["calibration"] = np.array([sharpness(held[rows], table[rows])])
             return
         rows = self.fit._model.sample.order(rows)[:_MOST_MISSES] if len(rows) else rows
-        self.found["calibration"] = (table - held)[rows] / self.process.hidden_deviations(
-            rows, folds
-        )
+        errors, deviations = (table - held)[rows], self.process.hidden_deviations(rows, folds)
+        self.found["floors"] = least = floors(errors, deviations)
+        self.found["calibration"] = errors / np.hypot(deviations, least)
+
+    def deviations(self, process: Process, sample: Sample) -> Array:
+        """In which `Misses` are counted."""
+        return np.hypot(process.deviations(sample), self._calibrated()["floors"])
 
     @property
     def importances(self) -> Array:

@@ -44,12 +44,13 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
         check_is_fitted(self)
         sample = self._sample(X)
         with progress.shown("Predicting"):
-            mean = self._outputs_at(sample)
-            deviations = self.assessment.process.deviations(sample) if deviates else mean[:0]
+            mean = deviations = self._outputs_at(sample)
+            if deviates:
+                deviations = self.assessment.deviations(self.assessment.process, sample)
             for part, own, process in () if known is None else self._informed(sample, known):
                 mean[part] = own
                 if deviates:
-                    deviations[part] = process.deviations(sample.take(part))
+                    deviations[part] = self.assessment.deviations(process, sample.take(part))
         return mean, deviations
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmv.arrays import Array
+from lmv.arrays import Array, Mask
 from lmv.kernels import Additive, Constant, Kernel, Linear, Mapped, Matern, as_kernel
 from lmv.kernels.cloud import COMPONENTS
 from lmv.learning.candidate import Candidate, Terms, Values
@@ -45,6 +45,7 @@ _NEGLIGIBLE = 0.05  # of the best candidate's share
 _FIRST_ROUND = 125  # rows of a batch on which every candidate is fitted, where there are more
 _FINALISTS = 3
 _LEAST_GAIN, _CLEAR_GAIN = 0.1, 3  # nats
+_WIDE = 2  # rows a column, with fewer of which a table is wide
 _UNIFORM = 12**0.5  # gives ranks a spread of 1
 
 
@@ -65,9 +66,11 @@ class Frame:
         self.views, self.base = examples.views, cloud.varies * np.square(self._balance or 1.0)
         self.gains = np.full(len(self.base), _UNIFORM if onto == "ranks" else 1.0)
         if onto == "principal":
-            spreads = cloud.axes(np.array(self._balance or np.ones(len(self.base))))[2] ** power
-            self.gains = spreads / np.sqrt(np.mean(spreads**2))
-            self.views, self.base = np.zeros(len(spreads), np.intp), np.ones(len(spreads))
+            spreads = cloud.axes(np.array(self._balance or np.ones(len(self.base))))[2]
+            lasting = _lasting(spreads, len(cloud.points), int(cloud.varies.sum()))
+            spreads = spreads**power
+            self.gains = spreads / np.sqrt(np.mean(spreads[: max(lasting.sum(), 1)] ** 2))
+            self.views, self.base = np.zeros(len(spreads), np.intp), 1.0 * lasting
         self.base = self.base / (self.base.sum() or 1)
         self.additive = len(self.base) <= COMPONENTS
         self.axes = "principal" if onto == "principal" else "standard"
@@ -100,6 +103,17 @@ class Frame:
         return self.gains if self.onto == "principal" else np.ones(len(self.gains))
 
 
+def _lasting(spreads: Array, rows: int, columns: int) -> Mask:
+    """The components that new rows have too. In a wide table, the others are single rows' noise.
+
+    The threshold is that of Gavish and Donoho (2014), for noise of an unknown size.
+    """
+    if rows >= _WIDE * columns or len(spreads) < min(rows - 1, columns, COMPONENTS) / 2:
+        return np.ones(len(spreads), dtype=bool)
+    shape = min(rows, columns) / max(rows, columns)
+    return np.asarray(spreads > np.polyval([0.56, -0.95, 1.82, 1.43], shape) * np.median(spreads))
+
+
 class Fitted(NamedTuple):
     frame: Frame
     candidate: Candidate
@@ -119,6 +133,7 @@ def learn_columns(examples: Examples, recipes: Sequence[Recipe] = ()) -> Learnt:
             dict.fromkeys(r._replace(spread=0) for r in recipes if r.onto != "principal")
         )
     frames = {key: Frame(examples, *key) for key in {(r.onto, r.power): 0 for r in recipes}}
+    recipes = [r for r in recipes if r.onto != "principal" or frames[r.onto, r.power].base.any()]
     batches = examples.batches
     few = len(batches) == 1 or all(len(batch.rows) <= _FIRST_ROUND for batch in batches)
     first = batches if few else [_thinned(examples, batch) for batch in batches[:2]]

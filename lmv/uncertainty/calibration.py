@@ -18,6 +18,8 @@ ENOUGH = 400
 
 _TRUSTED = 40  # misses at which their own quantile counts as much as Student's
 _TAILS = 4  # degrees of freedom beyond the largest miss, as real errors have heavy tails
+_FLOORS = np.append(0, 10 ** np.arange(-6, 0.1, 0.25))  # as shares of the mean variance
+_CLEAR = 4  # nats. The least floor is taken that comes this near to the likeliest
 _DOUBT = 0.5  # labels' worth that is taken off the true classes, or no miss would mean certainty
 _SHARPNESS, _SPREAD = 2.0, 3.0  # the prior of t, and the spread of its logarithm
 
@@ -27,6 +29,22 @@ def some_folds(units: Indices, classes: Indices) -> Indices:
     count = max(FOLDS, len(units) // ENOUGH)
     folds = deal_by_class(units, classes, count)
     return np.where(folds * len(units) < 0.9 * ENOUGH * count, folds, -1)
+
+
+def floors(errors: Array, deviations: Array) -> Array:
+    """For each output, a deviation to add in quadrature, where the errors clearly ask for one.
+
+    A process can be sure of a label that the model misses, and that one miss would set the scale.
+    """
+    found = np.zeros(errors.shape[1])
+    for output in np.flatnonzero(np.nansum(np.abs(errors * deviations), axis=0)):
+        known = ~np.isnan(errors[:, output] * deviations[:, output])
+        squares, variances = errors[known, output] ** 2, deviations[known, output] ** 2
+        tried = variances.mean() * _FLOORS
+        sums = variances + tried[:, None]
+        costs = len(squares) * np.log(np.mean(squares / sums, axis=1)) + np.log(sums).sum(axis=1)
+        found[output] = np.sqrt(tried[np.argmax(costs / 2 <= costs.min() / 2 + _CLEAR)])
+    return found
 
 
 class Misses:

@@ -14,7 +14,7 @@ from sklearn.metrics import balanced_accuracy_score, log_loss
 
 import lmv
 from lmv.kernels import Gaussian, Linear
-from lmv.uncertainty.calibration import Misses, sharpness
+from lmv.uncertainty.calibration import Misses, floors, sharpness
 
 REGRESSORS = {
     "default": lmv.MultiviewRegressor(),
@@ -57,6 +57,28 @@ def test_intervals_hold_on_pure_noise_where_a_kernel_flatters_its_own_labels():
         lower, upper = lmv.MultiviewRegressor().fit(X[:30], y[:30]).predict_interval(X[30:])
         inside.append(np.mean((lower < y[30:]) & (y[30:] < upper)))
     assert 0.86 < np.mean(inside) < 0.95
+
+
+def test_intervals_hold_at_new_rows_of_a_wide_table():
+    """Its lesser principal components are the training rows' own, and new rows lack them."""
+    rng, inside = np.random.default_rng(0), []
+    for columns in (60, 80, 1000, 1000):
+        factors = rng.normal(size=(300, 4))
+        X = factors @ rng.normal(size=(4, columns)) + 2 * rng.normal(size=(300, columns))
+        y = factors[:, 0] + np.sin(factors[:, 1]) + 0.2 * rng.normal(size=300)
+        lower, upper = lmv.MultiviewRegressor().fit(X[:60], y[:60]).predict_interval(X[60:])
+        inside.append(np.mean((lower < y[60:]) & (y[60:] < upper)))
+    assert np.mean(inside) > 0.85
+
+
+def test_one_miss_where_the_process_is_sure_does_not_set_the_scale():
+    rng = np.random.default_rng(0)
+    deviations = rng.uniform(0.5, 2, (50, 2))
+    errors = deviations * rng.normal(size=(50, 2))
+    deviations[0, 1], errors[0, 1] = 1e-4, 1
+    found = floors(errors, deviations)
+    assert found[0] == 0
+    assert Misses(errors / np.hypot(deviations, found)).scales[1] < 1.5
 
 
 def test_intervals_follow_the_unit_and_not_the_order_of_rows_nor_later_keywords():

@@ -59,7 +59,7 @@ def test_deviations_are_those_of_the_dense_problem(name):
     X, y = table(name)
     model = MODELS[name].fit(X, y)
     cells, covariance, noise = dense_posterior(model, y)
-    deviations = model.forecast(X)[1]
+    deviations = model.assessment.process.deviations(model._sample(X))
     assert_allclose(deviations[cells] ** 2, covariance.diagonal() + noise, 1e-8)
     assert np.isfinite(deviations).sum() == len(covariance)
 
@@ -85,7 +85,8 @@ def test_the_deviation_is_scikit_learns_at_the_same_noise_and_size():
     (group,) = model.assessment.process.groups
     kernel = group.sizes[0] * (RBF(1) + ConstantKernel(1) + WhiteKernel(group.noise))
     peer = GaussianProcessRegressor(kernel, alpha=0, optimizer=None, normalize_y=True)
-    assert_allclose(model.forecast(new)[1][:, 0], peer.fit(X, y).predict(new, True)[1], 1e-8)
+    found = model.assessment.process.deviations(model._sample(new))[:, 0]
+    assert_allclose(found, peer.fit(X, y).predict(new, True)[1], 1e-8)
     folds = np.arange(50) % 4
     hidden = model.assessment.process.hidden_deviations(np.arange(50), folds[:, None])[:, 0]
     for fold in range(4):

@@ -32,7 +32,8 @@ _MOST_MAPS = 4
 _MOST_CLASSES = 20
 _ALONG, _ACROSS = 600, 70  # points of a curve, and of a map's side
 _MOST_CELLS = 20  # of a grid, for each row that lies on it
-_REACH, _LEAST_REACH = 1.2, 0.04  # in the spacing of even rows, and in sides of the map
+_REACH, _LEAST_REACH = 1.6, 0.04  # in the spacing of even rows, and in sides of the map
+_FLAT = 1e-6
 _MOST_DOTS = 30_000
 _ALIKE = 4  # coordinates whose ranges differ less than this are drawn to one scale
 
@@ -46,6 +47,7 @@ class Layer(NamedTuple):
     values: Array
     doubts: Array
     labelled: Mask
+    target: int
 
 
 def over_inputs(model: StoredModel) -> Iterator[Picture]:
@@ -184,7 +186,15 @@ def layers(model: StoredModel, rows: Query, axes: Sequence[str]) -> list[Layer]:
         factors = model.case.labels.transform != "none"
         doubts = (upper + shift) / (values + shift) if factors else (upper - lower) / 2
     return [
-        Layer(source.targets[t], x, y, values[:, t], doubts[:, t], model.case.split.known[:, t])
+        Layer(
+            source.targets[t],
+            x,
+            y,
+            values[:, t],
+            doubts[:, t],
+            model.case.split.known[:, t],
+            int(t),
+        )
         for t in np.argsort(~source.tested, kind="stable")
         if np.isfinite(values[:, t]).any()
     ]
@@ -230,7 +240,11 @@ def _doubt(model: StoredModel) -> str:
 
 def _paint_prediction(axes: Any, model: StoredModel, layer: Layer) -> None:
     if not model.case.source.has_classes:
-        _paint(axes, layer, layer.values, cmap="viridis")
+        # Beside the labels, a prediction may be flat but for rounding, which must make no hills.
+        heights, labels = layer.values, model.case.source.observed[layer.labelled, layer.target]
+        if np.nanmax(heights) - np.nanmin(heights) < _FLAT * np.abs(labels).max(initial=0):
+            heights = np.append(heights, labels)
+        _paint(axes, layer, layer.values, vmin=np.nanmin(heights), vmax=np.nanmax(heights))
         return
     count = len(model.classes_)
     palette = colormaps["tab10" if count <= 10 else "tab20"]

@@ -14,13 +14,19 @@ _ROUNDING = 1e-9  # of an error, within which two are equal
 _SHORT = 2.5  # standard errors by which a coverage must fall short to be called so
 _LEAST_SHARE = 0.05  # of an input that is worth naming
 _MOST_INPUTS = 3
+_FEWEST = 5  # rows over all seeds, by fewer of which nothing is judged
 
 
 def sentences(answer: Answer) -> list[str]:
-    if np.isnan(answer.errors["lmv"]).all():
+    if np.isnan(answer.errors["lmv"]).all() or _judged_rows(answer) < _FEWEST:
         return ["There are too few labels to tell how good the predictions are."]
     typical = _of_classes(answer) if answer.store.metric.classes else _of_numbers(answer)
     return [_against_baselines(answer), *typical, *_what_matters(answer)]
+
+
+def _judged_rows(answer: Answer) -> int:
+    roles = answer.each("role")
+    return int((roles == ("test" if answer.tested else "labelled")).any(axis=-1).sum())
 
 
 def _against_baselines(answer: Answer) -> str:
@@ -56,7 +62,8 @@ def _of_numbers(answer: Answer) -> Iterator[str]:
     if (judged := answer.judged) is None:
         return
     observed, predicted = judged
-    for t, target in list(answer.targets.items())[:MOST_TARGETS]:
+    # Beside other values of the compared keys, the tables say this better.
+    for t, target in list(answer.targets.items())[: 1 if answer.group else MOST_TARGETS]:
         if not (scored := ~np.isnan(observed[:, t] + predicted[:, t])).any():
             continue
         miss = np.median(np.abs(observed - predicted)[scored, t])
