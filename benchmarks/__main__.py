@@ -12,6 +12,7 @@ import psutil
 
 BENCHMARKS = [
     "tables",
+    "uncertainty",
     "accuracy",
     "starts",
     "proofs",

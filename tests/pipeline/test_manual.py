@@ -34,6 +34,13 @@ def test_the_tutorial_to_the_letter(blocks, tmp_path, monkeypatch):
     )
 
 
+def test_the_readmes_picture_can_be_made(blocks, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    subprocess.run(["bash", "-ec", *blocks("uncertainty", "bash")], check=True, cwd=tmp_path)
+    shipped = Path(__file__).parents[2] / "docs/valley.png"
+    assert plt.imread(tmp_path / "valley.png").shape == plt.imread(shipped).shape
+
+
 def test_the_studies_of_public_data_run_on_stand_ins(blocks, lab, monkeypatch):
     monkeypatch.chdir(lab.folder)
     names = {"a": "Xloc", "b": "Yloc", "u": "Cd", "v": "Ni"}
