@@ -1,5 +1,6 @@
 """The rows of a table as a model sees them: a point in each view, and a region."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -100,7 +101,8 @@ class Sample:
             return self
         points = np.hstack(self.points)
         if not self.present.all():
-            points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
+            with warnings.catch_warnings(action="ignore"):  # new rows may all lack a view
+                points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
         return Sample([points], np.ones(1), self.regions, self)
 
     def filled_from(self, donors: "Sample") -> "Sample":

@@ -22,7 +22,6 @@ REGRESSORS = {
     "graph": lmv.MultiviewRegressor(kernel="matern", gamma_w=1e-4, graph="plain"),
     "tied": lmv.MultiviewRegressor([[0], [1]], "gaussian", gamma_w=0, gamma_b=1e-6),
     "landmarks": lmv.MultiviewRegressor(kernel="gaussian", gamma_w=0, landmarks=25),
-    "too stiff": lmv.MultiviewRegressor(kernel=Gaussian(0.3), gamma_a=0.05, gamma_w=0),
     "localised": lmv.LocalisedRegressor(gamma_w=0),
     "group lasso": lmv.GroupLassoRegressor(),
 }
@@ -41,13 +40,22 @@ def test_intervals_cover_and_widen_away_from_the_data(name):
     model = clone(REGRESSORS[name]).fit(X[:250], y[:250])
     (mean, std), truth = model.predict(X[250:], return_std=True), truth[250:]
     assert_allclose(mean, model.predict(X[250:]))
-    # The folds have fewer labels, and a stiff fit feels that most.
-    assert (0.7 if name == "too stiff" else 0.8) < np.std((truth - mean) / std) < 1.2
+    assert 0.8 < np.std((truth - mean) / std) < 1.2
     for level in (0.5, 0.9):
         lower, upper = model.predict_interval(X[250:], level)
         chance = 3 * np.sqrt(level * (1 - level) / 150)  # of a quantile of so many misses
         assert abs(np.mean((lower < truth) & (truth < upper)) - level) < chance
     assert model.predict([[3.0, -2.0]], return_std=True)[1] > 1.5 * np.median(std)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_a_fit_that_is_too_stiff_errs_on_the_wide_side(level):
+    """Its folds have fewer labels and are stiffer still, so one draw can be far too wide."""
+    model, inside = lmv.MultiviewRegressor(kernel=Gaussian(0.3), gamma_a=0.05, gamma_w=0), []
+    for X, truth, y in (surface(2000, 150, seed) for seed in range(6)):
+        lower, upper = model.fit(X[:250], y[:250]).predict_interval(X[250:], level)
+        inside.append(np.mean((lower < truth[250:]) & (truth[250:] < upper)))
+    assert level < np.mean(inside) < level + 0.08
 
 
 def test_intervals_hold_on_pure_noise_where_a_kernel_flatters_its_own_labels():
