@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Texts = NDArray[np.str_]
 NamedArrays = dict[str, NDArray[Any]]
 
 EPS = float(np.finfo(np.float64).eps)

@@ -102,7 +102,7 @@ def predict(
 ) -> None:
     """Predict each target for the rows of a file, with the selected model."""
     from lmv.pipeline.report import files
-    from lmv.pipeline.tables import write_csv
+    from lmv.pipeline.report.csv_files import write_csv
 
     if known and no_known:
         raise InputError("--known and --no-known contradict each other. Give one.")
@@ -135,7 +135,7 @@ def suggest(
 ) -> None:
     """Print the rows that are most worth labelling, and which target to measure in each."""
     from lmv.pipeline.report import files
-    from lmv.pipeline.tables import write_csv, write_rows
+    from lmv.pipeline.report.csv_files import write_csv, write_rows
 
     model = _model(store, chosen, table, output, picture)
     rows, measured = model.candidates(table and model.read(table, _pairs(form)))

@@ -29,7 +29,7 @@ from lmv.pipeline.run.workspace import STEPS, WORK, Workspace
 from lmv.pipeline.store.swap import attributes, repair, replacing, require_replaceable
 from lmv.pipeline.study.schema import NAMES
 from lmv.pipeline.study.settings import Study
-from lmv.pipeline.tables.limits import require_file_size
+from lmv.pipeline.tables.form import require_size
 from lmv.rules import MAPPING, TEXT
 from lmv.specs import from_fields, keyword
 
@@ -53,7 +53,7 @@ def fingerprint(path: Path) -> str:
                 f"{path}: {key}: there is no file {file}. Give its path from the study's folder."
             )
         with within(f"{path}: data.file"):
-            require_file_size(file)
+            require_size(file.stat().st_size, file.name, unpacked=False)
         with file.open("rb") as stream:
             contents.append(hashlib.file_digest(stream, "sha256").digest())
     code = code_hash(left_out=()), __version__, libraries()

@@ -42,8 +42,7 @@ def extract_sources(kind: ModelBuilder, folder: Path) -> dict[str, bytes]:
 
 
 def read_columns(table: Table, kinds: dict[str, str]) -> NamedArrays:
-    readers = {"number": table.numbers, "date": table.dates, "text": table.text}
-    return {column: readers[kind](column) for column, kind in kinds.items()}
+    return {column: table[column].read(kind) for column, kind in kinds.items()}
 
 
 def table_of(name: str, columns: NamedArrays, form: Format) -> Table:
@@ -80,18 +79,18 @@ class _Picker:
             targets = self._select(self.targets, unless=others)
             if classes and len(targets) > 1:
                 raise InputError(f"a classifier takes one column, not {len(targets)}. Name one.")
-            read = self.table.text if classes else self.table.numbers
-            observed: NDArray[Any] = np.column_stack([read(target) for target in targets])
+            kind = "text" if classes else "number"
+            observed: NDArray[Any] = np.column_stack([self.table[t].read(kind) for t in targets])
         with within("data.views" if self.data.views else "data.inputs"):
             layouts = {
                 key: {view: self._view(patterns, targets) for view, patterns in views.items()}
                 for key, views in self.layouts.items()
             }
             used = [column for views in layouts.values() for cs in views.values() for column in cs]
-            kinds: dict[str, str] = {column: self.table.kind(column) for column in used}
+            kinds: dict[str, str] = {column: self.table[column].kind() for column in used}
             inputs = read_columns(self.table, kinds)
         with within("model.regions"):
-            kinds |= {column: self.table.kind(column) for column in self.regions}
+            kinds |= {column: self.table[column].kind() for column in self.regions}
             regions = read_columns(self.table, {column: kinds[column] for column in self.regions})
         budgets = [data.labelled for data in self.study.variants if data.labelled]
         return Source(
@@ -142,7 +141,7 @@ class _Picker:
         if not (test and test.column and test.value is not None):
             return None
         with within("data.test.column"):
-            values = self.table.text(test.column)
+            values = self.table[test.column].categories()
         distinct = np.unique(values).tolist()
         wanted = [value for value in distinct if fold_category(value) == fold_category(test.value)]
         if not wanted:
@@ -156,7 +155,7 @@ class _Picker:
         if not (column := self.study.spec.validation.groups):
             return None
         with within("validation.groups"):
-            names = self.table.text(column)
+            names = self.table[column].categories()
             for row in self.table.rows[names == ""]:
                 raise InputError(f"{self.table.name}, row {row}, has no {column!r}. Fill it in.")
         # Numbered as they first appear, so that a name's spelling cannot change a split.

@@ -1,5 +1,6 @@
 """A model from a store, which speaks in the terms of the study's own file."""
 
+import csv
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,10 @@ from lmv.estimators.targets import as_targets, mean_r2
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.extract import read_columns, table_of
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_table
-from lmv.specs import from_fields
+from lmv.specs import from_fields, keys_of
+
+_LISTS = ("missing", "keep", "categories", "columns")
+_OF_ONE_FILE = ("sheet", "header_row", "unit_rows", "footer_rows")
 
 
 class Query(NamedTuple):
@@ -104,7 +108,7 @@ class StoredModel:
         table = self._table(X)
         measured = np.zeros((len(table), len(self.targets)), dtype=bool)
         for target in self.present(table):
-            measured[:, self.targets.index(target)] = table.text(target) != ""
+            measured[:, self.targets.index(target)] = table[target].categories() != ""
         return self.rows(table), measured
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -112,7 +116,7 @@ class StoredModel:
         predicted = self.predict(X)
         if not self.case.source.has_classes:
             return mean_r2(as_targets(y, len(predicted)), predicted, sample_weight)
-        names = table_of("y", {"y": np.ravel(y)}, self.case.setting.data).text("y")
+        names = table_of("y", {"y": np.ravel(y)}, self.case.setting.data)["y"].categories()
         right = list(map(fold_category, names)) == np.array(list(map(fold_category, predicted)))
         weights = (names != "") * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average(right, weights=weights))
@@ -130,9 +134,11 @@ class StoredModel:
     def read(self, path: Path, keys: Mapping[str, str]) -> Table:
         """A file that is written like the study's own, but for these keys of its format."""
         with within("--format"):
-            lists = {key: keys[key].split(",") for key in ("missing", "categories") if key in keys}
+            lists = {key: next(csv.reader([keys[key]])) for key in _LISTS if key in keys}
             given = {key: text or None for key, text in keys.items()} | lists
-            form = from_fields(Format, self.case.setting.data.for_another_file() | given)
+            data = self.case.setting.data
+            own = {key: getattr(data, key) for key in keys_of(Format) if key not in _OF_ONE_FILE}
+            form = from_fields(Format, own | given)
         return read_table(path, form, self.inputs)
 
     def present(self, table: Table) -> list[str]:
@@ -166,7 +172,7 @@ class StoredModel:
         for name in names:
             if fold(name) not in folded:
                 raise InputError(f"known: {name!r} is no target. {choices(name, self.targets)}")
-            values[:, folded.index(fold(name))] = table.numbers(name)
+            values[:, folded.index(fold(name))] = table[name].numbers()
         return values
 
     def _known(self, rows: Query) -> Array | None:

@@ -1,72 +1,115 @@
-"""CSV and TSV. chardet guesses the encoding and CleverCSV the separator."""
+"""Text files. chardet guesses the encoding and CleverCSV the separator."""
 
 import csv
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import gzip
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import chardet
 import clevercsv
 
 from lmv.errors import InputError
-from lmv.pipeline.tables.form import Format
-from lmv.pipeline.tables.grid import HEADER_SEARCH, Row, to_table
+from lmv.pipeline.tables.form import FILE_BYTES, Format, require_size
+from lmv.pipeline.tables.grid import HEADER_SEARCH, Row, filled_rows, find_header, to_table
+from lmv.pipeline.tables.spelling import NUMBER
 from lmv.pipeline.tables.table import Table
 
-# A table has too few letters to tell one code page from another: given more, the guess misreads
-# ordinary Western files.
+# A table has too few letters to tell more code pages apart: the guess would misread Western files.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_ADVICE = " If it is split wrongly or garbled, set data.separator or data.encoding."
+_ATTRIBUTE = re.compile(r"""^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(\S)""", re.I | re.M)
 
 
 def read_delimited(path: Path, form: Format, wanted: Sequence[str]) -> Table:
-    encoding = form.encoding or _encoding(path.read_bytes())
-    try:
-        with path.open(encoding=encoding, newline="") as file:
-            separator = form.separator or _separator(file)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rb") as file:
+        if opener is gzip.open:  # its size shows only by unpacking, which a seek does in no memory
+            require_size(file.seek(int(FILE_BYTES) + 1), path.name, unpacked=False)
             file.seek(0)
-            return to_table(path.name, _rows(path.name, file, separator), form, wanted, _ADVICE)
+        guess = chardet.detect(file.read(), max_bytes=int(FILE_BYTES), include_encodings=_ENCODINGS)
+    if not (encoding := form.encoding or guess["encoding"]):
+        raise ValueError("it is not text, nor named .xlsx, .parquet, .npz or .mat")
+    try:
+        with opener(path, "rt", encoding=encoding, newline="") as file:
+            return to_table(path.name, *_rows(path.name, file, form, wanted), wanted)
     except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path.name} cannot be read as {encoding} text ({error}). "
-            "Save it as UTF-8, or name its encoding in data.encoding."
-        ) from None
+        cause = f"{path.name} cannot be read as {encoding} text ({error})"
+        raise InputError(f"{cause}. Save it as UTF-8, or set data.encoding.") from None
 
 
-def _encoding(raw: bytes) -> str:
-    guess = chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)
-    if guess["encoding"] is None:
-        raise ValueError("it is not text")
-    return guess["encoding"]
+def _rows(name: str, file: TextIO, form: Format, wanted: Sequence[str]) -> tuple[Any, Format]:
+    """ARFF and GSLIB list their columns' names above rows like those of any other text file."""
+    lines: Iterable[str] = chain(head := file.readlines(1_000_000), file)
+    start = next((i for i, line in enumerate(head, 1) if line.strip().lower() == "@data"), 0)
+    if declared := _ATTRIBUTE.findall("".join(head[:start])):
+        names = ["".join(own[:3]) for own in declared]
+        nominal = [n for n, own in zip(names, declared, strict=True) if own[3] == "{"]
+        quote = '"' if re.search(r'(^|,)\s*"', "".join(head[start:]), re.M) else "'"
+        data = ("" if i < start or s.lstrip()[:1] == "%" else s for i, s in enumerate(lines))
+        rows = _split(name, data, ",", quotechar=quote, escapechar="\\")
+        gapped = ((i, ["" if cell.strip() == "?" else cell for cell in row]) for i, row in rows)
+        return gapped, replace(form, columns=names, categories=[*form.categories, *nominal])
+    count = int(found[1]) if head[1:] and (found := re.match(r"\s*(\d+)\s", head[1])) else 0
+    names, first = head[2 : 2 + count], "".join(head[2 + count : 3 + count]).split()
+    if len(first) == count > 1 and not any(NUMBER.match(own.strip()) for own in names):
+        data = (" ".join(s.split()) * (i >= 2 + count) for i, s in enumerate(lines))
+        names = [re.split(r"\s\s|\t", own.strip())[0] for own in names]  # a remark may follow
+        return _split(name, data, " "), replace(form, columns=names)
+    head = head[:HEADER_SEARCH]
+    separator = form.separator or _separator(head, wanted)
+    if separator == " " and not form.separator:
+        head, lines = list(map(_spaced, head)), map(_spaced, lines)
+    rows, sample = _split(name, lines, separator), _sample(head, separator)
+    at = find_header(sample, wanted)[0] if sample else 0
+    if (body := sample[at + 1 :]) and any(cells[-1].strip() for cells in body):
+        # R names each row, but not the column of those names. With commas it also quotes them.
+        named = len({cells[0] for cells in body if not re.fullmatch(r".*[.,]\d+", cells[0])})
+        like_r = separator in " \t" or head[-1].startswith('"')
+        if like_r and named == len(body) and {len(c) - 1 for c in body} == {len(sample[at])}:
+            rows = ((i, ["", *row] if row == sample[at] else row) for i, row in rows)
+    if separator == " " and sample:  # a space that ends a row starts no cell
+        rows = ((i, row[:-1] if row[len(sample[at]) :] == [""] else row) for i, row in rows)
+    return rows, form
 
 
-def _separator(file: TextIO) -> str:
-    sample = "".join(islice(file, HEADER_SEARCH))[:50_000].replace("\0", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-    return (dialect and dialect.delimiter) or ","
+def _spaced(line: str) -> str:
+    return line.replace("\t", " ").strip() + "\n"
 
 
-def _rows(name: str, file: TextIO, separator: str) -> Iterator[Row]:
+def _sample(head: Iterable[str], separator: str) -> list[list[str]]:
+    rows = csv.reader((line[:100_000] for line in head), delimiter=separator, skipinitialspace=True)
+    return [cells for _, cells in filled_rows(enumerate(rows))]
+
+
+def _separator(head: list[str], wanted: Sequence[str]) -> str:
+    """Runs of spaces are the separator only where they show the study's columns better."""
+    text = "".join(head)[:50_000].replace("\0", "")
+    dialect = clevercsv.Detector().detect(text, delimiters=[",", ";", "\t", "|"])
+
+    def merit(separator: str) -> tuple[bool, int, bool]:
+        rows = _sample(map(_spaced, head) if separator == " " else head, separator) or [[""]]
+        at, found = find_header(rows, wanted)
+        width = len(rows[(at + len(rows)) // 2])
+        return found > 0 and len(rows[at]) == width > 1, found, min(len(rows[at]), width) > 1
+
+    return max((dialect and dialect.delimiter) or ",", " ", key=merit)
+
+
+def _split(name: str, lines: Iterable[str], separator: str, **quoting: Any) -> Iterator[Row]:
     """Each row with the line on which it starts."""
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, **quoting)
     line = 1
     try:
         for cells in reader:
-            if reader.line_num > line and _swallows_rows(cells, separator):
-                raise csv.Error(f"it runs on to row {reader.line_num}")
+            # Two stray quotes make one cell of the rows between them, separators and all.
+            for cell in cells if reader.line_num > line and len(cells) > 2 else ():
+                if cell.count(separator) >= (len(cell.splitlines()) - 1) * (len(cells) - 1) > 0:
+                    raise csv.Error(f"it runs on to row {reader.line_num}")
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(
-            f"{name}, row {line}: a cell does not end where it should ({error}). Close or remove "
-            "its opening quote, or set data.separator if the cells were split wrongly."
-        ) from None
-
-
-def _swallows_rows(cells: list[str], separator: str) -> bool:
-    """Two stray quotes make one cell of the rows between them, separators and all."""
-    return len(cells) > 2 and any(
-        cell.count(separator) >= (len(cell.splitlines()) - 1) * (len(cells) - 1) > 0
-        for cell in cells
-    )
+        cause = f"{name}, row {line}: a cell does not end where it should ({error})"
+        raise InputError(f"{cause}. Close or remove its quote, or set data.separator.") from None

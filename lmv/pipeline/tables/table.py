@@ -2,118 +2,81 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Indices
 from lmv.errors import InputError, choices
-from lmv.pipeline.tables.categories import to_categories
-from lmv.pipeline.tables.cells import Column
-from lmv.pipeline.tables.dates import to_days
+from lmv.pipeline.tables.cells import Column, fits, likelier_mark
 from lmv.pipeline.tables.form import Format
-from lmv.pipeline.tables.kinds import Kind, kind_of
-from lmv.pipeline.tables.names import fold, matches, tidy
-from lmv.pipeline.tables.numbers import has_decimal_commas, to_numbers
+from lmv.pipeline.tables.spelling import fold, matches, tidy
 
 
+@dataclass(eq=False)
 class Table:
-    """Named columns of equal length. `rows` holds each row's number in the file.
+    name: str
+    columns: list[str]
+    data: Sequence[Any]  # an Arrow or NumPy array for each column
+    rows: Indices  # their numbers in the file
+    form: Format
+    arrays: Mapping[str, Sequence[int]] = field(default_factory=dict)  # each one's columns
+    unusable: Mapping[str, str] = field(default_factory=dict)  # why a name gives no column
+    hint: str = ""  # ends the message about an unknown name
+    notes: Sequence[str] = ()  # what was taken for something other than data
+    uncalculated: str = ""  # the pattern of the cells that stand for formulas without a value
 
-    `data` holds an Arrow or NumPy array for each column. `arrays` gives the columns that an
-    array's name stands for, `unusable` why a name gives none, and `hint` ends the message about
-    an unknown name.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        columns: Sequence[str],
-        data: Sequence[Any],
-        rows: Indices,
-        form: Format,
-        *,
-        arrays: Mapping[str, Sequence[int]] | None = None,
-        unusable: Mapping[str, str] | None = None,
-        hint: str = "",
-    ) -> None:
-        self.name, self.rows = name, rows
-        self.columns = [tidy(column) for column in columns]
-        self._data, self._form, self._hint = data, form, hint
-        self._unusable = {tidy(key): reason for key, reason in (unusable or {}).items()}
-        self._named: dict[str, list[tuple[str, Sequence[int]]]] = defaultdict(list)
-        singles = [(column, [at]) for at, column in enumerate(self.columns)]
-        for key, positions in [*singles, *(arrays or {}).items()]:
-            self._named[fold(key)].append((tidy(key), positions))
+    def __post_init__(self) -> None:
+        self.columns, self._named = list(map(tidy, self.columns)), defaultdict(list)
+        for key, own in [*((c, [at]) for at, c in enumerate(self.columns)), *self.arrays.items()]:
+            self._named[fold(key)].append((tidy(key), own))
+        self._categories = {at for pattern in self.form.categories for at in self._find(pattern)}
+        heads = [c[:1000] for c in self.data if getattr(c, "type", None) == pa.large_string()]
+        text = pa.chunked_array(heads, pa.large_string()).fill_null("")
+        self._mark = likelier_mark(pc.utf8_trim_whitespace(text))
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __getitem__(self, name: str) -> Column:
+        at, *others = self._find(name)
+        if others:
+            raise InputError(f"{self.name}: {name!r} stands for several columns. Name one.")
+        if isinstance(values := self.data[at], np.ndarray):
+            values = pa.array(values, from_pandas=values.dtype.hasobject)
+        if pa.types.is_dictionary(values.type):
+            values = values.dictionary_decode()
+        if pa.types.is_decimal(values.type):  # by way of text, which rounds correctly
+            values = values.cast("string").cast("f8")
+        elif pa.types.is_duration(values.type):
+            values = pa.array(np.array(values) / np.timedelta64(1, "D"))
+        about = self.name, self.columns[at], self.rows, self.form
+        column = Column(values, *about, self._mark, at in self._categories)
+        if self.uncalculated:
+            remedy = "Open the file in a spreadsheet program, and save it again."
+            column.refuse(fits(values, self.uncalculated), "was never calculated", remedy)
+        return column
 
     def select(self, pattern: str) -> list[str]:
         """The columns that a name, a shell pattern or an array's name stands for, in file order."""
         return [self.columns[at] for at in self._find(pattern)]
 
-    def kind(self, column: str) -> Kind:
-        """What the column holds. Stray words never make text of numbers or of dates."""
-        if self._position(column) in self._categories:
-            return "text"
-        return kind_of(self._cells(column))
-
-    def numbers(self, column: str) -> Array:
-        """The column as finite floats, with NaN for a missing cell."""
-        return to_numbers(self._cells(column), self._decimal_commas)
-
-    def dates(self, column: str) -> Array:
-        """The column as days since 1970-01-01, with NaN for a missing cell."""
-        return to_days(self._cells(column))
-
-    def text(self, column: str) -> NDArray[np.str_]:
-        """The column as categories, each in its commonest spelling, with "" for a missing cell."""
-        return to_categories(self._cells(column))
-
-    def _cells(self, column: str) -> Column:
-        at = self._position(column)
-        return Column(self._data[at], self.name, self.columns[at], self.rows, self._form)
-
-    @cached_property
-    def _decimal_commas(self) -> bool:
-        return has_decimal_commas(self._data)
-
-    @cached_property
-    def _categories(self) -> set[int]:
-        return {at for pattern in self._form.categories for at in self._find(pattern)}
-
-    def _position(self, column: str) -> int:
-        found = self._find(column)
-        if len(found) > 1:
-            raise InputError(f"{self.name}: {column!r} stands for {len(found)} columns. Name one.")
-        return found[0]
-
     def _find(self, pattern: str) -> Sequence[int]:
-        key = fold(pattern)
-        if key in self._named:
-            return self._one_of(self._named[key], tidy(pattern))
-        for name, reason in self._unusable.items():
+        if entries := self._named.get(key := fold(pattern)):
+            # Among names that are equal but for case, the exact spelling decides.
+            if len(exact := [own for own in entries if own[0] == tidy(pattern)] or entries) == 1:
+                return exact[0][1]
+            names = [repr(name) for name, _ in exact]
+            cause = f"{self.name} has {len(names)} columns called {' and '.join(names)}"
+            other = ", or give the exact spelling in the study" * (len(set(names)) > 1)
+            raise InputError(f"{cause}. Rename one in the file{other}.")
+        for name, reason in self.unusable.items():
             if matches(key, fold(name)) or key.rpartition("_")[0] == fold(name):
                 raise InputError(f"{self.name}: {name!r} {reason}")
-        names = [name for name in self.columns if matches(key, fold(name))]
-        if not names:
-            known = [entries[0][0] for entries in self._named.values()]
-            raise InputError(
-                f"{self.name} has no column {pattern!r}. {choices(pattern, known)}{self._hint}"
-            )
+        if not (names := [name for name in self.columns if matches(key, fold(name))]):
+            remedy = choices(pattern, (entries[0][0] for entries in self._named.values()))
+            raise InputError(f"{self.name} has no column {pattern!r}. {remedy}{self.hint}")
         return [at for name in names for at in self._find(name)]
-
-    def _one_of(self, entries: list[tuple[str, Sequence[int]]], spelling: str) -> Sequence[int]:
-        """Among names that are equal but for case, the exact spelling decides."""
-        exact = [entry for entry in entries if entry[0] == spelling] or entries
-        if len(exact) > 1:
-            names = [name for name, _ in exact]
-            remedy = "" if len(set(names)) == 1 else ", or give the exact spelling in the study"
-            raise InputError(
-                f"{self.name} has {len(exact)} columns called {' and '.join(map(repr, names))}. "
-                f"Rename one in the file{remedy}."
-            )
-        return exact[0][1]

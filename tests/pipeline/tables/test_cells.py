@@ -14,7 +14,7 @@ def test_floats_are_exact(column, mark):
     values = np.random.default_rng(0).integers(0, 2**64, 2000, np.uint64).view(float)
     values = values[np.isfinite(values)]
     cells = [repr(value).replace(".", mark) for value in values.tolist()]
-    assert_array_equal(column(*cells).numbers("x"), values)
+    assert_array_equal(column(*cells)["x"].numbers(), values)
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_floats_are_exact(column, mark):
 )
 def test_numbers(column, cells, form, expected):
     table = column(*cells, **form)
-    assert table.kind("x") == "number"
-    assert_array_equal(table.numbers("x"), expected)
+    assert table["x"].kind() == "number"
+    assert_array_equal(table["x"].numbers(), expected)
 
 
 @pytest.mark.parametrize(
@@ -65,9 +65,9 @@ def test_numbers(column, cells, form, expected):
 )
 def test_a_bad_cell_is_reported_and_never_retypes_its_column(column, cells, message):
     table = column(*cells)
-    assert table.kind("x") == "number"
+    assert table["x"].kind() == "number"
     with pytest.raises(InputError, match=message):
-        table.numbers("x")
+        table["x"].numbers()
 
 
 @pytest.mark.parametrize("marks", [",.", ".,"])
@@ -79,23 +79,23 @@ def test_grouped_thousands_are_read_rightly_or_refused(column, marks, places):
         values = (rng.choice([-1, 1], 3) * 10 ** rng.uniform([-1, -1, 3], 8)).round(places)
         cells = [f"{v:,.{places}f}".translate(str.maketrans(",.", marks)) for v in values]
         if places or abs(values).max() >= 1e6:
-            assert_array_equal(column(*cells).numbers("x"), values)
+            assert_array_equal(column(*cells)["x"].numbers(), values)
             read += 1
         elif marks == ",.":
             with pytest.raises(InputError, match=r"data\.decimal"):
-                column(*cells).numbers("x")
+                column(*cells)["x"].numbers()
     assert read > 10
 
 
 def test_other_columns_bear_on_the_decimal_mark(read):
     table = read("a;b;c\n0,5;2,386;1.234\n1,25;3,077;12.500\n")
-    assert table.numbers("b").tolist() == [2.386, 3.077]
+    assert table["b"].numbers().tolist() == [2.386, 3.077]
     with pytest.raises(InputError, match=r"data\.decimal"):
-        table.numbers("c")
+        table["c"].numbers()
 
 
 def test_only_the_columns_asked_for_are_judged(read):
-    assert read("a,b\n1,inf\n2,<3\n").numbers("a").tolist() == [1, 2]
+    assert read("a,b\n1,inf\n2,<3\n")["a"].numbers().tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -108,9 +108,9 @@ def test_only_the_columns_asked_for_are_judged(read):
 def test_dates(column, spelling):
     dates = [datetime.date(2024, 5, 2), datetime.date(1969, 12, 31), datetime.date(2024, 1, 2)]
     table = column(*[date.strftime(spelling) for date in dates], "NA")
-    assert table.kind("x") == "date"
+    assert table["x"].kind() == "date"
     days = [(date - datetime.date(1970, 1, 1)).days for date in dates]
-    assert_array_equal(table.dates("x"), [*days, NAN])
+    assert_array_equal(table["x"].dates(), [*days, NAN])
 
 
 @pytest.mark.parametrize(
@@ -127,9 +127,9 @@ def test_dates(column, spelling):
 )
 def test_doubtful_dates_are_reported(column, cells, row):
     table = column(*cells)
-    assert table.kind("x") == "date"
+    assert table["x"].kind() == "date"
     with pytest.raises(InputError, match=rf"row {row}, column 'x'.*data\.date_format"):
-        table.dates("x")
+        table["x"].dates()
 
 
 @pytest.mark.parametrize(
@@ -138,12 +138,12 @@ def test_doubtful_dates_are_reported(column, cells, row):
 )
 def test_date_format(column, cell, date_format, days):
     table = column(cell, date_format=date_format)
-    assert (table.kind("x"), table.dates("x").tolist()) == ("date", [days])
+    assert (table["x"].kind(), table["x"].dates().tolist()) == ("date", [days])
 
 
 def test_a_wrong_date_format_is_reported(column):
     with pytest.raises(InputError, match=r"data\.date_format"):
-        column("01/02/2024", date_format="%d/%Q").dates("x")
+        column("01/02/2024", date_format="%d/%Q")["x"].dates()
 
 
 @pytest.mark.parametrize(
@@ -168,16 +168,16 @@ def test_a_wrong_date_format_is_reported(column):
     ],
 )
 def test_categories(column, cells, form, expected):
-    assert column(*cells, **form).text("x").tolist() == (expected or cells)
+    assert column(*cells, **form)["x"].categories().tolist() == (expected or cells)
 
 
 def test_na_among_words_has_to_be_settled(column):
     with pytest.raises(InputError, match=r"row 3.*data\.missing"):
-        column("EU", "NA").text("x")
+        column("EU", "NA")["x"].categories()
 
 
 def test_kinds(column):
-    assert column("2A", "A1", "10-20", "May").kind("x") == "text"
-    assert column("1", "2", categories="X").kind("x") == "text"
+    assert column("2A", "A1", "10-20", "May")["x"].kind() == "text"
+    assert column("1", "2", categories="X")["x"].kind() == "text"
     with pytest.raises(InputError, match="no column 'y'"):
-        column("1", categories=["y"]).kind("x")
+        column("1", categories=["y"])["x"].kind()

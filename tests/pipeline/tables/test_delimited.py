@@ -28,15 +28,15 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variants_give_the_clean_result(read, variant):
     table = read(VARIANTS[variant], WANTED)
-    assert [table.kind(name) for name in WANTED] == ["number", "number", "text"]
-    assert_array_equal(table.numbers("Höhe"), [2.386, -1.25, 30])
-    assert_array_equal(table.numbers("Cd [µg/l]"), [0.5, float("nan"), 0.001])
-    assert table.text("soil").tolist() == ["Forêt", "Pré", "Forêt"]
+    assert [table[name].kind() for name in WANTED] == ["number", "number", "text"]
+    assert_array_equal(table["Höhe"].numbers(), [2.386, -1.25, 30])
+    assert_array_equal(table["Cd [µg/l]"].numbers(), [0.5, float("nan"), 0.001])
+    assert table["soil"].categories().tolist() == ["Forêt", "Pré", "Forêt"]
 
 
 def test_an_accent_far_down_sets_the_encoding(read):
     table = read(("a,b\n" + "1,plain words\n" * 20_000 + "2,año\n").encode("cp1252"))
-    assert table.text("b")[-1] == "año"
+    assert table["b"].categories()[-1] == "año"
 
 
 def test_other_encodings_are_named(read):
@@ -55,8 +55,8 @@ def test_rows_are_the_editors_lines(read):
 
 
 def test_one_column_and_one_row(read):
-    assert read("x\n1.5\n").numbers("x").tolist() == [1.5]
-    assert read("x\n1,5\n2,5\n", separator=";").numbers("x").tolist() == [1.5, 2.5]
+    assert read("x\n1.5\n")["x"].numbers().tolist() == [1.5]
+    assert read("x\n1,5\n2,5\n", separator=";")["x"].numbers().tolist() == [1.5, 2.5]
 
 
 def test_a_header_may_be_numbers(read):
@@ -106,7 +106,7 @@ def test_select(read):
     table = read("f_2,Cd [mg/kg],Cd m,F_1,Co,CO,z,z\n1,2,3,4,5,6,7,8\n")
     assert table.select("f_*") == ["f_2", "F_1"]
     assert table.select(" cd  [MG/kg]") == ["Cd [mg/kg]"]
-    assert table.numbers("CO").tolist() == [6]
+    assert table["CO"].numbers().tolist() == [6]
     for name, message in [("co", "exact spelling"), ("z", "Rename"), ("f2", "mean 'f_2'")]:
         with pytest.raises(InputError, match=message):
             table.select(name)

@@ -2,8 +2,11 @@
 
 import datetime
 import decimal
+import re
 import struct
+import zipfile
 
+import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -16,7 +19,7 @@ from numpy.testing import assert_array_equal
 
 from lmv import InputError
 from lmv.errors import LimitError
-from lmv.pipeline.tables import Format, limits, read_array, read_table
+from lmv.pipeline.tables import Format, form, read_array, read_table
 
 COLUMNS = {
     "x": np.array([0.1, 1 / 3, np.nan]),
@@ -56,21 +59,21 @@ def workbook(folder, merge=(), **sheets):
 def test_all_types_agree(tmp_path, suffix):
     table = read_table(save(tmp_path, suffix, COLUMNS), Format(), list(COLUMNS))
     assert table.columns == list(COLUMNS)
-    assert [table.kind(name) for name in COLUMNS] == ["number", "number", "text", "date"]
-    assert_array_equal(table.numbers("x"), COLUMNS["x"])
-    assert table.text("y").tolist() == ["-1", "3", ""]
-    assert_array_equal(table.text("soil"), COLUMNS["soil"])
-    assert_array_equal(table.dates("day"), COLUMNS["day"].astype(int))
-    assert_array_equal(table.text("day"), COLUMNS["day"].astype(str))
+    assert [table[name].kind() for name in COLUMNS] == ["number", "number", "text", "date"]
+    assert_array_equal(table["x"].numbers(), COLUMNS["x"])
+    assert table["y"].categories().tolist() == ["-1", "3", ""]
+    assert_array_equal(table["soil"].categories(), COLUMNS["soil"])
+    assert_array_equal(table["day"].dates(), COLUMNS["day"].astype(int))
+    assert_array_equal(table["day"].categories(), COLUMNS["day"].astype(str))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_infinity_and_missing_codes(tmp_path, suffix):
     columns = {"x": np.array([1, np.inf]), "y": np.array([-99.5, 2], np.float32)}
     table = read_table(save(tmp_path, suffix, columns), Format(missing=["-99.5"]))
-    assert_array_equal(table.numbers("y"), [np.nan, 2])
+    assert_array_equal(table["y"].numbers(), [np.nan, 2])
     with pytest.raises(InputError, match="column 'x': 'inf' is infinite"):
-        table.numbers("x")
+        table["x"].numbers()
 
 
 def test_sheet_cells(tmp_path):
@@ -83,18 +86,18 @@ def test_sheet_cells(tmp_path):
     ]
     path = workbook(tmp_path, ["B2:E2", "E4:E5"], data=rows)
     table = read_table(path, Format(decimal=",", date_format="%d/%m/%Y"))
-    assert table.numbers("a").tolist() == [1.234, 2.5]
-    assert table.dates("when").tolist() == [1.5, 31]
-    assert table.text("class").tolist() == ["oak", "oak"]
+    assert table["a"].numbers().tolist() == [1.234, 2.5]
+    assert table["when"].dates().tolist() == [1.5, 31]
+    assert table["class"].categories().tolist() == ["oak", "oak"]
     with pytest.raises(InputError, match="row 5, column 'b': '#DIV/0!'"):
-        table.numbers("b")
+        table["b"].numbers()
 
 
 def test_choice_of_sheet(tmp_path):
     notes = [["a", "the input"], ["b", "the target"]]
     path = workbook(tmp_path, notes=notes, old=[["a", "b"], [1, 2]], new=[["a", "b", "c"], [3] * 3])
-    assert read_table(path, Format(), ["a", "c"]).numbers("a") == 3
-    assert read_table(path, Format(sheet="OLD")).numbers("a") == 1
+    assert read_table(path, Format(), ["a", "c"])["a"].numbers() == 3
+    assert read_table(path, Format(sheet="OLD"))["a"].numbers() == 1
     with pytest.raises(InputError, match=r"'old', 'new'.*data\.sheet"):
         read_table(path, Format(), ["a", "b"])
     with pytest.raises(InputError, match="mean 'new'"):
@@ -112,13 +115,13 @@ def test_parquet_types(tmp_path):
     }
     pq.write_table(pa.table(columns), tmp_path / "data.parquet")
     table = read_table(tmp_path / "data.parquet", Format())
-    assert table.text("class").tolist() == ["a", ""]
-    assert_array_equal(table.numbers("price"), [0.3, np.nan])
-    assert table.text("id").tolist() == [str(2**60 + 1), ""]
-    assert table.text("flag").tolist() == ["true", "false"]
-    assert_array_equal(table.dates("when"), [0.5, np.nan])
+    assert table["class"].categories().tolist() == ["a", ""]
+    assert_array_equal(table["price"].numbers(), [0.3, np.nan])
+    assert table["id"].categories().tolist() == [str(2**60 + 1), ""]
+    assert table["flag"].categories().tolist() == ["true", "false"]
+    assert_array_equal(table["when"].dates(), [0.5, np.nan])
     with pytest.raises(InputError, match="'lists' holds"):
-        table.kind("lists")
+        table["lists"].kind()
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".mat"])
@@ -128,7 +131,7 @@ def test_arrays(tmp_path, suffix):
     table = read_table(path, Format(), ["fou_*", "y"])
     assert table.columns == ["fou_0", "fou_1", "y"]
     assert table.select("FOU") == table.select("fou_*") == ["fou_0", "fou_1"]
-    assert_array_equal(table.numbers("fou_1"), fou[:, 1])
+    assert_array_equal(table["fou_1"].numbers(), fou[:, 1])
     with pytest.raises(InputError, match=r"shape \(5, 8\), but the data have 3 rows"):
         table.select("draws")
     assert_array_equal(read_array(path, "draws"), draws)
@@ -140,7 +143,7 @@ def test_numpy_types(tmp_path):
     kinds = [">f8", "f2", "g", "u1", "?", "U3", "S3"]
     ones = {f"a{n}": np.ones((2, 2), kind) for n, kind in enumerate(kinds)}
     table = read_table(save(tmp_path, ".npz", ones), Format())
-    assert [table.numbers(name).tolist() for name in table.columns] == [[1, 1]] * 14
+    assert [table[name].numbers().tolist() for name in table.columns] == [[1, 1]] * 14
 
 
 def test_matlab_cells_structs_and_sparse_matrices(tmp_path):
@@ -149,19 +152,54 @@ def test_matlab_cells_structs_and_sparse_matrices(tmp_path):
     scipy.io.savemat(tmp_path / "data.mat", {"X": views, "s": {"y": np.arange(3)[:, None]}})
     table = read_table(tmp_path / "data.mat", Format(), ["X{1}", "X{2}", "s.y"])
     assert table.select("X{1}") == ["X{1}_0", "X{1}_1"]
-    assert table.numbers("X{2}_1").tolist() == [0, 1, 0]
-    assert table.numbers("s.y").tolist() == [0, 1, 2]
+    assert table["X{2}_1"].numbers().tolist() == [0, 1, 0]
+    assert table["s.y"].numbers().tolist() == [0, 1, 2]
 
 
 def test_a_matlab_matrix_of_one_row(tmp_path):
     path = save(tmp_path, ".mat", {"x": np.array([[1.0, 2.0]])})
-    assert read_table(path, Format(), ["x_0", "x_1"]).numbers("x_1").tolist() == [2]
+    assert read_table(path, Format(), ["x_0", "x_1"])["x_1"].numbers().tolist() == [2]
 
 
-def test_matlab_7_3_is_refused(tmp_path):
-    (tmp_path / "data.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
-    with pytest.raises(InputError, match="-v7"):
-        read_table(tmp_path / "data.mat", Format())
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
+def test_matlab_7_3(tmp_path):
+    x, path = np.arange(6.0).reshape(3, 2), tmp_path / "data.mat"
+    with h5py.File(path, "w", userblock_size=512) as file:  # MATLAB stores a matrix transposed
+        for name, matrix in {"x": x, "y": x[:, :1] + 1}.items():
+            file.create_dataset(name, data=matrix.T).attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    table = read_table(path, Format(), ["x", "y"])
+    assert table.columns == ["x_0", "x_1", "y"]
+    assert [table[name].numbers().tolist() for name in ("x_1", "y")] == [[1, 3, 5]] * 2
+
+
+def test_durations_are_days(tmp_path):
+    spans = [datetime.timedelta(hours=6), datetime.timedelta(hours=36)]
+    pq.write_table(pa.table({"t": pa.array(spans, pa.duration("ms"))}), tmp_path / "data.parquet")
+    np.savez(tmp_path / "data.npz", t=np.array(spans, "m8[h]"))
+    workbook(tmp_path, data=[["t"], *([span] for span in spans)])
+    for path in tmp_path.iterdir():
+        column = read_table(path, Format(), ["t"])["t"]
+        assert (column.kind(), column.numbers().tolist()) == ("number", [0.25, 1.5])
+
+
+@pytest.mark.parametrize("saved", [b"<v />", b"<v>0</v>", b"<v>4</v>"])
+def test_a_formula_that_was_never_calculated_is_no_number(tmp_path, saved):
+    """openpyxl saves no value for a formula, and XlsxWriter saves 0."""
+    path = workbook(tmp_path, data=[[], [None, "a", "b"], [None, 1, 2], [None, 2, "=B4*2"]])
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, xml in parts.items():
+            archive.writestr(name, re.sub(rb"<v ?/>|<v></v>", saved, xml))
+    table = read_table(path, Format(), ["a", "b"])
+    assert table["a"].numbers().tolist() == [1, 2]
+    if b"4" in saved:
+        assert table["b"].numbers().tolist() == [2, 4]
+    else:
+        with pytest.raises(InputError, match=r"row 4, column 'b'.*C4.*never calculated"):
+            table["b"].numbers()
 
 
 def test_matlab_objects_are_refused(tmp_path):
@@ -183,7 +221,7 @@ def test_npz_never_unpickles(tmp_path):
 
     path = save(tmp_path, ".npz", {"x": np.ones(1), "trap": np.array([Trap()])})
     table = read_table(path, Format(), ["x", "trap"])
-    assert table.numbers("x") == 1
+    assert table["x"].numbers() == 1
     with pytest.raises(InputError, match="not a plain array"):
         table.select("trap")
     with pytest.raises(InputError, match="not a plain array"):
@@ -219,12 +257,7 @@ def test_file_size_limit(tmp_path):
 @pytest.mark.parametrize("suffix", SUFFIXES[1:])
 def test_unpacked_size_limit(tmp_path, monkeypatch, suffix):
     path = save(tmp_path, suffix, {"x": np.zeros(4000)})
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 30_000)
+    monkeypatch.setattr(form, "UNPACKED_BYTES", 30_000)
 
     with pytest.raises(LimitError, match="would unpack"):
         read_table(path, Format())
-
-
-def test_a_format_for_another_file_keeps_the_spellings():
-    form = Format(sheet="a", header_row=2, footer_rows=1, decimal=",")
-    assert Format(**form.for_another_file()) == Format(decimal=",")

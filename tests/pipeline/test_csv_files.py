@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lmv import InputError
-from lmv.pipeline.tables import Format, read_table, write_csv
+from lmv.pipeline.report.csv_files import write_csv
+from lmv.pipeline.tables import Format, read_table
 
 
 def test_round_trip(tmp_path):
@@ -13,8 +14,8 @@ def test_round_trip(tmp_path):
     names = np.array(["été", 'a, "b"', "-1"])
     write_csv(tmp_path / "out.csv", {"µ": values, "class": names})
     table = read_table(tmp_path / "out.csv", Format())
-    assert_array_equal(table.numbers("µ"), values)
-    assert_array_equal(table.text("class"), names)
+    assert_array_equal(table["µ"].numbers(), values)
+    assert_array_equal(table["class"].categories(), names)
     assert (tmp_path / "out.csv").read_bytes().endswith(b"\n,-1\n")
 
 
