@@ -171,11 +171,12 @@ def _floats(text: pa.Array, mark: str) -> pa.Array:
 
 def _days(text: pa.Array, date_format: str) -> Array:
     """NaN where a cell does not fit. A time with an offset counts in UTC."""
+    cells = (encoded := text.dictionary_encode()).dictionary.to_pandas()  # dates recur
     try:
-        times = pd.to_datetime(text.to_pandas(), format=date_format, errors="coerce", utc=True)
+        times = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
     except Exception as error:  # a repeated directive raises re.error, an unknown one ValueError
         raise InputError(f"data.date_format: {error}. Give a format such as %d/%m/%Y.") from None
-    stamps = times.dt.tz_localize(None).to_numpy("datetime64[us]")
+    stamps = times.dt.tz_localize(None).to_numpy("datetime64[us]")[np.asarray(encoded.indices)]
     return np.array((stamps - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
 

@@ -9,7 +9,7 @@ from functools import reduce
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+import python_calamine as calamine
 
 from lmv.errors import InputError, choices
 from lmv.pipeline.tables.form import Format
@@ -17,13 +17,14 @@ from lmv.pipeline.tables.grid import HEADER_SEARCH, Row, filled_rows, find_heade
 from lmv.pipeline.tables.spelling import fold
 from lmv.pipeline.tables.table import Table
 
-_SHOWN = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
+_Blanks = dict[int, list[bytes]]
+_SHOWN = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
 _FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v>([^<]*))?')
 
 
 def read_workbook(path: Path, form: Format, wanted: Sequence[str]) -> Table:
     """Of the visible sheets, the one whose header holds the most wanted names."""
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+    with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
         given, names, scored = form.sheet or "", book.sheet_names, defaultdict(list)
         shown = [own.name for own in book.sheets_metadata if (own.typ, own.visible) == _SHOWN]
         for name in [n for n in names if fold(n) == fold(given)] if given else shown:
@@ -41,7 +42,7 @@ def read_workbook(path: Path, form: Format, wanted: Sequence[str]) -> Table:
     return table
 
 
-def _uncalculated(path: Path, sheet: int) -> dict[int, list[bytes]]:
+def _uncalculated(path: Path, sheet: int) -> _Blanks:
     """By row, the columns of formulas saved with 0 or nothing for a value, which calamine hides."""
     with zipfile.ZipFile(path) as archive:
         parts, has = ("xl/workbook.xml", f"xl/worksheets/sheet{sheet}.xml"), archive.namelist()
@@ -53,7 +54,7 @@ def _uncalculated(path: Path, sheet: int) -> dict[int, list[bytes]]:
     return blanks
 
 
-def _rows(sheet: CalamineSheet, decimal: str, blanks: dict[int, list[bytes]]) -> Iterator[Row]:
+def _rows(sheet: calamine.CalamineSheet, decimal: str, blanks: _Blanks) -> Iterator[Row]:
     """A cell that is merged downwards gives its value to each of its rows."""
     if sheet.start is None:
         return
@@ -64,8 +65,9 @@ def _rows(sheet: CalamineSheet, decimal: str, blanks: dict[int, list[bytes]]) ->
     rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     for at, values in enumerate(rows, 1):
         cells = [_spell(value, decimal) for value in values]
-        for j in filter(range(len(cells)).__contains__, merged.get(at, ())):
-            cells[j] = above[j]
+        for j in merged.get(at, ()):
+            if 0 <= j < len(cells):
+                cells[j] = above[j]
         for letters in blanks.get(at, ()):
             j = reduce(lambda n, letter: 26 * n + letter - 64, letters, 0) - 1 - first
             if 0 <= j < len(cells):
@@ -75,8 +77,8 @@ def _rows(sheet: CalamineSheet, decimal: str, blanks: dict[int, list[bytes]]) ->
 
 def _spell(cell: object, decimal: str) -> str:
     """A cell as text that reads back exactly, so that sheets and text files share their rules."""
-    if isinstance(cell, timedelta):
-        cell = cell / timedelta(days=1)
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
-    return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has a value
+    if isinstance(cell, timedelta):
+        return _spell(cell / timedelta(days=1), decimal)
+    return cell.value if isinstance(cell, calamine.CellError) else str(cell)
