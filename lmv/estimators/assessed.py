@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lmv import progress
@@ -20,6 +21,7 @@ from lmv.estimators.labelled import Labelled
 from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.linalg.cache import Cache
+from lmv.losses import Loss
 from lmv.rules import whole
 from lmv.uncertainty import design
 from lmv.uncertainty.calibration import by_class, floors, sharpness, some_folds
@@ -29,6 +31,7 @@ from lmv.uncertainty.process import Process, is_among
 from lmv.validation import tied_rows
 
 COUNT = whole(1, design.MOST_PICKS)
+_ROUNDING = 1e-10
 _MOST_MISSES = 2000  # rows whose misses are kept
 
 
@@ -38,6 +41,12 @@ class Assessed(Model[P]):
     classifies: ClassVar[bool] = False
     _model: HilbertModel
     _flat: bool
+    _uninformed: Indices
+
+    blanks = True
+    """False predicts 0 for an output that no label informs, which is the minimiser."""
+    signs_only = True
+    """False lets a margin loss take any label."""
 
     @abstractmethod
     def _sample(self, X: Any) -> Sample:
@@ -65,6 +74,22 @@ class Assessed(Model[P]):
     def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
         return self.restore(self.prepare(X), arrays)
 
+    def _find_uninformed(self, table: Array, fitted: Array) -> Indices:
+        """The outputs that have no label, and that no coupling or combination moves."""
+        moved = np.abs(fitted) > _ROUNDING * min(1, np.nanmax(np.abs(fitted)))
+        return np.flatnonzero(np.isnan(table).all(axis=0) & ~moved.any(axis=0) & self.blanks)
+
+    def _blanked(self, outputs: Array) -> Array:
+        outputs[:, self._uninformed] = np.nan
+        return outputs
+
+    def _require_signs(self, labels: Array, loss: Loss) -> None:
+        if self.signs_only and loss.margin and len(odd := labels[np.abs(np.abs(labels) - 1) > 0]):
+            raise InputError(
+                f"loss: {loss!r} takes labels of −1 and 1, and one is {odd[0]:g}. Recode them, "
+                "or use a classifier or another loss."
+            )
+
     def _decode(self, outputs: Array) -> NDArray[Any]:
         """Predictions in the form of the y of the fit."""
         return outputs[:, 0] if self._flat else outputs
@@ -90,6 +115,11 @@ class Assessed(Model[P]):
                 "Run the study again."
             )
         return self._assessment
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -78,6 +78,11 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
         """Whether every loss is convex, so that `solve` takes one start."""
         return True
 
+    @property
+    def robust(self) -> bool:
+        """Whether every loss ignores a far label."""
+        return False
+
     def search(self, prepared: P, y: Any, starts: range) -> Starts:
         """The outcomes of these starts alone, to be joined and given to `solve`."""
         outcomes: Starts = clone(self).solve(prepared, y).solution_.starts

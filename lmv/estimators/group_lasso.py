@@ -18,6 +18,7 @@ from lmv.banach.problem import Fit, LassoProblem, as_convex_loss
 from lmv.banach.spaces import BanachSpace, Function
 from lmv.banach.working_set import Solver
 from lmv.errors import InputError
+from lmv.estimators.gaps import Filler
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import as_targets
@@ -42,6 +43,7 @@ class LassoInputs:
     inputs: Array
     names: Any
     kernel: Kernel
+    filler: Filler
     cache: Cache = field(default_factory=lambda: Cache(_WARM_PROBLEMS))
 
 
@@ -90,11 +92,12 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
             raise InputError("alpha_ratio: this and `alpha` both set α. Give only one of them.")
 
     def prepare(self, X: Any) -> LassoInputs:
-        inputs = validate_data(self, X, dtype=np.float64)
+        filler = Filler(views := [self._points(X, reset=True)])
+        (inputs,) = filler(views)
         names = getattr(self, "feature_names_in_", None)
         kernel = as_kernel(self.kernel).resolved(inputs)
         _check_inputs(kernel, inputs)
-        return LassoInputs(inputs, names, kernel)
+        return LassoInputs(inputs, names, kernel, filler)
 
     def check_data(self, prepared: LassoInputs, y: Any) -> None:
         targets = as_targets(y, len(prepared.inputs))
@@ -126,7 +129,9 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         )
         self.objective_, self.gap_, self.n_iter_ = fit.objective, self.solution_.gap, fit.iterations
         self.domain_gap_, self.domain_gap_exact_ = problem.domain_gap(fit)
-        self.transduction_ = self._decode(self._outputs_at(self._model.sample))
+        outputs = self._outputs_at(self._model.sample)
+        self._arrays["uninformed"] = self._uninformed = self._find_uninformed(labels, outputs)
+        self.transduction_ = self._decode(self._blanked(outputs))
         return self.with_labels(prepared, y)
 
     def path(self, X: Any, y: Any, ratios: Iterable[float] = tuple(RATIOS[:13])) -> list[Self]:
@@ -179,6 +184,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return problem
 
     def _space(self, prepared: LassoInputs, labels: Array) -> BanachSpace:
+        self._require_signs(labels, as_convex_loss(self.loss))
         coupling, outputs = self.coupling, labels.shape[1]
         if isinstance(coupling, str):
             _MATRIX.check("coupling 'correlation'", coupling := self.correlation(labels))
@@ -218,7 +224,8 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         self.feature_names_in_ = prepared.names
         if prepared.names is None:
             del self.feature_names_in_
-        self._inputs, self._arrays = prepared.inputs, arrays
+        self._inputs, self._filler, self._arrays = prepared.inputs, prepared.filler, arrays
+        self._uninformed = arrays.get("uninformed", np.arange(0))
         self.kernel_, self.coupling_ = prepared.kernel, arrays["coupling"]
         self.coef_, self.intercept_ = arrays["coef"], arrays["intercept"][()]
         self.alpha_ = float(arrays["alpha"])
@@ -234,7 +241,10 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return self
 
     def _sample(self, X: Any) -> Sample:
-        return _as_sample(validate_data(self, X, dtype=np.float64, reset=False))
+        return _as_sample(*self._filler([self._points(X, reset=False)]))
+
+    def _points(self, X: Any, reset: bool) -> Any:
+        return validate_data(self, X, dtype=np.float64, reset=reset, ensure_all_finite="allow-nan")
 
     def _positions(self) -> list[Indices]:
         return [np.arange(self.n_features_in_)]

@@ -127,6 +127,10 @@ class HilbertEstimator(Assessed[Preparation]):
         return all(loss.convex for loss in self._losses())
 
     @property
+    def robust(self) -> bool:
+        return all(loss.robust for loss in self._losses())
+
+    @property
     def closed_form(self) -> bool:
         return all(loss.is_squared for loss in self._losses())
 
@@ -154,7 +158,9 @@ class HilbertEstimator(Assessed[Preparation]):
             self.solution_, fitted = self._minimise(model, labelled, prepared.cache, earlier)
         self._kernels = described.kernels
         self._become(prepared, model, self.solution_.coef, labelled.scaling)
-        self.fitted_outputs_ = labelled.scaling.outputs(model, model.sample, fitted)
+        outputs = labelled.scaling.outputs(model, model.sample, fitted)
+        self._uninformed = self._find_uninformed(labelled.table, outputs)
+        self.fitted_outputs_ = self._blanked(outputs)
         self.transduction_ = self._decode(self.fitted_outputs_)
         self.gamma_a_, self.gamma_w_ = float(self._setting.gamma_a), float(self._setting.gamma_w)
         self.landmarks_ = self._setting.landmarks
@@ -264,13 +270,14 @@ class HilbertEstimator(Assessed[Preparation]):
             arrays["setting"] = np.array([setting.gamma_a, setting.gamma_w, setting.landmarks])
         if self.classifies:
             return arrays | {"classes": self.classes_}
-        return arrays | {"flat": np.array([self._flat])}
+        return arrays | {"flat": np.array([self._flat]), "uninformed": self._uninformed}
 
     def restore(self, prepared: Preparation, arrays: NamedArrays) -> Self:
         if self.classifies:
             self.classes_ = arrays["classes"]
         else:
             self._flat = bool(arrays["flat"][0])
+        self._uninformed = arrays.get("uninformed", np.arange(0))
         model, coef = self._stored(prepared, arrays)
         self._become(prepared, model, coef, Scaling(arrays["centre"], arrays["spread"]))
         if "setting" in arrays:
@@ -304,7 +311,11 @@ class HilbertEstimator(Assessed[Preparation]):
             options = losses, self.standardize_targets, self.classifies, gaps
             return prepared.cache(Labelled, prepared.sample, combinations, y, *options)
 
-        labelled = under(losses := self._losses())
+        losses = self._losses()
+        for region, loss in enumerate(losses):
+            if loss.margin and not self.classifies:
+                self._require_signs(y[prepared.sample.regions == region], loss)
+        labelled = under(losses)
         if learn and self.guided and any(loss.is_open for loss in losses):
             # Where each output has a noise of its own, the noisiest must not set the width of all.
             alike = all(own == losses[0] for own in losses)

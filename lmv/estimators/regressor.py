@@ -51,7 +51,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
                 mean[part] = own
                 if deviates:
                     deviations[part] = self.assessment.deviations(process, sample.take(part))
-        return mean, deviations
+        return self._blanked(mean), self._blanked(deviations)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of each output on the rows that have its label, averaged over the outputs."""

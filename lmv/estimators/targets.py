@@ -88,12 +88,12 @@ def correlation(y: Array) -> Array:
 
 
 def mean_r2(truth: Array, predicted: Array, sample_weight: Any = None) -> float:
-    """R² of each output on the rows that have its label, averaged over the outputs."""
+    """R² of each output on the rows with a label and a prediction, averaged over the outputs."""
     truth = truth.reshape(len(truth), -1)
     weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
     scores = [
         r2_score(column[known], guess[known], sample_weight=weights[known])
         for column, guess in zip(truth.T, predicted.reshape(truth.shape).T, strict=True)
-        if (known := ~np.isnan(column)).any()
+        if (known := ~np.isnan(column + guess)).any()
     ]
     return float(np.mean(scores))

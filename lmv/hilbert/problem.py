@@ -71,9 +71,12 @@ class Problem:
             raise InputError("labels: there is no label at all. Label at least one point.")
         values = [value for value, _ in terms.values()]
         require_dense(size, sum(map(len, values)))
+        gram = as_semidefinite("gram", gram.toarray() if sparse.issparse(gram) else gram, size)  # type: ignore[union-attr]
+        # An M of this size would weigh no more than γ_A aᵀK a.
+        harmless = gamma_a / (gamma_i * np.trace(gram) or 1)
         return cls(
-            as_semidefinite("gram", gram.toarray() if sparse.issparse(gram) else gram, size),  # type: ignore[union-attr]
-            None if manifold is None else as_semidefinite("manifold", manifold, size),
+            gram,
+            None if manifold is None else as_semidefinite("manifold", manifold, size, harmless),
             _picks({j: matrix for j, (_, matrix) in terms.items()}, widths),
             Labels(np.concatenate(values), list(map(len, values)), _losses(loss, points, terms)),
             float(gamma_a),

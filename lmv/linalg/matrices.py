@@ -65,8 +65,12 @@ def spectrum(matrix: Array, what: str) -> tuple[Array, Array]:
     return values[kept], vectors[:, kept]
 
 
-def as_semidefinite(key: str, given: Any, size: int) -> Any:
-    """A symmetric positive semidefinite matrix of this size. A sparse one stays sparse."""
+def as_semidefinite(key: str, given: Any, size: int, harmless: float = 0) -> Any:
+    """A symmetric positive semidefinite matrix of this size. A sparse one stays sparse.
+
+    A Laplacian carries the rounding of its weights of 1, which cancel on its diagonal. That much
+    passes as far as it is rounding beside the `harmless` size too.
+    """
     matrix = as_numbers(key, given.toarray() if sparse.issparse(given) else given)
     if matrix.shape != (size, size):
         raise InputError(
@@ -74,6 +78,7 @@ def as_semidefinite(key: str, given: Any, size: int) -> Any:
             f"Give a {size}×{size} matrix."
         )
     allowed = _ROUNDING * max(matrix.max(), -matrix.min()) + np.finfo(float).tiny
+    allowed += min(EPS, _ROUNDING * harmless)
     work = matrix - matrix.T
     if work.max() > allowed:
         raise InputError(f"{key}: it is not symmetric. Give the mean of it and its transpose.")

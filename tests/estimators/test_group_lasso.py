@@ -129,14 +129,6 @@ def test_units_and_a_large_mean_do_not_matter(data, p):
     np.testing.assert_allclose(model.fit(x, y + 1e8).predict(x) - 1e8, plain, atol=1e-5)
 
 
-@pytest.mark.parametrize("ratio", [0.01, 0])
-def test_an_output_with_no_label_is_zero(data, ratio):
-    x, y = data
-    y[:, 1] = np.nan
-    model = GroupLassoRegressor(KERNEL, alpha_ratio=ratio).fit(x, y)
-    np.testing.assert_allclose(model.predict(x)[:, 1], 0, atol=1e-8)
-
-
 def test_a_users_convex_loss(data):
     @dataclass(frozen=True)
     class Mine(Squared):
@@ -239,8 +231,11 @@ def test_a_refusal_names_the_remedy_that_helps(
     data, monkeypatch, kernel, keywords, gigabytes, message
 ):
     monkeypatch.setenv("LMV_MEMORY_GB", str(gigabytes))
+    y = data[1] - 2
     with pytest.raises(LimitError, match=message):
-        GroupLassoRegressor(kernel, **keywords).fit(data[0], data[1] - 2)
+        GroupLassoRegressor(kernel, **keywords).fit(
+            data[0], np.sign(y) if "loss" in keywords else y
+        )
 
 
 class OnUnitInterval(Kernel):

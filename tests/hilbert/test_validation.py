@@ -60,3 +60,17 @@ def test_a_fold_that_does_not_converge_warns(monkeypatch):
     problem = Problem.from_blocks(**random_blocks(0, 4, ["sigmoid"], 1e-4))
     with pytest.warns(ConvergenceWarning, match="without fold"):
         held_out(problem.reduction, problem.labels, np.arange(problem.labels.size) % 2)
+
+
+@pytest.mark.parametrize("gap", [0.42, 0.46, 0.56, 0.68])
+def test_a_laplacian_may_have_lost_its_diagonal_to_rounding(gap):
+    x = gap * np.arange(3)
+    weights = np.exp(-((x[:, None] - x) ** 2) / 0.01)
+    blocks = {"gram": np.exp(-np.abs(x[:, None] - x)), "dims": [1] * 3, "labels": [1, None, 2]}
+    laplacian = np.diag(weights.sum(axis=1)) - weights
+    found, expected = (
+        lmv.solve(lmv.Problem.from_blocks(manifold=own, **blocks)) for own in (laplacian, None)
+    )
+    assert found.objective == pytest.approx(expected.objective, rel=1e-5)
+    with pytest.raises(lmv.InputError, match="not positive semidefinite"):  # here it would count
+        lmv.Problem.from_blocks(manifold=-1e-17 * np.eye(3), gamma_i=1e20, **blocks)

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from lmv.arrays import Array, Indices, NamedArrays
+from lmv.estimators.gaps import Filler
 from lmv.estimators.hilbert import Described, HilbertEstimator, Preparation, stand_in
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.columns import Columns
@@ -52,6 +53,7 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
     kernels: Any
     method: str
     _columns: Columns
+    _filler: Filler
 
     @abstractmethod
     def _output_names(self, y: Any, rows: int) -> list[Name]: ...
@@ -61,8 +63,9 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
 
     def prepare(self, X: Any) -> Preparation:
         columns = Columns.of(as_regions(self.regions), X, self.inputs)
-        facts = {"_columns": columns, "n_features_in_": len(columns.names)}
-        return Preparation(columns.read(X), facts)
+        filler = Filler([columns.points(X)])
+        facts = {"_columns": columns, "_filler": filler, "n_features_in_": len(columns.names)}
+        return Preparation(columns.read(X, filler), facts)
 
     def solve(self, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Self:
         super().solve(prepared, y, earlier)
@@ -104,7 +107,7 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         return 0 if self.method == "cube" else self.landmarks
 
     def _sample(self, X: Any) -> Sample:
-        return self._columns.read(X)
+        return self._columns.read(X, self._filler)
 
     def _positions(self) -> list[Indices]:
         return [np.array([self._columns.names.index(name) for name in self._columns.inputs])]

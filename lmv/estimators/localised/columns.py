@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from lmv.arrays import Indices, Mask
+from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError, choices
+from lmv.estimators.gaps import Filler, as_inputs
 from lmv.estimators.localised.regions import Name, Region, listed, position, tested
 from lmv.hilbert.sample import Sample
 
@@ -45,13 +46,16 @@ class Columns:
             raise InputError("inputs: X has no numeric column for the kernels. Name the inputs.")
         return cls(regions, names, chosen)
 
-    def read(self, X: Any) -> Sample:
-        table = self._named(X)
+    def points(self, X: Any) -> Array:
+        table = self._named(X)[self.inputs]
         try:
-            points = check_array(table[self.inputs], dtype=np.float64, input_name="X", copy=True)
+            return as_inputs(table)
         except ValueError as error:
             raise InputError(f"inputs: {str(error).splitlines()[0]} Give finite numbers.") from None
-        return Sample([points], np.ones(1), _assign(self.regions, X, table))
+
+    def read(self, X: Any, filler: Filler) -> Sample:
+        regions = _assign(self.regions, X, self._named(X))
+        return Sample(filler([self.points(X)]), np.ones(1), regions)
 
     def _named(self, X: Any) -> pd.DataFrame:
         """X with its columns as they were at the fit. A data frame's are matched by name."""

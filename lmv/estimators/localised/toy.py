@@ -62,7 +62,7 @@ class ToyRegressor(RegionModel):
     )
     regions = _REGIONS
     inputs = ("x1", "x2")
-    guided = False
+    guided = blanks = False
 
     @property
     def gamma_w(self) -> float:  # type: ignore[override]

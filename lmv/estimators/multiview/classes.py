@@ -1,4 +1,4 @@
-"""A classifier's labels: −1, None and NaN are unlabelled, unless the labels are exactly {−1, 1}."""
+"""A classifier's labels: which rows have one, and the ±1 that stand for them."""
 
 from typing import Any
 
@@ -11,13 +11,14 @@ from sklearn.utils.validation import column_or_1d
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError, choices
-from lmv.rules import NONE, POSITIVE, Rule, one_of
+from lmv.rules import NONE, NUMBER, POSITIVE, TEXT, Rule, one_of
 
 _BY_CLASS = Rule(
     lambda v: isinstance(v, dict) and all(map(POSITIVE.test, v.values())),
     "a mapping from classes to numbers above 0",
 )
 WEIGHTS = NONE | one_of("balanced") | _BY_CLASS
+UNLABELLED = NONE | NUMBER | TEXT
 
 
 def as_labels(y: Any, rows: int) -> NDArray[Any]:
@@ -29,29 +30,29 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
     return labels
 
 
-def labelled(labels: NDArray[Any], classes: NDArray[Any] | None = None) -> Mask:
+def labelled(labels: NDArray[Any], unlabelled: Any, classes: NDArray[Any] | None = None) -> Mask:
     """Which rows have a label. Once fitted, the classes say whether −1 is one of them."""
     known: Mask = ~pd.isna(labels)
+    known[known.copy()] = ~(_equal(labels[known], "") | _equal(labels[known], np.nan))
     given = labels[known]
-    minus, plus = _equal(given, -1), _equal(given, 1)
-    signs = plus.any() and (minus | plus).all() if classes is None else _equal(classes, -1).any()
-    if not signs:
-        known[known.copy()] = ~minus
+    marked, plus = _equal(given, unlabelled), _equal(given, 1)
+    signs = plus.any() and (marked | plus).all() if classes is None else _equal(classes, -1).any()
+    if unlabelled is not None and not (unlabelled == -1 and signs):
+        known[known.copy()] = ~marked
     return known
 
 
-def _equal(labels: NDArray[Any], number: int) -> Mask:
-    """As a number or as text, since NumPy turns the −1 in a list of names into text."""
-    return np.asarray((labels == number) | (labels == str(number)))
+def _equal(labels: NDArray[Any], value: Any) -> Mask:
+    """As it is or as text, since NumPy turns a −1 or a NaN in a list of names into text."""
+    return np.asarray((labels == value) | (labels == str(value)))
 
 
-def as_signs(labels: NDArray[Any], class_weight: Any = None) -> tuple[Array, NDArray[Any]]:
+def as_signs(labels: NDArray[Any], known: Mask, class_weight: Any) -> tuple[Array, NDArray[Any]]:
     """One-against-the-rest targets of ±1, and the classes. Two classes take one column.
 
     Each row is multiplied by the weight of its class. Under the squared and the margin losses
     alike, the best decision is then the class with the largest weight × probability.
     """
-    known = labelled(labels)
     if not known.any():
         raise InputError("y holds no label at all: every row is unlabelled. Label some rows.")
     given = plain(labels[known])

@@ -25,14 +25,15 @@ from lmv.uncertainty.calibration import by_class
 class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc]
     """Kernel classification with a function for each view, smoothed over the unlabelled rows.
 
-    −1 in y is unlabelled, but labels that are exactly {−1, 1} are two classes. docs/multiview.md
-    describes the keywords and the fitted attributes.
+    None, NaN, "" and the value of `unlabelled` mark a row without a label, but labels that are
+    exactly {−1, 1} are two classes. docs/multiview.md describes the keywords and the attributes.
     """
 
     class_weight: Any = keyword(classes.WEIGHTS, None)
+    unlabelled: Any = keyword(classes.UNLABELLED, -1)
 
     name = "multiview_classifier"
-    per_setting = (*MultiviewModel.per_setting, "class_weight")
+    per_setting = (*MultiviewModel.per_setting, "class_weight", "unlabelled")
     classifies = True
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -64,7 +65,7 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         """The accuracy on the rows that y labels."""
         predicted = self.predict(X)
         labels = classes.as_labels(y, len(predicted))
-        known = classes.labelled(labels, self.classes_)
+        known = classes.labelled(labels, self.unlabelled, self.classes_)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(
             accuracy_score(classes.plain(labels[known]), predicted[known], sample_weight=weights)
@@ -72,7 +73,8 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
 
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
         labels = classes.as_labels(y, prepared.sample.rows)
-        signs, self.classes_ = classes.as_signs(labels, self.class_weight)
+        known = classes.labelled(labels, self.unlabelled)
+        signs, self.classes_ = classes.as_signs(labels, known, self.class_weight)
         return signs, prepared.cache(Combinations.identity, signs.shape[1])
 
     def _decode(self, outputs: Array) -> NDArray[Any]:

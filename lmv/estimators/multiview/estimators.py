@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from lmv.arrays import Array, Indices, NamedArrays
-from lmv.errors import InputError
 from lmv.estimators.choice import Gamma
+from lmv.estimators.gaps import Filler
 from lmv.estimators.hilbert import (
     LANDMARKS,
     RANDOM_STATE,
@@ -38,7 +37,7 @@ from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, whole
 from lmv.solution import BLOCK
 from lmv.specs import as_plain, keyword, plain
 
-_INPUT_FACTS = ("n_features_in_", "feature_names_in_")
+_INPUT_FACTS = ("n_features_in_", "feature_names_in_", "_filler")
 
 
 @dataclass(eq=False, repr=False)
@@ -72,8 +71,6 @@ class MultiviewModel(HilbertEstimator):
 
     def prepare(self, X: Any) -> Preparation:
         sample = self._sample(X, reset=True)
-        for view in np.flatnonzero(~sample.present.any(axis=0)):
-            raise InputError(f"views: view {view} is NaN in every row of X. Remove it.")
         facts = {key: getattr(self, key) for key in _INPUT_FACTS if hasattr(self, key)}
         return Preparation(sample, facts)
 
@@ -84,17 +81,15 @@ class MultiviewModel(HilbertEstimator):
         own = {"coef": self.coef_, "coupling": self.coupling_, "kernels": kernels}
         return own | super().to_arrays()
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.views is not None
-        return tags
-
     def _sample(self, X: Any, reset: bool = False) -> Sample:
         table = inputs.as_table(X)
         validate_data(self, table, reset=reset, skip_check_array=True)
         points = inputs.split_views(table, self.views)
+        self._filler: Filler = Filler(points) if reset else self._filler
         weights = [1] * len(points) if self.view_weights is None else self.view_weights
-        sample = Sample(points, np.array(weights, "d"), np.zeros(len(table), dtype=np.intp))
+        sample = Sample(
+            self._filler(points), np.array(weights, "d"), np.zeros(len(table), dtype=np.intp)
+        )
         return sample if reset else self._seen(sample)
 
     def _positions(self) -> list[Indices]:

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError, choices
+from lmv.estimators.gaps import as_inputs
 from lmv.hilbert.graphs import Graph, as_graph
 from lmv.hilbert.laplacians import Graphs, Weights
 from lmv.hilbert.sample import Sample
@@ -90,38 +91,14 @@ def as_table(X: Any) -> Any:
 
 
 def split_views(table: Any, views: Any) -> list[Array]:
-    """The columns of each view as floats. Only a whole view may be NaN in a row."""
-    if views is None:
-        return [check_array(table, dtype=np.float64, order="C", copy=True, input_name="X")]
-    framed = isinstance(table, pd.DataFrame)
-    names = list(table.columns) if framed else []
-    parts = []
-    for number, view in enumerate(views):
-        picked = columns(view, names, table.shape[1])
-        part = table.iloc[:, picked] if framed else table[:, picked]
-        parts.append(
-            check_array(
-                part,
-                dtype=np.float64,
-                order="C",
-                copy=framed,
-                ensure_all_finite="allow-nan",
-                input_name="X",
-            )
+    """A copy of each view's columns as floats."""
+    framed, parts = isinstance(table, pd.DataFrame), [table]
+    if views is not None:
+        each = (
+            columns(view, list(table.columns) if framed else [], table.shape[1]) for view in views
         )
-        gaps = np.isnan(parts[-1])
-        _refuse(
-            gaps.any(axis=1) & ~gaps.all(axis=1),
-            f"has NaN in only some columns of view {number}. Fill them, or make them all NaN",
-        )
-    lost = np.all([np.isnan(part[:, 0]) for part in parts], axis=0)
-    _refuse(lost, "is NaN in every view. Remove it")
-    return parts
-
-
-def _refuse(rows: Any, fault: str) -> None:
-    if rows.any():
-        raise InputError(f"Row {rows.argmax()} of X, counted from 0, {fault}.")
+        parts = [table.iloc[:, picked] if framed else table[:, picked] for picked in each]
+    return [as_inputs(part) for part in parts]
 
 
 def columns(view: Any, names: Sequence[object], width: int) -> Indices:

@@ -121,7 +121,7 @@ def test_a_bad_where_names_its_cause(first, second, words):
         (X.assign(code=np.nan), "in no region"),
         (X.drop(columns="code"), "no column 'code'"),
         (X.drop(columns="x"), "no column 'x'"),
-        (X.assign(x=np.nan), "NaN"),
+        (X.assign(x=np.inf), "infinity"),
         (X.assign(x="far"), "inputs: "),
         (np.ones((2, 3)), "3 features"),
     ],

@@ -134,6 +134,10 @@ CASES = {
 }
 
 
+def signed(X, y, loss):
+    return np.where((X[["zone"]] == "inland") & (loss[0] == "hinge"), np.sign(y), y)
+
+
 def dense_twin(X, y, blocks, combine, loss, gamma_w):
     x, zones = points(X), (X.zone == "coast").to_numpy(int)
     uses = np.array([matrix.any(axis=0) for matrix in combine])[zones]
@@ -159,6 +163,7 @@ def dense_twin(X, y, blocks, combine, loss, gamma_w):
 def test_each_structure_equals_its_dense_twin(name, gamma_w, rows):
     keywords, blocks, combine, loss = CASES[name]
     (X, y, _), new = survey(rows), survey(15, seed=1)[0]
+    y = signed(X, y, loss)
     problem, uses = dense_twin(X, y, blocks, combine, loss, gamma_w)
     expected = lmv.solve(problem, starts=8)
     model = LocalisedRegressor(**keywords, **GAMMAS, outputs=["h", "s"], starts=8)
@@ -185,6 +190,7 @@ def test_landmarks_equal_the_twin_with_the_projected_kernel(name, gamma_w, strea
         monkeypatch.setattr(grams, "_FEW", 0)
     keywords, blocks, combine, loss = CASES[name]
     X, y, _ = survey()
+    y = signed(X, y, loss)
     model = LocalisedRegressor(**keywords, **GAMMAS, outputs=["h", "s"], starts=8, landmarks=4)
     model.set_params(gamma_w=gamma_w, standardize_targets=False).fit(X, y)
     centres = np.flatnonzero(model.solution_.coef)
@@ -260,7 +266,9 @@ def assert_held_out_as_refitted(model, X, y, folds):
         # Every label keeps its weight 1/l, which is the same as larger γ for a smaller l.
         ratio = np.isfinite(y).any(axis=1).sum() / np.isfinite(left).any(axis=1).sum()
         refit = clone(model).set_params(gamma_a=0.01 * ratio, gamma_w=0.05 * ratio).fit(X, left)
-        assert_allclose(found[folds == fold], refit.transduction_[folds == fold], atol=1e-6)
+        assert_allclose(
+            found[folds == fold], np.nan_to_num(refit.transduction_[folds == fold]), atol=1e-6
+        )
 
 
 def test_without_regions_or_a_graph_it_is_kernel_ridge():
@@ -402,7 +410,7 @@ def test_awkward_data_give_finite_right_answers(gamma_a, rows):
     y = np.vstack([y, y, y * np.nan]) * [1, np.nan]
     model = LocalisedRegressor(regions(), {"h": OWN, "s": ROUGH}, gamma_a=gamma_a, gamma_w=1e-12)
     predicted = model.fit(X, y).predict(X)
-    assert_array_equal(predicted[:, 1], np.where(X.zone == "coast", 0, np.nan))
+    assert np.isnan(predicted[:, 1]).all()
     assert_allclose(predicted[2 * rows :, 0], np.nanmean(y[:, 0]))
     if gamma_a != "auto":
         expected = y[:rows, 0] if gamma_a < 1 else np.nanmean(y[:, 0])
@@ -414,7 +422,7 @@ def test_one_label_and_an_empty_region_are_enough(rows):
     X, y = survey(rows)[0].assign(zone="inland"), np.full((rows, 2), np.nan)
     y[0, 0] = 4
     model = LocalisedRegressor(regions(coast={"kernels": "exponential"})).fit(X, y)
-    assert_allclose(model.predict(X.assign(zone="coast")), np.tile([4, 0], (rows, 1)))
+    assert_allclose(model.predict(X.assign(zone="coast")), np.tile([4, np.nan], (rows, 1)))
 
 
 @pytest.mark.parametrize("name", ["own combination", "own coupled kernel", "one kernel everywhere"])

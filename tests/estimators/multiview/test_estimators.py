@@ -172,9 +172,9 @@ def test_awkward_tables_give_right_answers(landmarks, coupling):
     y = np.column_stack([np.r_[y, y, np.full(20, np.nan)], np.full(200, np.nan)])
     model = MultiviewRegressor([*HALVES, [4]], coupling=coupling, gamma_w=1e-4, landmarks=landmarks)
     fitted = model.fit(X, y).transduction_
-    assert np.isfinite(fitted).all()
+    assert np.isfinite(fitted[:, 0]).all()
     assert np.abs(fitted[:90, 0] - truth).mean() < 0.1
-    np.testing.assert_allclose(fitted[:, 1], 0, atol=1e-9)
+    assert np.isnan(fitted[:, 1]).all()
 
 
 def test_a_users_weights_and_a_graph_for_each_view():
@@ -294,9 +294,7 @@ class Indefinite(Kernel):
     [
         ({"views": [[0], [7]]}, (), "does not fit the 4 columns"),
         ({"views": [["a"]]}, (), "no column 'a'"),
-        ({"views": HALVES}, (3, 0), "Row 3 .* only some columns of view 0"),
-        ({"views": HALVES}, 3, "Row 3 .* every view"),
-        ({"views": HALVES}, (slice(None), slice(2)), "view 0 is NaN in every row"),
+        ({"views": HALVES}, (slice(None), slice(2)), "view 0 is empty or NaN in every row"),
         ({"graph": sparse.eye_array(5)}, (), "5 rows and X has 90"),
         ({"coupling": np.eye(2)}, (), "does not fit 1 output"),
         ({"views": [[0]], "kernel": Brownian(domain=(0, 0.5))}, (), "domain"),

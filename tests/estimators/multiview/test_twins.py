@@ -198,7 +198,7 @@ def assert_held_out_like_refits(model, X, y, folds):
         factor = np.isfinite(y).any(axis=1).sum() / np.isfinite(rest).any(axis=1).sum()
         gammas = {key: factor * getattr(model, key) for key in ("gamma_a", "gamma_w", "gamma_b")}
         refit = clone(model).set_params(**gammas).solve(prepared, (rest - centre) / spread)
-        expected = refit.transduction_ * spread + centre
+        expected = np.nan_to_num(refit.transduction_) * spread + centre
         np.testing.assert_allclose(found[hidden], expected[hidden], atol=1e-7)
 
 
