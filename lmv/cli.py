@@ -66,6 +66,25 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
     print("\n".join(map(str, write_studies(folder))))
 
 
+@app.command(context_settings={"allow_extra_args": True})
+def new(
+    context: typer.Context,
+    data: Annotated[Path, typer.Argument(help="A data file.")],
+    targets: Annotated[list[str], typer.Option(help="The columns to predict: A B …")],
+    classes: Annotated[
+        bool | None, typer.Option("--classes/--numbers", help="What they hold. [default: a guess]")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The study. [default: DATA.yaml]")
+    ] = None,
+    form: Form = None,
+) -> None:
+    """Write a study of a data file, and list what was guessed."""
+    from lmv.pipeline.new.writing import write_study
+
+    print("\n".join(write_study(data, [*targets, *context.args], classes, _pairs(form), output)))
+
+
 @app.command()
 def show(store: StorePath) -> None:
     """Print the best settings, failures and verdicts, or how far a run has come."""
@@ -115,7 +134,8 @@ def predict(
     rows = model.rows(cells, names or None)
     write_csv(output, files.predictions(model, rows, level, probabilities))
     print(f"Wrote {len(cells):,} rows to {output}, with {model.setting or 'the only model'}.")
-    for note in files.known_notes(model, rows, present):
+    notes = *cells.notes, *model.case.inputs.notes(rows.columns)
+    for note in (*notes, *files.known_notes(model, rows, present)):
         print(note)
     if picture:
         files.write_map(picture, model, rows)

@@ -55,7 +55,7 @@ class Lab:
                 "site": np.arange(40) // 4,
                 "u": np.exp(np.sin(3 * x[:, 0]) + x[:, 1] + 0.05 * rng.normal(size=40)),
                 "v": np.exp(2 * x[:, 0] * x[:, 1] + 0.05 * rng.normal(size=40)),
-                "kind": np.where(x[:, 0] > 0.5, "=high", "-1"),
+                "kind": np.where(x[:, 0] > 0.5, "=high", "-2"),
                 "split": np.where(np.arange(40) < 30, "train", "test"),
             }
         )

@@ -123,7 +123,7 @@ def test_budgets_are_nested_and_hidden_labels_are_the_test(lab):
     few, many = (store.role == "labelled").values
     assert (few.sum(), many.sum(), (few & many).sum()) == (4, 12, 4)
     assert ((store.role == "test").values == ~np.array([few, many])).all()
-    assert set(store.prediction.values.flat) == {"-1", "=high"}
+    assert set(store.prediction.values.flat) == {"-2", "=high"}
 
 
 def test_given_draws_have_a_row_for_each_seed(lab):

@@ -169,8 +169,8 @@ def test_bad_new_rows_are_named(lab):
     lab.run({"inputs": ["a", "soil"]})
     model = lmv.load_model(lab.store)
     assert model.predict({"a": [0.5], "soil": [" SAND"]}) == model.predict([[0.5, "sand"]])
-    with pytest.raises(lmv.InputError, match=r"row 1, column 'soil'.*'loam'"):
-        model.predict({"a": [0.5, 0.5], "soil": ["sand", "loam"]})
+    with pytest.raises(lmv.InputError, match=r"row 1, column 'a'.*'high'"):
+        model.predict({"a": [0.5, "high"], "soil": ["sand", "sand"]})
     with pytest.raises(lmv.InputError, match="no column 'a'"):
         model.predict({"soil": ["sand"]})
 
@@ -239,9 +239,11 @@ def test_stores_of_every_format_still_open_and_predict(archive, tmp_path):
         assert "selected" in cli("show", path)
 
 
-@pytest.mark.parametrize("archive", ["format-1-gaps.zip", "format-2.zip", "format-3.zip"])
-def test_correlations_over_gaps_and_learnt_models_predict_new_rows_as_they_did(archive, tmp_path):
-    zipfile.ZipFile(STORES / archive).extractall(tmp_path)
+@pytest.mark.parametrize("archive", ["1-gaps", "2", "3", "3-zeros", "4"])
+def test_stored_models_predict_new_rows_as_they_did(archive, tmp_path):
+    """They have correlations over gaps, learnt kernels, a target with no label, a hinge on labels
+    that are no signs, and filled inputs on a globe."""
+    zipfile.ZipFile(STORES / f"format-{archive}.zip").extractall(tmp_path)
     settings = json.loads((tmp_path / "predictions.json").read_text())
     assert settings
     for name, labels, expected in settings:

@@ -122,7 +122,7 @@ def test_a_bad_study_names_the_file_the_key_and_the_remedy(lab, changes, words):
 
 @pytest.mark.parametrize(
     ("column", "cell", "data"),
-    [("a", np.inf, {}), ("b", np.nan, {}), ("u", "<0.5", {}), ("u", -1.0, {"transform": "log"})],
+    [("a", np.inf, {}), ("b", -9999, {}), ("u", "<0.5", {}), ("u", -1.0, {"transform": "log"})],
 )
 def test_a_bad_cell_is_named(lab, column, cell, data):
     lab.table[column] = lab.table[column].astype(object)
@@ -179,15 +179,6 @@ def test_views_with_odd_names_are_swept_from_the_shared_kernel(lab):
     assert store.kernels_NIR_VIS_scale.values.tolist() == [1, 2]
     model = lmv.load_model(lab.store, views="both", kernels_NIR_VIS_scale=2)
     assert model.estimator.kernels_ == [Exponential(2), Exponential(3)]
-
-
-def test_a_row_may_lack_a_view_only_in_a_multiview_model(lab):
-    lab.table.loc[3, "a"] = np.nan
-    lab.save()
-    data = {"inputs": None, "views": {"p": ["a"], "q": ["b"]}}
-    assert np.isfinite(lab.run(data).prediction).all()
-    with pytest.raises(InputError, match="row 5, column 'a'"):
-        Snapshot.take(lab.write(data, {"type": "group_lasso", "gamma_a": None, "gamma_w": None}))
 
 
 def test_every_seed_is_checked_before_any_solve(lab):

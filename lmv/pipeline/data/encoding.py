@@ -1,52 +1,80 @@
 """Input columns as the numbers that a kernel sees."""
 
-from collections.abc import Collection
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from lmv.arrays import Array, Indices, NamedArrays
-from lmv.errors import InputError, LimitError, choices
+from lmv.arrays import Array, Indices, Mask, NamedArrays, Texts
+from lmv.errors import InputError, LimitError
+from lmv.estimators.gaps import fillable
 from lmv.estimators.targets import Scaling
 from lmv.linalg.memory import require_memory
+from lmv.pipeline.data.globe import Globe
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.tables import fold_category
 
 MAX_CATEGORIES = 1000
+_NAMED = 6  # columns in a note
 
 
-class Feature:
-    """One input column: a number that is shifted and scaled, or a 0 or 1 for each category."""
+class Number:
+    """A column that is shifted and scaled. Each kind of feature has a name for each of its own."""
 
-    def __init__(self, column: str, name: str, values: NDArray[Any], standardize: bool) -> None:
+    def __init__(self, column: str, name: str, values: Array, standardize: bool) -> None:
         self.column, self.names = column, [name]
-        if values.dtype.kind != "U":
-            self.scaling: Scaling | None = Scaling.of(values[:, None], standardize)
-            return
-        self.scaling, self.categories = None, np.unique(values[values != ""]).tolist()
-        if len(self.categories) > MAX_CATEGORIES:
-            raise LimitError(
-                f"column {column!r} has {len(self.categories):,} categories, and the limit is "
-                f"{MAX_CATEGORIES:,}. Leave names and identifiers out of the inputs."
-            )
-        self.names = [f"{name}={category}" for category in self.categories]
+        self.scaling = Scaling.of(values[:, None], standardize)
 
-    def encode(self, values: NDArray[Any], rows: Indices) -> Array:
-        if self.scaling:
-            return self.scaling.apply(values[:, None])
-        known = {fold_category(name): i for i, name in enumerate(self.categories)} | {"": -1}
-        distinct, first, inverse = np.unique(values, return_index=True, return_inverse=True)
-        for value, at in zip(distinct.tolist(), first, strict=True):
-            if fold_category(value) not in known:
-                raise InputError(
-                    f"row {rows[at]}, column {self.column!r}: the model has not seen the category "
-                    f"{value!r}. {choices(value, self.categories)}"
-                )
-        numbers = np.array([known[fold_category(value)] for value in distinct.tolist()])
-        codes = numbers[inverse, None]
-        return np.where(codes < 0, np.nan, codes == np.arange(len(self.categories)))
+    def encode(self, inputs: NamedArrays) -> Array:
+        return self.scaling.apply(inputs[self.column][:, None])
+
+
+class Categories:
+    """A 0 or 1 for each category. One that is new has none of them."""
+
+    def __init__(self, column: str, name: str, values: Texts) -> None:
+        self.column, categories = column, np.unique(values).tolist()
+        if len(categories) > MAX_CATEGORIES:
+            raise LimitError(
+                f"column {column!r} has {len(categories):,} categories, and the limit is "
+                f"{MAX_CATEGORIES:,}. List names and identifiers in data.id or data.exclude."
+            )
+        self.names = [f"{name}={category}" for category in categories]
+        self._known = {fold_category(own): at for at, own in enumerate(categories)}
+
+    def codes(self, values: Texts) -> Indices:
+        distinct, inverse = np.unique(values, return_inverse=True)
+        return np.take([self._known.get(fold_category(v), -1) for v in distinct.tolist()], inverse)
+
+    def encode(self, inputs: NamedArrays) -> Array:
+        return np.equal.outer(self.codes(inputs[self.column]), range(len(self.names))).astype(
+            np.float64
+        )
+
+
+class Bearing:
+    """The longitude as the way east, or the latitude as the rest, all in one unit."""
+
+    def __init__(self, column: str, name: str, source: Source, standardize: bool) -> None:
+        self.column, self._pair = column, source.geographic
+        self._globe = Globe(*(angles := [source.inputs[own] for own in self._pair]))
+        self._own = slice(1) if column == self._pair[1] else slice(1, None)
+        self.names = [f"{name} ({way})" for way in self._globe.names[self._own]]
+        points = self._globe(*angles)
+        squares = np.nan_to_num(points - Scaling.of(points).centre) ** 2
+        self._unit = standardize and np.sqrt(squares.mean(axis=0).sum() / 2)
+
+    def encode(self, inputs: NamedArrays) -> Array:
+        return self._globe(*(inputs[own] for own in self._pair))[:, self._own] / (self._unit or 1)
+
+
+class Gaps(NamedTuple):
+    """Of one view: the rows that lack it, and each column's other empty cells."""
+
+    absent: Mask
+    empty: dict[str, Mask]
 
 
 class EncodedInputs:
@@ -55,26 +83,28 @@ class EncodedInputs:
     def __init__(
         self, source: Source, layout: str, standardized: Collection[str], optional_views: bool
     ) -> None:
-        self.optional_views = optional_views
+        self._layout, self._optional_views = source.layouts[layout], optional_views
+        gaps = self._gaps(source.inputs)
 
-        def name(view: str, column: str) -> str:
-            plain = f"{view}:{column}" if view else column
-            return f"{plain} (input)" if plain in source.regions else plain
+        def feature(view: str, column: str) -> Number | Categories | Bearing:
+            name, values = f"{view}:{column}" if view else column, source.inputs[column]
+            name += " (input)" * (name in source.regions)
+            if column in source.geographic:
+                if not set(source.geographic) <= set(self._layout[view]):
+                    raise InputError("the columns of data.geographic belong together. Give both.")
+                return Bearing(column, name, source, view in standardized)
+            if values.dtype.kind == "U":
+                return Categories(column, name, values[~gaps[view].absent])
+            return Number(column, name, values, view in standardized)
 
-        self.views = {
-            view: [
-                Feature(column, name(view, column), source.inputs[column], view in standardized)
-                for column in columns
-            ]
-            for view, columns in source.layouts[layout].items()
-        }
+        self.views = {view: [feature(view, c) for c in own] for view, own in self._layout.items()}
         self.names = [n for features in self.views.values() for f in features for n in f.names]
         ends = np.cumsum([sum(len(f.names) for f in view) for view in self.views.values()])
         self.positions = [part.tolist() for part in np.split(np.arange(ends[-1]), ends[:-1])]
         self.columns = list(dict.fromkeys(f.column for view in self.views.values() for f in view))
         self.keywords = {"views": self.positions, "inputs": self.names, "outputs": source.targets}
         """What tells an estimator about the columns of X and y."""
-        self.X = self.frame(source.inputs, source.rows, source.regions)
+        self.X = self.frame(source.inputs, source.regions)
 
     def by_column(self, shares: Array) -> dict[str, float]:
         """The sum for each input column, of a number for each column of `X`."""
@@ -84,27 +114,45 @@ class EncodedInputs:
             sums[column] += share
         return sums
 
-    def frame(self, inputs: NamedArrays, rows: Indices, regions: NamedArrays) -> pd.DataFrame:
-        """The estimator's X. A view whose cells are all empty in a row is absent there."""
-        require_memory(3 * len(rows) * len(self.names), "The table of inputs", "Use fewer columns.")
-        blocks, present = [], np.zeros(len(rows), bool)
-        for features in self.views.values():
-            parts = [feature.encode(inputs[feature.column], rows) for feature in features]
-            empty = np.column_stack([np.isnan(part).all(axis=1) for part in parts])
-            absent = empty.all(axis=1, keepdims=True) & self.optional_views
-            _refuse_gaps(empty & ~absent, features, rows)
-            present |= ~empty.any(axis=1)
-            blocks += parts
-        _refuse_gaps(~present[:, None], next(iter(self.views.values())), rows)
+    def frame(self, inputs: NamedArrays, regions: NamedArrays) -> pd.DataFrame:
+        """The estimator's X, with NaN for an absent view and for the numbers that it fills in."""
+        rows, blocks = len(inputs[self.columns[0]]), []
+        require_memory(3 * rows * len(self.names), "The table of inputs", "Use fewer columns.")
+        for view, gaps in self._gaps(inputs).items():
+            blocks.append(np.hstack([feature.encode(inputs) for feature in self.views[view]]))
+            blocks[-1][gaps.absent] = np.nan
         frame = pd.DataFrame(np.hstack(blocks), columns=self.names, copy=False)
         return pd.concat([frame, pd.DataFrame(regions)], axis=1) if regions else frame
 
+    def notes(self, inputs: NamedArrays) -> Iterator[str]:
+        """What is made of these rows' empty cells and new categories, with their counts."""
+        filled, empty, new, absent = (dict[str, int]() for _ in range(4))
+        for view, gaps in self._gaps(inputs).items():
+            absent[view] = int(gaps.absent.sum())
+            for feature in self.views[view]:
+                column, counts = feature.column, filled
+                cells = gaps.empty[column]
+                if isinstance(feature, Categories):
+                    unknown = (feature.codes(inputs[column]) < 0) & ~gaps.absent
+                    new[column], cells, counts = int(unknown.sum()), cells & ~unknown, empty
+                counts[column] = int(cells.sum())
+        for words, counts in {
+            "Empty input cells, filled from the other inputs": filled,
+            "Empty cells that are a category of their own": empty,
+            "Cells with a new category, which is none of the known ones": new,
+            "Views that a row lacks": absent,
+        }.items():
+            if found := (+Counter(counts)).most_common():
+                some = ", ".join(f"{name} {count:,}" for name, count in found[:_NAMED])
+                yield f"{words}: {sum(counts.values()):,} ({some}{', …' * (len(found) > _NAMED)})."
 
-def _refuse_gaps(gaps: NDArray[np.bool_], features: list[Feature], rows: Indices) -> None:
-    if gaps.any():
-        row, feature = np.argwhere(gaps)[0]
-        raise InputError(
-            f"row {rows[row]}, column {features[feature].column!r}: this input is empty or not a "
-            f"finite number (rows with such a gap: {gaps.any(axis=1).sum():,}). Fill the cell or "
-            "remove the row. Only a multiview model lets a row lack a whole view, beside another."
-        )
+    def _gaps(self, inputs: NamedArrays) -> dict[str, Gaps]:
+        empty = [
+            np.column_stack([v == "" if v.dtype.kind == "U" else np.isnan(v) for v in values])
+            for values in ([inputs[column] for column in own] for own in self._layout.values())
+        ]
+        cells = fillable(empty) if self._optional_views else empty
+        return {
+            view: Gaps((every & ~own).any(axis=1), dict(zip(columns, own.T, strict=True)))
+            for (view, columns), every, own in zip(self._layout.items(), empty, cells, strict=True)
+        }

@@ -1,7 +1,7 @@
 """The estimator that a setting's `model` section stands for."""
 
 import datetime
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from lmv.errors import InputError, choices, within
@@ -64,10 +64,15 @@ class ModelBuilder(ModelType):
         """The estimator's keyword that a study's key sets."""
         return "kernel" if root(key) == "kernels" and self.has_views else root(key)
 
+    def along(self, keys: list[str]) -> Iterator[Model[Any]]:
+        """A model for each value that the sweep gives these keys."""
+        return (
+            self.build(self.study.setting(n)) for n in self.study.along(self.study.axes_with(keys))
+        )
+
     def region_columns(self) -> list[str]:
         """The columns, besides its inputs, that any setting reads."""
-        numbers = self.study.along(self.study.axes_with(["regions"]))
-        models = (self.build(self.study.setting(number)) for number in numbers)
+        models = self.along(["regions"])
         return list(dict.fromkeys(column for model in models for column in model.region_columns()))
 
 

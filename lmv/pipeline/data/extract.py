@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
-from lmv.arrays import Indices, Mask, NamedArrays
+from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError, LimitError, choices, within
+from lmv.pipeline.data.codes import refuse_codes, refuse_names
 from lmv.pipeline.data.estimators import ModelBuilder
+from lmv.pipeline.data.globe import LATITUDE, LIMITS, LONGITUDE
 from lmv.pipeline.data.size import require_small_store
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Study
-from lmv.pipeline.tables import Format, Table, fold, fold_category, read_array, read_table
+from lmv.pipeline.tables import Column, Format, Table, fold, fold_category, read_array, read_table
 from lmv.validation import deal_folds
 
 MAX_DATA_BYTES = 4e9
@@ -25,11 +28,12 @@ MAX_DATA_BYTES = 4e9
 def extract_sources(kind: ModelBuilder, folder: Path) -> dict[str, bytes]:
     """Every table of the study, packed, under its `source_key`."""
     study, regions, total = kind.study, kind.region_columns(), 0
+    robust = all(model.robust for model in kind.along(["loss", "regions"]))
     sources: dict[str, bytes] = {}
     for seed, data in itertools.product(range(study.spec.seeds), study.variants):
         if (key := data.source_key(seed)) in sources:
             continue
-        source = _Picker(study, data, seed, folder, regions).source(kind.classifies)
+        source = _Picker(study, data, seed, folder, regions).source(kind.classifies, robust)
         if not sources:
             require_small_store(study, source)
         sources[key] = source.packed()
@@ -41,14 +45,35 @@ def extract_sources(kind: ModelBuilder, folder: Path) -> dict[str, bytes]:
     return sources
 
 
-def read_columns(table: Table, kinds: dict[str, str]) -> NamedArrays:
-    return {column: table[column].read(kind) for column, kind in kinds.items()}
+def read_cells(column: Column, kind: str, usual: Array | None = None) -> NDArray[Any]:
+    """An input's cells. `usual` holds those that a model was fitted to."""
+    values = column.read(kind)
+    if kind == "number":
+        refuse_codes(column, values, usual)
+    return values
+
+
+def require_angles(table: Table, geographic: list[str], inputs: NamedArrays) -> None:
+    remedy = "data.geographic takes the latitude and then the longitude, in degrees."
+    for name, limit in zip(geographic, LIMITS, strict=False):
+        if name in inputs:
+            table[name].refuse(np.abs(inputs[name]) > limit, f"lies beyond ±{limit}°", remedy)
 
 
 def table_of(name: str, columns: NamedArrays, form: Format) -> Table:
     """A table from arrays in memory, with rows counted from 0."""
     rows = np.arange(len(next(iter(columns.values()))))
-    return Table(name, list(columns), list(columns.values()), rows, form)
+    return Table(
+        name, list(columns), [_of_one_type(own, form) for own in columns.values()], rows, form
+    )
+
+
+def _of_one_type(values: NDArray[Any], form: Format) -> NDArray[Any]:
+    """Objects of several types become text, to be read as a file's cells would be."""
+    if infer_dtype(values, skipna=True) not in ("mixed", "mixed-integer"):
+        return values
+    spelt = (str(v).replace(".", form.decimal or ".") if type(v) is float else v for v in values)
+    return np.array(["" if own is None else str(own) for own in spelt])
 
 
 class _Picker:
@@ -66,32 +91,39 @@ class _Picker:
         ]
         self.spellings: dict[str, str] = {}
         if data.file:
-            wanted = [*self.inputs, *self.targets, *self.markers, *regions]
+            wanted = [*self.inputs, *self.targets, *self.markers, *regions, *data.id]
             with within("data.file"):
                 self.table = read_table(folder / data.file, data, wanted)
         else:
             columns = data.maker.columns(stream(seed, "data"))
             self.table = table_of(f"the {data.maker.name} data", columns, data)
 
-    def source(self, classes: bool) -> Source:
+    def source(self, classes: bool, robust: bool) -> Source:
+        with within("data.id"):
+            ids = {c: self.table[c].categories(exact=True) for c in self._matching(self.data.id)}
+        with within("data.exclude"):
+            self.excluded = self._matching(self.data.exclude)
         with within("data.targets"):
-            others = [*self.inputs, *self.markers, *self.regions]
+            others = [*self.inputs, *self.markers, *self.regions, *ids]
             targets = self._select(self.targets, unless=others)
             if classes and len(targets) > 1:
                 raise InputError(f"a classifier takes one column, not {len(targets)}. Name one.")
-            kind = "text" if classes else "number"
-            observed: NDArray[Any] = np.column_stack([self.table[t].read(kind) for t in targets])
+            observed = np.column_stack([self._labels(own, classes, robust) for own in targets])
         with within("data.views" if self.data.views else "data.inputs"):
             layouts = {
-                key: {view: self._view(patterns, targets) for view, patterns in views.items()}
+                key: {view: self._view(patterns, targets, ids) for view, patterns in views.items()}
                 for key, views in self.layouts.items()
             }
             used = [column for views in layouts.values() for cs in views.values() for column in cs]
-            kinds: dict[str, str] = {column: self.table[column].kind() for column in used}
-            inputs = read_columns(self.table, kinds)
+            kinds, inputs = {}, {}
+            for name in dict.fromkeys(used):
+                kinds[name] = (column := self.table[name]).kind()
+                inputs[name] = read_cells(column, kinds[name])
+                if kinds[name] == "text":
+                    refuse_names(column, inputs[name])
         with within("model.regions"):
             kinds |= {column: self.table[column].kind() for column in self.regions}
-            regions = read_columns(self.table, {column: kinds[column] for column in self.regions})
+            regions = {column: self.table[column].read(kinds[column]) for column in self.regions}
         budgets = [data.labelled for data in self.study.variants if data.labelled]
         return Source(
             name=self.table.name,
@@ -106,23 +138,50 @@ class _Picker:
             groups=self._groups(),
             regions=regions,
             draws={draw_key(budget): self._draws(budget) for budget in budgets if budget.file},
+            ids=ids,
+            geographic=self._geographic(kinds, inputs),
+            notes=list(self.table.notes),
         )
+
+    def _matching(self, patterns: Iterable[str]) -> list[str]:
+        return [column for pattern in patterns for column in self.table.select(pattern)]
+
+    def _labels(self, name: str, classes: bool, robust: bool) -> NDArray[Any]:
+        values = (column := self.table[name]).read("text" if classes else "number")
+        if classes or not robust:
+            refuse_codes(column, values)
+        return values
+
+    def _geographic(self, kinds: dict[str, str], inputs: NamedArrays) -> list[str]:
+        with within("data.geographic"):
+            pair = [self.spellings.get(c, c) for c in self._matching(self.data.geographic or [])]
+            if pair and (
+                len(pair) != 2 or any(c not in inputs or kinds[c] != "number" for c in pair)
+            ):
+                raise InputError("these must be two of the inputs, and numbers in degrees.")
+            if pair and LONGITUDE.fullmatch(pair[0]) and LATITUDE.fullmatch(pair[1]):
+                pair.reverse()
+            require_angles(self.table, pair, inputs)
+        return pair
 
     def _select(self, patterns: Iterable[str], unless: Iterable[str] = ()) -> list[str]:
         """A column keeps the study's spelling, and a pattern skips those in `unless`."""
         taken, found = set(map(fold, unless)), []
+        excluded = set(self.excluded)
         for pattern in patterns:
             for column in self.table.select(pattern):
                 if fold(column) == fold(pattern):
+                    if column in excluded:
+                        raise InputError(f"{pattern!r} is also in data.exclude. Remove one.")
                     found.append(self.spellings.setdefault(column, pattern))
-                elif fold(column) not in taken:
+                elif fold(column) not in taken and column not in excluded:
                     found.append(self.spellings.setdefault(column, column))
         if not found:
             raise InputError("every column that this matches has another use. Name the columns.")
         return list(dict.fromkeys(found))
 
-    def _view(self, patterns: list[str], targets: list[str]) -> list[str]:
-        columns = self._select(patterns, unless=[*targets, *self.markers])
+    def _view(self, patterns: list[str], targets: list[str], ids: Iterable[str]) -> list[str]:
+        columns = self._select(patterns, unless=[*targets, *self.markers, *ids])
         for column in set(columns) & set(targets):
             raise InputError(f"{column!r} is also a target, and would give itself away. Remove it.")
         return columns

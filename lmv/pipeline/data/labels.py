@@ -30,7 +30,7 @@ _TRANSFORMS = {
 class SplitLabels:
     """`y` is made from the known cells alone. The others are read only to score.
 
-    Classes become 0, 1, … and −1 for unlabelled, so that a file's −1 is a class.
+    Classes become 0, 1, … and −1 for unlabelled, so that a file's −1 can be a class.
     """
 
     def __init__(self, source: Source, split: Split, transform: str, metric: str) -> None:

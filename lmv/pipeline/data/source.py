@@ -1,6 +1,6 @@
 """The cells that a study uses, taken from its table once. Workers and stores get these alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,10 @@ class Source(Packable):
     regions: NamedArrays
     """The columns, unscaled, that tell a localised model's regions apart."""
     draws: dict[str, Indices]
+    ids: NamedArrays = field(default_factory=dict)
+    geographic: list[str] = field(default_factory=list)
+    """The inputs that are the latitude and the longitude."""
+    notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError
+from lmv.pipeline.data.globe import Globe
 from lmv.pipeline.report.drawing import (
     MOST_PANELS,
     Picture,
@@ -61,7 +62,7 @@ def over_inputs(model: StoredModel) -> Iterator[Picture]:
         axes = coordinates(model)
         found = [own for markers, rows in _regions(model) for own in _on_grid(model, markers, rows)]
         yield Picture.of(draw_maps(model, axes, found), f"Maps with the labelled sites{setting}.")
-    elif axes := _named(numeric):
+    elif axes := _named(model):
         rows = np.arange(len(source))[thinned(len(source), _MOST_DOTS)]
         own = {name: values[rows] for name, values in (source.inputs | source.regions).items()}
         figure = draw_maps(model, axes, layers(model, Query(own, rows), axes))
@@ -73,16 +74,26 @@ def _numeric(model: StoredModel) -> list[str]:
     return [c for c in model.case.inputs.columns if model.case.source.kinds[c] != "text"]
 
 
-def _named(columns: list[str]) -> list[str]:
+def _named(model: StoredModel) -> list[str]:
+    columns, pair = _numeric(model), model.case.source.geographic
     found = [next(filter(side.fullmatch, columns), "") for side in (_EAST, _NORTH)]
-    return found if all(found) else []
+    return pair[::-1] if pair and pair[0] in columns else found if all(found) else []
+
+
+def _along(model: StoredModel, column: str, rows: Query | None = None) -> Array:
+    """A coordinate of these rows, or of the study's own, as a map shows it."""
+    source = model.case.source
+    values = (rows.columns if rows else source.inputs)[column]
+    if [column] != source.geographic[1:]:
+        return values
+    return Globe(*(source.inputs[own] for own in source.geographic)).unwrapped(values)
 
 
 def coordinates(model: StoredModel) -> list[str]:
     """The inputs that are named like east and north, or else the first two numeric ones."""
     if len(numeric := _numeric(model)) < 2:
         raise InputError("A map needs two numeric inputs as its coordinates. Leave out --map.")
-    return _named(numeric) or numeric[:2]
+    return _named(model) or numeric[:2]
 
 
 def _regions(model: StoredModel) -> Iterator[tuple[dict[str, Any], Mask]]:
@@ -145,7 +156,7 @@ def _curves(model: StoredModel, column: str) -> Picture:
 def _on_grid(model: StoredModel, markers: dict[str, Any], rows: Mask) -> list[Layer]:
     axes = coordinates(model)
     mesh = np.meshgrid(*(_around(model, column, rows) for column in axes))
-    near = _near(np.stack(mesh, axis=-1), [model.case.source.inputs[c][rows] for c in axes])
+    near = _near(np.stack(mesh, axis=-1), [_along(model, c)[rows] for c in axes])
     place = [f"{name} {show(value)}" for name, value in markers.items()]
     grid = {column: own[near] for column, own in zip(axes, mesh, strict=True)}
     found = layers(model, _rows(grid, markers), axes)
@@ -166,8 +177,7 @@ def _near(cells: Array, columns: list[Array]) -> Mask:
 
 def _around(model: StoredModel, column: str, rows: Mask) -> Array:
     """A grid a little wider than these rows, and much wider than a handful of them."""
-    source = model.case.source
-    values = source.inputs[column]
+    source, values = model.case.source, _along(model, column)
     margin = (np.nanmax(values) - np.nanmin(values) or 1.0) * max(1.5 / len(values), _LEAST_REACH)
     margin *= column not in source.regions  # the regions may end with the rows
     return np.linspace(np.nanmin(values[rows]) - margin, np.nanmax(values[rows]) + margin, _ACROSS)
@@ -175,7 +185,7 @@ def _around(model: StoredModel, column: str, rows: Mask) -> Array:
 
 def layers(model: StoredModel, rows: Query, axes: Sequence[str]) -> list[Layer]:
     """Those of the targets that the study scores come first."""
-    source, (x, y) = model.case.source, (rows.columns[column] for column in axes)
+    source, (x, y) = model.case.source, (_along(model, column, rows) for column in axes)
     if source.has_classes:
         found = model.predict_proba(rows)
         values, doubts = 1.0 * found.argmax(axis=1)[:, None], 1 - found.max(axis=1)[:, None]
@@ -203,7 +213,7 @@ def layers(model: StoredModel, rows: Query, axes: Sequence[str]) -> list[Layer]:
 def draw_maps(
     model: StoredModel, columns: Sequence[str], found: list[Layer], picks: Indices | None = None
 ) -> Figure:
-    source, found = model.case.source, found[:_MOST_MAPS]
+    found = found[:_MOST_MAPS]
     width, height = (np.nanmax(own) - np.nanmin(own) for own in found[0][1:3])
     alike = 0 < height < _ALIKE * width < _ALIKE**2 * height
     tall = float(np.clip(3.2 * height / width, 1.6, 4.6)) if alike else 2.8
@@ -211,7 +221,7 @@ def draw_maps(
     grid = figure.subplots(len(found), 2, squeeze=False)
     for pair, layer in zip(grid, found, strict=True):
         shown = np.flatnonzero(layer.labelled)[thinned(layer.labelled.sum())]
-        sites = [source.inputs[column][shown] for column in columns]
+        sites = [_along(model, column)[shown] for column in columns]
         _paint_prediction(pair[0], model, layer)
         # Rounding must not make hills of a flat uncertainty.
         top = np.nanmax(layer.doubts, initial=0)

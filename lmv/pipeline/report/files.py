@@ -62,7 +62,7 @@ def predictions(
         columns += [(f"p_{name}", own) for name, own in zip(model.classes_, found, strict=True)]
     if len(dict(columns)) < len(columns):
         raise InputError("Two columns of the result would have one name. Rename a target.")
-    return dict(columns)
+    return _with_ids(dict(columns), rows, slice(None))
 
 
 def suggestions(model: StoredModel, rows: Query, picks: Indices, targets: Mask) -> NamedArrays:
@@ -70,15 +70,20 @@ def suggestions(model: StoredModel, rows: Query, picks: Indices, targets: Mask) 
     names, source = np.array(model.targets), model.case.source
     wanted = [", ".join(names[own]) for own in targets]
     columns: NamedArrays = {"row": rows.numbers[picks], "target": np.array(wanted)}
-    for name in model.inputs:
+    for name in (name for name in model.inputs if name not in rows.ids):
         values = rows.columns[name][picks]
         if source.kinds[name] == "date":
             moments = np.round(values * 86_400).astype("datetime64[s]")
-            values = np.datetime_as_string(moments, "auto")
+            values = np.where(np.isnan(values), "", np.datetime_as_string(moments, "auto"))
         elif values.dtype.kind == "f":
             values = np.array([int(v) if v.is_integer() else v for v in values.tolist()], object)
         columns[f"{name} (input)" if name in columns else name] = values
-    return columns
+    return _with_ids(columns, rows, picks)
+
+
+def _with_ids(columns: NamedArrays, rows: Query, which: Indices | slice) -> NamedArrays:
+    ids = {name + " (id)" * (name in columns): own[which] for name, own in rows.ids.items()}
+    return ids | columns
 
 
 def check_map(model: StoredModel, path: Path) -> None:

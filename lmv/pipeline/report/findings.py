@@ -1,5 +1,6 @@
 """The answers in a store, for the page and the terminal alike."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -175,6 +176,9 @@ class Findings:
     def meaning(self, verdict: str) -> str:
         """What a verdict means for this model type."""
         return _WHY_IT_MATTERS[verdict] if self.needs_admissibility else _WHY_IT_DOES_NOT
+
+    def data_notes(self) -> list[str]:
+        return list(json.loads(self.data.attrs.get("data_notes", "[]")))
 
     def approximations(self) -> list[str]:
         """What was not solved exactly."""

@@ -22,7 +22,9 @@ def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[st
         lines.append(f"  and {more:,} more values of the compared keys, in the store")
     for count, setting, message in findings.failures()[:most]:
         lines.append(f"  failed ({count:,}, first {setting}): {message}")
-    lines += [f"  {note}" for note in (*findings.follow_up_failures(), *findings.approximations())]
+    notes = *findings.data_notes(), *findings.follow_up_failures(), *findings.approximations()
+    for note in notes:
+        lines += textwrap.wrap(note, _WIDTH, initial_indent="  ", subsequent_indent="    ")
     if in_full:
         lines.append(f"  solver: {findings.certificates()}")
     if in_full and findings.needs_admissibility:

@@ -71,7 +71,7 @@ def _canonical(value: Any, ordered: bool = True) -> Any:
 def _data_digests(cases: Cases, setting: Setting) -> tuple[bytes, bytes]:
     """Of the data section, and of the cells."""
     # How the file is called and spelt does not matter, since its cells are hashed.
-    reading = {"file", *keys_of(Format)}
+    reading = {"file", "id", "exclude", *keys_of(Format)}
     section = {key: value for key, value in asdict(setting.data).items() if key not in reading}
     return digest(_canonical(section)), cases.source(setting).content(setting)
 

@@ -9,7 +9,14 @@ _PACKAGE = Path(__file__).parents[2]
 
 # These list what is left out, so that a new file counts until someone has thought about it.
 _NOT_ON_WORKERS = (
-    *("cli.py", "shipped/", "pipeline/workflow.py", "pipeline/report/", "pipeline/store/"),
+    *(
+        "cli.py",
+        "shipped/",
+        "pipeline/workflow.py",
+        "pipeline/new/",
+        "pipeline/report/",
+        "pipeline/store/",
+    ),
     *(
         f"pipeline/run/{name}"
         for name in ("cluster/", "driver.py", "launch.py", "snakemake_log.py")
@@ -21,7 +28,7 @@ _NOT_NUMERIC = (
     # What these give is hashed itself: the cells in use, and each setting's values.
     *("pipeline/tables/", "pipeline/study/", "pipeline/data/extract.py"),
     # These refuse a study or keep its books, and compute no part of a record.
-    *(f"pipeline/data/{name}.py" for name in ("size", "snapshot")),
+    *(f"pipeline/data/{name}.py" for name in ("codes", "size", "snapshot")),
     *(f"pipeline/run/{name}.py" for name in ("files", "selection", "versions", "workspace")),
 )
 

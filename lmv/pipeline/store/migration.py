@@ -46,6 +46,11 @@ def fit_as_format_1(model: Model[Any]) -> None:
     vars(model).update(guided=False, correlation=_filled_correlation)
 
 
+def fit_as_format_3(model: Model[Any]) -> None:
+    """Up to this one, a target without labels was 0, and a margin loss took any label."""
+    vars(model).update(blanks=False, signs_only=False)
+
+
 def _filled_correlation(y: Array) -> Array:
     z = np.nan_to_num(Scaling.of(y).apply(y))
     sizes = np.linalg.norm(z, axis=0)

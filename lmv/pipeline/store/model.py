@@ -14,7 +14,7 @@ from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.run.assessment import folds_of_rows
-from lmv.pipeline.store.migration import fit_as_format_1, section_of_format_1
+from lmv.pipeline.store.migration import fit_as_format_1, fit_as_format_3, section_of_format_1
 from lmv.pipeline.store.predictor import StoredModel
 from lmv.pipeline.store.read import Store
 from lmv.pipeline.study.settings import SEED
@@ -55,6 +55,8 @@ def model_at(store: Store, number: int) -> StoredModel:
         section = section_of_format_1(setting.model, cases.type.keys)
         case = replace(case, model=cases.estimator(replace(setting, model=section), case.inputs))
         fit_as_format_1(case.model)
+    if store.version < 4:
+        fit_as_format_3(case.model)
     if not store.flat("selected")[number]:
         _refit(case, store.chosen(number), int(store.landmarks[number]), "found" in kept)
     elif isinstance(model := case.model, Assessed) and "found" in kept:

@@ -1,8 +1,7 @@
 """A model from a store, which speaks in the terms of the study's own file."""
 
-import csv
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -10,16 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lmv.arrays import Array, Indices, Mask, NamedArrays
+from lmv.arrays import Array, Indices, Mask, NamedArrays, Texts
 from lmv.errors import InputError, choices, within
 from lmv.estimators.assessed import Assessed
 from lmv.estimators.targets import as_targets, mean_r2
 from lmv.pipeline.data.cases import Case
-from lmv.pipeline.data.extract import read_columns, table_of
+from lmv.pipeline.data.extract import read_cells, require_angles, table_of
+from lmv.pipeline.study.schema import format_keys
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_table
 from lmv.specs import from_fields, keys_of
 
-_LISTS = ("missing", "keep", "categories", "columns")
 _OF_ONE_FILE = ("sheet", "header_row", "unit_rows", "footer_rows")
 
 
@@ -31,6 +30,7 @@ class Query(NamedTuple):
     name: str = ""
     known: Array | None = None
     """A column for each target, in the file's units."""
+    ids: Mapping[str, Texts] = {}
 
 
 class StoredModel:
@@ -104,7 +104,8 @@ class StoredModel:
         if X is None:
             # A budget plays at lacking labels, and those that it hides may be asked for.
             measured = split.known | (split.test & (self.case.setting.data.test is not None))
-            return Query(source.inputs | source.regions, source.rows, source.name), measured
+            columns = source.inputs | source.regions
+            return Query(columns, source.rows, source.name, ids=source.ids), measured
         table = self._table(X)
         measured = np.zeros((len(table), len(self.targets)), dtype=bool)
         for target in self.present(table):
@@ -134,25 +135,26 @@ class StoredModel:
     def read(self, path: Path, keys: Mapping[str, str]) -> Table:
         """A file that is written like the study's own, but for these keys of its format."""
         with within("--format"):
-            lists = {key: next(csv.reader([keys[key]])) for key in _LISTS if key in keys}
-            given = {key: text or None for key, text in keys.items()} | lists
             data = self.case.setting.data
             own = {key: getattr(data, key) for key in keys_of(Format) if key not in _OF_ONE_FILE}
-            form = from_fields(Format, own | given)
+            form = from_fields(Format, own | format_keys(keys))
         return read_table(path, form, self.inputs)
 
-    def present(self, table: Table) -> list[str]:
-        """The targets that this table has a column for."""
+    def present(self, table: Table, names: Iterable[str] | None = None) -> list[str]:
+        """The targets, or those of these names, that this table has a column for."""
         columns = set(map(fold, table.columns))
-        return [target for target in self.targets if fold(target) in columns]
+        return [own for own in (self.targets if names is None else names) if fold(own) in columns]
 
     def rows(self, X: Any, known: Any = None) -> Query:
         if isinstance(X, Query):
             return X
-        table, kinds = self._table(X), self.case.source.kinds
-        columns = read_columns(table, {column: kinds[column] for column in self.inputs})
+        table, source = self._table(X), self.case.source
+        usual = source.inputs | source.regions
+        columns = {c: read_cells(table[c], source.kinds[c], usual[c]) for c in self.inputs}
+        require_angles(table, source.geographic, columns)
+        ids = {c: table[c].categories(exact=True) for c in self.present(table, source.ids)}
         values = None if known is None else self._read_known(table, known)
-        return Query(columns, table.rows, table.name, values)
+        return Query(columns, table.rows, table.name, values, ids)
 
     def _read_known(self, table: Table, known: Any) -> Array:
         if self.case.source.has_classes:
@@ -172,7 +174,11 @@ class StoredModel:
         for name in names:
             if fold(name) not in folded:
                 raise InputError(f"known: {name!r} is no target. {choices(name, self.targets)}")
-            values[:, folded.index(fold(name))] = table[name].numbers()
+            at, column = folded.index(fold(name)), table[name]
+            usual = self.case.source.observed[:, at]
+            values[:, at] = (
+                column.numbers() if self.estimator.robust else read_cells(column, "number", usual)
+            )
         return values
 
     def _known(self, rows: Query) -> Array | None:
@@ -183,7 +189,7 @@ class StoredModel:
     def _frame(self, rows: Query) -> pd.DataFrame:
         regions = {column: rows.columns[column] for column in self.case.source.regions}
         with within(rows.name, ", "):
-            return self.case.inputs.frame(rows.columns, rows.numbers, regions)
+            return self.case.inputs.frame(rows.columns, regions)
 
     def _shaped(self, values: NDArray[Any]) -> NDArray[Any]:
         return values.reshape(len(values), *[len(self.targets)] * (len(self.targets) > 1))

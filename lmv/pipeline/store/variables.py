@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)

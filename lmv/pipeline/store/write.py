@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from lmv.pipeline.study.sweep import SAMPLE, dimension
 from lmv.solution import Status
 
 _COEF_DIMS = {1: ("coefficient",), 2: ("centre", "output"), 3: ("centre", "view", "output")}
-_BYTES_CHUNK = 2**22
+_BYTES_CHUNK, _IDS_CHUNK = 2**22, 2**16
 _ROW_BYTES = 5 * size.SETTING_BYTES  # as Python objects, a row's scalars take more than stored
 
 
@@ -48,6 +50,7 @@ class StoreWriter:
         if self.largest.has_classes:
             each = (Source.unpacked(packed).observed for packed in snapshot.sources.values())
             self.labels["class"] = np.setdiff1d(np.concatenate(list(map(np.unique, each))), [""])
+        self.uninformed: dict[str, None] = {}
         self.sizes = {name: len(labels) for name, labels in self.labels.items()} | {"bound": 2}
 
     def write(self, path: Path, fingerprint: str) -> None:
@@ -59,6 +62,7 @@ class StoreWriter:
             create(group, name, dims, values.shape, values)[:] = values
         self._write_settings(group)
         self._write_winners(group)
+        coordinates = [*sampled, *self._write_ids(group)]
         follow_ups = np.concatenate(list(self.selection.follow_ups.values()))
         group.attrs.update(
             format_version=FORMAT_VERSION,
@@ -67,13 +71,27 @@ class StoreWriter:
             data_hash=hashlib.sha256(b"".join(self.snapshot.sources.values())).hexdigest(),
             code_hash=code_hash(),
             fingerprint=fingerprint,
+            data_notes=json.dumps([*self.snapshot.notes, *self.uninformed]),
             failed_settings=int((~self.selection.succeeded).sum()),
             failed_follow_ups=int((~self.journal.done(follow_ups[follow_ups != b""])).sum()),
             lmv_version=__version__,
             **{f"{name.replace('-', '_')}_version": number for name, number in libraries().items()},
-            **({"coordinates": " ".join(sampled)} if sampled else {}),
+            **({"coordinates": " ".join(coordinates)} if coordinates else {}),
         )
         zarr.consolidate_metadata(path)
+
+    def _write_ids(self, group: zarr.Group) -> Iterator[str]:
+        """Each under its column's name, as far as that is free and fit to name a folder."""
+        taken = {name.casefold() for name in (*group, *self.sizes, "byte")}
+        for column, values in self.largest.ids.items():
+            name = re.sub(r"\W", "_", column[:50])
+            while name.casefold() in taken:
+                name += "_id"
+            taken.add(name.casefold())
+            create(group, name, {"row": len(values)}, [_IDS_CHUNK], values, long_name=column)[:] = (
+                values
+            )
+            yield name
 
     def _write_settings(self, group: zarr.Group) -> None:
         """Some variables depend on the model type and on what was left at "auto"."""
@@ -131,6 +149,10 @@ class StoreWriter:
             return {}
         setting, record = self.study.setting(number), self._record(self.selection.entries[number])
         split, key = self.cases.split(setting), setting.source_key
+        for at in record["arrays"].get("uninformed", ()):
+            self.uninformed[
+                f"No label informs {self.largest.targets[at]}: it is not predicted."
+            ] = None
         baselines = [self._record(self.follow_ups[name][number]) for name in BASELINES]
         row = {
             "prediction": record["prediction"],

@@ -18,6 +18,7 @@ _SET_ELSEWHERE = {
     "views": "`data.views`",
     "inputs": "`data.inputs`",
     "outputs": "`data.targets`",
+    "unlabelled": "`data.missing`",
 }
 
 

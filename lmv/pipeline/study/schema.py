@@ -1,5 +1,7 @@
 """The keys of a study file. docs/study-file.md is checked against them."""
 
+import csv
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,11 +14,19 @@ from lmv.rules import MAPPING, TEXT, TEXTS, YES_OR_NO, Rule, is_number, one_of, 
 from lmv.specs import from_fields, keyword
 
 MAX_STARTS = 1_000_000
+_LISTS = ("missing", "keep", "categories", "columns")
 
 NAMES = Rule(lambda v: v and TEXTS.test(v), "a name, or a list of names", TEXTS.read)
 _FRACTION = written(Rule(lambda v: is_number(v) and 0 < v < 1, "a number above 0 and less than 1"))
 _CELL = replace(TEXT, read=lambda v: str(v) if isinstance(v, bool) else TEXT.read(v))
-_TRANSFORM = replace(one_of("none", "log", "log1p"), read=lambda v: "none" if v is None else v)
+_TRANSFORM = replace(
+    one_of("none", "log", "log1p", "auto"), read=lambda v: "none" if v is None else v
+)
+_PAIR = replace(
+    TEXTS,
+    test=lambda v: TEXTS.test(v) and len(set(v)) == len(v) == 2,
+    wording="a latitude's column and a longitude's",
+)
 
 
 def _read_views(views: object) -> dict[str, list[str]]:
@@ -32,6 +42,14 @@ def _one(section: object, *keys: str) -> None:
 def _together(section: object, first: str, second: str) -> None:
     if (getattr(section, first) is None) != (getattr(section, second) is None):
         raise InputError(f"`{first}` and `{second}` go together. Give both.")
+
+
+def format_keys(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Keys for reading a file, from the text that a command gives for each."""
+    return {
+        key: next(csv.reader([text])) if key in _LISTS else text or None
+        for key, text in texts.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -71,6 +89,9 @@ class Data(Format):
         Rule(bool, "a name and columns for each view", _read_views), None
     )
     targets: list[str] | None = keyword(NAMES, None)
+    id: list[str] = keyword(TEXTS, [])
+    exclude: list[str] = keyword(TEXTS, [])
+    geographic: list[str] | None = keyword(_PAIR, None)
     standardize: bool = keyword(YES_OR_NO, True)
     transform: str = keyword(_TRANSFORM, "none")
     labelled: LabelBudget | None = keyword(LabelBudget, None)

@@ -18,7 +18,7 @@ from lmv.specs import from_fields, keys_of
 
 SEED = "seed"
 DATA_KEYS = list(keys_of(Data))
-_FIXED = {"file", "targets", "test", "type", *keys_of(Format)}
+_FIXED = {"file", "targets", "test", "type", "id", "exclude", "geographic", *keys_of(Format)}
 _CHANGE_ROWS = {"labelled", "generator"}
 
 

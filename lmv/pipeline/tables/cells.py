@@ -3,7 +3,7 @@
 import re
 import reprlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +23,7 @@ _SAMPLE = 1000  # cells, by which most columns are settled
 _OTHER = {".": ",", ",": "."}
 _ORDER = 'Set data.date_format, for example to "%d/%m/%Y" or "%m/%d/%Y".'
 _MARK = 'Use one decimal mark throughout, and set data.decimal to it: "." or ",".'
-_MEND = "Correct it, list it in data.missing, or list its column in data.categories."
+_MEND = "Correct it, list it in data.missing, or its column in data.categories or data.id."
 
 
 def fits(text: pa.Array, pattern: str) -> Mask:
@@ -102,10 +102,14 @@ class Column:
         """Finite floats, with NaN for a missing cell."""
         values = np.array((self.values if self.typed else self._parsed()).cast("f8", safe=False))
         if self.form.missing:  # a code such as -999 is missing however it is spelled
-            codes = [own for own in self.form.missing if re.fullmatch(spelt.number("."), own)]
-            values[~self.filled | np.isin(values, _floats(pa.array(codes, "string"), "."))] = np.nan
+            values[~self.filled | self.holds(self.form.missing, values)] = np.nan
         self.refuse(np.isinf(values), "is infinite", "Give a finite number, or empty the cell.")
         return values
+
+    def holds(self, spellings: Collection[str], values: Array | Texts) -> Mask:
+        """Which cells have one of these spellings, or the number that it stands for."""
+        codes = pa.array([s for s in spellings if re.fullmatch(spelt.number("."), s)], "string")
+        return among(self.text, spellings) | np.isin(values, _floats(codes, "."))
 
     def _parsed(self) -> pa.Array:
         text, given = self.text, self.form.decimal

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,8 @@ def _role(records: pa.ChunkedArray, form: Format) -> str:
     rows = records[: min(HEADER_SEARCH, 10 + _COMPARED // width)].to_pylist()
     cells = np.array([[cell.strip() for cell in row] for row in rows if len(row) == width], object)
     text = pa.array(cells.ravel(), "string")
-    filled = ~among(text, [*GAPS, *(form.missing or ())]).reshape(cells.shape)
+    lists = form.missing.values() if isinstance(form.missing, dict) else [form.missing or ()]
+    filled = ~among(text, chain(GAPS, *lists)).reshape(cells.shape)
     numeric = fits(text, f"{NUMBER_LIKE}|{DATE_LIKE}").reshape(cells.shape) & filled
     of_numbers = 2 * numeric[1:].sum(axis=0) > filled[1:].sum(axis=0)
     words, recurs = filled[0] & ~numeric[0], (cells[1:] == cells[0]).any(axis=0)

@@ -53,7 +53,7 @@ class Table:
             values = values.cast("string").cast("f8")
         elif pa.types.is_duration(values.type):
             values = pa.array(np.array(values) / np.timedelta64(1, "D"))
-        about = self.name, self.columns[at], self.rows, self.form
+        about = self.name, self.columns[at], self.rows, self.form.of_column(self.columns[at])
         column = Column(values, *about, self._mark, at in self._categories)
         if self.uncalculated:
             remedy = "Open the file in a spreadsheet program, and save it again."

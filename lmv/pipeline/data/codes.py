@@ -1,0 +1,89 @@
+"""Cells that read well but are likely no data: codes for "missing", and identifiers."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmv.arrays import Array, Mask, Texts
+from lmv.errors import InputError
+from lmv.pipeline.tables import Column
+
+_CODE = re.compile(
+    r"-?(9+[789](\.9+)?|9+\.9+|[1-8]?9{3,}|7{3,}|8{3,}|3276[78]|6553[45]|214748364[78])"
+    r"|-([19]|[1-9]00+)|-?[\d.]+e\+[2-9]\d+"
+)
+_CLASS_CODE = re.compile(r"\?+|-1|-9+|9{3,}")
+_ENDS = 3  # values at each end of a column that may be codes
+_LARGE, _SURE = 97, 997  # sizes from which a code needs fewer other values to stand out
+_FEW_NAMES, _DISTINCT = 8, 0.9
+
+
+def find_codes(values: NDArray[Any], usual: Array | None = None) -> Mask:
+    """The cells that look like a code. None of the `usual` values is one."""
+    if values.dtype.kind == "U":
+        names = set(np.unique(values).tolist()) - {""}
+        codes = set(filter(_CLASS_CODE.fullmatch, names))
+        signs = {"-1"} if names - codes == {"1"} else set()
+        return np.isin(values, list(codes - signs if names - codes else ()))
+    usual = np.empty(0) if usual is None else usual
+    every = np.append(values, usual)
+    if not any(_is_code(end.reduce(every)) for end in (np.fmin, np.fmax)):
+        return np.zeros(len(values), bool)
+    distinct, counts = np.unique(every[~np.isnan(every)], return_counts=True)
+    low, high = (
+        np.argmin([*map(_is_code, end[:_ENDS]), False]) for end in (distinct, distinct[::-1])
+    )
+    rest = distinct[low : len(distinct) - high]
+    ends = [*range(low), *range(len(distinct) - high, len(distinct))] if len(rest) else []
+    far = [distinct[at] for at in ends if _stands_out(distinct[at], counts[at] > 1, rest)]
+    return np.isin(values, np.setdiff1d(far, usual))
+
+
+def _is_code(value: float) -> bool:
+    # A file of single precision holds -99.9 only to seven digits.
+    return bool(_CODE.fullmatch(f"{value:.{10 if value % 1 == 0 else 7}g}"))
+
+
+def _stands_out(code: float, repeated: bool, rest: Array) -> bool:
+    if len(rest) < (1 if abs(code) >= _SURE else 2 if abs(code) >= _LARGE else 5):
+        return False
+    gap, step = (
+        max(rest[0] - code, code - rest[-1]),
+        np.median(np.diff(rest)) if rest[1:].size else 0,
+    )
+    if abs(code) < _LARGE and not repeated:
+        return bool(gap > 5 * np.ptp(rest))
+    # The ends of a grid lie one step off, and a quantity that is never negative shows no far tail.
+    far = gap > (1 if repeated else 3) * np.ptp(rest) and gap > 3 * step
+    return bool(far or (code < 0 <= rest[0] and gap > 10 * step))
+
+
+def refuse_codes(column: Column, values: Array | Texts, usual: Array | None = None) -> None:
+    if column.form.missing == [] or not (codes := find_codes(values, usual)).any():
+        return
+    codes &= ~column.holds(column.form.keep, values)
+    example = json.dumps({column.name: [column.text[codes.argmax()].as_py()]}, ensure_ascii=False)
+    column.refuse(
+        codes,
+        "looks like a code for a missing value",
+        f"If it is one, give it in data.missing, as {example}. If it is data, list it in "
+        "data.keep, or keep all such values by `missing: []`.",
+    )
+
+
+def are_names(values: Texts) -> bool:
+    """Whether nearly every row has a value of its own."""
+    given = values[values != ""]
+    return len(given) >= _FEW_NAMES and len(np.unique(given)) >= _DISTINCT * len(given)
+
+
+def refuse_names(column: Column, values: Texts) -> None:
+    if not column.categorical and are_names(values):
+        raise InputError(
+            f"{column.file}: column {column.name!r} has a different text in nearly every row, "
+            "which tells nothing of a new row. List it in data.id or data.exclude, and not among "
+            "the inputs by name. To use it all the same, list it in data.categories."
+        )

@@ -1,0 +1,1 @@
+"""A first study of a data file, for `lmv new`."""
