@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.preprocessing import StandardScaler, scale
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler, scale
 import lmv
 from benchmarks.accuracy import hidden
 from benchmarks.harness import Section, against, main, timed
+from lmv.estimators.gaps import Filler
 
 BUDGETS = (40, 150)
 SCORES = {"regression": ((0.90, 0.88), 1.3), "classes": ((0.88, 0.97), 1.6)}
@@ -88,6 +90,45 @@ def few_labels(data):
     )
     header = ["", "lmv", *(name.replace("_", " ") for name in peers)]
     return Section("Few labels", method, [*header, "target", "worst table", "new rows"], rows)
+
+
+def gap_errors(X, y, known):
+    """On the unlabelled rows: lmv's error and its intervals' coverage, then the trees' errors."""
+    rest = np.delete(np.arange(len(y)), known)
+    model = lmv.MultiviewRegressor().fit(X, np.where(np.isin(range(len(y)), known), y, np.nan))
+    lower, upper = model.predict_interval(X[rest])
+    held, gapped = (lower <= y[rest]) & (y[rest] <= upper), np.isnan(X[rest]).any(axis=1)
+    trees = ExtraTreesRegressor(300, random_state=0)
+    found = [model.transduction_[rest]]
+    for own in (X, *Filler([X])([X])):
+        found.append(trees.fit(own[known], y[known]).predict(own[rest]))
+    errors = [np.sqrt(np.mean((own - y[rest]) ** 2)) for own in found]
+    return [*errors, held.mean(), held[gapped].mean()]
+
+
+def empty_cells(data):
+    rng, results = np.random.default_rng(1), {count: [] for count in BUDGETS}
+    for name, X, y, draws in tables(data / "few_labels.npz"):
+        X[rng.uniform(size=X.shape) < 0.1] = np.nan
+        for count in BUDGETS if name.startswith("regression") else ():
+            results[count].append(np.mean([gap_errors(X, y, k) for k in draws[f"lab{count}"]], 0))
+    rows = []
+    for count, each in results.items():
+        own, *peers, held, gapped = np.transpose(each)
+        ratios = np.exp(np.log(own / peers).mean(axis=1))
+        cells = [f"{ratio:.3f}" for ratio in ratios]
+        target, ahead = against("< 1", ratios.max() < 1), (own < np.min(peers, axis=0)).sum()
+        shares = f"{held.mean():.1%}, {gapped.mean():.1%}"
+        rows.append([f"{count} labels", *cells, target, f"{ahead} of {len(own)}", shares])
+    method = (
+        "The 25 tables of numbers, with a tenth of the input cells emptied at random. lmv's RMSE "
+        "over that of 300 extra trees, as a geometric mean: first with the trees' own handling of "
+        "NaN, then with lmv's filled cells. The way to fill them was chosen on these tables. The "
+        "last column is the share of labels in the 90% intervals: of all rows, and of those with "
+        "a gap."
+    )
+    header = ["", "over trees", "over trees, filled", "target", "ahead of both", "coverage"]
+    return Section("Empty input cells", method, header, rows)
 
 
 def laplace_learning(X, y, known):
@@ -248,7 +289,7 @@ def validation(data):
     return Section("Honest validation", method, ["", "mean", "four tables in five", "target"], rows)
 
 
-PARTS = few_labels, many_rows, many_labels, many_targets, weak_view, validation
+PARTS = few_labels, empty_cells, many_rows, many_labels, many_targets, weak_view, validation
 
 
 def run(data):

@@ -1,5 +1,6 @@
 """The `lmv` command. Each subcommand imports only what it needs."""
 
+import io
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -213,5 +214,7 @@ def _pairs(given: list[str] | None) -> dict[str, Any]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     with plain_errors():
         app()

@@ -19,7 +19,7 @@ from lmv.estimators.targets import Scaling
 from lmv.kernels.cloud import shuffled
 
 # A stored model is filled anew when it is opened, so a change of these needs a migration.
-_DONORS = 2000
+_DONORS, _NEIGHBOURHOOD = 2000, 500  # rows for the regressions, and among which neighbours are
 _CHAINED = 128  # columns, beyond which a regression for each would cost more than the fit
 _ROUNDS, _RIDGE = 5, 3.0
 
@@ -76,7 +76,7 @@ class Filler:
         donors = scaling.apply(points[shuffled(np.nan_to_num(points))[:_DONORS]])
         least, most = np.fmin.reduce(donors), np.fmax.reduce(donors)
         if (varies := least < most).sum() > _CHAINED:
-            imputer = KNNImputer()
+            imputer, donors = KNNImputer(keep_empty_features=True), donors[:_NEIGHBOURHOOD]
         else:
             ends = {"min_value": least[varies], "max_value": most[varies]}
             imputer = IterativeImputer(Ridge(_RIDGE), max_iter=_ROUNDS, tol=0, **ends)

@@ -1,3 +1,4 @@
+import datetime
 import functools
 import json
 import shutil
@@ -7,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import xarray as xr
@@ -254,6 +256,23 @@ def test_stored_models_predict_new_rows_as_they_did(archive, tmp_path):
             np.testing.assert_allclose(predicted, np.array(expected, float), 1e-6, err_msg=name)
         else:
             assert predicted.tolist() == expected
+
+
+def test_a_model_of_format_3_reads_durations_as_it_did(lab):
+    spans = [datetime.timedelta(hours=36 + 24 * (i % 3)) for i in range(40)]
+    lab.table = lab.table.assign(ticks=np.arange(40) * 1000, spans=list(map(str, spans)))
+    lab.save()
+    expected = lab.run({"inputs": ["ticks", "spans"]}).prediction.values.ravel()
+    zarr.open_group(lab.store).attrs["format_version"] = 3
+    zarr.consolidate_metadata(lab.store)
+    model, ticks = lmv.load_model(lab.store), lab.table.ticks.to_numpy("m8[ms]")
+    lab.table.assign(ticks=ticks).to_parquet(lab.folder / "new.parquet")
+    book = openpyxl.Workbook()
+    for row in [("ticks", "spans"), *zip(lab.table.ticks.tolist(), spans, strict=True)]:
+        book.active.append(row)
+    book.save(lab.folder / "new.xlsx")
+    for new in (lab.table.assign(ticks=ticks), lab.folder / "new.parquet", lab.folder / "new.xlsx"):
+        np.testing.assert_allclose(model.predict(new), expected, 1e-8)
 
 
 @pytest.fixture(scope="module")

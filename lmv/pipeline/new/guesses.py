@@ -19,11 +19,11 @@ _ID = re.compile(
     r"(?i:(.*[\W_])?u?id|index|rownames|(sample|subject|patient)[\W_]?(id|n[or]|number)?)"
     r"|.*[a-z]I[Dd]"
 )
-_ORDER = re.compile(r"(?i)(.*[\W_])?(t|x|time|step|day|week|month|year|age|depth|dose)s?([\W_].*)?")
+_AXIS = re.compile(r"(?i)(.*[\W_])?([txyz]\b|time|step|day|week|month|age|depth|dose|east|north).*")
 _NO_VALUE = {"?", "-", "--", ".", "missing", "n.a."}  # n.d. may be a low value, so it is not here
 _NO_CATEGORY = {"NA", "N/A", "n/a", "NULL", "null"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", ""}
-_LEVELS, _ROWS_A_LEVEL, _GROUPS = 10, 4, 10
+_LEVELS, _ROWS_A_LEVEL, _GROUPS, _COUNTED = 10, 4, 10, 20
 _LISTED, _VIEW = 25, 3  # the most inputs that are named one by one, and the fewest of a view
 _FEW_VALUES = "A few whole values are taken for classes. Otherwise use multiview_regressor."
 
@@ -99,7 +99,9 @@ class Guesses:
         words = {fold(own): own for own in distinct.tolist()} if text else {}
         tests = [words[own] for own in ("test", "testing") if own in words]
         whole = kind == "number" and bool((given % 1 == 0).all())
-        counter = whole and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+        counter = (
+            whole and len(values) >= _COUNTED and values[0] in (0, 1) and not _AXIS.fullmatch(name)
+        )
         if len(distinct) < 2:
             self.excluded[name] = f"{name} is the same in every row."
         elif len(tests) == 1 and set(words) <= _SPLITS and "column" not in self.test:
@@ -110,7 +112,7 @@ class Guesses:
             self.ids.append(name)
             if not self.groups and len(distinct) < len(values) == len(given):
                 self.groups = name
-        elif are_names(values) if text else counter and not _ORDER.fullmatch(name):
+        elif are_names(values) if text else counter and (np.diff(values) == 1).all():
             self.ids.append(name)
         elif text and len(distinct) > MAX_CATEGORIES:
             self.excluded[name] = f"{name} has too many categories."

@@ -1,12 +1,18 @@
 """What a store of an earlier format meant by its study, where today's defaults would differ."""
 
+import re
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from lmv.arrays import Array
 from lmv.estimators.base import Model
 from lmv.estimators.targets import Scaling
+from lmv.pipeline.data.source import Source
+from lmv.pipeline.tables import Table, fold
 
 _UNWRITTEN = ("coupling", "neighbors", "view_weights", "regions", "alpha_ratio")
 """Format 1 left a default of None out of the stored study."""
@@ -49,6 +55,27 @@ def fit_as_format_1(model: Model[Any]) -> None:
 def fit_as_format_3(model: Model[Any]) -> None:
     """Up to this one, a target without labels was 0, and a margin loss took any label."""
     vars(model).update(blanks=False, signs_only=False)
+
+
+def durations_of_format_3(source: Source, table: Table) -> Table:
+    """Up to this one, a typed duration was its ticks, and a sheet's was a category."""
+    spans = {
+        fold(name)
+        for name, cells in (source.inputs | source.regions).items()
+        if cells.dtype.kind == "U" and re.fullmatch(r"\d+ days?, [\d:.]+", max(cells, key=len))
+    }
+
+    def as_then(name: str, cells: Any) -> Any:
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "m":
+            cells = pa.array(cells)
+        if isinstance(cells, pa.DurationArray):
+            return cells.cast("int64")
+        if fold(name) in spans and table[name].kind() == "number":
+            days = table[name].numbers().tolist()
+            return np.array([str(timedelta(own)) if own == own else "" for own in days])
+        return cells
+
+    return replace(table, data=list(map(as_then, table.columns, table.data)))
 
 
 def _filled_correlation(y: Array) -> Array:

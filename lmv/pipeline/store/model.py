@@ -64,7 +64,7 @@ def model_at(store: Store, number: int) -> StoredModel:
         model.restore(prepared, kept["arrays"]).with_labels(prepared, case.labels.y, kept["found"])
     else:
         model.from_arrays(case.inputs.X, kept["arrays"])
-    return StoredModel(case, study.describe(number))
+    return StoredModel(case, study.describe(number), store.version)
 
 
 def _refit(case: Case, chosen: dict[str, Any], landmarks: int, assessed: bool) -> None:

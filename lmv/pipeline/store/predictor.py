@@ -15,6 +15,7 @@ from lmv.estimators.assessed import Assessed
 from lmv.estimators.targets import as_targets, mean_r2
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.extract import read_cells, require_angles, table_of
+from lmv.pipeline.store.migration import durations_of_format_3
 from lmv.pipeline.study.schema import format_keys
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_table
 from lmv.specs import from_fields, keys_of
@@ -41,8 +42,8 @@ class StoredModel:
     one. `known` names the targets to take from X, or is a table of their values.
     """
 
-    def __init__(self, case: Case, setting: str) -> None:
-        self.case, self.setting = case, setting
+    def __init__(self, case: Case, setting: str, version: int) -> None:
+        self.case, self.setting, self._version = case, setting, version
         self.estimator: Any = case.model
         self.targets = case.source.targets
         self.inputs = list(dict.fromkeys([*case.inputs.columns, *case.source.regions]))
@@ -210,6 +211,10 @@ class StoredModel:
         return self._assessed()
 
     def _table(self, X: Any, name: str = "X", order: Sequence[str] = ()) -> Table:
+        table = self._as_table(X, name, order)
+        return table if self._version > 3 else durations_of_format_3(self.case.source, table)
+
+    def _as_table(self, X: Any, name: str, order: Sequence[str]) -> Table:
         if isinstance(X, Table):
             return X
         if isinstance(X, str | os.PathLike):
