@@ -21,6 +21,7 @@ BENCHMARKS = [
     "group_lasso",
     "lebesgue",
     "sweeps",
+    "pools",
 ]
 PACKAGES = [
     "numpy",

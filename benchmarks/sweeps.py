@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,7 @@ import psutil
 
 import lmv
 from benchmarks.harness import Section, against, main, timed
-from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.data.streams import stream
-from lmv.pipeline.run.cluster.config import ClusterConfig
-from lmv.pipeline.run.cluster.dispatch import Dispatcher
-from lmv.pipeline.run.plan import Plan
-from lmv.pipeline.run.sweeping import Sweep
 from lmv.pipeline.study.generators import Toy
 
 CORES = 2
@@ -77,24 +72,6 @@ def bare_loop(sweep, seeds):
     return time.perf_counter() - start - validating, validating
 
 
-def driver_cost(sweep, seeds):
-    """Processor seconds of the driver and its scheduler for a task, and a task's own seconds."""
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        snapshot, journal = (
-            Snapshot.take(write_study(folder, sweep, seeds)),
-            Path(folder, "journal"),
-        )
-        dispatcher = Dispatcher("tasks", ClusterConfig(), CORES, snapshot.packed(), stack)
-        cases = snapshot.cases()
-        sweeping = Sweep(cases, Plan.of(cases), journal, dispatcher)
-        dispatcher.pool.check()  # the cluster starts outside the measurement
-        own, wall = time.process_time(), time.perf_counter()
-        sweeping.run()
-        own, wall = time.process_time() - own, time.perf_counter() - wall
-        tasks = len(list(journal.iterdir()))
-        return own / tasks, CORES * wall / tasks
-
-
 def speed_up(settings, one, two):
     return [
         f"One worker against two, {settings} settings",
@@ -107,9 +84,7 @@ METHOD = f"""\
 The study is 10,000 toy settings (10 seeds × 1,000 values of σ, α, γ_I and γ_A) with 64 starts, on
 {CORES} cores. The bare loop makes the same fits and validations on one thread and stores nothing.
 The command is `lmv run` from start to report, so it also does the Lebesgue checks, the baselines,
-the journal and the store. The driver's memory is the peak of any process but the workers.
-The cost of a task is the processor time of the driver and its scheduler, which share a process,
-idle work included; they saturate when that adds up to one core."""
+the journal and the store. The driver's memory is the peak of any process but the workers."""
 
 
 def run(data):
@@ -119,7 +94,6 @@ def run(data):
     one = command(sweep, seeds, 1)[0]
     large, large_peak = command(grid(100), seeds, CORES)
     large_one = command(grid(100), seeds, 1)[0]
-    cost, length = driver_cost(sweep, 4)
     allowed = 1.25 * (fitting + validating) / CORES + 15
     rows = [
         ["Bare loop", f"{fitting + validating:.0f} s, of which {validating:.0f} s validate", ""],
@@ -135,8 +109,6 @@ def run(data):
             f"{large_peak:.2f} GB against {peak:.2f} GB, {large_peak / peak:.2f} times",
             against("≤ 1.5", large_peak / peak <= 1.5),
         ],
-        ["Cost of a task", f"{1000 * cost:.0f} ms, for {length:.2f} s of work", ""],
-        ["Workers that would saturate one driver", f"about {length / cost:.0f}", ""],
     ]
     return [Section("Sweeps on a cluster", METHOD, ["what", "measured", "target"], rows)]
 

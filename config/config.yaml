@@ -6,6 +6,7 @@ studies:
   - config/studies/digits.yaml
   - config/studies/sparse_curves.yaml
   - config/studies/admissibility.yaml
+  - config/studies/comparison.yaml
 out: results
 cluster:
   type: local

@@ -16,6 +16,7 @@ from .hilbert.problem import Problem as Problem
 from .hilbert.solve import solve as solve
 from .losses import Loss as Loss
 from .pipeline.store.model import load_model as load_model
+from .pipeline.study.generators import Generator as Generator
 from .solution import Solution as Solution
 from .solution import Status as Status
 

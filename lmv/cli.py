@@ -28,6 +28,9 @@ Chosen = Annotated[
 Form = Annotated[
     list[str] | None, typer.Option("--format", help="KEY=VALUE on how to read the file.")
 ]
+Code = Annotated[
+    list[Path] | None, typer.Option("--import", help="A file with a kernel or loss of your own.")
+]
 MapPath = Annotated[
     Path | None, typer.Option("--map", help="Draw the rows' predictions and uncertainty here.")
 ]
@@ -46,6 +49,7 @@ def run(
     with frozen_imports():
         from dask.system import CPU_COUNT
 
+        from lmv.pipeline.data.snapshot import Snapshot
         from lmv.pipeline.report.status import forecast
         from lmv.pipeline.run.cluster.config import read_cluster
         from lmv.pipeline.run.launch import run_snakemake
@@ -56,7 +60,8 @@ def run(
         raise typer.Exit(run_snakemake(studies, out, section, cores or CPU_COUNT))
     config = {"studies": list(map(str, studies)), "out": str(out), "cluster": section}
     for study in Workflow(config).studies.values():
-        print("\n".join(forecast(study.path, study.workspace)))
+        for name, part in study.parts.items():
+            print("\n".join(forecast(Snapshot.take(study.path, name, part.study), part.workspace)))
 
 
 @app.command()
@@ -90,16 +95,28 @@ def new(
 def show(store: StorePath) -> None:
     """Print the best settings, failures and verdicts, or how far a run has come."""
     from lmv.pipeline.report.status import unfinished
-    from lmv.pipeline.report.text import summary_lines
+    from lmv.pipeline.report.text import store_lines
     from lmv.pipeline.run.workspace import Workspace
-    from lmv.pipeline.store.read import Store
 
     if lines := unfinished(Workspace.of_store(store)):
         print("\n".join(lines))
         if not store.exists():
             return
         print("\nThe last finished run:")
-    print("\n".join(summary_lines(Store(store))))
+    print("\n".join(store_lines(store)))
+
+
+@app.command()
+def compare(
+    stores: Annotated[list[Path], typer.Argument(help="The stores of studies that ran apart.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="NAME, for NAME.zarr, .html, .csv and .tex.")
+    ],
+) -> None:
+    """Sum up several stores in one table, with ranks and paired differences."""
+    from lmv.pipeline.compare import compare_stores
+
+    print("\n".join(compare_stores(stores, output)))
 
 
 @app.command()
@@ -119,6 +136,7 @@ def predict(
     picture: MapPath = None,
     chosen: Chosen = None,
     form: Form = None,
+    imports: Code = None,
 ) -> None:
     """Predict each target for the rows of a file, with the selected model."""
     from lmv.pipeline.report import files
@@ -126,7 +144,7 @@ def predict(
 
     if known and no_known:
         raise InputError("--known and --no-known contradict each other. Give one.")
-    model = _model(store, chosen, table, output, picture)
+    model = _model(store, chosen, imports, table, output, picture)
     present = model.present(cells := model.read(table, _pairs(form)))
     names = [
         n for given in known or [] for n in ([given] if given in present else given.split(","))
@@ -153,12 +171,13 @@ def suggest(
     picture: MapPath = None,
     chosen: Chosen = None,
     form: Form = None,
+    imports: Code = None,
 ) -> None:
     """Print the rows that are most worth labelling, and which target to measure in each."""
     from lmv.pipeline.report import files
     from lmv.pipeline.report.csv_files import write_csv, write_rows
 
-    model = _model(store, chosen, table, output, picture)
+    model = _model(store, chosen, imports, table, output, picture)
     rows, measured = model.candidates(table and model.read(table, _pairs(form)))
     picks, targets = model.pick(rows, measured, count)
     if not len(picks):
@@ -175,6 +194,7 @@ def suggest(
 def _model(
     store: Path,
     chosen: list[str] | None,
+    imports: list[Path] | None,
     table: Path | None,
     out: Path | None,
     picture: Path | None,
@@ -188,7 +208,7 @@ def _model(
     labels = _pairs(chosen)
     for key, values in open_questions(Store(store), labels).items() if sys.stdin.isatty() else ():
         labels[key] = typer.prompt(f"Which {key} ({values})")
-    model = load_model(store, **labels)
+    model = load_model(store, **(labels | {"imports": imports or []}))
     if picture:
         check_map(model, picture)
     return model

@@ -1,6 +1,7 @@
 """What any solve returns, and its status."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask, Rows
+from lmv.history import history_of
 
 BLOCK = 64
 """Starts come in hypercubes of this many, so that more starts extend fewer."""
@@ -37,10 +39,25 @@ class Starts(Rows):
     residual: Array
     status: Indices
     iterations: Indices
+    history: Array
+    """The objective after each iteration, and NaN past the last. It is empty unless asked for."""
 
     @classmethod
-    def single(cls, objective: float, residual: float, status: Status, iterations: int) -> Self:
-        return cls(*(np.array([value]) for value in (objective, residual, status, iterations)))
+    def single(cls, path: Sequence[float], residual: float, status: Status) -> Self:
+        """`path` has the objective at the start and after each iteration."""
+        outcome = (np.array([value]) for value in (path[-1], residual, status, len(path) - 1))
+        objective, residuals, statuses, iterations = outcome
+        return cls(objective, residuals, statuses, iterations, history_of(path))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        if longest := max(part.history.shape[1] for part in parts):
+            widths = [((0, 0), (0, longest - part.history.shape[1])) for part in parts]
+            parts = [
+                replace(part, history=np.pad(part.history, width, constant_values=np.nan))
+                for part, width in zip(parts, widths, strict=True)
+            ]
+        return super().join(parts)
 
     def __len__(self) -> int:
         return len(self.objective)

@@ -2,7 +2,10 @@
 
 import dataclasses
 import reprlib
-from collections.abc import Collection, Mapping
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, Generic, TypeVar
 
 from cachetools import cached
@@ -12,13 +15,41 @@ from lmv.rules import Rule
 
 T = TypeVar("T")
 
+IMPORTED = "lmv_import_"
+"""Starts the name of each module that a study imports."""
+Scope = dict["Registry[Any]", dict[str, Any]]
+_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+@contextmanager
+def scoped(scope: Scope) -> Iterator[None]:
+    """Know a study's own classes here alone, since another's may have the same names."""
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
 
 class Registry(Generic[T]):
     """The dataclasses of one family, by the name that a study file calls them."""
 
     def __init__(self, family: str) -> None:
         self.family = family
-        self.types: dict[str, type[T]] = {}
+        self.shared: dict[str, type[T]] = {}
+
+    @property
+    def types(self) -> MutableMapping[str, type[T]]:
+        own = (_scope.get() or {}).get(self)
+        return ChainMap(own, self.shared) if own else self.shared
+
+    def add(self, name: str, cls: type[T]) -> None:
+        if (scope := _scope.get()) is None or not cls.__module__.startswith(IMPORTED):
+            self.shared[name] = cls
+        elif name in self.shared and self.shared[name].__module__.startswith("lmv."):
+            raise InputError(f"lmv has a {self.family} named {name!r}. Give yours another `name`.")
+        else:
+            scope.setdefault(self, {})[name] = cls
 
     def build(self, spec: object) -> T:
         """An object from its name, or from a mapping of `type` and its fields."""
@@ -83,7 +114,7 @@ class Named:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "name" in vars(cls):
-            cls._family.types[cls.name] = cls
+            cls._family.add(cls.name, cls)
         root = next(base for base in cls.__mro__ if "_family" in vars(base))
         ancestors = list(map(vars, cls.__mro__))
         formulas = [

@@ -10,8 +10,8 @@ import pytest
 import lmv
 from lmv.estimators.base import MODELS
 from lmv.pipeline.data.estimators import ModelBuilder
-from lmv.pipeline.run.cluster.config import ClusterConfig, Tls
-from lmv.pipeline.store.variables import OF_SETTINGS, of_winners
+from lmv.pipeline.run.cluster.config import ClusterConfig, Listening, Tls
+from lmv.pipeline.store.variables import OF_METHODS, OF_SETTINGS, OF_SPLITS, of_winners
 from lmv.pipeline.study import schema
 from lmv.pipeline.study.documents import parse_yaml
 from lmv.pipeline.study.generators import GENERATORS
@@ -22,7 +22,7 @@ from lmv.specs import keys_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-NEED_A_STORE = {"store", "examples"}  # tests/pipeline/test_manual.py runs these
+NEED_A_STORE = {"store", "examples", "experiments"}  # tests/pipeline/test_manual.py runs these
 
 
 def keys(*sections):
@@ -53,8 +53,9 @@ REFERENCES = {
     | {*MODELS.types, *GENERATORS.types}
     | {field.name for cls in GENERATORS.types.values() for field in dataclasses.fields(cls)},
     "data-files": keys(Format),
-    "clusters": keys(ClusterConfig, Tls),
+    "clusters": keys(ClusterConfig, Listening, Tls),
     "store": {*OF_SETTINGS, *of_winners(classes=False), *of_winners(classes=True)},
+    "experiments": {*OF_METHODS, *OF_SPLITS},
     "library": set(lmv.__all__) - {"InputError", "kernels", "losses"},
     "multiview": set(inspect.signature(lmv.MultiviewRegressor).parameters),
     "localised": set(inspect.signature(lmv.LocalisedRegressor).parameters),

@@ -8,7 +8,7 @@ OK, STALLED, FAILED = Status.CONVERGED, Status.STALLED, Status.FAILED
 
 
 def starts(*outcomes):
-    return Starts.join([Starts.single(value, 0.0, status, 1) for value, status in outcomes])
+    return Starts.join([Starts.single([np.nan, value], 0.0, status) for value, status in outcomes])
 
 
 def test_a_start_is_accepted_if_it_converged_below_all_before_it():

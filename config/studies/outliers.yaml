@@ -13,5 +13,6 @@ sweep:
 compare: [loss]
 validation: {folds: 10}
 starts: 256
+history: true
 seeds: 3
 metric: mae

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from lmv.admissibility.blocks import BlockKernel, as_block_kernel, interval_of
 from lmv.admissibility.cardinal import ILL_CONDITIONED, Cardinal, enclose
 from lmv.admissibility.domain import Box, box_around, distinct, some_points
-from lmv.admissibility.peak import highest_point
+from lmv.admissibility.peak import highest_point, search_floats
 from lmv.admissibility.piecewise import MAX_OUTPUTS, exact_constant
 from lmv.admissibility.theorems import by_theorem, is_known
 from lmv.admissibility.thinned import KEPT, thinned_constant
@@ -17,7 +17,7 @@ from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
 from lmv.arrays import Array
 from lmv.kernels.base import Kernel, is_piecewise_linear
 from lmv.kernels.products import on_line
-from lmv.linalg.memory import memory_limit
+from lmv.linalg.memory import has_room
 from lmv.linalg.norms import as_exponent
 
 MAX_ROWS = 4000
@@ -44,8 +44,15 @@ def lebesgue_constant(
 
 def dense_points(kernel: BlockKernel, points: Array) -> Array | None:
     """The distinct points, or None if their K is too large to form and invert."""
-    rows = min(MAX_ROWS, math.isqrt(int(memory_limit() / (5 * 8))))
-    return distinct(points, rows // kernel.outputs)
+    if (nodes := distinct(points, MAX_ROWS // kernel.outputs)) is None:
+        return None
+    floats = check_floats(len(nodes) * kernel.outputs, points.shape[1])
+    return nodes if has_room(floats, f"The Lebesgue check of {len(nodes):,} points") else None
+
+
+def check_floats(rows: int, columns: int) -> int:
+    """The most numbers that a check holds, if it forms a K of so many rows."""
+    return 5 * rows**2 + 3 * rows * columns + search_floats(rows, columns)
 
 
 def _without_zeros(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:

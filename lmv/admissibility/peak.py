@@ -11,6 +11,8 @@ from lmv.kernels.radial import squared_distances
 
 SAMPLE_WORK = 4e9
 """The samples take about this many multiplications at most."""
+SAMPLE_FLOATS = 4_000_000
+"""The most numbers in the samples, and in the kernel's values at a block of them."""
 SLOPE_COLUMNS = 64
 """A step of the climb looks at this many columns at most, and the next step at the next ones."""
 
@@ -21,16 +23,29 @@ _LINE = _STEPS[:, None]
 _PLANE = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2)
 
 
+def search_floats(rows: int, columns: int) -> int:
+    """A few arrays like the samples, and a few like the climb's grid."""
+    samples = min(_sample_count(rows) * (columns + rows), SAMPLE_FLOATS)
+    return 6 * samples + 5 * len(_PLANE) * columns
+
+
+def _sample_count(points: int) -> int:
+    return 96 + 64 * points
+
+
 def highest_point(cardinal: Cardinal, box: Box) -> Array:
     """The highest point found. The same input always gives the same point."""
-    points, size = cardinal.points, len(cardinal.gram)
+    points, size, outputs = cardinal.points, len(cardinal.gram), cardinal.kernel.outputs
     if not len(box.free):
         return box.low
-    count = int(min(96 + 64 * len(points), 8 + SAMPLE_WORK / size**2 / cardinal.kernel.outputs))
+    count = int(min(_sample_count(len(points)), 8 + SAMPLE_WORK / size**2 / outputs))
     if sum(len(kernel.leaves()) for kernel, _ in cardinal.kernel.terms) > _PLAIN_PARTS:
         count = min(count, 96 + _LEARNT_ENTRIES // size)
+    count = min(count, 8 + SAMPLE_FLOATS // points.shape[1])
     samples = (_on_line if len(box.free) == 1 else _in_space)(points, box, count)
-    samples = samples[np.argsort(-cardinal.lebesgue(samples), kind="stable")[:256]]
+    parts = np.array_split(samples, 1 + len(samples) * size * outputs // SAMPLE_FLOATS)
+    heights = np.concatenate([cardinal.lebesgue(part) for part in parts])
+    samples = samples[np.argsort(-heights, kind="stable")[:256]]
     # The best sample near each point, so that the climbs do not all end on one peak.
     squares = squared_distances(samples, points)
     firsts = np.unique(squares.argmin(axis=1), return_index=True)[1]

@@ -55,7 +55,7 @@ def interpolate(problem: LassoProblem, tol: float) -> Fit:
     bound = min(problem.interpolation_bound(dual, highest), norm) if met else 0.0
     status = Status.CONVERGED if met and error <= tol else Status.STALLED
     rows = np.flatnonzero(coef.any(axis=1))
-    return Fit(rows, coef[rows], intercept, dual, 0.0, norm, bound, residual, status, 1)
+    return Fit(rows, coef[rows], intercept, dual, 0.0, norm, bound, residual, status, [np.nan])
 
 
 class _Freedom(ConvexSum):

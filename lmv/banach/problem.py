@@ -45,7 +45,8 @@ class Fit(Iterate):
     lower_bound: float
     residual: float
     status: Status
-    iterations: int
+    earlier: list[float]
+    """The objective before each iteration."""
 
 
 class LassoProblem:

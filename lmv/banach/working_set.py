@@ -76,16 +76,18 @@ class Solver:
     ) -> Fit:
         """Reach a relative gap of `tol`. `finish` goes on towards rounding where that is cheap."""
         if alpha >= self.alpha_max:
-            return _fit(self._check(self._empty, alpha), alpha, tol, 0)
+            return _fit(self._check(self._empty, alpha), alpha, tol, [])
         now = best = self._check(start or self._empty, alpha)
         spare, patience = _FINISH if finish else 0, Patience(_PATIENCE, now.error)
-        rounds, lowest, fell = 0, now.objective, True
-        while rounds < ROUNDS:
+        earlier: list[float] = []
+        lowest, fell = now.objective, True
+        while len(earlier) < ROUNDS:
             if there := best.error <= tol:
                 at_rounding = best.error <= _ROUNDING or patience.idle >= _FINISH_PATIENCE
                 if not spare or at_rounding or not self._cheap(now.at):
                     break
                 spare -= 1
+            earlier.append(now.objective)
             # Rows leave only after a fall of the objective, so the working sets cannot cycle.
             kept = now.at.rows[now.at.coef.any(axis=1)] if fell else now.at.rows
             new = self._entering(now, kept, alpha)
@@ -95,10 +97,10 @@ class Solver:
             only_grew = growing and not fell  # a set that no row has left was never tried before
             fell = now.objective < lowest - _ROUNDING * abs(lowest)
             best = min(best, now, key=lambda checked: checked.error)
-            rounds, lowest = rounds + 1, min(lowest, now.objective)
+            lowest = min(lowest, now.objective)
             if patience.runs_out(now.error, excused=fell or only_grew):
                 break
-        return _fit(best, alpha, tol, rounds)
+        return _fit(best, alpha, tol, earlier)
 
     def _cheap(self, at: Iterate) -> bool:
         quick_round = self.problem.loss.is_squared or len(at.rows) <= _CHEAP_ROWS
@@ -134,7 +136,8 @@ class Solver:
         problem, size = self.problem, len(rows)
         if not size:
             return self._empty
-        require_memory(self._floats(size), f"A working set of {size:,} rows", SMALLER_SUPPORT)
+        floats = problem.design.gram.floats + self._floats(size)
+        require_memory(floats, f"A working set of {size:,} rows", SMALLER_SUPPORT)
         coef, used = np.zeros((size, problem.outputs)), now.at.coef.any(axis=1)
         coef[np.searchsorted(rows, now.at.rows[used])] = now.at.coef[used]
         if not problem.loss.is_squared:
@@ -144,20 +147,20 @@ class Solver:
         return problem.least_squares(rows, self._method(model, accuracy))
 
     def _floats(self, size: int) -> int:
-        """The most numbers that a working set holds at once: as its data, or in a Newton system."""
+        """The most numbers that a working set holds at once: its data, and a Newton system."""
         problem, outputs = self.problem, self.problem.outputs
         quadratic, coupled = problem.loss.is_squared, problem.space.coupling is not None
         grams = 1 if problem.complete else outputs
-        data = (6 * grams + 10) * size**2 if quadratic else 3 * problem.size * size
+        data = (6 * grams + 10) * size**2 if quadratic else 6 * problem.size * size
         if not quadratic or self._method is solve_any_norm:
-            return max(data, 4 * size**2 * (outputs**2 if coupled else outputs))
+            return int(data + 5 * size**2 * (outputs**2 if coupled else outputs))
         joint = self._method is solve_weights and coupled and not problem.complete
-        return max(data, 4 * (size * outputs) ** 2) if joint else data
+        return int(data + size**2 * (4 * outputs**2 if joint else 3 * outputs * coupled))
 
 
-def _fit(best: _Checked, alpha: float, tol: float, rounds: int) -> Fit:
+def _fit(best: _Checked, alpha: float, tol: float, earlier: list[float]) -> Fit:
     at, used = best.at, best.at.coef.any(axis=1)
-    failure = Status.MAX_ITERATIONS if rounds == ROUNDS else Status.STALLED
+    failure = Status.MAX_ITERATIONS if len(earlier) == ROUNDS else Status.STALLED
     return Fit(
         at.rows[used],
         at.coef[used],
@@ -168,5 +171,5 @@ def _fit(best: _Checked, alpha: float, tol: float, rounds: int) -> Fit:
         lower_bound=best.bound,
         residual=best.objective - best.bound,
         status=Status.CONVERGED if best.error <= tol else failure,
-        iterations=rounds,
+        earlier=earlier,
     )

@@ -123,11 +123,12 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
                 "alpha": np.array(fit.alpha),
             },
         )
-        starts = Starts.single(fit.objective, fit.residual, fit.status, fit.iterations)
+        starts = Starts.single([*fit.earlier, fit.objective], fit.residual, fit.status)
         self.solution_ = Solution(
             coef, fit.objective, fit.residual, fit.status, fit.lower_bound, starts
         )
-        self.objective_, self.gap_, self.n_iter_ = fit.objective, self.solution_.gap, fit.iterations
+        self.objective_, self.gap_ = fit.objective, self.solution_.gap
+        self.n_iter_ = len(fit.earlier)
         self.domain_gap_, self.domain_gap_exact_ = problem.domain_gap(fit)
         outputs = self._outputs_at(self._model.sample)
         self._arrays["uninformed"] = self._uninformed = self._find_uninformed(labels, outputs)

@@ -198,7 +198,7 @@ class OperatorSum(OperatorKernel):
 
 
 OPERATORS: Registry[OperatorKernel] = Registry("operator-valued kernel")
-OPERATORS.types |= {"separable": Separable, "per_output": PerOutput}
+OPERATORS.shared |= {"separable": Separable, "per_output": PerOutput}
 
 
 def as_operator(spec: object, coupling: Coupling = None) -> OperatorKernel:

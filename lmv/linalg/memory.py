@@ -1,65 +1,95 @@
 """The limit on one solve's memory, checked before anything large is allocated."""
 
-import functools
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-import psutil
-
 from lmv.errors import LimitError
+from lmv.linalg.machine import process_memory
+from lmv.rules import POSITIVE, written
 
 VARIABLE = "LMV_MEMORY_GB"
-SHARERS = "LMV_LOCAL_WORKERS"
-"""The local cluster tells its workers here how many of them share the memory."""
+SHARE = "LMV_WORKER_BYTES"
+"""The local cluster tells each of its workers here what it can count on while all are busy."""
+
+_EXACT_SHARE = 0.3  # of the memory, so that two workers could each hold the exact problem
+_GIGABYTES = written(POSITIVE)
+
+
+class Crowded(MemoryError):
+    """A step that has room only while this machine's other workers are idle."""
 
 
 @dataclass
-class Need:
-    """The most bytes that any step has asked for."""
+class Budget:
+    """What a study's steps go by, and what they have asked for."""
 
+    planned: float
+    """The bytes that decide on landmarks, in place of those of the machine at hand."""
+    crowded: bool = False
+    """Whether other workers may be busy on this machine."""
     most: float = 0.0
+    cramped: bool = False
+    """Whether an exact fit was too large for the plan."""
 
 
-_watched: ContextVar[Need | None] = ContextVar("need", default=None)
-
-
-@functools.cache
-def _installed() -> float:
-    return float(psutil.virtual_memory().total)
+_budget: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
 def memory_limit() -> float:
-    """Bytes that one solve may take: `LMV_MEMORY_GB`, or else the machine's memory."""
+    """Bytes that one solve may take: `LMV_MEMORY_GB`, or else what the system grants."""
     given = os.environ.get(VARIABLE)
-    return float(given) * 1e9 if given else _installed()
+    return float(_GIGABYTES.check(VARIABLE, given)) * 1e9 if given else process_memory()
 
 
 def own_share() -> float:
     """Bytes of the limit that this process can count on while its neighbours work too."""
-    return memory_limit() / int(os.environ.get(SHARERS, 1))
+    return min(memory_limit(), float(os.environ.get(SHARE, math.inf)))
 
 
 @contextmanager
-def watched_need() -> Iterator[Need]:
-    token = _watched.set(need := Need())
+def budgeted(planned: float, crowded: bool = False) -> Iterator[Budget]:
+    token = _budget.set(budget := Budget(planned, crowded))
     try:
-        yield need
+        yield budget
     finally:
-        _watched.reset(token)
+        _budget.reset(token)
+
+
+def affords_exact(floats: float) -> bool:
+    """Whether "auto" takes an exact fit of this many numbers."""
+    budget = _budget.get() or Budget(memory_limit())
+    fits = 8 * floats <= _EXACT_SHARE * budget.planned
+    budget.cramped |= not fits
+    return bool(fits)
 
 
 def require_memory(floats: float, what: str, remedy: str) -> None:
     """Refuse a step that would hold this many 8-byte numbers at once, if they cannot fit."""
-    if need := _watched.get():
-        need.most = max(need.most, 8 * float(floats))
     if 8 * floats > memory_limit():
         raise LimitError(
             f"{what} needs about {8 * floats / 1e9:,.1f} GB, and the limit is "
             f"{memory_limit() / 1e9:,.1f} GB. {remedy}"
         )
+    if budget := _budget.get():
+        budget.most = max(budget.most, 8 * float(floats))
+        if budget.crowded and 8 * floats > own_share():
+            raise Crowded(what)
+
+
+def has_room(floats: float, what: str) -> bool:
+    """For a step that can be left out. A study fails it instead, so that a rerun tries again."""
+    if _budget.get():
+        require_memory(floats, what, "Run the study again with more memory.")
+    return bool(8 * floats <= memory_limit())
+
+
+def cap_at(limit: float | None) -> None:
+    """For a worker, whose manager may have been told of more than the system grants."""
+    default_to(min(limit or math.inf, process_memory()))
 
 
 def default_to(limit: float) -> None:

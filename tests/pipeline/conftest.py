@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +13,52 @@ import psutil
 import pytest
 import xarray as xr
 
+from lmv.estimators import forest
+from lmv.pipeline.data.packing import digest
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.run.jobs import Jobs
 from lmv.pipeline.run.journal import Journal
-from lmv.pipeline.run.plan import Plan
-from lmv.pipeline.run.sweeping import Sweep
+from lmv.pipeline.run.sweeping import Sweep, due_sweeps, run_together
 from lmv.pipeline.run.workspace import Workspace
+from lmv.pipeline.steps import StudySteps
 from lmv.pipeline.store.swap import replacing
 from lmv.pipeline.store.write import StoreWriter
 
 BIN = Path(sys.executable).parent
+MINE = """\
+import functools, threading, time
+from dataclasses import dataclass
+from scipy.spatial.distance import cdist
+from lmv.kernels import Kernel
+
+@functools.cache
+def dawdle(scale):
+    time.sleep(0.25)
+
+@dataclass(frozen=True)
+class Cauchy(Kernel):
+    scale: float = 1.0
+    slow: bool = False
+    name = "mine"
+
+    def matrix(self, x, y):
+        if self.slow and "Dask" in threading.current_thread().name:
+            dawdle(self.scale)
+        return 1 / (1 + cdist(x, y, "sqeuclidean") / self.scale**2)
+"""
 
 
 class Inline:
     """Stands in for the cluster: does each job here and now, and remembers which."""
 
-    def __init__(self, snapshot, capacity):
-        self.jobs, self.done = Jobs(snapshot.cases()), []
+    def __init__(self, snapshots, capacity):
+        self.jobs, self.done = {name: Jobs(own) for name, own in snapshots.items()}, []
         self.capacity = lambda: capacity
 
-    def run(self, work):
+    def run(self, title, work):
         for i in range(len(work.runs)):
             self.done.append(work.job(i))
-            work.land(slice(i, i + 1), [self.jobs.run(self.done[-1])])
+            work.land(slice(i, i + 1), [self.jobs[self.done[-1].dataset].run(self.done[-1])])
 
 
 class Lab:
@@ -60,6 +84,7 @@ class Lab:
             }
         )
         self.save()
+        (folder / "mine.py").write_text(MINE)
 
     def save(self):
         self.table.to_csv(self.folder / "table.csv", index=False)
@@ -85,16 +110,34 @@ class Lab:
         if args or kwargs or not self.path.exists():
             self.write(*args, **kwargs)
         snapshot = Snapshot.take(self.path)
-        cases, inline = snapshot.cases(), Inline(snapshot, capacity)
-        plan = Plan.of(cases)
-        Sweep(cases, plan, self.workspace.journal, inline).run()
-        self.done = inline.done
-        with replacing(self.workspace) as path:
-            StoreWriter(snapshot, plan, Journal(self.workspace.journal)).write(path, "inline")
+        sweep, inline = Sweep(snapshot, self.workspace.journal), Inline({"": snapshot}, capacity)
+        run_together([sweep], inline)
+        self.done, journal = inline.done, Journal(self.workspace.journal)
+        with replacing(self.workspace) as path, snapshot.opened() as cases:
+            StoreWriter(snapshot, cases, sweep.plan, journal).write(path, "inline")
         return self.open()
 
-    def open(self):
-        return xr.open_zarr(self.store).load()
+    def run_rules(self, *args, pages=False, **kwargs):
+        """As `run`, but by the workflow's own steps, which know `datasets` and what is due."""
+        if args or kwargs:
+            self.write(*args, **kwargs)
+        steps, log = StudySteps(self.path, self.workspace.out), self.folder / "log"
+        with ExitStack() as locks:
+            steps.claim(locks)
+            self.due = list(steps.check())
+            steps.take_data(log)
+            sweeps = due_sweeps(self.workspace)
+            snapshots = (self.workspace.part(name).snapshot.read_bytes() for name in sweeps)
+            inline = Inline(dict(zip(sweeps, map(Snapshot.unpacked, snapshots), strict=True)), 1)
+            run_together(list(sweeps.values()), inline)
+            self.done = inline.done
+            steps.write_store(log)
+            if pages:
+                steps.draw_report(log)
+        return self.open()
+
+    def open(self, dataset=""):
+        return xr.open_zarr(self.workspace.part(dataset).store).load()
 
     def start(self, *words, prefix=(), cwd=None, **env):
         process = subprocess.Popen(
@@ -131,7 +174,14 @@ class Lab:
 
     def assert_same(self, first, second):
         """To rounding, and timings aside."""
-        skipped = ["seconds", "model_bytes", "model_checksum", "residual", "best_residual"]
+        skipped = [
+            "seconds",
+            "baseline_seconds",
+            "model_bytes",
+            "model_checksum",
+            "residual",
+            "best_residual",
+        ]
         first, second = (store.drop_vars(skipped) for store in (first, second))
         assert set(first.variables) == set(second.variables)
         for name, values in first.variables.items():
@@ -139,6 +189,22 @@ class Lab:
                 np.testing.assert_allclose(values, second[name], 1e-7, 1e-9, err_msg=name)
             else:
                 assert values.values.tolist() == second[name].values.tolist(), name
+
+
+@pytest.fixture(scope="package", autouse=True)
+def _remembered_forests():
+    """Most tests have one table, and would grow its forests again and again."""
+    grow, known = forest._Forest._mean, {}
+
+    def mean(self, tree, y, X, method):
+        key = digest(repr(self), self._inputs, y, X, method, forest.MOST_ROWS)
+        if key not in known:
+            known[key] = grow(self, tree, y, X, method)
+        return known[key].copy()
+
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(forest._Forest, "_mean", mean)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -164,9 +230,8 @@ def lab(tmp_path):
 def long_study(new_lab):
     """The keys of a study that takes two workers several seconds, and its undisturbed store."""
     keys = {
-        "model": {"loss": "exp_squared", "kernel": "exponential"},
-        "sweep": {"gamma_a": {"from": 1e-4, "to": 1e-1, "count": 40}, "kernel.scale": [1, 2, 3]},
-        "seeds": 2,
-        "starts": 128,
+        "imports": ["mine.py"],
+        "model": {"kernel": {"type": "mine", "slow": True}},
+        "sweep": {"kernel.scale": {"from": 0.5, "to": 2, "count": 40}, "gamma_a": [0.001, 0.01]},
     }
     return keys, new_lab().run(**keys)

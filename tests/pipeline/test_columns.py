@@ -54,7 +54,8 @@ def test_a_view_is_absent_only_where_all_its_cells_are_empty(lab):
     put(lab, "b", [3, 4], None)
     put(lab, "soil", [3], "")
     snapshot = Snapshot.take(lab.write({"inputs": None, "views": {"p": ["a"], "q": ["b", "soil"]}}))
-    case = snapshot.cases().case(0)
+    with snapshot.opened() as cases:
+        case = cases.case(0)
     assert case.inputs.names == ["p:a", "q:b", "q:soil=clay", "q:soil=sand"]
     assert np.argwhere(~case.model.prepare(case.inputs.X).sample.present).tolist() == [[3, 1]]
     assert [note.partition(": ")[2] for note in snapshot.notes] == ["1 (b 1).", "1 (q 1)."]

@@ -11,7 +11,15 @@ from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.status import forecast
 from lmv.pipeline.run import jobs, plan, versions
 
-ROBUST = {"loss": "exp_squared", "gamma_a": 1e-4, "kernel": "exponential"}
+ROBUST = {"loss": "exp_squared", "gamma_a": 1e-4, "kernel": {"type": "exponential", "scale": 1}}
+
+
+@pytest.fixture
+def lab(lab):
+    """With a fixed kernel, since learning it in each fold would take most of the time."""
+    write, fixed = lab.write, {"kernel": {"type": "gaussian", "scale": 1}}
+    lab.write = lambda data=None, model=None, **rest: write(data, model or fixed, **rest)
+    return lab
 
 
 def kinds(lab):
@@ -19,7 +27,7 @@ def kinds(lab):
 
 
 def told(lab):
-    return "\n".join(forecast(lab.path, lab.workspace))
+    return "\n".join(forecast(Snapshot.take(lab.path), lab.workspace))
 
 
 @pytest.fixture
@@ -32,11 +40,11 @@ def checked(monkeypatch):
 
 def test_more_values_and_seeds_compute_only_what_is_new(lab):
     lab.run(sweep={"gamma_a": [1, 10]})
-    assert kinds(lab) == {"solve": 2, "assessment": 1, "baseline": 2}
+    assert kinds(lab) == {"solve": 2, "assessment": 1, "baseline": 4}
     lab.write(sweep={"gamma_a": [0.1, 1.0, 10.0]}, seeds=2)
     assert "6 settings: 2 reused, 4 new, 0 stale" in told(lab)
     lab.run()
-    assert kinds(lab) == {"solve": 4, "assessment": 2, "baseline": 2}
+    assert kinds(lab) == {"solve": 4, "assessment": 2, "baseline": 4}
     lab.run()
     assert not lab.done
 
@@ -73,7 +81,7 @@ def test_changed_code_is_stale(lab, monkeypatch):
     monkeypatch.setattr(plan, "code_hash", lambda: "another")
     assert "1 stale: the code" in told(lab)
     lab.run()
-    assert kinds(lab) == {"solve": 1, "assessment": 1, "baseline": 2}
+    assert kinds(lab) == {"solve": 1, "assessment": 1, "baseline": 4}
 
 
 def test_only_an_edit_to_numeric_code_voids_the_journal(lab, tmp_path):
@@ -150,7 +158,7 @@ def test_a_large_check_has_a_job_of_its_own(lab, new_lab, monkeypatch, checked):
     lab.assert_same(apart, new_lab().run(**keys))
 
 
-def test_a_failed_check_spares_its_settings_and_is_tried_again(lab, new_lab, monkeypatch):
+def test_a_failed_check_spares_its_settings_and_is_tried_again(lab, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(jobs, "lebesgue_constant", lambda *_: 1 / 0)
         store = lab.run(sweep={"gamma_a": [1, 10]})
@@ -161,7 +169,8 @@ def test_a_failed_check_spares_its_settings_and_is_tried_again(lab, new_lab, mon
     again = lab.run()
     assert kinds(lab) == {"check": 1}
     assert again.attrs["failed_follow_ups"] == 0
-    lab.assert_same(again, new_lab().run(sweep={"gamma_a": [1, 10]}))
+    lab.workspace.clear()
+    lab.assert_same(again, lab.run())
 
 
 def test_seconds_leave_the_check_out(lab, monkeypatch):
@@ -197,4 +206,4 @@ def test_other_folds_are_named_as_the_reason(lab):
     fixed = {"kernel": {"type": "gaussian", "scale": 1}}
     lab.run(None, fixed, sweep={"loss": ["squared"]})
     lab.write(None, fixed, sweep={"loss": ["squared", "exp_squared"]})
-    assert "1 stale: the metric or the folds changed" in told(lab)
+    assert "1 stale: the metric, the folds," in told(lab)

@@ -137,8 +137,8 @@ def test_given_draws_have_a_row_for_each_seed(lab):
 def test_groups_and_identical_rows_leave_together(lab):
     lab.table.loc[29, ["a", "b"]] = lab.table.loc[0, ["a", "b"]]
     lab.save()
-    cases = Snapshot.take(lab.write(validation={"groups": "site"})).cases()
-    folds = cases.folds(cases.case(0), 0)[:, 0]
+    with Snapshot.take(lab.write(validation={"groups": "site"})).opened() as cases:
+        folds = cases.folds(cases.case(0), 0)[:, 0]
     assert (folds[30:] == -1).all()
     assert (folds[:28].reshape(7, 4) == folds[:28:4, None]).all()
     assert folds[29] == folds[0]
@@ -174,6 +174,6 @@ def test_one_label_a_class_cannot_rank_settings_and_says_so(lab):
 
 def test_swept_inputs_share_their_folds(lab):
     sweep = {"inputs": [["site"], ["site", "b"]]}
-    cases = Snapshot.take(lab.write(sweep=sweep)).cases()
-    first, second = (cases.folds(cases.case(number), 3) for number in (0, 1))
+    with Snapshot.take(lab.write(sweep=sweep)).opened() as cases:
+        first, second = (cases.folds(cases.case(number), 3) for number in (0, 1))
     assert first.tolist() == second.tolist()

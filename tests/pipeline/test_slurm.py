@@ -1,10 +1,10 @@
-"""A real one-node Slurm, and the job scripts of the queues that are not run."""
+"""A real one-node Slurm."""
 
 import os
-import re
+import shlex
 import shutil
-import stat
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,10 +14,13 @@ import psutil
 import pytest
 from distributed import Client, KilledWorker, Worker
 
+from lmv import InputError
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.queues import queue_cluster
+from lmv.pipeline.run.cluster.scaling import JobScaler
 
 ROOT = Path(__file__).parents[2]
+FIXED = {"kernel": {"type": "gaussian", "scale": 1}}
 
 
 @pytest.fixture
@@ -45,18 +48,24 @@ def slurm():
         yield lambda folder: ["nsenter", "-t", str(inside), "-n", "-m", "-p", f"--wdns={folder}"]
 
 
-def test_a_sweep_outlives_a_cancelled_job(lab, slurm, long_study):
+def test_a_sweep_outlives_a_cancelled_job(lab, slurm, long_study, tmp_path):
+    """Its kernel is the user's own, and its workers cannot see the folder with that file."""
     keys, undisturbed = long_study
     lab.write(**keys)
     enter = slurm(lab.folder)
-    cluster = "{type: slurm, queue: %s, cores: 2, jobs: 1, memory: 2GB, interface: lo}"
+    folder, blind = shlex.quote(str(lab.folder)), tmp_path / "blind"
+    blind.write_text(
+        "#!/usr/bin/env -S unshare -m bash -e\n"
+        f"cd /; mount -t tmpfs none {folder}; test ! -e {folder}/mine.py\n"
+        f'exec {shlex.quote(sys.executable)} "$@"\n'
+    )
+    blind.chmod(0o700)
+    cluster = "{type: slurm, queue: %s, cores: 2, jobs: 1, memory: 2GB, interface: lo, "
+    cluster += f"python: {blind}, prologue: [set -euo pipefail]}}"
     run = ("lmv", "run", "study.yaml", "--cluster", "cluster.yaml")
 
     def ask(*words):
         return subprocess.run([*enter, *words], capture_output=True, text=True, check=True).stdout
-
-    (lab.folder / "cluster.yaml").write_text(cluster % "absent")
-    assert "nvalid partition" in lab.command(*run, prefix=enter, succeeds=False)
 
     (lab.folder / "cluster.yaml").write_text(cluster % "debug")
     process = lab.start(*run, prefix=enter)
@@ -70,11 +79,33 @@ def test_a_sweep_outlives_a_cancelled_job(lab, slurm, long_study):
     lab.until(lambda: not ask("squeue", "--noheader"))
 
 
+def test_slurm_tells_of_a_refusal_and_of_a_job_that_left_no_note(lab, slurm, monkeypatch):
+    enter = shlex.join(slurm(lab.folder))
+    for name in ("sbatch", "squeue", "scancel"):
+        (lab.folder / name).write_text(f'#!/bin/sh\nexec {enter} {shutil.which(name)} "$@"\n')
+        (lab.folder / name).chmod(0o700)
+    monkeypatch.setenv("PATH", str(lab.folder), prepend=os.pathsep)
+
+    def submit(**keys):
+        config = ClusterConfig(type="slurm", interface="lo", jobs=3, memory="100MB", **keys)
+        with queue_cluster(config, logs := lab.folder / "logs") as cluster:
+            logs.rmdir()  # as if the nodes did not see it
+            scale = JobScaler(cluster, config, logs)
+            lab.until(lambda: scale(3), 60)
+
+    with pytest.raises(InputError, match="nvalid partition"):
+        submit(queue="absent")
+    with pytest.raises(
+        InputError, match=r"Job \d ended \(FAILED NonZeroExitCode\). It left no out"
+    ):
+        submit(prologue=["exit 3"])
+
+
 def test_a_worker_that_retires_under_a_task_counts_as_a_death(lab):
     """Or a setting that is longer than the wall time would be tried for ever."""
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        queue_cluster(ClusterConfig(type="slurm", interface="lo")) as cluster,
+        queue_cluster(ClusterConfig(type="slurm", interface="lo"), lab.folder / "logs") as cluster,
         Client(cluster) as client,
     ):
 
@@ -96,7 +127,7 @@ def test_the_snakemake_executor_runs_a_study(lab, slurm, tmp_path, new_lab):
     shutil.copy(ROOT / "Snakefile", checkout)
     (checkout / "config").mkdir()
     (checkout / "config/config.yaml").write_text("studies: [study.yaml]")
-    for path in (lab.write(), lab.folder / "table.csv"):
+    for path in (lab.write(model=FIXED), lab.folder / "table.csv"):
         shutil.copy(path, checkout)
     words = """
         snakemake --profile workflow/profiles/slurm --slurm-no-account
@@ -105,41 +136,4 @@ def test_the_snakemake_executor_runs_a_study(lab, slurm, tmp_path, new_lab):
     """
     lab.command(*words.split(), prefix=slurm(checkout))
     lab.store = checkout / "results/study.zarr"
-    lab.assert_same(lab.open(), new_lab().run())
-
-
-@pytest.mark.parametrize(
-    ("kind", "lines"),
-    [
-        ("slurm", ["-p short", "-A lab7", "--cpus-per-task=4", "--mem=8G", "-t 02:30:00"]),
-        ("pbs", ["-q short", "-A lab7", "ncpus=4:mem=8192MB", "walltime=02:30:00"]),
-        ("sge", ["-q short", "-P lab7", "-pe smp 4", "mem_free=2048M", "h_rt=02:30:00"]),
-        ("lsf", ["-q short", '-P "lab7"', "-n 4", "-M 8589935", "-W 2:30"]),
-    ],
-)
-def test_job_scripts(kind, lines, tmp_path):
-    keys = tmp_path / "my keys"
-    config = ClusterConfig(
-        type=kind,
-        queue="short",
-        account="lab7",
-        cores=4,
-        memory="8GiB",
-        walltime="02:30:00",
-        interface="lo",
-        keys=str(keys),
-        prologue=["module load python"],
-    )
-    with queue_cluster(config) as cluster:
-        script = cluster.job_script()
-        assert cluster.scheduler_address.startswith("tls://")
-        assert cluster.scheduler.http_server.address == "127.0.0.1"
-        assert all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in keys.rglob("*"))
-    directives = "\n".join(re.findall(r"^#(?:SBATCH|PBS|\$|BSUB) .*", script, re.M))
-    assert all(line in directives for line in lines), directives
-    for part in ("module load python", "--nthreads 1", "--nworkers 4", "--lifetime 8700s"):
-        assert part in script
-    assert "--no-dashboard" in script
-    assert "--tls-key" in script
-    assert ("PRIVATE KEY" in script) == (kind == "slurm")
-    subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    lab.assert_same(lab.open(), new_lab().run(model=FIXED))

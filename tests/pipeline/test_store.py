@@ -1,10 +1,13 @@
 import datetime
 import functools
+import itertools
 import json
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +22,8 @@ import lmv
 from lmv.cli import app
 from lmv.pipeline.data import size
 from lmv.pipeline.report.page import render
-from lmv.pipeline.store import chunks
+from lmv.pipeline.store import chunks, swap
+from lmv.pipeline.store.read import Store
 from lmv.pipeline.store.swap import repair, replacing, require_replaceable
 
 STORES = Path(__file__).parent / "stores"
@@ -299,3 +303,41 @@ def test_each_setting_of_an_old_store_predicts_as_it_did(old_settings, name, sel
             assert predicted.tolist() == expected
         else:
             np.testing.assert_allclose(predicted, expected, 1e-6, err_msg=model.setting)
+
+
+@pytest.mark.parametrize("exchange", [True, False])
+def test_a_reader_always_finds_one_whole_store(lab, new_lab, monkeypatch, exchange):
+    fixed, other = {"kernel": {"type": "gaussian", "scale": 1}}, new_lab()
+    stores = [lab.run(model=fixed), other.run({"inputs": ["a"]}, fixed, seeds=2)]
+    sources = [shutil.copytree(lab.store, lab.folder / "first"), other.store]
+    if not exchange:
+        monkeypatch.setattr(swap, "_exchange", lambda *_: False)
+    swaps, rename, blob = itertools.cycle(sources[::-1]), Path.rename, Store.blob
+
+    def replace():
+        with replacing(lab.workspace) as new:
+            shutil.copytree(next(swaps), new)
+
+    def blob_after_a_swap(self, number, name):
+        monkeypatch.setattr(Store, "blob", blob)
+        replace()
+        return blob(self, number, name)
+
+    def assert_loads(store):
+        found = lmv.load_model(lab.store).predict(lab.table)
+        np.testing.assert_allclose(found, store.prediction.values[0, :, 0], 1e-8)
+
+    monkeypatch.setattr(Store, "blob", blob_after_a_swap)
+    assert_loads(stores[1])
+
+    def slow_rename(path, target):
+        rename(path, target)
+        if path == lab.store:
+            readers.append(threads.submit(assert_loads, stores[0]))
+            time.sleep(0.1)
+
+    with ThreadPoolExecutor() as threads:
+        readers = []
+        monkeypatch.setattr(Path, "rename", slow_rename)
+        replace()
+        assert [own.result() for own in readers] == ([] if exchange else [None])

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 RUN = ("lmv", "run", "study.yaml", "--cores", 2)
+FIXED = {"kernel": {"type": "gaussian", "scale": 1}}
 
 
 def named(process, words):
@@ -23,7 +24,7 @@ def _command(process):
 
 def test_killing_anything_loses_only_what_was_in_flight(lab, long_study):
     keys, undisturbed = long_study
-    lab.run()
+    lab.run(model=FIXED)
     old = lab.open()
     lab.write(**keys)
 
@@ -68,7 +69,7 @@ def test_a_setting_that_runs_out_of_memory_fails_alone(lab):
     """The estimate is told that there is room, so that the worker really is killed."""
     (lab.folder / "cluster.yaml").write_text("memory: 600MB")
     data = {"file": None, "inputs": None, "targets": None, "generator": "outliers"}
-    model = {"gamma_w": 0.1, "landmarks": 0}
+    model = {"gamma_w": 0.1, "landmarks": 0, **FIXED}
     lab.write(data, model, sweep={"generator.points": [50, 9000, 60]})
     output = lab.command(*RUN, "--cluster", "cluster.yaml", LMV_MEMORY_GB="100")
     assert "3 settings, 1 failed" in output
@@ -80,7 +81,7 @@ def test_a_setting_that_runs_out_of_memory_fails_alone(lab):
 def test_a_full_disk_gives_a_message_and_the_run_carries_on_later(lab, new_lab):
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
         pytest.skip("a small disk needs a mount namespace, which this machine does not allow")
-    keys = {"sweep": {"gamma_a": {"from": 1e-4, "to": 1, "count": 300}}}
+    keys = {"model": FIXED, "sweep": {"gamma_a": {"from": 1e-4, "to": 1, "count": 300}}}
     lab.write(**keys)
     script = """
         mkdir small; mount -t tmpfs -o size=300k none small; set -- "$@" --out small

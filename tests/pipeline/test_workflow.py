@@ -11,6 +11,7 @@ import pytest
 import xarray as xr
 
 ROOT = Path(__file__).parents[2]
+FIXED = {"kernel": {"type": "gaussian", "scale": 1}}
 
 
 def dates(folder):
@@ -25,6 +26,11 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
     output = lab.command("snakemake", "--cores", 2, cwd=checkout)
     names = [path.stem for path in (ROOT / "config/studies").glob("*.yaml")]
     stores = {name: xr.open_zarr(checkout / f"results/{name}.zarr") for name in names}
+    summary, page = stores.pop("comparison"), (checkout / "results/comparison.html").read_text()
+    assert summary.test_error.shape == (3, 7, 2, 3)
+    assert np.isfinite(summary.test_error).all()
+    assert page.count("data:image/png") == 3
+    assert "How the starts" in (checkout / "results/outliers.html").read_text()
     for name, store in stores.items():
         assert f"{name}.html" in output
         assert "could not be drawn" not in (checkout / f"results/{name}.html").read_text()
@@ -61,7 +67,7 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
 
 
 def test_changes_are_noticed_and_a_failed_rerun_keeps_the_store(lab):
-    run = ("lmv", "run", lab.write(), "--cores", 1, "--out", lab.store.parent)
+    run = ("lmv", "run", lab.write(model=FIXED), "--cores", 1, "--out", lab.store.parent)
     assert "1 new" in lab.command(*run, "--dry-run")
     assert not lab.store.parent.exists()
     assert str(lab.workspace.report) in lab.command(*run, cwd=lab.folder.parent)
@@ -100,6 +106,28 @@ def test_changes_are_noticed_and_a_failed_rerun_keeps_the_store(lab):
     lab.command("lmv", "clear", lab.store)
     assert not lab.journalled()
     assert lab.open().identical(second)
+
+
+def test_a_module_with_a_prefix_and_a_dry_run_that_changes_nothing(lab):
+    lab.write(model=FIXED)
+    (lab.folder / "Snakefile").write_text(
+        f"module lmv:\n  snakefile: {str(ROOT / 'workflow/Snakefile')!r}\n"
+        "  config: {'studies': ['study.yaml']}\n  prefix: 'mine'\n"
+        "use rule * from lmv as lmv_*\n"
+    )
+    words = ("snakemake", "--cores", 1, "--force-use-threads", "--nolock", "lmv_all")
+    lab.command(*words)
+    results = lab.folder / "mine/results"
+    assert xr.open_zarr(results / "study.zarr").selected.all()
+    assert not (lab.folder / "results").exists()
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in results.rglob("*")}
+
+    shutil.rmtree(results / "study.zarr")
+    before = files()
+    assert re.search(r"lmv_solve +1", lab.command(*words, "--dry-run"))
+    assert files() == before
 
 
 def test_two_studies_of_one_name_are_refused(lab):

@@ -6,14 +6,16 @@ wildcard_constraints:
     study="[^/]+",
 
 
+# Snakemake's own process has read the data already, to refuse bad input before any solve.
 rule data:
     """Read or generate the data, and check the study against it."""
+    localrule: True
     output:
         f"{STUDY}/data.done",
     log:
         f"{STUDY}/data.log",
     params:
-        fingerprint=lambda wildcards: RUN.studies[wildcards.study].fingerprint,
+        fingerprint=lambda wildcards: RUN.version(wildcards.study, "data"),
     run:
         RUN.studies[wildcards.study].take_data(log[0])
 
@@ -61,5 +63,7 @@ rule report:
         ),
     log:
         f"{STUDY}/report.log",
+    params:
+        fingerprint=lambda wildcards: RUN.version(wildcards.study, "report"),
     run:
         RUN.studies[wildcards.study].draw_report(log[0])

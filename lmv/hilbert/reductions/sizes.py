@@ -5,10 +5,8 @@ from lmv.hilbert.reductions.blocks import Space
 from lmv.hilbert.reductions.dense import SMALL
 from lmv.hilbert.reductions.placement import Placement
 from lmv.linalg.cache import Cache
-from lmv.linalg.memory import memory_limit, require_memory
+from lmv.linalg.memory import affords_exact, require_memory
 from lmv.linalg.triangles import LARGE
-
-_EXACT_SHARE = 0.3  # of the memory, so that two workers could each hold the exact problem
 
 # The time on landmarks grows as rows × landmarks², and the memory as all functions' landmarks².
 _LANDMARKS, _LANDMARKS_OF_MANY, _MANY_ROWS = 2000, 1000, 50_000
@@ -39,7 +37,7 @@ def landmark_count(
         functions = model.sample.views * max(len(own.functions) for own in spaces)
         most = _LANDMARKS if rows <= _MANY_ROWS else _LANDMARKS_OF_MANY
         most = min(most, _LANDMARKS_IN_ALL // functions, rows // _ROWS_A_LANDMARK)
-        landmarks = 0 if side <= LARGE and 8 * floats <= _EXACT_SHARE * memory_limit() else most
+        landmarks = 0 if side <= LARGE and affords_exact(floats) else most
     # With every row a landmark the problem is the exact one, whose factors round less.
     count = int(landmarks) if landmarks and int(landmarks) < rows else 0
     what = f"An exact fit of {rows:,} rows with {len(pattern.rows):,} labels"

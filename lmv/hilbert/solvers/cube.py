@@ -6,7 +6,7 @@ It minimises I, not ‖H‖, which has minima that are no roots.
 import math
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from lmv.arrays import EPS, Array
 from lmv.errors import InputError
@@ -48,10 +48,14 @@ def _run(problem: Problem, first: Array, delta: float) -> tuple[Array, Starts]:
         value, mismatch = _evaluate(problem, a)
         return value, 2 * problem.gamma_a * (problem.gram @ mismatch)
 
+    def note(intermediate_result: OptimizeResult) -> None:
+        path.append(intermediate_result.fun)
+
+    path = [_evaluate(problem, first)[0]]
     options = {"maxiter": _STEPS, "maxfun": 4 * _STEPS, "ftol": EPS, "gtol": 0.0, "maxcor": 20}
     found = minimize(
         value_and_gradient, first, jac=True, method="L-BFGS-B", bounds=Bounds(-delta, delta),
-        options=options,
+        options=options, callback=note,
     )  # fmt: skip
     a = _polish(problem, found.x)
     value, mismatch = _evaluate(problem, a)
@@ -59,7 +63,7 @@ def _run(problem: Problem, first: Array, delta: float) -> tuple[Array, Starts]:
     status = Status.MAX_ITERATIONS if found.status == 1 else Status.STALLED
     if residual <= _TOLERANCE * np.linalg.norm(a) + EPS * delta:
         status = Status.CONVERGED
-    return a, Starts.single(value, residual, status, found.nit)
+    return a, Starts.single([*path[:-1], value], residual, status)
 
 
 def _evaluate(problem: Problem, a: Array) -> tuple[float, Array]:

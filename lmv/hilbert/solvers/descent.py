@@ -4,6 +4,7 @@ import numpy as np
 
 from lmv.arrays import EPS, Array, Indices, Mask
 from lmv.hilbert.reduction import Ends, Objective, Points
+from lmv.history import Trace
 from lmv.solution import Status
 
 _SMALL = 32  # label components up to which Newton steps are cheaper than learning the curvature
@@ -113,27 +114,30 @@ def _upward(blocks: Array) -> Array:
     return np.asarray((vectors * np.maximum(values, 0)[..., None, :]) @ vectors.swapaxes(-1, -2))
 
 
-def descend(objective: Objective, beta: Array, offset: Array | float = 0.0) -> Ends:
+def descend(objective: Objective, beta: Array, trace: Trace, offset: Array | float = 0.0) -> Ends:
     """Go downhill from each β: cheap steps first, then Newton's for the starts that need them."""
     size, count = objective.labels.size, len(beta)
     status, iterations = np.full(count, int(Status.MAX_ITERATIONS)), np.zeros(count, dtype=np.intp)
     if size > _SMALL:
         ends = Ends(objective.at(beta.copy(), offset), status, iterations)
-        _advance(ends, np.arange(count), QuasiNewton(objective), min(size, _CHEAP_STEPS), offset)
+        limit = min(size, _CHEAP_STEPS)
+        _advance(ends, np.arange(count), QuasiNewton(objective), limit, offset, trace)
         beta = ends.points.beta
     elif np.isfinite(objective.curvature):
-        beta = _majorise(objective, beta, offset, 3 * size)
+        beta = _majorise(objective, beta, offset, 3 * size, trace)
         iterations += 3 * size
     # Those steps moved z beside β. Only a z computed from β may show convergence.
     ends = Ends(objective.at(beta.copy(), offset), status, iterations)
     batch = max(1, _NEWTON_FLOATS // size**2)
     for first in range(0, count, batch):
         rows = np.arange(first, min(first + batch, count))
-        _advance(ends, rows, Newton(objective), _NEWTON_STEPS, offset)
+        _advance(ends, rows, Newton(objective), _NEWTON_STEPS, offset, trace)
     return ends
 
 
-def _majorise(objective: Objective, beta: Array, offset: Array | float, steps: int) -> Array:
+def _majorise(
+    objective: Objective, beta: Array, offset: Array | float, steps: int, trace: Trace
+) -> Array:
     """Minimise a quadratic above the losses, again and again, with Nesterov's momentum."""
     z = last = objective.reduction.apply(beta)
     shift = objective.shift
@@ -142,11 +146,12 @@ def _majorise(objective: Objective, beta: Array, offset: Array | float, steps: i
         z -= objective.labels.gradient(z + offset) * (shift / (2 * objective.labels.count))
         beta = objective.reduction.solve(shift, z)
         z -= shift * beta
+        trace(beta, z)
     return beta
 
 
 def _advance(
-    ends: Ends, rows: Indices, direction: Direction, limit: int, offset: Array | float
+    ends: Ends, rows: Indices, direction: Direction, limit: int, offset: Array | float, trace: Trace
 ) -> None:
     """Take up to `limit` steps from these rows of `ends`, and write back where each stops."""
     objective, points, offset = direction.objective, ends.points[rows], _rows(offset, rows)
@@ -165,6 +170,7 @@ def _advance(
             rows, points, offset = rows[left], points[left], _rows(offset, left)
             direction.keep(left)
         points, stuck = _line_search(direction, points, offset)
+        trace[rows](points.beta, points.z)
 
 
 def _status(points: Points, done: Mask, stuck: Mask) -> Indices:

@@ -14,6 +14,7 @@ import numpy as np
 from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import TOLERANCE, Ends, Objective, Points
+from lmv.history import UNTRACED, Trace
 from lmv.solution import Status
 
 _STEPS = 150
@@ -25,7 +26,7 @@ def suits(labels: Labels) -> bool:
     return all(group.loss.is_squared or group.loss.hinge_tail for group in labels.groups)
 
 
-def solve_dual(objective: Objective) -> Ends:
+def solve_dual(objective: Objective, trace: Trace = UNTRACED) -> Ends:
     """The minimiser, to a duality gap of rounding's size."""
     path, labels = _Path(objective), objective.labels
     best, least, found_at, status = path.points, np.inf, 0, Status.MAX_ITERATIONS
@@ -33,6 +34,7 @@ def solve_dual(objective: Objective) -> Ends:
         points, gap = path.points, path.gap()
         if gap < least:
             best, least, found_at = points, gap, taken
+        trace(best.beta, best.z)
         size = abs(float(best.value[0]))
         slip = EPS * objective.mass(best.beta)[0] * (objective.roots @ np.abs(labels.values))
         if least <= TOLERANCE * size + objective.blur(best)[0] + 8 * slip / labels.count:

@@ -13,6 +13,7 @@ from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import TOLERANCE, Ends, Objective
 from lmv.hilbert.solvers.descent import descend
+from lmv.history import Trace
 from lmv.losses import ConvexLoss, Loss
 
 _ROUNDS = 60
@@ -47,7 +48,7 @@ def kinked(loss: Loss) -> TypeGuard[ConvexLoss]:
     return loss.proximal and not loss.smooth
 
 
-def descend_with_kinks(objective: Objective, beta: Array) -> Ends:
+def descend_with_kinks(objective: Objective, beta: Array, trace: Trace) -> Ends:
     """As `descend`. At a kink, the mismatch holds the slope that the multipliers settled on."""
     labels = objective.labels
     at_kinks = labels.each(lambda group: kinked(group.loss))
@@ -59,7 +60,7 @@ def descend_with_kinks(objective: Objective, beta: Array) -> Ends:
     for turn in range(_ROUNDS):
         width = max(widest / 4**turn, narrowest)
         rounded = Objective(objective.reduction, _rounded(labels, width))
-        inner = descend(rounded, ends.points.beta[rows], width * slopes)
+        inner = descend(rounded, ends.points.beta[rows], trace[rows], width * slopes)
         points, before = inner.points, slopes
         slopes = 2 * labels.count * (points.mismatch - points.beta) * at_kinks
         points.value = objective.value(points.beta, points.z)

@@ -11,6 +11,7 @@ from lmv.hilbert.solvers.descent import descend
 from lmv.hilbert.solvers.kinks import descend_with_kinks, kinked
 from lmv.hilbert.solvers.saddles import downward, step_off
 from lmv.hilbert.solvers.starts import first_betas
+from lmv.history import UNTRACED, Trace
 from lmv.solution import Starts, Status
 
 _BATCH = 1024
@@ -23,35 +24,39 @@ def run_starts(objective: Objective, starts: range, seed: int) -> Iterator[tuple
     """Where these starts end, a batch at a time, and their outcomes."""
     batch = max(1, min(_BATCH, _BATCH_FLOATS // objective.labels.size))
     for first in range(0, len(starts), batch):
-        ends = _run(objective, starts[first : first + batch], seed)
+        trace = Trace.of(objective.value, len(some := starts[first : first + batch]))
+        ends = _run(objective, some, seed, trace)
         residual = objective.reduction.residual(ends.points.mismatch)
-        yield ends, Starts(ends.points.value, residual, ends.status, ends.iterations)
+        value = ends.points.value
+        yield ends, Starts(value, residual, ends.status, ends.iterations, trace.history(value))
 
 
-def _run(objective: Objective, starts: range, seed: int) -> Ends:
+def _run(objective: Objective, starts: range, seed: int, trace: Trace) -> Ends:
     """Convex losses take one start, wherever it is."""
     labels = objective.labels
     if labels.squared:
-        return _least_squares(objective)
+        return _least_squares(objective, trace)
     if interior.suits(labels):
-        return interior.solve_dual(objective)
+        return interior.solve_dual(objective, trace)
     beta = np.zeros((1, labels.size)) if labels.convex else first_betas(objective, starts, seed)
-    return minimise(objective, beta)
+    if trace.value:
+        trace(beta, objective.reduction.apply(beta))
+    return minimise(objective, beta, trace)
 
 
-def minimise(objective: Objective, beta: Array) -> Ends:
+def minimise(objective: Objective, beta: Array, trace: Trace = UNTRACED) -> Ends:
     """A local minimum from each β."""
     # A trial step may overflow, or leave a loss's domain. The line search then shortens it.
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         if any(kinked(group.loss) for group in objective.labels.groups):
-            return descend_with_kinks(objective, beta)
-        ends = descend(objective, beta)
+            return descend_with_kinks(objective, beta, trace)
+        ends = descend(objective, beta, trace)
         if not objective.convex:
-            _leave_saddles(objective, ends)
+            _leave_saddles(objective, ends, trace)
     return ends
 
 
-def _leave_saddles(objective: Objective, ends: Ends) -> None:
+def _leave_saddles(objective: Objective, ends: Ends, trace: Trace) -> None:
     """Descend again from below each saddle. A start that finds no way off one is marked."""
     rows = np.arange(len(ends.status))
     for tries_left in reversed(range(_SADDLES)):
@@ -63,16 +68,19 @@ def _leave_saddles(objective: Objective, ends: Ends) -> None:
         ends.status[rows] = Status.SADDLE
         beta, left = step_off(objective, ends.points[rows], steps[on_saddle])
         if tries_left and len(rows := rows[left]):
-            again = descend(objective, beta[left])
+            again = descend(objective, beta[left], trace[rows])
             again.iterations += ends.iterations[rows]
             ends[rows] = again
 
 
-def _least_squares(objective: Objective) -> Ends:
+def _least_squares(objective: Objective, trace: Trace) -> Ends:
     """β = (G + l I)⁻¹ y, refined while the mismatch shows that the solve lost digits."""
     reduction, count = objective.reduction, objective.labels.count
     points, solves = objective.at(reduction.solve(count, objective.labels.values[None])), 1
+    trace(0 * points.beta, 0 * points.z)
+    trace(points.beta, points.z)
     while not (done := objective.stationary(points)[0]) and solves <= _REFINEMENTS:
         points = objective.at(points.beta - count * reduction.solve(count, points.mismatch))
         solves += 1
+        trace(points.beta, points.z)
     return Ends.of(points, Status.CONVERGED if done else Status.STALLED, solves)

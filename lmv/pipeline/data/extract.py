@@ -17,6 +17,7 @@ from lmv.pipeline.data.globe import LATITUDE, LIMITS, LONGITUDE
 from lmv.pipeline.data.size import require_small_store
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
+from lmv.pipeline.study.generators import Generator
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables import Column, Format, Table, fold, fold_category, read_array, read_table
@@ -25,9 +26,12 @@ from lmv.validation import deal_folds
 MAX_DATA_BYTES = 4e9
 
 
-def extract_sources(kind: ModelBuilder, folder: Path) -> dict[str, bytes]:
-    """Every table of the study, packed, under its `source_key`."""
-    study, regions, total = kind.study, kind.region_columns(), 0
+def extract_sources(
+    kind: ModelBuilder, others: Iterable[ModelBuilder], folder: Path
+) -> dict[str, bytes]:
+    """Every table of the study, packed, under its `source_key`. `others` compete with it."""
+    study, total = kind.study, 0
+    regions = list(dict.fromkeys(c for own in (kind, *others) for c in own.region_columns()))
     robust = all(model.robust for model in kind.along(["loss", "regions"]))
     sources: dict[str, bytes] = {}
     for seed, data in itertools.product(range(study.spec.seeds), study.variants):
@@ -68,6 +72,19 @@ def table_of(name: str, columns: NamedArrays, form: Format) -> Table:
     )
 
 
+def _generated(maker: Generator, seed: int) -> NamedArrays:
+    """A user's own may fail, or give anything."""
+    try:
+        given = maker.columns(stream(seed, "data"))
+        columns = {str(name): np.asarray(values) for name, values in given.items()}
+    except Exception as error:
+        raise InputError(f"data.generator: {maker.name} raised {error!r}. Mend it.") from None
+    shapes = {values.shape for values in columns.values()}
+    if len(shapes) != 1 or len(shapes.pop()) != 1:
+        raise InputError(f"data.generator: {maker.name} must give flat columns of one length.")
+    return columns
+
+
 def _of_one_type(values: NDArray[Any], form: Format) -> NDArray[Any]:
     """Objects of several types become text, to be read as a file's cells would be."""
     if infer_dtype(values, skipna=True) not in ("mixed", "mixed-integer"):
@@ -95,7 +112,7 @@ class _Picker:
             with within("data.file"):
                 self.table = read_table(folder / data.file, data, wanted)
         else:
-            columns = data.maker.columns(stream(seed, "data"))
+            columns = _generated(data.maker, seed)
             self.table = table_of(f"the {data.maker.name} data", columns, data)
 
     def source(self, classes: bool, robust: bool) -> Source:

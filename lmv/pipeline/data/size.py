@@ -12,6 +12,7 @@ MAX_COEF_BYTES = 256e6
 
 START_BYTES = 23
 SETTING_BYTES = 400
+_ITERATIONS = 200  # a guess at the longest history
 
 
 def coef_bytes(source: Source) -> int:
@@ -30,7 +31,7 @@ def keeps_coef(study: Study, source: Source) -> bool:
 def row_bytes(source: Source) -> int:
     """Of one selected setting's predictions, labels, roles, uncertainty and model."""
     uncertainty = 8 * len(source) * _outputs(source) * (2 if source.has_classes else 3)
-    cells = 3 * source.observed.nbytes + 12 * source.observed.size
+    cells = 3 * source.observed.nbytes + 16 * source.observed.size
     return cells + uncertainty + 16 * len(source.inputs) + coef_bytes(source)
 
 
@@ -39,6 +40,7 @@ def store_bytes(study: Study, source: Source) -> float:
     groups = math.prod(study.shape[i] for i in study.compared)
     tables = groups if study.variants[0].generator else 1
     each = START_BYTES * study.spec.starts + SETTING_BYTES + 16 * len(source.targets)
+    each += 8 * _ITERATIONS * study.spec.starts * study.spec.history
     each += coef_bytes(source) * keeps_coef(study, source)
     inputs = sum(column.nbytes for column in source.inputs.values())
     return study.size * each + groups * row_bytes(source) + tables * inputs

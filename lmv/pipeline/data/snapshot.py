@@ -1,22 +1,29 @@
 """A study with its data, read and checked once. Every later step works from this alone."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from lmv.errors import InputError, within
-from lmv.linalg.memory import watched_need
+from lmv.linalg.memory import budgeted, memory_limit
 from lmv.pipeline.data.cases import Cases
+from lmv.pipeline.data.competitors import STANDARD, competitors_of
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.extract import extract_sources
 from lmv.pipeline.data.labels import SplitLabels
 from lmv.pipeline.data.packing import Packable
 from lmv.pipeline.data.source import Source, layout_key
+from lmv.pipeline.study.datasets import place, read_studies
+from lmv.pipeline.study.imports import Imports, read_files
 from lmv.pipeline.study.settings import Study
 
 _CHECKED_IN_FULL = 2000
+_FEW_LABELS = 300  # whose kernel ridge takes a few megabytes
 
 
 @dataclass(frozen=True)
@@ -26,29 +33,46 @@ class Snapshot(Packable):
     sources: dict[str, bytes]
     need: float
     """The bytes that the largest solve takes, as far as that is known beforehand."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
     """What was made of the data, for the summary."""
+    imports: dict[str, bytes]
+    memory: float
+    """The bytes that decide on landmarks wherever it runs: infinite if all exact fits have room."""
 
     @classmethod
-    def take(cls, path: Path) -> Self:
+    def take(cls, path: Path, dataset: str = "", study: Study | None = None) -> Self:
         """Refuses all bad input that can be found without a solve."""
-        study = Study.read(path)
-        with within(path):
-            study = Study(ModelBuilder(study).resolved_study())
-            kind = ModelBuilder(study)
-            for number in _representatives(study):
-                _check_keywords(kind, number)
-            sources = extract_sources(kind, path.parent)
-            cases, notes = _with_transforms(Cases(study, sources))
-            with watched_need() as need:
-                notes += _check_data(cases)
-        return cls(cases.study.content, sources, need.most, notes)
+        study = study or read_studies(path)[dataset]
+        with within(place(path, dataset)):
+            files = read_files(path.parent, study.spec.imports)
+            with (imports := Imports.of(files)).active():
+                study = Study(ModelBuilder(study).resolved_study())
+                kind = ModelBuilder(study)
+                for number in _representatives(study):
+                    _check_keywords(kind, number)
+                others = [own.kind for own in competitors_of(kind, imports).values() if own.kind]
+                sources = extract_sources(kind, others, path.parent)
+                cases, notes = _with_transforms(Cases(study, sources, imports))
+                with budgeted(planned_memory()) as budget:
+                    notes += _check_data(cases)
+                    _check_competitors(cases)
+        memory = budget.planned if budget.cramped else math.inf
+        return cls(cases.study.content, sources, budget.most, notes, files, memory)
 
-    def cases(self) -> Cases:
-        return Cases(Study(self.study), self.sources)
+    @contextmanager
+    def opened(self) -> Iterator[Cases]:
+        """Its cases, which need the user's classes for as long as they are in use."""
+        with (imports := Imports.of(self.imports)).active():
+            yield Cases(Study(self.study), self.sources, imports)
 
     def largest(self) -> Source:
         return Source.unpacked(max(self.sources.values(), key=len))
+
+
+def planned_memory() -> float:
+    """To two digits, since what `ulimit` leaves differs a little from run to run."""
+    unit = 10 ** (math.floor(math.log10(limit := memory_limit())) - 1)
+    return float(math.floor(limit / unit + 1e-9) * unit)
 
 
 def _representatives(study: Study) -> list[int]:
@@ -86,7 +110,7 @@ def _with_transforms(cases: Cases) -> tuple[Cases, list[str]]:
         change = {"sweep": study.spec.sweep | {"transform": ["none", "log"]}}
     else:
         change = {"data": study.spec.data | {"transform": "none"}}
-    return Cases(Study(study.content | change), cases.sources), notes
+    return Cases(Study(study.content | change), cases.sources, cases.imports), notes
 
 
 def _check_data(cases: Cases) -> list[str]:
@@ -103,3 +127,16 @@ def _check_data(cases: Cases) -> list[str]:
         if (layout := layout_key(case.setting.data)) not in notes:
             notes[layout] = [*case.source.notes, *case.inputs.notes(case.source.inputs)]
     return list(dict.fromkeys(note for own in notes.values() for note in own))
+
+
+def _check_competitors(cases: Cases) -> None:
+    """Those that are lmv's. A standard baseline that cannot be fitted stops no study."""
+    for name, competitor in cases.competitors.items():
+        for number in cases.study.along(cases.study.data_axes) if competitor.kind else ():
+            setting, standard = cases.study.setting(number), name in STANDARD
+            if standard and cases.split(setting).known.sum() <= _FEW_LABELS:
+                continue
+            with within(f"competitors.{name}"), suppress(*[InputError] * standard):
+                for section in competitor.sections[:_CHECKED_IN_FULL]:
+                    own, case = cases.rival(setting, name, section)
+                    case.model.check_data(own.prepared(case), case.labels.y)

@@ -29,6 +29,7 @@ MOST_POINTS = 3000
 """A scatter plot thins its points evenly to this many."""
 
 _MOST_TICKS = 5
+_COLOURS = [f"C{k}" for k in range(10) if k != 7]  # which is grey
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,25 @@ def log_scale(axes: Any, which: str) -> None:
     axis.set_minor_locator(NullLocator())  # these ticks would take a third of the drawing time
 
 
-def place_along(axes: Any, labels: Any) -> Any:
-    """Set up the x-axis for these values of a swept key, and return their positions on it."""
+def method_style(place: int) -> dict[str, Any]:
+    """lmv comes first, and the constant second."""
+    colour = "0.55" if place == 1 else _COLOURS[max(place - 1, 0) % len(_COLOURS)]
+    return {"color": colour, "marker": "osD^v"[place // (len(_COLOURS) + 1) % 5]}
+
+
+def place_along(axes: Any, labels: Any, every: bool = False) -> Any:
+    """Set up the x-axis for these values of a swept key, and return their positions on it.
+
+    With `every`, a few values are the ticks even of a linear axis.
+    """
     if labels.dtype.kind not in "if" or not np.isfinite(labels).all():
         axes.set_xticks(range(len(labels)), [short(show(label)) for label in labels.tolist()])
         axes.margins(x=0.15)
         return np.arange(len(labels))
     positive = labels[labels > 0]
     if len(positive) < 2 or labels.min() < 0 or positive.max() < 10 * positive.min():
+        if every and len(labels) <= _MOST_TICKS:
+            axes.set_xticks(labels)
         return labels
     log_scale(axes, "x")
     # The swept values themselves, since a range of under two decades has one power of ten at most.

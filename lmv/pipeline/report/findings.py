@@ -98,13 +98,25 @@ class Answer:
     def _errors(self, name: str) -> dict[str, Array]:
         """Of "lmv" and of each baseline that the store has this of."""
         data, errors = self.store.data, {"lmv": self.store.flat(name)[self.winners]}
-        constant = "commonest class" if self.store.metric.classes else "mean"
-        for place, baseline in enumerate(
-            data.baseline.values if f"baseline_{name}" in data else ()
-        ):
-            label = baseline.replace("_", " ").replace("constant", constant)
-            errors[label] = self.each(f"baseline_{name}")[:, place]
+        if f"baseline_{name}" in data:
+            errors |= zip(
+                self._baselines, self.each(f"baseline_{name}").swapaxes(0, 1), strict=True
+            )
         return errors
+
+    @cached_property
+    def _baselines(self) -> list[str]:
+        names = self.store.data.baseline.values.tolist()
+        constant = "commonest class" if self.store.metric.classes else "mean"
+        words = {"constant": constant, "kernel_ridge": "kernel ridge"}
+        return [own if words.get(own) in (None, *names) else words[own] for own in names]
+
+    @cached_property
+    def choices(self) -> dict[str, str]:
+        """The swept values that each baseline selected for the first seed."""
+        if "baseline_setting" not in self.store.data:
+            return dict.fromkeys(self._baselines, "")
+        return dict(zip(self._baselines, self.each("baseline_setting")[0].tolist(), strict=True))
 
 
 def _edges(study: Study, number: int) -> Iterator[str]:
@@ -148,13 +160,23 @@ class Findings:
         return [(count, self.study.describe(firsts[text]), text) for text, count in counts]
 
     def follow_up_failures(self) -> list[str]:
-        kinds = {"baseline_message": "A baseline", "assessment_message": "A calibration"}
+        names = [f"The baseline {name}" for name in self.data.baseline.values.tolist()]
+        kinds = dict(zip(names, self.data.baseline_message.values.T, strict=True))
+        if "assessment_message" in self.data:
+            kinds["A calibration"] = self.data.assessment_message.values
         return [
             f"{what} failed: {message}"
-            for name, what in kinds.items()
-            if name in self.data
-            for message in sorted(set(self.data[name].values.flat) - {""})
+            for what, messages in kinds.items()
+            for message in sorted(set(messages.flat) - {""})[:3]
         ]
+
+    def on_fewer_folds(self) -> list[str]:
+        """The baselines that took folds where the study left one out."""
+        if "baseline_folds" not in self.data:
+            return []
+        own = self.data.validation_folds.where(self.data.selected)
+        fewer = (self.data.baseline_folds > own).any(own.dims)
+        return list(self.data.baseline.values[fewer.values].tolist())
 
     def tally(self) -> str:
         size, flat = self.study.size, self.store.flat

@@ -5,13 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from lmv.arrays import EPS
 from lmv.errors import InputError
 from lmv.hilbert.solvers.cube import half_width
-from lmv.pipeline.report.drawing import Picture, legend_above, log_scale, panels, short, thinned
+from lmv.pipeline.report.drawing import (
+    Picture,
+    legend_above,
+    log_scale,
+    panel_title,
+    panels,
+    short,
+    thinned,
+)
 from lmv.pipeline.report.findings import Answer, Findings
 from lmv.pipeline.store.predictor import StoredModel
 
 _MOST_SLICED = 300  # coefficients
+_MOST_CURVES = 64
 _LEAST_RESIDUAL = 1e-17  # exactly 0 has no place on a logarithmic axis
 
 
@@ -48,6 +58,30 @@ def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
         name = findings.study.describe(which) or "the only setting"
         reason = "" if which in numbers else ", which has the most basins"
         yield Picture.of(figure, f"Where each start ended, for {name}{reason}.")
+
+
+def convergence(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
+    if "objective_history" not in findings.data:
+        return
+    figure, each = panels(len(answers))
+    for axes, answer in zip(each, answers, strict=True):
+        setting = findings.store.at(answer.winners[0])
+        count, least = int(setting["n_starts"]), float(setting["best_objective"])
+        floor, best = EPS * (abs(least) or 1), int(np.nanargmin(setting["objective"].values))
+        drawn = np.union1d(np.arange(count)[thinned(count, _MOST_CURVES)], best)
+        above = np.maximum(setting["objective_history"][drawn].values - least, floor)
+        axes.plot(above[drawn != best].T, color="C0", lw=0.7, alpha=0.35)
+        axes.plot(above[drawn == best].T, ".-", color="C3", lw=1.2, markersize=3)
+        log_scale(axes, "y")
+        axes.set(xlabel="iteration", ylabel="objective above the least found")
+        axes.set_title(panel_title(answer.group))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    yield Picture.of(
+        figure,
+        f"How the starts of the selected setting converge: at most {_MOST_CURVES} of them, with "
+        "the best in red. A curve that levels off has found another basin, and the bottom is "
+        "rounding. A squared loss takes one step.",
+    )
 
 
 def basins(findings: Findings) -> Iterator[Picture]:

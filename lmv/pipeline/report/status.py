@@ -1,7 +1,6 @@
 """What the journal says about a study: before a run, and while one is unfinished."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 from rich.filesize import decimal
@@ -13,25 +12,28 @@ from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.selection import Selection
 from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.store.swap import attributes
+from lmv.pipeline.study.settings import Study
 
 
-def forecast(path: Path, workspace: Workspace) -> list[str]:
+def forecast(snapshot: Snapshot, workspace: Workspace) -> list[str]:
     """How much a run would reuse and compute, and why. Nothing is written."""
-    snapshot = Snapshot.take(path)
-    cases, journal = snapshot.cases(), Journal(workspace.journal)
-    keys, good = Plan.of(cases).keys, journal.entries[~journal.entries["failed"]]
-    same_code = good[good["code"] == keys["code"][0]]
+    with snapshot.opened() as cases:
+        plan, journal = Plan.of(cases, snapshot.memory), Journal(workspace.journal)
+    keys, good = plan.keys, journal.entries[~journal.entries["failed"]]
+    same_code = good[np.isin(good["code"], keys["code"])]
+    unchanged = np.isin(keys["code"], good["code"])
     reasons = {
         "reused": journal.done(keys["key"]),
         "new: they failed last time": journal.find(keys["key"]) >= 0,
         "new: the number of starts changed, and finished starts are reused": np.isin(
             keys["search"], good["search"]
         ),
-        "stale: the metric or the folds changed": np.isin(
-            keys["name"], same_code["name"][np.isin(same_code["data"], keys["data"])]
+        "stale: the metric, the folds, `history` or the memory changed": unchanged
+        & np.isin(keys["name"], same_code["name"][np.isin(same_code["data"], keys["data"])]),
+        "stale: the data changed": unchanged & np.isin(keys["name"], same_code["name"]),
+        "stale: the code of lmv, its libraries or an import changed": np.isin(
+            keys["name"], good["name"]
         ),
-        "stale: the data changed": np.isin(keys["name"], same_code["name"]),
-        "stale: the code of lmv or its libraries changed": np.isin(keys["name"], good["name"]),
         "new: not in the journal": np.ones(len(keys), bool),
     }
     counts = np.bincount(np.argmax(list(reasons.values()), axis=0), minlength=len(reasons))
@@ -48,11 +50,15 @@ def forecast(path: Path, workspace: Workspace) -> list[str]:
 
 
 def unfinished(workspace: Workspace) -> list[str]:
-    """How far the last run has come, if its store is not there yet."""
+    """How far the last run has come with each data set whose store is not there yet."""
+    return [line for name in workspace.datasets() for line in _progress(workspace.part(name))]
+
+
+def _progress(workspace: Workspace) -> list[str]:
     try:
         started = workspace.marker("data").read_text()
         plan = Plan.unpacked(workspace.plan.read_bytes())
-        study = Snapshot.unpacked(workspace.snapshot.read_bytes()).cases().study
+        study = Study(Snapshot.unpacked(workspace.snapshot.read_bytes()).study)
     except (FileNotFoundError, TypeError):  # no run, or one of a release with other files
         return []
     if started == attributes(workspace.store).get("fingerprint"):

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.lines import Line2D
 
-from lmv.pipeline.report.drawing import Picture, panel_title, panels, place_along, short, thinned
+from lmv.pipeline.report.drawing import (
+    Picture,
+    method_style,
+    panel_title,
+    panels,
+    place_along,
+    short,
+    thinned,
+)
 from lmv.pipeline.report.findings import Answer, Findings
 from lmv.pipeline.study.sweep import SAMPLE, dimension
 
@@ -19,18 +27,19 @@ def against_baselines(findings: Findings, answers: list[Answer]) -> Iterator[Pic
     errors = [answer.test if tested else answer.validation for answer in answers]
     if all(np.isnan(of_group["lmv"]).all() for of_group in errors):
         return
-    figure, (axes,) = panels(1, height=1.1 + 0.45 * len(answers), width=8)
+    count = len(errors[0])
+    figure, (axes,) = panels(1, height=1.1 + 0.13 * len(answers) * (count + 1), width=8)
     for row, of_group in enumerate(errors):
         for k, (name, values) in enumerate(of_group.items()):
-            level, colour = row + 0.22 * (k - 1), ("C0", "0.55", "C1")[k]
-            axes.plot(values, np.full(len(values), level), "|", color=colour, alpha=0.6)
-            axes.plot(values.mean(), level, "o", color=colour, label=None if row else name)
+            level, style = row + (k - (count - 1) / 2) / (count + 1), method_style(k)
+            axes.plot(values, np.full(len(values), level), "|", color=style["color"], alpha=0.6)
+            axes.plot(values.mean(), level, ls="", label=None if row else short(name, 20), **style)
     axes.set_yticks(range(len(answers)), [short(answer.group, 50) for answer in answers])
     axes.set(
         ylim=(len(answers) - 0.5, -0.5), xlim=(0 if findings.store.metric.sign > 0 else None, None)
     )
     axes.set_xlabel(f"{'test' if tested else 'validation'} {findings.overall}")
-    figure.legend(loc="outside upper right", ncols=3)
+    figure.legend(loc="outside upper right", ncols=5)
     yield Picture.of(
         figure, "The selected model beside the baselines. Dots are means, and strokes are seeds."
     )

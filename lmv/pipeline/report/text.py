@@ -2,15 +2,50 @@
 
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.pipeline.report.comparison import Comparison
 from lmv.pipeline.report.findings import Answer, Findings, spread
 from lmv.pipeline.report.words import MOST_TARGETS, sentences
 from lmv.pipeline.store.read import Store
+from lmv.pipeline.store.summary import read_summary
+from lmv.pipeline.store.swap import is_summary, steadily
 
 _WIDTH = 100
+
+
+def store_lines(path: Path, most: int = 30, in_full: bool = True) -> list[str]:
+    """Of a study's store or of a summary."""
+
+    def read() -> list[str]:
+        if is_summary(path):
+            return _comparison_lines(path, most)
+        return summary_lines(Store(path), most, in_full)
+
+    return steadily(path, read)
+
+
+def _comparison_lines(path: Path, most: int) -> list[str]:
+    comparison = Comparison(read_summary(path))
+    notes = []
+    for block in comparison.blocks[:most]:
+        order = np.argsort(block.ranks)[: np.isfinite(block.ranks).sum()]
+        ranks = ", ".join(f"{block.methods[k]} {block.ranks[k]:.2f}" for k in order)
+        notes.append(
+            f"{block.name and f'{block.name}: '}{comparison.verdict(block)} Ranks: {ranks}."
+        )
+    notes += [*comparison.split_notes(), *comparison.failures[:most]]
+    return [
+        f"{path.stem}: {comparison.tally()}",
+        *(line for own in notes for line in _wrapped(own)),
+    ]
+
+
+def _wrapped(note: str) -> list[str]:
+    return textwrap.wrap(note, _WIDTH, initial_indent="  ", subsequent_indent="    ")
 
 
 def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[str]:
@@ -24,7 +59,7 @@ def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[st
         lines.append(f"  failed ({count:,}, first {setting}): {message}")
     notes = *findings.data_notes(), *findings.follow_up_failures(), *findings.approximations()
     for note in notes:
-        lines += textwrap.wrap(note, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+        lines += _wrapped(note)
     if in_full:
         lines.append(f"  solver: {findings.certificates()}")
     if in_full and findings.needs_admissibility:

@@ -1,16 +1,38 @@
-"""Plain models that every study is held against, on the same split and folds."""
+"""A baseline or a competitor on trial, on the split and the folds of a selected setting."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from lmv.arrays import Array, Indices
-from lmv.estimators.multiview.classifier import MultiviewClassifier
-from lmv.estimators.multiview.estimators import MultiviewRegressor
-from lmv.kernels import Gaussian
-from lmv.metrics import METRICS
-from lmv.pipeline.data.cases import Case
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError
+from lmv.pipeline.data.cases import Case, Cases
+from lmv.pipeline.data.competitors import CONSTANT
+from lmv.pipeline.data.foreign import Abilities, build
 from lmv.pipeline.run.trials import Trial, hold_out
+
+FOLDS_FOR_ONE_OUT = 10
+
+
+def on_trial(cases: Cases, case: Case, name: str, setting: int, folds: int) -> dict[str, Any]:
+    """Its errors, and how many folds validated it."""
+    competitor, dealt = cases.competitors[name], cases.folds(case, folds)
+    section = competitor.sections[setting]
+    if not folds and dealt.max() >= competitor.most_left_out:
+        dealt = cases.folds(case, folds := FOLDS_FOR_ONE_OUT)
+    if name == CONSTANT:
+        trial = constant(case, dealt)
+    elif competitor.kind:
+        own, rival = cases.rival(case.setting, name, section)
+        model, prepared = rival.model, own.prepared(rival)
+        model.solve(prepared, rival.labels.y)
+        trial = Trial.of(model, rival, dealt, hold_out(model, rival, prepared, dealt))
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            trial = _Foreign(cases, case, section, competitor.semi_supervised).trial(dealt)
+    return trial.errors(case, dealt) | {"folds": folds}
 
 
 def constant(case: Case, folds: Indices) -> Trial:
@@ -35,18 +57,75 @@ def _means_without(values: Array, folds: Indices) -> Array:
     return means
 
 
-def kernel_ridge(case: Case, folds: Indices) -> Trial:
-    """Supervised kernel ridge: median-scale Gaussian kernels, γ_A by evidence, no graph."""
-    inputs, y = case.inputs, case.labels.y
-    cls = MultiviewClassifier if case.source.has_classes else MultiviewRegressor
-    model = cls(inputs.positions, Gaussian("median"), coupling=None, gamma_w=0)
-    if case.labels.metric is METRICS["balanced_error"]:
-        model.set_params(class_weight="balanced")
-    prepared = model.prepare(inputs.X[inputs.names])
-    return Trial.of(model.solve(prepared, y), case, folds, hold_out(model, case, prepared, folds))
+class _Foreign:
+    """A scikit-learn estimator. It is made anew for each fit, and predicts only what is scored."""
+
+    def __init__(
+        self, cases: Cases, case: Case, section: dict[str, Any], semi: bool | None
+    ) -> None:
+        if isinstance(weights := section.get("class_weight"), dict):
+            section = section | {"class_weight": case.labels.class_weights(weights)}
+        self.new: Callable[[], Any] = lambda: build(section, cases.imports, case.setting.seed)
+        self.case, self.X = case, cases.filled_inputs(case.setting)
+        self.able = Abilities.of(self.new())
+        self.semi_supervised = self.able.semi_supervised if semi is None else semi
+
+    def trial(self, folds: Indices) -> Trial:
+        known, test = self.case.split.known, self.case.split.test
+        fitted = self._predict(known, np.asarray(test.any(axis=1)))
+        held = np.zeros(fitted.shape)
+        for fold in np.unique(folds[folds >= 0]):
+            hidden = folds == fold
+            np.copyto(held, self._predict(known & ~hidden, hidden.any(axis=1)), where=hidden)
+        return Trial(fitted, held)
+
+    def _predict(self, known: Mask, rows: Mask) -> Array:
+        """A table of all rows, in which these are filled in from the known labels."""
+        labels, classes = self.case.labels, self.case.source.has_classes
+        table = np.zeros((len(rows), len(labels.classes) if classes else known.shape[1]))
+        if not rows.any():
+            return table
+        if classes:
+            fit = self._fit(known[:, 0], labels.y, -1)
+            seen = np.unique(labels.y[known[:, 0]])
+            table[np.ix_(rows, seen)] = self._scores(fit, self.X[rows], seen)
+            return table
+        table[rows] = np.nan
+        for targets in self._together(known):
+            y = labels.y[:, targets[0] if len(targets) == 1 and self.able.flat else targets]
+            found = _finite(self._fit(known[:, targets[0]], y, np.nan).predict(self.X[rows]))
+            table[np.flatnonzero(rows)[:, None], targets] = found.reshape(-1, len(targets))
+        return table
+
+    def _together(self, known: Mask) -> Iterator[list[int]]:
+        """The targets of each fit: those with labels in the same rows, if it takes several."""
+        groups: dict[object, list[int]] = {}
+        for target in np.flatnonzero(known.any(axis=0)).tolist():
+            key = known[:, target].tobytes() if self.able.joint else target
+            groups.setdefault(key, []).append(target)
+        return (own for own in groups.values() if self.case.source.tested[own].any())
+
+    def _fit(self, labelled: Mask, y: Any, unlabelled: float) -> Any:
+        estimator = self.new()
+        if self.semi_supervised:
+            estimator.fit(self.X.copy(), np.where(labelled, y.T, unlabelled).T)
+        else:
+            estimator.fit(self.X[labelled], y[labelled])
+        return estimator
+
+    def _scores(self, fit: Any, X: Array, seen: Indices) -> Array:
+        """A column for each class that the fit has seen."""
+        if not self.case.labels.metric.probabilities:
+            return 1.0 * np.equal.outer(np.ravel(fit.predict(X)), seen)
+        if hasattr(fit, "predict_proba"):
+            return _finite(fit.predict_proba(X))
+        decisions = _finite(fit.decision_function(X))
+        both = np.outer(decisions, [-1, 1]) if decisions.ndim == 1 else decisions
+        return np.arctan(both) + np.pi / 2  # only their order is scored, and none may be below 0
 
 
-BASELINES: dict[str, Callable[[Case, Indices], Trial]] = {
-    "constant": constant,
-    "kernel_ridge": kernel_ridge,
-}
+def _finite(predicted: Any) -> Array:
+    """A metric would leave such rows out, and flatter the rest."""
+    if not np.isfinite(values := np.asarray(predicted, np.float64)).all():
+        raise InputError("it predicted a value that is no finite number.")
+    return values

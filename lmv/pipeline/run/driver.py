@@ -15,7 +15,6 @@ from typing import Any
 from lmv.errors import InputError, plain_errors
 from lmv.imports import frozen_imports
 from lmv.pipeline.run.cluster.forks import start_fork_server
-from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.workspace import Workspace
 
 _GRACE_SECONDS = 10
@@ -26,35 +25,34 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
         start_fork_server()  # before the imports below, so that both processes import at once
 
     with frozen_imports():
-        from lmv.pipeline.data.snapshot import Snapshot
         from lmv.pipeline.run.cluster.config import ClusterConfig
         from lmv.pipeline.run.cluster.dispatch import Dispatcher
         from lmv.pipeline.run.cluster.pools import local_workers
-        from lmv.pipeline.run.plan import Plan
-        from lmv.pipeline.run.sweeping import Sweep
+        from lmv.pipeline.run.sweeping import due_sweeps, run_together
 
-    packed = workspace.snapshot.read_bytes()
-    snapshot = Snapshot.unpacked(packed)
-    if local and (fitting := local_workers(cores, snapshot.need)) < cores:
+    sweeps = due_sweeps(workspace)
+    need = max((own.need for own in sweeps.values()), default=0)
+    if local and (fitting := local_workers(cores, need)) < cores:
         print(
-            f"{workspace.name}: a solve takes up to {snapshot.need / 1e9:,.1f} GB, so the memory "
+            f"{workspace.name}: a solve takes up to {need / 1e9:,.1f} GB, so the memory "
             f"has room for {fitting} of the {cores} workers.",
             file=sys.stderr,
         )
         cores = fitting
-    cases = snapshot.cases()
-    plan = Plan.of(cases)
-    write_whole(workspace.plan, plan.packed())
     with ExitStack() as stack:
-        dispatcher = Dispatcher(workspace.name, ClusterConfig.read(cluster), cores, packed, stack)
-        sweep = Sweep(cases, plan, workspace.journal, dispatcher)
-        selection = sweep.run()
-    if not selection.succeeded.any():
-        raise InputError(
-            f"{workspace.name}: every setting failed, so no store was written. The first "
-            f"({cases.study.describe(0) or 'the only one'}) said: "
-            f"{sweep.journal.record(selection.entries[0])['message']}"
-        )
+        dispatcher = Dispatcher(workspace, ClusterConfig.read(cluster), cores, stack)
+        run_together(list(sweeps.values()), dispatcher)
+    failures = [
+        f"{name or workspace.name}: every setting failed, so no store was written. The first "
+        f"({own.study.describe(0) or 'the only one'}) said: "
+        f"{own.journal.record(own.selection.entries[0])['message']}"
+        for name, own in sweeps.items()
+        if not own.selection.succeeded.any()
+    ]
+    if len(failures) == len(workspace.datasets()):
+        raise InputError("\n".join(failures))
+    for failure in failures:
+        print(f"lmv: {failure}", file=sys.stderr)
 
 
 def _end_with(parent: int) -> None:

@@ -10,18 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from lmv.admissibility.lebesgue import MAX_ROWS, lebesgue_constant
+from lmv.admissibility.lebesgue import MAX_ROWS, check_floats, lebesgue_constant
 from lmv.admissibility.verdict import worst
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
 from lmv.estimators.assessed import Assessed
+from lmv.history import histories
 from lmv.kernels import Kernel
 from lmv.linalg.cache import Cache, budget
+from lmv.linalg.memory import Crowded, budgeted
 from lmv.metrics import METRICS
-from lmv.pipeline.data.cases import Case, Cases
+from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.packing import digest, pack
+from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.run.assessment import assess
-from lmv.pipeline.run.baselines import BASELINES
+from lmv.pipeline.run.baselines import on_trial
 from lmv.pipeline.run.trials import Trial, hold_out
 from lmv.solution import Starts
 from lmv.specs import keys_of
@@ -30,9 +33,7 @@ Record = dict[str, Any]
 AS_JSON = ("kernel", "kernels", "coupling", "loss", "regions")
 """The keywords whose chosen values are kept as JSON."""
 
-# A check holds about five arrays like K, and as many of its samples, which are 64 for each point.
-_CHECK_ARRAYS = 5
-_SAMPLES_A_POINT = 64
+_PROBED = 4  # points of each kernel
 
 
 class Job(NamedTuple):
@@ -40,6 +41,7 @@ class Job(NamedTuple):
     """The method of `Jobs` that does it."""
     number: int
     arguments: dict[str, Any]
+    dataset: str = ""
 
 
 class Outcome(NamedTuple):
@@ -58,23 +60,34 @@ class Outcome(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, cases: Cases) -> None:
-        self.cases, self._cache = cases, Cache()
+    def __init__(self, snapshot: Snapshot) -> None:
+        with snapshot.opened() as self.cases:
+            self._memory, self._cache = snapshot.memory, Cache()
 
-    def run(self, job: Job) -> Outcome:
-        """One bad setting is only that: its exception becomes its record."""
+    def run(self, job: Job, alone: bool = True) -> Outcome:
+        """One bad setting is only that: its exception becomes its record.
+
+        Unless it is `alone`, a job that needs its neighbours' memory raises `Crowded`.
+        """
         try:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with (
+                self.cases.imports.active(),
+                budgeted(self._memory, crowded=not alone),
+                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            ):
                 record = getattr(self, job.kind)(self.cases.case(job.number), **job.arguments)
             error = METRICS[self.cases.type.metric].sign * record.get("validation_error", np.nan)
             return Outcome(pack(record), False, error, record.get("check", b""))
+        except Crowded:
+            raise
         except InputError as error:
             return Outcome.failure(str(error))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Outcome.failure(f"{type(error).__name__}: {error}")
 
     def search(self, case: Case, starts: range) -> Record:
-        outcomes = case.model.search(self.cases.prepared(case), case.labels.y, starts)
+        with histories(self.cases.study.spec.history):
+            outcomes = case.model.search(self.cases.prepared(case), case.labels.y, starts)
         return {"starts": asdict(outcomes)}
 
     def solve(
@@ -82,7 +95,8 @@ class Jobs:
     ) -> Record:
         began = time.perf_counter()
         prepared, y = self.cases.prepared(case), case.labels.y
-        model = case.model.solve(prepared, y, earlier)
+        with histories(self.cases.study.spec.history):
+            model = case.model.solve(prepared, y, earlier)
         solution, starts = model.solution_, model.solution_.starts
         if not np.isfinite(solution.objective):
             raise FloatingPointError("no start reached a finite objective")
@@ -108,11 +122,14 @@ class Jobs:
             **Trial.of(model, case, dealt, held).errors(case, dealt),
         }
         record["seconds"] = time.perf_counter() - began
-        sets = model.kernel_sets()
+        sets, imported = model.kernel_sets(), self.cases.imports.behind(case.setting.model)
+        if imported:
+            record["probe"] = probe(sets)
         if all(_is_light(points) for _, points in sets):
             with suppress(Exception):  # the check's own job then records why it fails
                 return record | self._lebesgue(sets)
-        return record | {"check": digest([(repr(kernel), points) for kernel, points in sets])}
+        kernels = [(repr(kernel), points) for kernel, points in sets]
+        return record | {"check": digest(kernels, imported)}
 
     def check(self, case: Case) -> Record:
         """A check that the solve left undone. Any fit has the kernels, so one start will do."""
@@ -134,9 +151,10 @@ class Jobs:
             "admissibility_reason": found.reason,
         }
 
-    def baseline(self, case: Case, folds: int, name: str) -> Record:
-        dealt = self.cases.folds(case, folds)
-        return BASELINES[name](case, dealt).errors(case, dealt)
+    def baseline(self, case: Case, folds: int, name: str, setting: int) -> Record:
+        began = time.perf_counter()
+        record = on_trial(self.cases, case, name, setting, folds)
+        return record | {"seconds": time.perf_counter() - began}
 
     def assessment(self, case: Case, folds: int, arrays: NamedArrays, held: Array) -> Record:
         """Of a selected setting, from what its solve has left."""
@@ -146,6 +164,11 @@ class Jobs:
         model.restore(prepared, arrays).with_labels(prepared, case.labels.y)
         dealt = self.cases.folds(case, folds)
         return assess(case, model, dealt, _all_rows(held, dealt))
+
+
+def probe(sets: list[tuple[Kernel, Array]]) -> Array:
+    """A few numbers by which to tell later whether a user's kernel is still the same."""
+    return np.concatenate([kernel(points[:_PROBED], points).sum(axis=1) for kernel, points in sets])
 
 
 def _all_rows(held: Array, folds: Indices) -> Array:
@@ -158,5 +181,4 @@ def _all_rows(held: Array, folds: Indices) -> Array:
 def _is_light(points: Array) -> bool:
     """Whether a check of these points is too small to take the worker down, and a solve with it."""
     rows, columns = points.shape
-    need = 8 * _CHECK_ARRAYS * rows * (rows + _SAMPLES_A_POINT * columns)
-    return bool(rows > MAX_ROWS or need <= budget())  # past MAX_ROWS, no K is formed
+    return rows > MAX_ROWS or 8 * check_floats(rows, columns) <= budget()  # or no K is formed

@@ -71,7 +71,9 @@ class Journal:
 
     def field(self, name: str, found: Indices, absent: Any) -> AnyArray:
         """One field of these entries, with `absent` for each −1."""
-        return np.append(self.entries[name], np.array(absent, _LOCATED[name]))[found]
+        values = np.full(np.shape(found), absent, _LOCATED[name])
+        values[found >= 0] = self.entries[name][found[found >= 0]]
+        return values
 
     def done(self, keys: AnyArray) -> AnyArray:
         return ~self.field("failed", self.find(keys), True)

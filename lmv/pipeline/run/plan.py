@@ -1,13 +1,16 @@
 """What each setting's result is called in the journal, and the order in which settings run."""
 
 import hashlib
+import json
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from lmv.arrays import Indices
+from lmv.pipeline.data import foreign
 from lmv.pipeline.data.cases import Cases
+from lmv.pipeline.data.competitors import Competitor
 from lmv.pipeline.data.packing import Packable, digest
 from lmv.pipeline.run.journal import KEYS, AnyArray
 from lmv.pipeline.run.versions import code_hash, libraries
@@ -31,9 +34,13 @@ class Plan(Packable):
     """0 stands for leave-one-out."""
     splits: AnyArray
     """Equal for settings with the same inputs, labels and folds, which share their baselines."""
+    baselines: dict[str, list[bytes]]
+    """A digest of each setting of each baseline."""
+    code: bytes
 
     @classmethod
-    def of(cls, cases: Cases) -> Self:
+    def of(cls, cases: Cases, memory: float) -> Self:
+        """`memory` is the snapshot's."""
         study, seeds = cases.study, cases.study.spec.seeds
         code = digest(code_hash(), libraries())[:8]
         starts, folds = _starts_and_folds(cases)
@@ -42,14 +49,17 @@ class Plan(Packable):
         for first in range(0, study.size, seeds):
             setting = study.setting(first)
             model = digest(_canonical(setting.model, ordered=False))
-            judging = digest(cases.type.metric, int(folds[first]))
+            judging = digest(cases.type.metric, int(folds[first]), memory)
+            imported = cases.imports.behind(setting.model)
+            own = derived(code, *imported)[:8] if imported else code
             for seed in range(seeds):
                 data, content = hashed[setting.variant, seed]
                 name, stop = derived(model, data, seed), starts[first + seed]
-                search = derived(name, content, code, judging)
-                keys[first + seed] = derived(search, stop), search, name, content, code, 0, stop
+                search = derived(name, content, own, judging, study.spec.history)
+                keys[first + seed] = derived(search, stop), search, name, content, own, 0, stop
                 splits[first + seed] = derived(data, seed, content, code, judging)
-        return cls(keys, folds, splits)
+        baselines = {name: _digests(cases, own) for name, own in cases.competitors.items()}
+        return cls(keys, folds, splits, baselines, code)
 
 
 def derived(*parts: bytes | int | str) -> bytes:
@@ -66,6 +76,20 @@ def _canonical(value: Any, ordered: bool = True) -> Any:
     if isinstance(value, list):
         return list(map(_canonical, value))
     return float(value) if type(value) is int else value
+
+
+def _digests(cases: Cases, competitor: Competitor) -> list[bytes]:
+    kind, sections = competitor.kind, competitor.sections
+    shared: list[Any] = [competitor.semi_supervised, competitor.most_left_out]
+    if kind and not all(model.convex for model in kind.along(["loss", "regions"])):
+        shared.append(cases.study.spec.starts)
+    if kind and kind.region_columns():  # which are no part of a setting's own cells
+        shared.append(hashlib.sha256(b"".join(cases.sources.values())).digest())
+    # A whole number stays one, since scikit-learn reads `max_features` of 1 and 1.0 differently.
+    return [
+        digest(shared, json.dumps(own), foreign.versions(own), cases.imports.behind(own))
+        for own in sections
+    ]
 
 
 def _data_digests(cases: Cases, setting: Setting) -> tuple[bytes, bytes]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lmv.arrays import Indices
-from lmv.pipeline.run.baselines import BASELINES
+from lmv.arrays import Array, Indices
 from lmv.pipeline.run.journal import AnyArray, Journal
 from lmv.pipeline.run.plan import Plan, derived
 from lmv.pipeline.study.settings import Study
+from lmv.pipeline.study.sweep import from_the_middle
 
 
 class Selection:
@@ -14,28 +14,33 @@ class Selection:
         self.entries = journal.find(plan.keys["key"])
         """Each setting's entry in the journal, or −1."""
         self.succeeded = ~journal.field("failed", self.entries, True)
-        errors = journal.field("error", self.entries, np.nan)
-        merit = np.where(self.succeeded, np.nan_to_num(errors, nan=np.finfo(float).max), np.inf)
-        rivals = study.rivals()[..., _from_the_middle(study)]
-        best = merit[rivals].argmin(axis=-1, keepdims=True)
+        rivals = study.rivals()[..., from_the_middle(study.shape[i] for i in study.competing)]
+        best = merits(journal, self.entries)[rivals].argmin(axis=-1, keepdims=True)
         self.winners = np.take_along_axis(rivals, best, -1).ravel()
         """A setting for each value of the compared keys and each seed. It has failed only if all
         of its rivals have."""
         self.selected = self.succeeded & np.isin(np.arange(study.size), self.winners)
-        checks = _keys(journal.field("check", self.entries, b""), plan.keys["code"][0])
-        splits = np.where(self.selected, plan.splits, b"")
+        checks = _keys(journal.field("check", self.entries, b""), plan.code)
         winners = _keys(np.where(self.selected, plan.keys["key"], b""), "assessment")
-        baselines = {name: _keys(splits, name) for name in BASELINES}
-        self.follow_ups = {"check": checks, "assessment": winners} | baselines
+        self.follow_ups = {"check": checks, "assessment": winners}
         """The key of each setting's record of each kind. It is empty where none is due."""
+        splits = np.where(self.succeeded, plan.splits, b"")[self.winners]
+        self.baselines = {
+            name: np.column_stack([_keys(splits, setting) for setting in settings])
+            for name, settings in plan.baselines.items()
+        }
+        """Likewise, with a row for each winner and a column for each of the baseline's settings."""
+
+    def due(self) -> AnyArray:
+        """The keys of all records besides the solves."""
+        keys = np.concatenate([*self.follow_ups.values(), *self.baselines.values()], axis=None)
+        return np.asarray(keys[keys != b""])
 
 
-def _from_the_middle(study: Study) -> Indices:
-    """The competing settings in the order that breaks ties: a sweep's edge is its worst guess."""
-    offsets = np.zeros(1)
-    for size in (study.shape[i] for i in study.competing):
-        offsets = np.add.outer(offsets, np.abs(np.arange(size) - (size - 1) / 2) / size).ravel()
-    return np.argsort(offsets, kind="stable")
+def merits(journal: Journal, entries: Indices) -> Array:
+    """The least is best. One without a validation comes before one that failed."""
+    errors = np.nan_to_num(journal.field("error", entries, np.nan), nan=np.finfo(float).max)
+    return np.where(journal.field("failed", entries, True), np.inf, errors)
 
 
 def _keys(origins: AnyArray, suffix: bytes | str) -> AnyArray:

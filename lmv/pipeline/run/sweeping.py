@@ -1,46 +1,84 @@
-"""Running what the journal lacks: blocks of starts, then settings, then what follows them up."""
+"""Running what the journals lack: blocks of starts, then settings, then what follows them up."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lmv.arrays import Indices
-from lmv.pipeline.data.cases import Cases
-from lmv.pipeline.run.cluster.dispatch import Dispatcher, Work
+from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.run.cluster.dispatch import Dispatcher
+from lmv.pipeline.run.cluster.work import Work
+from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.jobs import Job
 from lmv.pipeline.run.journal import KEYS, AnyArray, Journal, append
 from lmv.pipeline.run.plan import Plan, derived, run_order
 from lmv.pipeline.run.selection import Selection
+from lmv.pipeline.run.workspace import Workspace
 from lmv.solution import BLOCK, Starts
 
 _PIECES_A_WORKER = 4
+_STAGES = ("blocks of starts", "settings", "checks, calibrations and baselines")
+
+
+def due_sweeps(workspace: Workspace) -> dict[str, "Sweep"]:
+    """Of the data sets that the data rule has kept. Each one's plan is left for the store."""
+    sweeps = {}
+    for name in workspace.datasets(due=True):
+        part = workspace.part(name)
+        sweeps[name] = Sweep(Snapshot.unpacked(part.snapshot.read_bytes()), part.journal, name)
+        write_whole(part.plan, sweeps[name].plan.packed())
+    return sweeps
+
+
+def run_together(sweeps: Sequence["Sweep"], dispatcher: Dispatcher) -> None:
+    """Each stage of all data sets at once, so that none has to fill the cluster alone."""
+
+    def capacity() -> float:
+        return dispatcher.capacity() / len(sweeps)
+
+    for title, *parts in zip(_STAGES, *(own.stages(capacity) for own in sweeps), strict=True):
+        if parts := [part for part in parts if len(part.runs)]:
+            dispatcher.run(title, Work.joined(parts))
 
 
 class Sweep:
-    def __init__(self, cases: Cases, plan: Plan, folder: Path, dispatcher: Dispatcher) -> None:
-        self.cases, self.plan, self.folder, self.dispatcher = cases, plan, folder, dispatcher
-        self.journal = Journal(folder)
+    """Of one data set. It keeps no cells, so the driver's memory does not grow with those."""
 
-    def run(self) -> Selection:
-        order, paths = run_order(self.cases)
-        missing = ~self.journal.done(self.plan.keys["key"][order])
-        pending = order[missing]
-        self._spread_starts(pending)
-        self._dispatch(
-            "settings", self.plan.keys[pending], lambda i: self._solve(pending[i]), paths[missing]
-        )
-        selection = Selection(self.cases.study, self.plan, self.journal)
-        self._follow_up(selection, order)
-        return selection
+    selection: Selection
 
-    def _spread_starts(self, pending: Indices) -> None:
+    def __init__(self, snapshot: Snapshot, folder: Path, dataset: str = "") -> None:
+        with snapshot.opened() as cases:
+            self.study, self.plan = cases.study, Plan.of(cases, snapshot.memory)
+            self._order, self._paths = run_order(cases)
+        self.folder, self.dataset, self.journal = folder, dataset, Journal(folder)
+        self.need = snapshot.need
+
+    def stages(self, capacity: Callable[[], float]) -> Iterator[Work]:
+        """Each must have landed before the next is asked for."""
+        missing = ~self.journal.done(self.plan.keys["key"][self._order])
+        pending = self._order[missing]
+        yield self._spread_starts(pending, capacity)
+        self.journal = Journal(self.folder, self.journal)
+        keys, numbers, folds = self.plan.keys[pending], pending.tolist(), self.plan.folds.tolist()
+        begun = np.isin(keys["search"], self.journal.entries["search"]).tolist()
+
+        def solve(place: int) -> Job:
+            number = numbers[place]
+            earlier = self._earlier(number) if begun[place] else {}
+            return Job("solve", number, {"folds": folds[number], **earlier}, self.dataset)
+
+        yield self._work(keys, solve, self._paths[missing])
+        self.journal = Journal(self.folder, self.journal)
+        self.selection = Selection(self.study, self.plan, self.journal)
+        yield self._follow_up()
+
+    def _spread_starts(self, pending: Indices, capacity: Callable[[], float]) -> Work:
         """With too few settings to fill the workers, their blocks of starts are shared out."""
-        if not (self.plan.keys["stop"][pending] > BLOCK).any():
-            return
-        pieces = math.ceil(_PIECES_A_WORKER * self.dispatcher.capacity() / len(pending))
+        many = (self.plan.keys["stop"][pending] > BLOCK).any()
+        pieces = math.ceil(_PIECES_A_WORKER * capacity() / len(pending)) if many else 1
         keys, jobs = [], []
         for number in pending.tolist() if pieces > 1 else []:
             _, search, *origin, _, stop = self.plan.keys[number].tolist()
@@ -49,8 +87,8 @@ class Sweep:
             for low in range(first, stop, step) if stop - first > BLOCK else []:
                 high = min(low + step, stop)
                 keys.append((derived(search, low, high), search, *origin, low, high))
-                jobs.append(Job("search", number, {"starts": range(low, high)}))
-        self._dispatch("blocks of starts", np.array(keys, KEYS), jobs.__getitem__)
+                jobs.append(Job("search", number, {"starts": range(low, high)}, self.dataset))
+        return self._work(np.array(keys, KEYS), jobs.__getitem__)
 
     def _known_starts(self, number: int) -> tuple[list[tuple[int, slice]], int]:
         """Parts of entries that hold the setting's first starts, and how many they make."""
@@ -65,9 +103,9 @@ class Sweep:
                 reached = stop
         return parts, reached
 
-    def _solve(self, number: int) -> Job:
-        arguments: dict[str, Any] = {"folds": int(self.plan.folds[number])}
-        earlier = []
+    def _earlier(self, number: int) -> dict[str, Any]:
+        """What the journal has of a solve with another number of starts."""
+        arguments, earlier = {}, []
         for entry, part in self._known_starts(number)[0]:
             record = self.journal.record(entry)
             earlier.append(Starts(**record["starts"])[part])
@@ -75,37 +113,35 @@ class Sweep:
             counts = self.journal.entries["stop"][entry], self.plan.keys["stop"][number]
             if "held" in record and min(counts) >= BLOCK:
                 arguments["held"] = record["held"]
-        if earlier:
-            arguments["earlier"] = Starts.join(earlier)
-        return Job("solve", int(number), arguments)
+        return arguments | ({"earlier": Starts.join(earlier)} if earlier else {})
 
-    def _follow_up(self, selection: Selection, order: Indices) -> None:
+    def _follow_up(self) -> Work:
         """The checks that solves left undone, the winners' assessments, and the baselines."""
-        due: dict[bytes, tuple[str, int]] = {}
-        for name, keys in selection.follow_ups.items():
+        selection, order = self.selection, self._order
+        due: dict[bytes, tuple[str, int, dict[str, Any]]] = {}
+        for kind, keys in selection.follow_ups.items():
             lacking = (keys != b"") & ~self.journal.done(keys)
             for number in order[lacking[order]].tolist():
-                due.setdefault(keys[number], (name, number))
+                due.setdefault(keys[number], (kind, number, {}))
+        for name, keys in selection.baselines.items():
+            for at, setting in np.argwhere((keys != b"") & ~self.journal.done(keys)).tolist():
+                which = {"name": name, "setting": setting}
+                due.setdefault(keys[at, setting], ("baseline", int(selection.winners[at]), which))
         table, listed = np.zeros(len(due), KEYS), list(due.values())
         table["key"] = list(due)
 
         def job(place: int) -> Job:
-            name, number = listed[place]
-            folds = {"folds": int(self.plan.folds[number])}
-            if name == "assessment":
+            kind, number, arguments = listed[place]
+            if kind == "assessment":
                 record = self.journal.record(selection.entries[number])
-                return Job(name, number, folds | {key: record[key] for key in ("arrays", "held")})
-            if name == "check":
-                return Job(name, number, {})
-            return Job("baseline", number, folds | {"name": name})
+                arguments = {key: record[key] for key in ("arrays", "held")}
+            folds = {} if kind == "check" else {"folds": int(self.plan.folds[number])}
+            return Job(kind, number, folds | arguments, self.dataset)
 
-        self._dispatch("checks, calibrations and baselines", table, job)
+        return self._work(table, job)
 
-    def _dispatch(
-        self, title: str, keys: AnyArray, job: Callable[[int], Job], paths: Indices | None = None
-    ) -> None:
-        if len(keys):
-            runs = np.arange(len(keys)) if paths is None else paths
-            work = Work(title, runs, job, lambda part, done: append(self.folder, keys[part], done))
-            self.dispatcher.run(work)
-            self.journal = Journal(self.folder, self.journal)
+    def _work(
+        self, keys: AnyArray, job: Callable[[int], Job], paths: Indices | None = None
+    ) -> Work:
+        runs = np.arange(len(keys)) if paths is None else paths
+        return Work(runs, job, lambda part, done: append(self.folder, keys[part], done))

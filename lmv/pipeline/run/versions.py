@@ -13,6 +13,8 @@ _NOT_ON_WORKERS = (
         "cli.py",
         "shipped/",
         "pipeline/workflow.py",
+        "pipeline/steps.py",
+        "pipeline/compare.py",
         "pipeline/new/",
         "pipeline/report/",
         "pipeline/store/",
@@ -25,11 +27,15 @@ _NOT_ON_WORKERS = (
 _NOT_NUMERIC = (
     *_NOT_ON_WORKERS,
     *("__init__.py", "errors.py", "imports.py", "progress.py", "rules.py", "specs.py"),
+    "linalg/machine.py",
     # What these give is hashed itself: the cells in use, and each setting's values.
     *("pipeline/tables/", "pipeline/study/", "pipeline/data/extract.py"),
     # These refuse a study or keep its books, and compute no part of a record.
     *(f"pipeline/data/{name}.py" for name in ("codes", "size", "snapshot")),
-    *(f"pipeline/run/{name}.py" for name in ("files", "selection", "versions", "workspace")),
+    *(
+        f"pipeline/run/{name}.py"
+        for name in ("files", "locks", "selection", "versions", "workspace")
+    ),
 )
 
 

@@ -1,15 +1,18 @@
 """Where one study's results and working files are, and the locks that guard them."""
 
+import json
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from lmv.errors import InputError
+from lmv.pipeline.run.files import write_whole
+from lmv.pipeline.run.locks import locked
 
 WORK = ".lmv"
 STEPS = ("data", "solve", "store", "report")
@@ -19,10 +22,14 @@ class Workspace:
     def __init__(self, out: Path, name: str) -> None:
         self.out, self.name = out, name
         self.store, self.report = out / f"{name}.zarr", out / f"{name}.html"
+        self.tables = out / f"{name}.csv", out / f"{name}.tex"
+        """Only a summary has these."""
         self.folder = out / WORK / quote(name, safe="")
         """Its name is a Snakemake wildcard, so it has no character with a meaning there."""
         self.journal = self.folder / "journal"
         self.snapshot = self.folder / "snapshot"
+        self.job_logs = self.folder / "jobs"
+        self._datasets = self.folder / "datasets.json"
         self.plan = self.folder / "plan"
         self.new_store, self.old_store = self.folder / "store.new", self.folder / "store.old"
         self.cluster = self.folder / "cluster.json"
@@ -36,6 +43,18 @@ class Workspace:
     def of_folder(cls, folder: Path) -> Self:
         return cls(folder.parent.parent, unquote(folder.name))
 
+    def part(self, dataset: str) -> "Workspace":
+        """That of one data set. A study without `datasets` is its own only part, named ""."""
+        return Workspace(self.out / self.name, dataset) if dataset else self
+
+    def note_datasets(self, names: list[str], due: list[str]) -> None:
+        write_whole(self._datasets, json.dumps({name: name in due for name in names}).encode())
+
+    def datasets(self, due: bool = False) -> list[str]:
+        """Those of the last run, or those of them that it had to compute."""
+        noted = json.loads(self._datasets.read_bytes()) if self._datasets.exists() else {"": True}
+        return [name for name, own in noted.items() if own or not due]
+
     def result_lines(self) -> list[str]:
         return [f"  store:  {self.store.absolute()}", f"  report: {self.report.absolute()}"]
 
@@ -45,12 +64,13 @@ class Workspace:
     def clear(self) -> None:
         """Delete the journal. The next run that has anything to do then starts afresh."""
         with self.lock_run(), self.lock_step():
-            self.plan.unlink(missing_ok=True)
-            if self.journal.exists():
-                shutil.rmtree(self.journal)
+            for part in map(self.part, self.datasets()):
+                part.plan.unlink(missing_ok=True)
+                if part.journal.exists():
+                    shutil.rmtree(part.journal)
 
     def lock_run(self) -> AbstractContextManager[None]:
-        """Held from the first step to the last. The system frees it when its holder dies."""
+        """Held from the first step to the last."""
         return self._lock("run", 0)
 
     def lock_step(self) -> AbstractContextManager[None]:
@@ -60,13 +80,12 @@ class Workspace:
     @contextmanager
     def _lock(self, name: str, wait: float) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / f"{name}.lock", thread_local=False)
-        try:
-            held = lock.acquire(timeout=wait)
-        except Timeout:
-            raise InputError(
-                f"{self.store} is busy: another run of this study is going on. Wait for it or "
-                "stop it. `lmv show` tells how far it has come."
-            ) from None
-        with held:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self.folder / f"{name}.lock", wait))
+            except Timeout:
+                raise InputError(
+                    f"{self.store} is busy: another run of this study is going on. Wait for it or "
+                    "stop it. `lmv show` tells how far it has come."
+                ) from None
             yield

@@ -1,7 +1,7 @@
 """Finding a setting's model in a store, and making it ready to predict."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,12 @@ from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.run.assessment import folds_of_rows
+from lmv.pipeline.store.imported import require_imports, require_same_kernels
 from lmv.pipeline.store.migration import fit_as_format_1, fit_as_format_3, section_of_format_1
 from lmv.pipeline.store.predictor import StoredModel
 from lmv.pipeline.store.read import Store
+from lmv.pipeline.store.swap import steadily
+from lmv.pipeline.study.imports import Imports, read_files
 from lmv.pipeline.study.settings import SEED
 from lmv.pipeline.study.sweep import show
 from lmv.specs import keys_of
@@ -29,13 +32,24 @@ def open_questions(store: Store, labels: Mapping[str, object]) -> dict[str, str]
     return {axis.name: ", ".join(map(show, axis.labels.tolist()[:30])) for axis in axes}
 
 
-def load_model(store: str | os.PathLike[str], /, **labels: object) -> StoredModel:
+File = str | os.PathLike[str]
+
+
+def load_model(
+    store: File, /, imports: File | Iterable[File] = (), **labels: object
+) -> StoredModel:
     """The selected model of a store, or the one at these labels, such as `gamma_a=0.01, seed=2`.
 
-    Keys that are left out take the values that validate best. Loading runs no code from the store.
+    Keys that are left out take the values that validate best. Loading runs no code from the store:
+    `imports` are the files with your own kernels or losses, if you have not imported them.
     """
-    opened = Store(Path(store))
-    with within(store):
+    files = [imports] if isinstance(imports, str | os.PathLike) else imports
+    Imports.of(read_files(Path(), (os.fspath(own) for own in files))).install()
+    return steadily(Path(store), lambda: _chosen_model(Store(Path(store)), labels))
+
+
+def _chosen_model(opened: Store, labels: Mapping[str, object]) -> StoredModel:
+    with within(opened.path):
         for key, values in open_questions(opened, labels).items():
             raise InputError(
                 f"there is a model for each {key} ({values}). Choose one: {key}=… in "
@@ -49,6 +63,8 @@ def model_at(store: Store, number: int) -> StoredModel:
     """A selected model is stored whole. Any other is fitted again from the stored data."""
     study = store.study
     setting, kept = study.setting(number), unpack(store.blob(number, "model"))
+    with within(store.path):
+        require_imports(store.imported, setting.model)
     cases = Cases(study, {setting.source_key: store.blob(number, "model_data")})
     case = cases.case(number, Split(kept["known"], kept["test"]))
     if store.version == 1:
@@ -64,6 +80,9 @@ def model_at(store: Store, number: int) -> StoredModel:
         model.restore(prepared, kept["arrays"]).with_labels(prepared, case.labels.y, kept["found"])
     else:
         model.from_arrays(case.inputs.X, kept["arrays"])
+    if "probe" in kept and store.flat("selected")[number]:
+        with within(store.path):
+            require_same_kernels(case.model, kept["probe"])
     return StoredModel(case, study.describe(number), store.version)
 
 

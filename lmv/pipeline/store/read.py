@@ -14,30 +14,45 @@ from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.metrics import METRICS
 from lmv.pipeline.run.jobs import AS_JSON
-from lmv.pipeline.store.swap import attributes
+from lmv.pipeline.store.swap import attributes, is_summary
 from lmv.pipeline.store.variables import FORMAT_VERSION
+from lmv.pipeline.study.generators import GENERATORS, Recorded
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import SAMPLE, dimension
 
 
+def require_version(path: Path) -> int:
+    version: int | None = attributes(path).get("format_version")
+    if version is None:
+        cause = "is no lmv store" if path.exists() else "does not exist"
+        raise InputError(f"{path} {cause}. Give the .zarr folder that `lmv run` wrote.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this lmv reads up to {FORMAT_VERSION}. Upgrade lmv."
+        )
+    return version
+
+
 class Store:
     def __init__(self, path: Path) -> None:
-        version = attributes(path).get("format_version")
-        if version is None:
-            cause = "is no lmv store" if path.exists() else "does not exist"
-            raise InputError(f"{path} {cause}. Give the .zarr folder that `lmv run` wrote.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}, and this lmv reads up to {FORMAT_VERSION}. "
-                "Upgrade lmv."
-            )
+        self.version = require_version(path)
         self.path, self.data = path, xr.open_dataset(path, engine="zarr")
-        self.version: int = version
+        if is_summary(path):
+            raise InputError(
+                f"{path} sums up several stores, and holds no model. Give one of those, such as "
+                f"{path.parent / max(self.data.store.values.tolist(), key=bool)}."
+            )
         self.metric = METRICS[self.data.attrs["metric"]]
         content = json.loads(self.data.attrs["study"])
         coordinates = {key: self.data[dimension(key)] for key in content["sweep"]}
         sampled = {k: c.values.tolist() for k, c in coordinates.items() if c.dims == (SAMPLE,)}
         self.study = Study(content, sampled)
+        self.imported: dict[str, Any] = json.loads(self.data.attrs.get("imports", "{}"))
+        """The user's own classes, by their family and name."""
+        for data in self.study.variants:
+            name = data.generator["type"] if isinstance(data.generator, dict) else data.generator
+            if own := self.imported.get(GENERATORS.family, {}).get(name):
+                vars(data)["maker"] = Recorded(own["views"])
 
     def flat(self, name: str) -> Any:
         """A variable with the settings along its first axis."""

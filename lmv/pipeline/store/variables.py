@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,19 @@ OF_SETTINGS = {
     "selected": Variable("best in validation of its seed and compared values", False),
 }
 
+HISTORY = Variable("objective of each start after each iteration", dims=("start", "iteration"))
+
+OF_METHODS = {
+    "test_error": Variable("error of the method's selected setting on the test labels"),
+    "validation_error": Variable("its error on training labels, each hidden in turn"),
+    "seconds": Variable("time of all the method's settings, with their validation"),
+}
+OF_SPLITS = {
+    "table": Variable("hash of the table's labels", ""),
+    "split": Variable("hash of which are trained on and which are tested on", ""),
+}
+"""These two sets are those of a summary."""
+
 _OF_NUMBERS = {
     "prediction_lower": Variable("lower end of the 90% interval", dims=_CELLS),
     "prediction_upper": Variable("upper end of the 90% interval", dims=_CELLS),
@@ -86,6 +99,10 @@ def of_winners(classes: bool) -> dict[str, Variable]:
         "assessment_message": Variable("why there is no calibration or importance", ""),
         "observed": Variable("label in the data", no_label, _CELLS),
         "role": Variable("labelled, unlabelled or test", "", _CELLS),
+        "fold": Variable("fold in which the label was hidden, or -1", np.int32(-1), _CELLS),
+        "baseline_setting": Variable("swept values that validated best", "", ("baseline",)),
+        "baseline_folds": Variable("folds of its validation", _NONE, ("baseline",)),
+        "baseline_seconds": Variable("time of all its settings", dims=("baseline",)),
         "baseline_validation_error": Variable("validation error of a baseline", dims=("baseline",)),
         "baseline_test_error": Variable("test error of a baseline", dims=("baseline",)),
         "baseline_target_validation_error": Variable("validation error by target", dims=by_target),

@@ -12,16 +12,17 @@ import zarr
 
 from lmv import __version__
 from lmv.pipeline.data import size
+from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.packing import pack
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.data.source import Source
-from lmv.pipeline.run.baselines import BASELINES
+from lmv.pipeline.data.split import make_folds
 from lmv.pipeline.run.journal import Journal
 from lmv.pipeline.run.plan import Plan
-from lmv.pipeline.run.selection import Selection
+from lmv.pipeline.run.selection import Selection, merits
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.store.chunks import Row, create, write_rows
-from lmv.pipeline.store.variables import FORMAT_VERSION, OF_SETTINGS, Variable, of_winners
+from lmv.pipeline.store.variables import FORMAT_VERSION, HISTORY, OF_SETTINGS, Variable, of_winners
 from lmv.pipeline.study.sweep import SAMPLE, dimension
 from lmv.solution import Status
 
@@ -31,17 +32,18 @@ _ROW_BYTES = 5 * size.SETTING_BYTES  # as Python objects, a row's scalars take m
 
 
 class StoreWriter:
-    def __init__(self, snapshot: Snapshot, plan: Plan, journal: Journal) -> None:
+    def __init__(self, snapshot: Snapshot, cases: Cases, plan: Plan, journal: Journal) -> None:
         self.snapshot, self.plan, self.journal = snapshot, plan, journal
-        self.cases, self.largest = snapshot.cases(), snapshot.largest()
+        self.cases, self.largest = cases, snapshot.largest()
         self.study = self.cases.study
         self.selection = Selection(self.study, plan, journal)
         self.follow_ups = {name: journal.find(k) for name, k in self.selection.follow_ups.items()}
+        self.baselines = {name: journal.find(k) for name, k in self.selection.baselines.items()}
         self.labels = {axis.name: axis.labels for axis in self.study.axes} | {
             "start": np.arange(self.study.spec.starts),
             "row": np.arange(len(self.largest)),
             "target": np.array(self.largest.targets),
-            "baseline": np.array(list(BASELINES)),
+            "baseline": np.array(list(self.baselines)),
             "input": np.array(list(self.largest.inputs)),
             "view_name": np.array(
                 list({v: 0 for own in self.largest.layouts.values() for v in own})
@@ -63,7 +65,6 @@ class StoreWriter:
         self._write_settings(group)
         self._write_winners(group)
         coordinates = [*sampled, *self._write_ids(group)]
-        follow_ups = np.concatenate(list(self.selection.follow_ups.values()))
         group.attrs.update(
             format_version=FORMAT_VERSION,
             study=json.dumps(self.snapshot.study),
@@ -71,9 +72,10 @@ class StoreWriter:
             data_hash=hashlib.sha256(b"".join(self.snapshot.sources.values())).hexdigest(),
             code_hash=code_hash(),
             fingerprint=fingerprint,
+            imports=json.dumps(self.cases.imports.record()),
             data_notes=json.dumps([*self.snapshot.notes, *self.uninformed]),
             failed_settings=int((~self.selection.succeeded).sum()),
-            failed_follow_ups=int((~self.journal.done(follow_ups[follow_ups != b""])).sum()),
+            failed_follow_ups=int((~self.journal.done(self.selection.due())).sum()),
             lmv_version=__version__,
             **{f"{name.replace('-', '_')}_version": number for name, number in libraries().items()},
             **({"coordinates": " ".join(coordinates)} if coordinates else {}),
@@ -95,13 +97,18 @@ class StoreWriter:
 
     def _write_settings(self, group: zarr.Group) -> None:
         """Some variables depend on the model type and on what was left at "auto"."""
-        variables, shapes = dict(OF_SETTINGS), set()
+        variables, shapes, longest = dict(OF_SETTINGS), set(), 0
         for record in map(self._record, self.selection.entries[self.selection.succeeded]):
             shapes.add(record["arrays"]["coef"].shape)
+            longest = max(longest, record["starts"]["history"].shape[1])
             for name, value in self._own_values(record).items():
                 absent = "" if isinstance(value, str) else np.nan
                 variables[name] = Variable(name.replace("_", " "), absent)
-        each = size.START_BYTES * self.sizes["start"] + _ROW_BYTES
+        each = (size.START_BYTES + 8 * longest) * self.sizes["start"] + _ROW_BYTES
+        if longest:
+            variables["objective_history"], self.sizes["iteration"] = HISTORY, longest
+            steps = np.arange(longest)
+            create(group, "iteration", {"iteration": longest}, [longest], steps)[:] = steps
         if size.keeps_coef(self.study, self.largest):
             shape = np.max(list(shapes), axis=0).tolist()
             self.sizes |= dict(zip(dims := _COEF_DIMS[len(shape)], shape, strict=True))
@@ -126,6 +133,7 @@ class StoreWriter:
             **{name: value for name, value in record.items() if name in OF_SETTINGS},
             **record["starts"],
             **self._own_values(record),
+            "objective_history": record["starts"]["history"],
             "failed": False,
             "message": "",
             "admissible": record.get("admissibility") == "admissible",
@@ -153,13 +161,16 @@ class StoreWriter:
             self.uninformed[
                 f"No label informs {self.largest.targets[at]}: it is not predicted."
             ] = None
-        baselines = [self._record(self.follow_ups[name][number]) for name in BASELINES]
+        baselines = [self._baseline(name, position) for name in self.baselines]
+        source, folds = self.cases.source(setting), int(self.plan.folds[number])
         row = {
             "prediction": record["prediction"],
-            "observed": self.cases.source(setting).observed,
+            "observed": source.observed,
+            "fold": make_folds(source, split, setting.seed, folds),
             "role": np.select([split.known, split.test], ["labelled", "test"], "unlabelled"),
-            "baseline_message": [b.get("message", "") for b in baselines],
         }
+        for name in ("message", "setting", "folds", "seconds"):
+            row[f"baseline_{name}"] = [own[name] for own in baselines]
         unscored = np.full(self.sizes["target"], np.nan)
         for role in ("validation_error", "test_error"):
             for name, absent in ((role, np.nan), (f"target_{role}", unscored)):
@@ -167,8 +178,25 @@ class StoreWriter:
         assessment = self._record(self.follow_ups["assessment"][number])
         model = {"arrays": record["arrays"], "known": split.known, "test": split.test}
         model |= {"found": assessment["found"]} if "found" in assessment else {}
+        model |= {"probe": record["probe"]} if "probe" in record else {}
         row |= self._assessed(assessment) | blobs.add("model", number, pack(model))
         return row | blobs.add("model_data", key, self.snapshot.sources[key])
+
+    def _baseline(self, name: str, position: int) -> Row:
+        """Its setting that validates best, with the time and the failures of all."""
+        entries, words = self.baselines[name][position], self.cases.competitors[name].words
+        records, best = (
+            list(map(self._record, entries)),
+            int(merits(self.journal, entries).argmin()),
+        )
+        failures = [own["message"] for own in records if "message" in own]
+        count = f"{len(failures):,} of {len(records):,} settings failed: " * (len(records) > 1)
+        times = [own["seconds"] for own in records if "seconds" in own]
+        return {"folds": 0, **records[best]} | {
+            "message": count + failures[0] if failures else "",
+            "setting": words[best] if times else "",
+            "seconds": sum(times) if times else np.nan,
+        }
 
     def _assessed(self, record: Row) -> Row:
         """What a record holds by name goes along the store's dimension of those names."""

@@ -190,5 +190,50 @@ class Digits(Generator):
         }
 
 
+@dataclass(frozen=True)
+class _Measured(Generator):
+    """A table of measurements and classes that scikit-learn ships under the same name."""
+
+    views: ClassVar = {"": ["*"]}
+    targets: ClassVar = ["class"]
+    random = False
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        from sklearn import datasets
+
+        table = getattr(datasets, f"load_{self.name}")()
+        inputs = dict(zip(map(str, table.feature_names), table.data.T, strict=True))
+        return inputs | {"class": table.target_names[table.target]}
+
+
+class Iris(_Measured):
+    """Fisher's (1936) 150 flowers."""
+
+    name = "iris"
+
+
+class Wine(_Measured):
+    """The 178 wines of Forina et al. (1991)."""
+
+    name = "wine"
+
+
+class BreastCancer(_Measured):
+    """The 569 tumours of Street, Wolberg and Mangasarian (1993)."""
+
+    name = "breast_cancer"
+
+
+@dataclass(frozen=True)
+class Recorded(Generator):
+    """Stands in a store for a user's own, of which a model needs only the views."""
+
+    views: dict[str, list[str]]  # type: ignore[misc]
+    random = False
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        raise NotImplementedError("A store holds the cells, and never makes them again.")
+
+
 def _numbered(stem: str, values: Array) -> NamedArrays:
     return {f"{stem}_{i}": column for i, column in enumerate(values.T)}

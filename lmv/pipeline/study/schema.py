@@ -17,6 +17,7 @@ MAX_STARTS = 1_000_000
 _LISTS = ("missing", "keep", "categories", "columns")
 
 NAMES = Rule(lambda v: v and TEXTS.test(v), "a name, or a list of names", TEXTS.read)
+SECTION = replace(MAPPING, read=lambda v: v or {})
 _FRACTION = written(Rule(lambda v: is_number(v) and 0 < v < 1, "a number above 0 and less than 1"))
 _CELL = replace(TEXT, read=lambda v: str(v) if isinstance(v, bool) else TEXT.read(v))
 _TRANSFORM = replace(
@@ -147,10 +148,15 @@ class StudyFile:
     data: dict[str, Any] = keyword(MAPPING)
     """Checked as `Data` for each setting, since the sweep may complete it."""
     model: dict[str, Any] = keyword(MAPPING)
-    sweep: dict[str, Any] = keyword(replace(MAPPING, read=lambda v: v or {}), {})
+    sweep: dict[str, Any] = keyword(SECTION, {})
     samples: int | None = keyword(whole(1), None)
     compare: list[str] = keyword(TEXTS, [])
     validation: Folding = keyword(Folding, Folding())
     starts: int = keyword(whole(1, MAX_STARTS), 64)
     seeds: int = keyword(whole(1), 1)
     metric: str | None = keyword(one_of(*METRICS), None)
+    datasets: dict[str, Any] = keyword(SECTION, {})
+    """Empty by the time that this is read: each makes a study of its own."""
+    competitors: dict[str, Any] = keyword(SECTION, {})
+    imports: list[str] = keyword(replace(TEXTS, read=lambda v: TEXTS.read(v or [])), [])
+    history: bool = keyword(YES_OR_NO, False)

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from lmv.arrays import Indices
 from lmv.errors import InputError, choices, within
-from lmv.pipeline.study.documents import read_yaml
 from lmv.pipeline.study.schema import Data, StudyFile
 from lmv.pipeline.study.sweep import Axis, dimension, read_axes, require_few, show
 from lmv.pipeline.tables import Format
@@ -62,11 +60,6 @@ class Study:
         self.variants = [self.setting(number).data for number in self.along(self.data_axes)]
         """Every form that the data section takes."""
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        with within(path):
-            return cls(read_yaml(path))
-
     def _compared(self) -> list[int]:
         """The axes with a winner for each position: the compared keys' and the seed's."""
         known = {dimension(key) for key in self.spec.sweep}
@@ -85,7 +78,9 @@ class Study:
     def files(self) -> list[str]:
         """The files that the study reads, relative to its own."""
         draws = [data.labelled.file for data in self.variants if data.labelled]
-        return sorted({name for name in [self.variants[0].file, *draws] if name})
+        return sorted(
+            {name for name in [self.variants[0].file, *draws, *self.spec.imports] if name}
+        )
 
     def axes_with(self, roots: Iterable[str]) -> list[int]:
         """The axes that change any of these keys."""
@@ -116,12 +111,16 @@ class Study:
 
     def setting(self, number: int) -> Setting:
         place = self.place(number)
-        swept = {k: v for i, axis in enumerate(self.axes) for k, v in axis.at(place[i]).items()}
-        of_data = {key: swept.pop(key) for key in list(swept) if root(key) in DATA_KEYS}
         variant = tuple(place[i] for i in self.data_axes)
         if variant not in self._data:
-            self._data[variant] = Data.read(_filled(self.spec.data, of_data))
-        return Setting(self._data[variant], _filled(self.spec.model, swept), place[-1], variant)
+            self._data[variant] = Data.read(self.section("data", place))
+        return Setting(self._data[variant], self.section("model", place), place[-1], variant)
+
+    def section(self, name: str, place: tuple[int, ...]) -> dict[str, Any]:
+        """`data` or `model`, with the values that the sweep gives it at this place."""
+        swept = {k: v for i, axis in enumerate(self.axes) for k, v in axis.at(place[i]).items()}
+        own = {k: v for k, v in swept.items() if (root(k) in DATA_KEYS) == (name == "data")}
+        return filled(getattr(self.spec, name), own)
 
     def describe(self, number: int, axes: Iterable[int] | None = None) -> str:
         """A setting in words, such as `loss=squared, gamma_a=0.01`."""
@@ -150,7 +149,7 @@ def root(key: str) -> str:
     return key.partition(".")[0]
 
 
-def _filled(section: dict[str, Any], swept: dict[str, Any]) -> dict[str, Any]:
+def filled(section: dict[str, Any], swept: dict[str, Any]) -> dict[str, Any]:
     """A section with these dotted keys set. `kernel` goes in before `kernel.scale`."""
     for key in sorted(swept, key=lambda key: key.count(".")):
         with within(f"sweep.{key}"):

@@ -3,13 +3,14 @@
 import json
 import math
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmv.arrays import Array
+from lmv.arrays import Array, Indices
 from lmv.errors import InputError, LimitError, within
 from lmv.rules import NUMBER, YES_OR_NO, one_of, whole, written
 from lmv.specs import from_fields, keyword
@@ -136,6 +137,14 @@ def read_axes(sweep: dict[str, Any], samples: int | None) -> list[Axis]:
     if samples and not sampled:
         raise InputError("samples: no range is left to sample. Sweep a key as {from: …, to: …}.")
     return [*axes, _sample_axis(sampled, samples)] if samples else axes
+
+
+def from_the_middle(shape: Iterable[int]) -> Indices:
+    """A grid's places in the order that breaks ties: a sweep's edge is its worst guess."""
+    offsets = np.zeros(1)
+    for size in shape:
+        offsets = np.add.outer(offsets, np.abs(np.arange(size) - (size - 1) / 2) / size).ravel()
+    return np.argsort(offsets, kind="stable")
 
 
 def require_few(settings: int) -> None:

@@ -7,12 +7,13 @@ from typing import Any, Self
 from dask.utils import parse_bytes, parse_timedelta
 
 from lmv.errors import InputError, within
+from lmv.pipeline.run.cluster.site import Site
 from lmv.pipeline.study.documents import read_yaml
 from lmv.rules import TEXT, TEXTS, Rule, one_of, text, whole
 from lmv.specs import from_fields, keyword
 
 _QUEUE_KEYS = {"queue", "account", "cores", "walltime", "jobs", "interface", "python"}
-_QUEUE_KEYS |= {"prologue", "directives", "logs", "keys"}
+_QUEUE_KEYS |= {"prologue", "directives", "logs", "keys", "scheduler"}
 
 _WORD = text(r"[\w.,@:+-]+", "one word of letters, digits and .,@:+-_")
 _DURATION = Rule(lambda v: _parses(parse_timedelta, v), "a time such as 30s, 10m or 2h", TEXT.read)
@@ -31,6 +32,20 @@ class Tls:
 
 
 @dataclass(frozen=True)
+class Listening:
+    """Where a queue's scheduler listens, which may differ from the workers' network."""
+
+    interface: str | None = keyword(_WORD, None)
+    host: str | None = keyword(TEXT, None)
+    port: int | None = keyword(whole(0, 65535), None)
+    contact_address: str | None = keyword(TEXT, None)
+
+    def __post_init__(self) -> None:
+        if self.interface and self.host:
+            raise InputError("`interface` and `host` both say where to listen. Give one.")
+
+
+@dataclass(frozen=True)
 class ClusterConfig:
     type: str = keyword(one_of("local", "scheduler", "slurm", "pbs", "sge", "lsf"), "local")
     wait: str | None = keyword(_DURATION, None)
@@ -43,6 +58,7 @@ class ClusterConfig:
     walltime: str = keyword(_CLOCK, "01:00:00")
     jobs: int = keyword(whole(1), 4)
     interface: str | None = keyword(_WORD, None)
+    scheduler: Listening = keyword(Listening, Listening())
     python: str | None = keyword(TEXT, None)
     prologue: list[str] = keyword(TEXTS, [])
     directives: list[str] = keyword(TEXTS, [])
@@ -59,7 +75,10 @@ class ClusterConfig:
                 raise InputError(f"`{key}` means nothing to `type: {config.type}`. Change either.")
             if config.type == "scheduler" and not config.address:
                 raise InputError("`address` is missing. Give the scheduler's, as tls://host:8786.")
-        return config
+        if not config.queued:
+            return config
+        with within(f"the site's jobqueue.yaml: {config.type}", "."):
+            return from_fields(cls, Site(config.type).defaults(section) | section)
 
     @property
     def queued(self) -> bool:

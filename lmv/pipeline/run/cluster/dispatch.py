@@ -2,7 +2,7 @@
 
 import queue
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,43 +10,41 @@ from typing import Any
 
 from distributed import KilledWorker, as_completed
 
-from lmv.arrays import Indices
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.pools import POLL_SECONDS, Pool
 from lmv.pipeline.run.cluster.progress import progress
 from lmv.pipeline.run.cluster.stretches import Stretch, Stretches
+from lmv.pipeline.run.cluster.work import Work
 from lmv.pipeline.run.cluster.worker import run_task
-from lmv.pipeline.run.jobs import Job, Outcome
+from lmv.pipeline.run.jobs import Outcome
+from lmv.pipeline.run.workspace import Workspace
 
 _FETCH_SECONDS = 30
 _DIED = (
     "Its worker died again and again, at last with nothing else running. It most likely ran out "
     "of memory or wall time. Give workers more of either, or make the setting smaller."
 )
+_TURN_SECONDS = 0.01  # that the driver allows itself for a task, and so for each thread in turn
 
 
-@dataclass(frozen=True, eq=False)
-class Work:
-    title: str
-    runs: Indices
-    """A number for each job, in rising order. Jobs with one number run together."""
-    job: Callable[[int], Job]
-    land: Callable[[slice, list[Outcome]], None]
+def task_seconds(threads: int) -> float:
+    """A task hands in what it has after this long: soon, so that little is lost with a worker,
+    but not before the driver has served every other thread, with time to spare."""
+    return max(2.0, 3 * _TURN_SECONDS * threads)
 
 
 @dataclass
 class Dispatcher:
     """Starts the cluster when there first is work for it. `stack` stops it."""
 
-    name: str
+    workspace: Workspace
     config: ClusterConfig
     cores: int
-    snapshot: bytes
     stack: ExitStack
 
     @cached_property
     def pool(self) -> Pool:
-        return Pool(self.config, self.cores, self.snapshot, self.stack)
+        return Pool(self.config, self.cores, self.workspace, self.stack)
 
     def capacity(self) -> int:
         """How many tasks can run at once."""
@@ -54,51 +52,70 @@ class Dispatcher:
             return max(self.pool.check(), self.cores)
         return self.config.jobs * self.config.cores if self.config.queued else self.cores
 
-    def run(self, work: Work) -> None:
-        with progress(f"{self.name}: {work.title}", len(work.runs)) as advance:
+    def run(self, title: str, work: Work) -> None:
+        with progress(f"{self.workspace.name}: {title}", len(work.runs)) as advance:
             for first, outcomes in self._outcomes(work):
                 work.land(slice(first, first + len(outcomes)), outcomes)
                 advance(len(outcomes))
 
     def _outcomes(self, work: Work) -> Iterator[tuple[int, list[Outcome]]]:
         """Each task's first job and its outcomes, as they come."""
-        stretches, left = Stretches(work.runs), len(work.runs)
-        tasks: dict[Any, Stretch] = {}
-        completed = as_completed(loop=self.pool.client.loop)
+        stretches, left, pool = Stretches(work.runs), len(work.runs), self.pool
+        running: dict[str, Stretch] = {}
+        futures: dict[str, Any] = {}
+        completed = as_completed(loop=pool.client.loop)
+
+        def drop(key: str) -> Stretch:
+            futures.pop(key).release()  # its finaliser would too, but swallow a Ctrl-C meanwhile
+            return running.pop(key)
 
         def feed() -> None:
-            threads = self.pool.threads(wanted=left)
-            while len(tasks) < threads and (stretch := stretches.take(tasks.values())):
+            threads = pool.threads(wanted=left)
+            for key in pool.stuck() & running.keys():
+                stretches.repeat(drop(key))
+            stretches.least_seconds = _TURN_SECONDS * threads
+            while len(running) < threads and (stretch := stretches.take(running.values())):
                 runs = [list(map(work.job, run)) for run in stretches.runs_of(stretch.task)]
-                future = self.pool.client.submit(
-                    partial(run_task, self.pool.name, runs),  # so that Dask does not walk the jobs
-                    key=f"lmv-{uuid.uuid4().hex}",
-                    workers=stretch.worker,
-                    allow_other_workers=bool(stretch.worker),
+                options = task_seconds(threads), stretch.attempt == "alone"
+                key = f"lmv-{uuid.uuid4().hex}"
+                running[key], futures[key] = (
+                    stretch,
+                    pool.client.submit(
+                        partial(
+                            run_task, pool.name, runs, *options
+                        ),  # so Dask does not walk the jobs
+                        key=key,
+                        workers=stretch.worker,
+                        allow_other_workers=bool(stretch.worker),
+                    ),
                 )
-                tasks[future] = stretch
-                completed.add(future)
+                completed.add(futures[key])
 
         while left:
             feed()
             try:
                 future = completed.queue.get(timeout=POLL_SECONDS)  # `next` cannot time out
-                worker, outcomes = future.result(timeout=_FETCH_SECONDS)
+                if future.key not in running:
+                    continue
+                done = future.result(timeout=_FETCH_SECONDS)
             except queue.Empty:
                 continue
             except TimeoutError:  # a slow link, or a worker that died holding the result
                 completed.add(future)
                 continue
             except KilledWorker:
-                worker, outcomes = None, [Outcome.failure(_DIED)]
+                done = None
             except Exception as error:
-                raise self.pool.explained(error) from None
-            stretch = tasks.pop(future)
-            future.release()  # its finaliser would do so too, but swallow a Ctrl-C meanwhile
-            if worker:
-                stretches.resume(stretch, len(outcomes), worker)
+                raise pool.explained(error) from None
+            stretch, outcomes = (
+                drop(future.key),
+                done.outcomes if done else [Outcome.failure(_DIED)],
+            )
+            if done:
+                stretches.resume(stretch, len(outcomes), done.worker, done.seconds, done.crowded)
             elif stretches.isolate(stretch):
                 continue
-            left -= len(outcomes)
-            feed()  # before the disk is waited for
-            yield stretch.task.start, outcomes
+            if outcomes:
+                left -= len(outcomes)
+                feed()  # before the disk is waited for
+                yield stretch.task.start, outcomes

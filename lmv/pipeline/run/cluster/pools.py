@@ -2,25 +2,31 @@
 
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Security
-from distributed.system import MEMORY_LIMIT
 
 from lmv.errors import InputError
-from lmv.linalg.memory import SHARERS, memory_limit
+from lmv.linalg.machine import shared_memory
+from lmv.linalg.memory import SHARE, memory_limit
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.forks import start_fork_server
-from lmv.pipeline.run.cluster.queues import WORKER_SETTINGS, queue_cluster
+from lmv.pipeline.run.cluster.queues import queue_cluster
 from lmv.pipeline.run.cluster.scaling import JobScaler
-from lmv.pipeline.run.cluster.worker import StudySchedulerPlugin, study_plugin
+from lmv.pipeline.run.cluster.scheduler import StudySchedulerPlugin
+from lmv.pipeline.run.cluster.scripts import WORKER_SETTINGS
+from lmv.pipeline.run.cluster.worker import study_plugin
 from lmv.pipeline.run.versions import release
+from lmv.pipeline.run.workspace import Workspace
 
 POLL_SECONDS = 0.5
 _CONNECT_SECONDS = 20
 _ANSWER_SECONDS = 60  # after which a silent scheduler counts as gone
+_STUCK_SECONDS = 6  # longer than a worker takes to report that a task has begun
+_PIECE_BYTES = 2**18
 _FOR_SOLVES = 2 / 3  # the rest of the memory is for the workers' caches and the driver
 _SETTINGS = {
     **WORKER_SETTINGS,
@@ -33,30 +39,39 @@ _SETTINGS = {
 
 
 class Pool:
-    """A cluster whose workers all get the study, whenever they join. `stack` stops it."""
+    """A cluster whose workers can all fetch the study, whenever they join. `stack` stops it."""
 
     def __init__(
-        self, config: ClusterConfig, cores: int, snapshot: bytes, stack: ExitStack
+        self, config: ClusterConfig, cores: int, workspace: Workspace, stack: ExitStack
     ) -> None:
+        job_logs = workspace.job_logs
         stack.enter_context(dask.config.set(_SETTINGS))
         if config.type == "scheduler":
             self.client: Any = stack.enter_context(_connect(config))
         else:
-            cluster = queue_cluster(config) if config.queued else _local(config, cores)
+            cluster = queue_cluster(config, job_logs) if config.queued else _local(config, cores)
             self.client = stack.enter_context(Client(stack.enter_context(cluster)))
         self.name, self._patience = f"lmv-{self.client.id}", config.patience
-        self._scale = JobScaler(self.client.cluster, config) if config.queued else None
-        self._threads, self._polled, self._last_worker = 0, 0.0, time.monotonic()
+        self._scale = JobScaler(self.client.cluster, config, job_logs) if config.queued else None
+        self._threads, self._polled = 0, 0.0
+        self._paused: list[str] = []
+        self._stuck_since: dict[str, float] = {}
         try:
             self.client.register_plugin(StudySchedulerPlugin(), name="lmv")
+            for dataset in workspace.datasets(due=True):
+                with workspace.part(dataset).snapshot.open("rb") as file:
+                    for at, piece in enumerate(iter(partial(file.read, _PIECE_BYTES), b"")):
+                        self.client.set_metadata([self.name, f"{at} {dataset}"], piece)
             with suppress(OSError):  # a worker that dies just now does not need it
-                plugin = study_plugin(self.name, snapshot, release())
-                self.client.register_plugin(plugin, name=self.name)
+                self.client.register_plugin(study_plugin(self.name, release()), name=self.name)
+        except FileNotFoundError:
+            raise
         except Exception as error:
             raise self.explained(error) from None
+        self._last_worker = time.monotonic()
 
     def threads(self, wanted: int) -> int:
-        """How many there are. Dask would wait for ever for the first, so this keeps the time."""
+        """How many can work. Dask would wait for ever for the first, so this keeps the time."""
         if time.monotonic() - self._polled > POLL_SECONDS:
             if self._scale:
                 self._scale(wanted)
@@ -64,31 +79,45 @@ class Pool:
         if self._threads:
             self._last_worker = self._polled
         elif self._polled - self._last_worker > self._patience:
-            raise InputError(
-                f"No worker has come up in {self._patience:g} s. Check that workers start and can "
-                "reach the scheduler (`cluster.logs` keeps a queue's output), or raise "
-                "`cluster.wait`. Finished solves are kept."
-            )
+            raise InputError(f"{self._why_idle()} Finished solves are kept.")
         return self._threads
+
+    def _why_idle(self) -> str:
+        if self._paused:
+            return (
+                f"Every worker has been paused for {self._patience:g} s, which Dask does near the "
+                f"memory limit: {', '.join(self._paused[:5])}. Restart them, or give them more."
+            )
+        death = self._scale and self._scale.last_death
+        return (
+            f"No worker has come up in {self._patience:g} s. Check that workers start and can "
+            f"reach the scheduler, or raise `cluster.wait`.{f' {death}' if death else ''}"
+        )
+
+    def stuck(self) -> set[str]:
+        """The tasks that wait on a paused worker, from where Dask may never move them."""
+        return {
+            k for k, since in self._stuck_since.items() if self._polled - since > _STUCK_SECONDS
+        }
 
     def check(self) -> int:
         """The number of threads, unless the scheduler is gone or a worker has refused the study."""
         try:
-            threads = self.client.nthreads(callback_timeout=_ANSWER_SECONDS)
-            refusals = self.client.sync(
-                self.client.scheduler.events, topic=self.name, callback_timeout=_ANSWER_SECONDS
-            )
+            ask = self.client.scheduler.lmv_state
+            state = self.client.sync(ask, run=self.name, callback_timeout=_ANSWER_SECONDS)
         except Exception as error:  # a lost connection surfaces as many types
             raise InputError(
-                f"The scheduler is gone ({type(error).__name__}). Start it again and repeat the "
-                "command. Finished solves are kept."
+                f"The scheduler is gone, or lacks this lmv ({type(error).__name__}). Start it "
+                "again and repeat the command. Finished solves are kept."
             ) from None
-        if refusals:
+        for refusal in state["refusals"]:
             raise InputError(
-                f"{refusals[0][1]}, and this run has {release()}. Install the same lmv on every "
+                f"{refusal}, and this run has {release()}. Install the same lmv on every "
                 "worker, and restart them."
             )
-        return sum(threads.values())
+        now, self._paused = time.monotonic(), state["paused"]
+        self._stuck_since = {key: self._stuck_since.get(key, now) for key in state["stuck"]}
+        return int(state["threads"])
 
     def explained(self, error: Exception) -> InputError:
         self.check()  # which knows the likelier causes
@@ -100,7 +129,7 @@ class Pool:
 
 def local_workers(cores: int, need: float) -> int:
     """One for each core, or as many as can each hold a solve of `need` bytes at once."""
-    return max(1, min(cores, int(_FOR_SOLVES * MEMORY_LIMIT / max(need, 1))))
+    return max(1, min(cores, int(_FOR_SOLVES * shared_memory() / max(need, 1))))
 
 
 def _local(config: ClusterConfig, cores: int) -> LocalCluster:
@@ -110,7 +139,7 @@ def _local(config: ClusterConfig, cores: int) -> LocalCluster:
         threads_per_worker=1,
         # Not a share of the memory: what a solve may do must not depend on the number of cores.
         memory_limit=int(config.worker_memory or memory_limit()),
-        env={SHARERS: str(cores)},
+        env={SHARE: str(_FOR_SOLVES * shared_memory() / cores)} if cores > 1 else {},
         host="127.0.0.1",
         security=True,  # other users of this machine can reach loopback too
         dashboard_address="127.0.0.1:0",

@@ -1,32 +1,23 @@
-"""Workers as jobs of Slurm, PBS, SGE or LSF: their scripts and their keys."""
+"""Workers as jobs of Slurm, PBS, SGE or LSF: their scheduler, their submission and their keys."""
 
-import math
+import re
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import dask_jobqueue
 from distributed import Scheduler, Security
 
+from lmv.errors import InputError
 from lmv.pipeline.run.cluster.config import ClusterConfig
-from lmv.pipeline.run.cluster.forks import ONE_THREAD
-
-WORKER_SETTINGS: dict[str, Any] = {
-    # A solve's memory cannot be spilled, so a worker that paused for it would wait for ever.
-    "distributed.worker.memory.target": False,
-    "distributed.worker.memory.spill": False,
-    "distributed.worker.memory.pause": False,
-    "distributed.worker.http.routes": [],
-    # Monitoring takes processor time from the solves, and nothing shows its results.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.system-monitor.interval": "10s",
-    "distributed.worker.memory.monitor-interval": "250ms",
-}
+from lmv.pipeline.run.cluster.scripts import job_options, opening_lines
+from lmv.pipeline.run.cluster.site import Site
 
 
 class _BlamingScheduler(Scheduler):
@@ -38,26 +29,54 @@ class _BlamingScheduler(Scheduler):
 
 
 @contextmanager
-def queue_cluster(config: ClusterConfig) -> Iterator[Any]:
+def queue_cluster(config: ClusterConfig, logs: Path) -> Iterator[Any]:
     """A scheduler behind TLS, with keys made for this run and no job yet."""
-    security = Security.temporary()
-    with (
-        _key_lines(config, security) as lines,
-        _cluster_type(config.type)(
-            security=security,
-            scheduler_cls=_BlamingScheduler,
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=100,
-            **_options(config, lines),
-        ) as cluster,
-    ):
-        yield cluster
+    security, site = Security.temporary(), Site(config.type)
+    if overruled := site.overruled():
+        print(f"lmv sets these itself, not jobqueue.yaml: {', '.join(overruled)}.", file=sys.stderr)
+    shutil.rmtree(logs, ignore_errors=True)
+    logs.mkdir(0o700, parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        options = job_options(config, site, stack.enter_context(_key_lines(config, security)))
+        try:
+            cluster = _cluster_type(config.type, logs.absolute())(
+                security=security,
+                scheduler_cls=_BlamingScheduler,
+                scheduler_options=_scheduler_options(config, site),
+                silence_logs=100,
+                **options,
+            )
+        except (RuntimeError, ValueError, TypeError) as error:
+            cause: BaseException = error
+            while earlier := cause.__cause__ or cause.__context__:  # Dask fails again as it closes
+                cause = earlier
+            raise InputError(
+                f"The scheduler cannot start: {str(cause).rstrip('.')}. Check `cluster.scheduler`, "
+                "`cluster.interface` and the site's jobqueue.yaml."
+            ) from None
+        yield stack.enter_context(cluster)
 
 
-def _cluster_type(queue: str) -> Any:
+def _scheduler_options(config: ClusterConfig, site: Site) -> dict[str, Any]:
+    own = {key: value for key, value in asdict(config.scheduler).items() if value is not None}
+    replaced = {"interface", "host"} if own.keys() & {"interface", "host"} else set()
+    options = {k: v for k, v in site.scheduler_options.items() if k not in replaced} | own
+    for key, scheme in (("host", ""), ("contact_address", "tls://")):
+        if options.get(key):  # an address that starts with tcp:// would turn TLS off
+            options[key] = scheme + str(options[key]).rpartition("://")[2]
+    return options | {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+def _cluster_type(queue: str, logs: Path) -> Any:
     usual = getattr(dask_jobqueue, f"{queue.upper()}Cluster")
 
     class QueueJob(usual.job_cls):  # type: ignore[misc, name-defined]
+        def job_script(self) -> str:
+            # A queue reads no directive after the first command.
+            script: str = super().job_script()
+            at = re.search(r"^[^#\n]", script, re.M).start()  # type: ignore[union-attr]
+            return "\n".join([script[:at], *opening_lines(logs / str(self.name)), script[at:]])
+
         @contextmanager
         def job_file(self) -> Iterator[str]:
             # The usual file is readable by all, and this one may hold the keys.
@@ -65,6 +84,12 @@ def _cluster_type(queue: str) -> Any:
                 file.write(self.job_script())
                 file.flush()
                 yield file.name
+
+        async def _submit_job(self, script: str) -> Any:
+            if queue != "lsf":
+                return await super()._submit_job(script)
+            with Path(script).open() as file:  # the usual way throws bsub's error text away
+                return await self._call([self.submit_command], stdin=file)
 
     class Cluster(usual):  # type: ignore[misc, valid-type]
         job_cls = QueueJob
@@ -81,7 +106,7 @@ def _key_lines(config: ClusterConfig, security: Any) -> Iterator[list[str]]:
     files = {"cert.pem": security.tls_worker_cert, "key.pem": security.tls_worker_key}
     if config.type == "slurm":  # the other queues may show a job's script to other users
         writes = [f'printf %s {shlex.quote(v)} > "$LMV_KEYS/{k}"' for k, v in files.items()]
-        yield ["umask 077", "LMV_KEYS=$(mktemp -d)", "trap 'rm -rf \"$LMV_KEYS\"' EXIT", *writes]
+        yield ["umask 077", "LMV_KEYS=$(mktemp -d)", 'LMV_OWN_KEYS="$LMV_KEYS"', *writes]
         return
     parent = Path(config.keys).expanduser().absolute()
     parent.mkdir(parents=True, exist_ok=True)
@@ -90,49 +115,3 @@ def _key_lines(config: ClusterConfig, security: Any) -> Iterator[list[str]]:
             Path(folder, name).touch(0o600)
             Path(folder, name).write_text(text)
         yield [f"LMV_KEYS={shlex.quote(folder)}"]
-
-
-def _options(config: ClusterConfig, key_lines: list[str]) -> dict[str, Any]:
-    settings = {f"DASK_{k.upper().replace('.', '__')}": v for k, v in WORKER_SETTINGS.items()}
-    exports = [f"export {k}={shlex.quote(str(v))}" for k, v in (ONE_THREAD | settings).items()]
-    margin = min(config.wall_seconds // 5, 300)
-    options: dict[str, Any] = {
-        "job_name": "lmv",
-        "queue": config.queue,
-        "cores": config.cores,
-        "processes": config.cores,
-        "memory": f"{config.job_memory}B",
-        "walltime": config.walltime,
-        "interface": config.interface,
-        "python": shlex.quote(config.python or sys.executable),
-        "job_script_prologue": [*config.prologue, *exports, *key_lines],
-        "job_extra_directives": [*_log_directives(config), *config.directives],
-        "worker_extra_args": [
-            f"--lifetime {config.wall_seconds - margin}s --lifetime-stagger {margin // 4}s",
-            "--no-dashboard --dashboard-address 127.0.0.1:0",
-            '--tls-ca-file "$LMV_KEYS/cert.pem" --tls-cert "$LMV_KEYS/cert.pem"',
-            '--tls-key "$LMV_KEYS/key.pem"',
-        ],
-        "account" if config.type in ("slurm", "pbs") else "project": config.account,
-    }
-    if config.type == "lsf":
-        minutes = math.ceil(config.wall_seconds / 60)
-        options |= {"walltime": f"{minutes // 60}:{minutes % 60:02}", "use_stdin": True}
-    if config.type == "sge":
-        parallel = config.cores > 1 and not any("-pe " in line for line in config.directives)
-        options["resource_spec"] = (
-            f"mem_free={math.ceil(config.job_memory / config.cores / 2**20)}M"
-        )
-        options["job_extra_directives"] += ["-S /bin/bash", *[f"-pe smp {config.cores}"] * parallel]
-    return options
-
-
-def _log_directives(config: ClusterConfig) -> list[str]:
-    """No log by default, since a job fails on a node that lacks its log folder."""
-    target = "/dev/null"
-    if config.logs:
-        folder = Path(config.logs).expanduser().absolute()
-        folder.mkdir(parents=True, exist_ok=True)
-        name = {"slurm": "lmv-%j.log", "lsf": "lmv-%J.log"}.get(config.type, "")
-        target = f'"{folder}/{name}"'
-    return [f"-o {target}", f"-e {target}"]

@@ -1,18 +1,23 @@
 """Keeping as many jobs in a queue as there is work for."""
 
+import itertools
 import logging
 import math
+import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from distributed import Status
 
 from lmv.errors import InputError
 from lmv.pipeline.run.cluster.config import ClusterConfig
+from lmv.pipeline.run.cluster.deaths import Deaths
 
 _GONE_SECONDS = 15  # longer than a job takes to restart a worker that died
 _IDLE_SECONDS = 60
 _RETRY_SECONDS = 60
+_DEATHS = 3  # in a row, of jobs that never connected
 
 
 class JobScaler:
@@ -20,38 +25,65 @@ class JobScaler:
     refusal, and on Slurm it never replaced a cancelled job of two workers.
     """
 
-    def __init__(self, cluster: Any, config: ClusterConfig) -> None:
+    def __init__(self, cluster: Any, config: ClusterConfig, logs: Path) -> None:
         self.cluster, self.config = cluster, config
         self.last_seen: dict[str, float] = {}
         self.last_busy: dict[str, float] = {}
-        self.next_try, self.has_run = 0.0, False
+        self.next_try, self.has_run, self.numbers = 0.0, False, itertools.count(1)
+        self.deaths, self.in_a_row, self.last_death = Deaths(config.type, logs), 0, ""
 
     def __call__(self, wanted_workers: int) -> None:
         now, jobs = time.monotonic(), set(self.cluster.worker_spec)
         for worker in list(self.cluster.scheduler.workers.values()):
             job = worker.name.rpartition("-")[0] if self.config.cores > 1 else worker.name
+            if job not in self.last_seen:
+                self.in_a_row = 0
             self.last_seen[job], self.has_run = now, True
             if worker.processing or job not in self.last_busy:
                 self.last_busy[job] = now
         wanted = min(self.config.jobs, max(1, math.ceil(wanted_workers / self.config.cores)))
         ended = {job for job in jobs if now - self.last_seen.get(job, now) > _GONE_SECONDS}
+        ended |= self._stillborn(jobs)
         jobs -= ended
         spare = [job for job in jobs if now - self.last_busy.get(job, now) > _IDLE_SECONDS]
         ended.update(spare[: max(0, len(jobs) - wanted)])
-        for job in ended:  # a later job may get the same name
-            del self.last_seen[job], self.last_busy[job]
+        for job in ended:
+            self.last_seen.pop(job, None)
+            self.last_busy.pop(job, None)
         if ended:
             self.cluster.sync(self.cluster.scale_down, ended)
+        if self.in_a_row >= _DEATHS and not self.cluster.worker_spec:
+            raise InputError(
+                f"{self.in_a_row} jobs in a row ended before a worker connected. {self.last_death}"
+                "Check `python`, `prologue` and `interface`. Finished solves are kept."
+            )
         if len(self.cluster.worker_spec) < wanted and now >= self.next_try:
             self._submit(wanted)
+
+    def _stillborn(self, jobs: set[str]) -> set[str]:
+        """After a few, no more are sent for a while: one bad node would swallow them all."""
+        submitted = {name: job.job_id for name, job in list(self.cluster.workers.items())}
+        waiting = {
+            name: submitted[name] for name in (jobs - self.last_seen.keys()) & submitted.keys()
+        }
+        dead = self.deaths.among(waiting)
+        for self.last_death in dead.values():
+            self.in_a_row += 1
+            if self.in_a_row >= _DEATHS:
+                self.next_try = time.monotonic() + _RETRY_SECONDS
+            if self.last_seen:  # the run goes on, so no error will tell of it
+                print(f"lmv: {self.last_death.strip()}", file=sys.stderr)
+        return set(dead)
 
     def _submit(self, jobs: int) -> None:
         async def grow() -> None:
             while len(self.cluster.worker_spec) < jobs:
-                self.cluster.worker_spec.update(self.cluster.new_worker_spec())
+                # Dask would give a new job the name of one that has ended, whose log is kept.
+                self.cluster.worker_spec[f"job{next(self.numbers)}"] = self.cluster.new_spec
             await self.cluster  # `scale` would only log a refusal
 
         try:
+            self.deaths.submitted()
             self.cluster.sync(grow)
         except (OSError, RuntimeError, ValueError) as error:
             for name, job in list(self.cluster.workers.items()):
@@ -59,10 +91,12 @@ class JobScaler:
                     job.status = Status.closed
                     del self.cluster.workers[name], self.cluster.worker_spec[name]
             self.next_try = time.monotonic() + _RETRY_SECONDS
+            said, _, complaint = str(error).rpartition("stdout:")[2].rpartition("stderr:")
+            cause = " ".join(f"{said} {complaint}".split()).rstrip(".")
             if self.cluster.workers or self.has_run:  # a limit on jobs, or a passing fault
-                logging.getLogger(__name__).warning("A job was refused: %s", error)
+                self.last_death = f"A job was refused: {cause}."
+                logging.getLogger(__name__).warning(self.last_death)
                 return
-            cause = str(error).rpartition("stderr:")[2].strip()
             raise InputError(
                 f"The {self.config.type} queue took no job: {cause}. Run lmv where jobs can be "
                 "submitted, and check `queue`, `account`, `cores`, `memory` and `walltime`."

@@ -6,7 +6,7 @@ to one stretch of the jobs. Nor can Dask cut a task to a length of time, or spli
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -32,6 +32,9 @@ class Stretches:
     def __init__(self, runs: Indices) -> None:
         """`runs` is sorted and has a number for each job. Jobs with one number stay together."""
         self.runs = runs
+        self.least_seconds = 0.0
+        """Jobs that would take less than this together are not split any further."""
+        self._done, self._seconds = 0, 0.0
         self.waiting = [self._begin(range(len(runs)))]
         self.suspects: list[Stretch] = []
 
@@ -44,15 +47,27 @@ class Stretches:
         longest = max(running, key=lambda stretch: len(stretch.rest))
         if not (rest := longest.rest):
             return None
-        middle = int(np.searchsorted(self.runs, self.runs[rest[len(rest) // 2]]))
+        kept = len(rest) // 2 if len(rest) >= 2 * self._least else 0
+        middle = int(np.searchsorted(self.runs, self.runs[rest[kept]]))
         longest.rest = range(rest.start, middle)
         return self._begin(range(middle, rest.stop))
 
-    def resume(self, stretch: Stretch, done: int, worker: str) -> None:
-        """A task stops when its time is up, and the jobs that it left come back."""
-        if left := range(stretch.task.start + done, max(stretch.task.stop, stretch.rest.stop)):
+    def resume(
+        self, stretch: Stretch, done: int, worker: str, seconds: float = 0, crowded: bool = False
+    ) -> None:
+        """A task stops when its time is up, or at a job that must run alone. The rest come back."""
+        self._done, self._seconds = self._done + done, self._seconds + seconds
+        left = range(stretch.task.start + done, max(stretch.task.stop, stretch.rest.stop))
+        if crowded:
+            self.suspects.append(Stretch(left[:1], attempt="alone"))
+        if left := left[crowded:]:
             size = done if done < len(stretch.task) else _GROWTH * done
             self.waiting.append(self._begin(left, size, worker))
+
+    def repeat(self, stretch: Stretch) -> None:
+        """Of a task that never began."""
+        line = self.suspects if stretch.attempt == "alone" else self.waiting
+        line.append(replace(stretch, worker=None))
 
     def isolate(self, stretch: Stretch) -> bool:
         """Try the task run by run, and then job by job with nothing else running. False after that.
@@ -71,7 +86,13 @@ class Stretches:
         firsts = np.flatnonzero(np.diff(self.runs[jobs.start : jobs.stop])) + 1
         return [jobs[first:stop] for first, stop in pairwise([0, *firsts, len(jobs)])]
 
+    @property
+    def _least(self) -> int:
+        """The jobs in `least_seconds`, at the pace so far."""
+        return max(1, int(self.least_seconds * self._done / (self._seconds or np.inf)))
+
     def _begin(self, jobs: range, size: int = 1, worker: str | None = None) -> Stretch:
-        size = min(size, _MOST_JOBS, max(len(jobs) // 2, 1))  # half is left for a free thread
+        size = max(min(size, len(jobs) // 2), self._least)  # half is left for a free thread
+        size = min(size, _MOST_JOBS, len(jobs))
         end = np.searchsorted(self.runs, self.runs[jobs[size - 1]], side="right") - jobs.start
         return Stretch(jobs[:end], jobs[end:], worker)

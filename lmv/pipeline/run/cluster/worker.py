@@ -1,4 +1,4 @@
-"""What runs on the cluster. A worker gets the study's data once, and then only settings' numbers.
+"""What runs on a worker. It fetches a data set when it first needs it, and then gets only numbers.
 
 A scheduler imports this in any thread, so it must not import dask_jobqueue, which sets a signal.
 """
@@ -6,74 +6,98 @@ A scheduler imports this in any thread, so it must not import dask_jobqueue, whi
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
-from distributed import SchedulerPlugin, WorkerPlugin, get_worker
+from distributed import WorkerPlugin, get_worker
+from distributed.utils import sync
+from distributed.utils_comm import retry
 
+from lmv.linalg.cache import Cache
+from lmv.linalg.memory import Crowded
+from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.run.jobs import Job, Jobs, Outcome
 
-TASK_SECONDS = 2.0
-"""A task hands in what it has after this long, so that little is lost with a worker."""
 
-
-def study_plugin(name: str, packed: bytes, wanted_release: str) -> WorkerPlugin:
+def study_plugin(name: str, wanted_release: str) -> WorkerPlugin:
     """A worker that cannot take the study says why, in an event under the plugin's name."""
 
     # A local class travels as code, so that a worker with no lmv or an older one can answer too.
-    @dataclass
     class StudyPlugin(WorkerPlugin):
-        snapshot: Any
-
         async def setup(self, worker: Any) -> None:
             try:
-                from lmv.linalg.memory import default_to
-                from lmv.pipeline.data.snapshot import Snapshot
                 from lmv.pipeline.run.versions import release
 
                 if release() == wanted_release:
-                    if limit := worker.memory_manager.memory_limit:
-                        default_to(limit)
-                    self.snapshot, self.thread = Snapshot.unpacked(self.snapshot), threading.local()
+                    from lmv.linalg.memory import cap_at
+                    from lmv.pipeline.run.cluster.worker import Holdings
+
+                    cap_at(worker.memory_manager.memory_limit)
+                    self.holdings = Holdings(worker, name)
                     return
                 fault = f"has {release()}"
-            except ImportError as error:
-                fault = f"has no usable lmv ({error!r})"
             except Exception as error:
-                fault = f"refused the data ({error!r})"
+                fault = f"has no usable lmv ({error!r})"
             refusal = f"The worker {worker.name!r} at {worker.address} {fault}"
             await worker.scheduler.log_event(topic=name, msg=refusal)
 
-    return StudyPlugin(packed)
+    return StudyPlugin()
 
 
-class StudySchedulerPlugin(SchedulerPlugin):
-    idempotent = True  # one serves all runs
+class Holdings:
+    """The latest data set of a run, and what each thread has built from it."""
 
-    async def start(self, scheduler: Any) -> None:
-        self.tasks = scheduler.tasks
+    def __init__(self, worker: Any, run: str) -> None:
+        self._worker, self._run, self._fetching = worker, run, threading.Lock()
+        self._shared, self._thread = Cache(entries=1), threading.local()
 
-    def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
-        """Once all workers are gone, Dask waits for a task's preferred one, though it is dead."""
-        if finish == "no-worker" and str(key).startswith("lmv-"):
-            self.tasks[key].worker_restrictions = None
+    def jobs(self, dataset: str) -> Jobs:
+        thread = self._thread  # preparations are not safe to share between threads
+        if getattr(thread, "dataset", None) != dataset:
+            thread.dataset = thread.jobs = None
+            with self._fetching:
+                snapshot = self._shared(self._fetch, dataset)
+            thread.jobs, thread.dataset = Jobs(snapshot), dataset
+        jobs: Jobs = thread.jobs
+        return jobs
 
-    def remove_client(self, scheduler: Any, client: str) -> None:
-        """Takes a study off a cluster that outlives its driver, even one that was killed."""
-        if (name := f"lmv-{client}") in scheduler.worker_plugins:
-            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
+    def _fetch(self, dataset: str) -> Snapshot:
+        """Piece by piece, or the scheduler would hold a copy for each worker that asks."""
+
+        async def pieces() -> list[bytes]:
+            found: list[bytes] = []
+            while True:
+                keys = [self._run, f"{len(found)} {dataset}"]
+                ask = partial(self._worker.scheduler.get_metadata, keys=keys, default=b"")
+                if not (piece := await retry(ask, count=3, delay_min=1, delay_max=10)):
+                    return found
+                found.append(piece)
+
+        return Snapshot.unpacked(b"".join(sync(self._worker.loop, pieces)))
 
 
-def run_task(plugin_name: str, runs: Sequence[Sequence[Job]]) -> tuple[str, list[Outcome]]:
-    """The worker's address, and the outcomes of as many of the runs as there is time for."""
+class Done(NamedTuple):
+    """What a task hands in."""
+
+    worker: str
+    outcomes: list[Outcome]
+    seconds: float
+    crowded: bool
+    """Whether the next job needs the memory of the machine's other workers."""
+
+
+def run_task(run: str, runs: Sequence[Sequence[Job]], seconds: float, alone: bool) -> Done:
+    """As many of the runs as there is time for."""
     worker: Any = get_worker()
-    plugin = worker.plugins[plugin_name]
-    if not hasattr(plugin.thread, "jobs"):  # preparations are not safe to share between threads
-        plugin.thread.jobs = Jobs(plugin.snapshot.cases())
-    deadline = time.monotonic() + TASK_SECONDS
+    holdings, began = worker.plugins[run].holdings, time.monotonic()
     outcomes: list[Outcome] = []
-    for run in runs:
-        outcomes += map(plugin.thread.jobs.run, run)
-        if time.monotonic() > deadline:
-            break
-    return worker.address, outcomes
+    crowded = True
+    with suppress(Crowded):
+        for jobs in runs:
+            for job in jobs:
+                outcomes.append(holdings.jobs(job.dataset).run(job, alone))
+            if time.monotonic() > began + seconds:
+                break
+        crowded = False
+    return Done(worker.address, outcomes, time.monotonic() - began, crowded)
