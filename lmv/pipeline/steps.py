@@ -10,7 +10,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from lmv import __version__
@@ -144,7 +144,7 @@ class StudySteps:
         )
 
     def take_data(self, log: str) -> None:
-        with self._step(log) as workspace:
+        with self._step(log, first=True) as workspace:
             checked = self.check() if self._checked is None else self._checked
             if not self.sums_up and not checked:  # Snakemake has its own reasons, and the marker
                 checked = {"": Snapshot.take(self.path)}
@@ -188,12 +188,13 @@ class StudySteps:
         return [*store_lines(workspace.store, most=6, in_full=False), *workspace.result_lines()]
 
     @contextmanager
-    def _step(self, log: str) -> Iterator[Workspace]:
+    def _step(self, log: str, first: bool = False) -> Iterator[Workspace]:
         from snakemake.exceptions import WorkflowError
 
         start = time.monotonic()
         try:
-            with plain_errors(), self.workspace.lock_step():
+            intact = nullcontext() if first else self.workspace.intact()
+            with plain_errors(), intact, self.workspace.lock_step():
                 yield self.workspace
                 Path(log).write_text(f"Done in {time.monotonic() - start:.1f} s.\n")
         except SystemExit as stop:  # Snakemake would wait for ever for a rule's thread that exits

@@ -96,5 +96,6 @@ def start(config: Mapping[str, Any], workflow: Any) -> Workflow:
         run = Workflow(config, workflow.modifier.path_modifier.replace_prefix)
         if workflow.is_main_process:
             run.foresee() if workflow.output_settings.dryrun else run.begin()
-            quieten([line for own in run.studies.values() for line in own.workspace.result_lines()])
+            spaces = [own.workspace for own in run.studies.values()]
+            quieten([line for own in spaces for line in own.result_lines()], spaces[0].cluster)
     return run

@@ -8,8 +8,7 @@ from sklearn.linear_model import LogisticRegression, MultiTaskLasso, RidgeCV
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import scale
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC, SVR
 
@@ -44,7 +43,7 @@ def test_numbers_on_the_stored_split_and_folds(lab):
         "svm": min(errors(SVR(C=C)) for C in SVM["sweep"]["C"]),
         "trees": errors(ExtraTreesRegressor(5, random_state=1)),
         "forest": errors(ExtraTreesRegressor(random_state=1)),
-        "linear": errors(make_pipeline(StandardScaler(), RidgeCV(np.geomspace(1e-4, 1e4, 17)))),
+        "linear": errors(RidgeCV(np.geomspace(1e-4, 1e4, 17))),
     }
     for name, expected in by_hand.items():
         own = store.sel(baseline=name)
@@ -59,7 +58,7 @@ def test_classes_and_the_unlabelled_rows(lab, metric):
     lab.save()
     models = {
         "spreading": LabelSpreading(gamma=3),
-        "linear": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
+        "linear": LogisticRegression(max_iter=1000),
         "forest": ExtraTreesClassifier(random_state=0),
     }
     competitors = {"spreading": {"type": "sklearn.semi_supervised.LabelSpreading", "gamma": 3}}

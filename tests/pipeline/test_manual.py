@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmv.pipeline.run.workspace import Workspace
+from lmv.pipeline.steps import StudySteps
 
 
 def run_python(found):
@@ -59,3 +60,16 @@ def test_the_studies_of_public_data_run_on_stand_ins(blocks, lab, monkeypatch):
         lab.store = lab.workspace.store
         assert not lab.run().failed.any()
     run_python(blocks("examples", "python"))
+
+
+def test_the_experiments_run_on_stand_ins(blocks, lab):
+    many, own = blocks("experiments", "yaml")
+    (lab.folder / "mine.py").write_text(*blocks("experiments", "python"))
+    lab.path.write_text(own)
+    store = lab.run()
+    assert store.test_error.min() < store.baseline_test_error.min()
+    for name, target in (("soil", "zinc"), ("mixes", "strength")):
+        table = pd.concat([lab.table[["a", "b"]]] * 4).assign(**{target: np.arange(160)})
+        table.to_csv(lab.folder / f"{name}.csv", index=False)
+    lab.path.write_text(many)
+    assert list(StudySteps(lab.path, lab.folder).check()) == ["soil", "mixes"]

@@ -1,6 +1,7 @@
 """Things die in mid-run, and the finished store is still that of an undisturbed run."""
 
 import os
+import shutil
 import signal
 import subprocess
 
@@ -92,4 +93,13 @@ def test_a_full_disk_gives_a_message_and_the_run_carries_on_later(lab, new_lab):
     """
     output = lab.command(*RUN, prefix=["unshare", "-rm", "bash", "-c", script, "bash"])
     assert output.count("No space left on device") >= 2
+    assert 'File "' not in output
     lab.assert_same(lab.open(), new_lab().run(**keys))
+
+
+def test_a_deleted_results_folder_gives_a_message(lab, long_study):
+    lab.write(**long_study[0])
+    process = lab.start(*RUN)
+    lab.until(lab.workspace.plan.exists)
+    shutil.rmtree(lab.workspace.out)
+    assert "results folder was deleted" in lab.finish(process, succeeds=False)

@@ -77,9 +77,9 @@ class Cases:
     def _of_rival(self, kind: ModelBuilder) -> "Cases":
         return Cases(kind.study, self.sources, self.imports)
 
-    def filled_inputs(self, setting: Setting) -> Array:
+    def filled_inputs(self, setting: Setting, standardize: bool) -> Array:
         """For an estimator that is not lmv's: all views side by side, with no empty cell."""
-        standardized = tuple(setting.data.view_patterns) if setting.data.standardize else ()
+        standardized = tuple(setting.data.view_patterns) if standardize else ()
         return self._cache(_filled, self._inputs(setting, standardized))
 
     def _inputs(self, setting: Setting, standardized: tuple[str, ...]) -> EncodedInputs:

@@ -1,7 +1,7 @@
 """What a study's model is held against: the standard baselines, and its own `competitors`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Competitor:
     """None leaves it to the estimator's class."""
     most_left_out: float = math.inf
     """Up to this many rows, it is fitted again for each where the study leaves one out."""
+    standardize: bool = False
+    """Whether its inputs are standardised even where the study's are not."""
 
 
 def competitors_of(kind: ModelBuilder, imports: Imports) -> dict[str, Competitor]:
@@ -44,6 +46,7 @@ def competitors_of(kind: ModelBuilder, imports: Imports) -> dict[str, Competitor
     found = {CONSTANT: Competitor([{"type": CONSTANT}], [""])}
     for name, spec in _standard(kind).items():
         found[name] = _read(spec, kind, imports, most_left_out=10)
+    found["linear"] = replace(found["linear"], standardize=True)
     for name, spec in kind.study.spec.competitors.items():
         if name in ("", "lmv", *STANDARD):
             raise InputError(f"competitors: every study has a method named {name!r}. Rename yours.")
@@ -68,13 +71,9 @@ def _standard(kind: ModelBuilder) -> dict[str, Keys]:
     else:
         alphas = np.geomspace(1e-4, 1e4, 17).tolist()
         role, linear = "regressor", {"type": "RidgeCV", "alphas": alphas, "alpha_per_target": True}
-    steps = [
-        ["scale", {"type": "sklearn.preprocessing.StandardScaler"}],
-        ["fit", linear | {"type": f"sklearn.linear_model.{linear['type']}"}],
-    ]
     return {
         "kernel_ridge": {"type": f"multiview_{role}", **ridge, **weights},
-        "linear": {"type": "sklearn.pipeline.Pipeline", "steps": steps},
+        "linear": linear | {"type": f"sklearn.linear_model.{linear['type']}"},
         "forest": {"type": f"lmv.estimators.forest.Forest{role.title()}", **weights},
     }
 

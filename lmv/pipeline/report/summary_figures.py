@@ -22,6 +22,7 @@ from lmv.pipeline.report.drawing import (
 
 _MOST_DATASETS = 48
 _MOST_FIGURES = 3
+_ABOVE = 1.5  # times the error of lmv or of the constant, where an axis ends
 
 
 def learning_curves(comparison: Comparison) -> Iterator[Picture]:
@@ -46,6 +47,10 @@ def learning_curves(comparison: Comparison) -> Iterator[Picture]:
                 axes, comparison.methods, place_along(axes, labels, every=True), errors[at][row]
             )
             axes.set_title(panel_title(comparison.datasets[row]))
+            if comparison.signs[row] > 0:  # one method that goes wild would flatten all others
+                ceiling = _ABOVE * np.fmax.reduce(mean(errors[at][row, :2]), axis=None)
+                if axes.get_ylim()[1] > ceiling > 0:
+                    axes.set_ylim(0, ceiling)
             if len(comparison.measures) > 1 or not place % columns:
                 axes.set_ylabel(comparison.measure(row))
             if place + columns >= len(rows):

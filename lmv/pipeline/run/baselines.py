@@ -9,7 +9,7 @@ import numpy as np
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.pipeline.data.cases import Case, Cases
-from lmv.pipeline.data.competitors import CONSTANT
+from lmv.pipeline.data.competitors import CONSTANT, Competitor
 from lmv.pipeline.data.foreign import Abilities, build
 from lmv.pipeline.run.trials import Trial, hold_out
 
@@ -31,7 +31,7 @@ def on_trial(cases: Cases, case: Case, name: str, setting: int, folds: int) -> d
         trial = Trial.of(model, rival, dealt, hold_out(model, rival, prepared, dealt))
     else:
         with warnings.catch_warnings(action="ignore"):
-            trial = _Foreign(cases, case, section, competitor.semi_supervised).trial(dealt)
+            trial = _Foreign(cases, case, section, competitor).trial(dealt)
     return trial.errors(case, dealt) | {"folds": folds}
 
 
@@ -60,13 +60,12 @@ def _means_without(values: Array, folds: Indices) -> Array:
 class _Foreign:
     """A scikit-learn estimator. It is made anew for each fit, and predicts only what is scored."""
 
-    def __init__(
-        self, cases: Cases, case: Case, section: dict[str, Any], semi: bool | None
-    ) -> None:
+    def __init__(self, cases: Cases, case: Case, section: dict[str, Any], own: Competitor) -> None:
         if isinstance(weights := section.get("class_weight"), dict):
             section = section | {"class_weight": case.labels.class_weights(weights)}
         self.new: Callable[[], Any] = lambda: build(section, cases.imports, case.setting.seed)
-        self.case, self.X = case, cases.filled_inputs(case.setting)
+        standardize, semi = own.standardize or case.setting.data.standardize, own.semi_supervised
+        self.case, self.X = case, cases.filled_inputs(case.setting, standardize)
         self.able = Abilities.of(self.new())
         self.semi_supervised = self.able.semi_supervised if semi is None else semi
 
@@ -76,7 +75,8 @@ class _Foreign:
         held = np.zeros(fitted.shape)
         for fold in np.unique(folds[folds >= 0]):
             hidden = folds == fold
-            np.copyto(held, self._predict(known & ~hidden, hidden.any(axis=1)), where=hidden)
+            found = self._predict(known & ~hidden, hidden.any(axis=1))
+            np.copyto(held, np.nan_to_num(found), where=hidden)  # as lmv, where no label is left
         return Trial(fitted, held)
 
     def _predict(self, known: Mask, rows: Mask) -> Array:

@@ -22,6 +22,7 @@ _GRACE_SECONDS = 10
 
 def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
     if local := cluster.get("type", "local") == "local":
+        os.chdir("/")  # no worker can start in a folder that has been deleted
         start_fork_server()  # before the imports below, so that both processes import at once
 
     with frozen_imports():
@@ -55,9 +56,9 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
         print(f"lmv: {failure}", file=sys.stderr)
 
 
-def _end_with(parent: int) -> None:
+def _end_with(parent: int, workspace: Workspace) -> None:
     """A shell job outlives a killed Snakemake, and would keep its study locked."""
-    while os.getppid() == parent:
+    while os.getppid() == parent and not workspace.is_gone():
         time.sleep(0.2)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(_GRACE_SECONDS)
@@ -71,15 +72,18 @@ def main() -> None:
     parser.add_argument("--parent", type=int, required=True)
     parser.add_argument("--cores", type=int, required=True)
     given = parser.parse_args()
-    workspace = Workspace.of_folder(given.marker.parent)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that queued jobs are cancelled
-    threading.Thread(target=_end_with, args=[given.parent], daemon=True).start()
-    with plain_errors(), workspace.lock_step():
-        logging.basicConfig(filename=given.log, format="%(asctime)s %(name)s: %(message)s")
-        logging.captureWarnings(True)
-        logging.raiseExceptions = False  # a full disk is reported once, by `plain_errors`
-        solve(workspace, json.loads(workspace.cluster.read_bytes()), given.cores)
-        given.marker.touch()
+    # A cluster that is stopped while it starts fails to close at exit.
+    sys.unraisablehook = lambda fault: logging.warning("Ignored: %r", fault.exc_value)
+    with plain_errors():
+        workspace = Workspace.of_folder(given.marker.absolute().parent)
+        threading.Thread(target=_end_with, args=[given.parent, workspace], daemon=True).start()
+        with workspace.intact(), workspace.lock_step():
+            logging.basicConfig(filename=given.log, format="%(asctime)s %(name)s: %(message)s")
+            logging.captureWarnings(True)
+            logging.raiseExceptions = False  # a full disk is reported once, by `plain_errors`
+            solve(workspace, json.loads(workspace.cluster.read_bytes()), given.cores)
+            workspace.marker("solve").touch()
 
 
 if __name__ == "__main__":

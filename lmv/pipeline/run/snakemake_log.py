@@ -3,24 +3,42 @@
 import logging
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from snakemake.logging import ColorizingTextHandler, logger
 
+from lmv.pipeline.run.workspace import DELETED
+
 _ROUTINE = re.compile(
     r"Building DAG of jobs|Using shell: |Select jobs to execute|Execute \d+ jobs"
+    r"|Ignore corrupted or currently written metadata"
     # A driver that exits with 1 has said why. One that a signal ended has not, so that line stays.
     r"|RuleException:.*lmv\.pipeline\.run\.driver.* exit status 1\.\s*$",
     re.DOTALL,
 )
+_OF_A_RULE = re.compile(r'RuleException:.*?^(lmv: .*?)(\n  File "|\Z)', re.DOTALL | re.MULTILINE)
+_FULL = re.compile(r"Traceback.*(No space left on device|Disk quota exceeded)", re.DOTALL)
 
 
-def quieten(when_idle: Sequence[str]) -> None:
-    """Snakemake's log file keeps every line. `when_idle` follows its "Nothing to be done"."""
+def quieten(when_idle: Sequence[str], kept: Path) -> None:
+    """Snakemake's log file keeps every line. `when_idle` follows its "Nothing to be done".
+
+    Its books fail with a traceback on a full disk, or the folder is gone that holds `kept`.
+    """
+
+    def shortened(message: str) -> str:
+        if message.startswith("Nothing to be done"):
+            return "\n".join([message, *when_idle])
+        if found := _OF_A_RULE.match(message):
+            return found[1]
+        if found := _FULL.search(message):
+            return f"lmv: {found[1]}. Mend that and repeat the command; finished work is kept."
+        return f"lmv: {DELETED}" if "Traceback" in message and not kept.exists() else message
 
     def shown(record: logging.LogRecord) -> bool:
         message = record.getMessage()
-        if message.startswith("Nothing to be done"):
-            record.msg, record.args = "\n".join([message, *when_idle]), ()
+        if (short := shortened(message)) != message:
+            record.msg, record.args = short, ()
         return not _ROUTINE.match(message)
 
     if not logger.isEnabledFor(logging.DEBUG):  # --verbose

@@ -16,6 +16,7 @@ from lmv.pipeline.run.locks import locked
 
 WORK = ".lmv"
 STEPS = ("data", "solve", "store", "report")
+DELETED = "the results folder was deleted during the run. Repeat the command to start afresh."
 
 
 class Workspace:
@@ -54,6 +55,20 @@ class Workspace:
         """Those of the last run, or those of them that it had to compute."""
         noted = json.loads(self._datasets.read_bytes()) if self._datasets.exists() else {"": True}
         return [name for name, own in noted.items() if own or not due]
+
+    def is_gone(self) -> bool:
+        """Whether the files are lost that the data rule left."""
+        return not self._datasets.exists()
+
+    @contextmanager
+    def intact(self) -> Iterator[None]:
+        """Whatever goes wrong once the folder is deleted has that one cause."""
+        try:
+            if not self.is_gone():
+                yield
+        finally:
+            if self.is_gone():
+                raise InputError(f"{self.name}: {DELETED}") from None
 
     def result_lines(self) -> list[str]:
         return [f"  store:  {self.store.absolute()}", f"  report: {self.report.absolute()}"]
