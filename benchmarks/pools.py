@@ -1,7 +1,9 @@
 """What one driver can carry: its memory as workers join, and a pool of simulated workers."""
 
 import asyncio
+import itertools
 import json
+import logging
 import multiprocessing
 import subprocess
 import sys
@@ -78,7 +80,8 @@ def simulate(address, security, outcome, seconds):
         await asyncio.Event().wait()
 
     worker.Jobs = Sleepers
-    with dask.config.set({**pools._SETTINGS, "logging.distributed": "critical"}):
+    logging.disable()  # each worker adds a handler to one logger, so a line would cost 500
+    with dask.config.set(pools._SETTINGS):
         asyncio.run(serve())
 
 
@@ -90,7 +93,7 @@ def fed(seconds):
         StudySteps(path, folder).take_data(folder / "log")
         outcome = Jobs(Snapshot.take(path)).run(Job("solve", 0, {"folds": 5}))
         (sweep,) = due_sweeps(workspace := Workspace(folder, path.stem)).values()
-        _, work, *_ = (next(stages := sweep.stages(lambda: WORKERS)), next(stages))
+        _, work = itertools.islice(sweep.stages(lambda: WORKERS), 2)
         stack.enter_context(dask.config.set(pools._SETTINGS))
         options = {"security": security, "silence_logs": 100, **LOOPBACK}
         cluster = stack.enter_context(LocalCluster(n_workers=0, **options))
@@ -110,6 +113,7 @@ def fed(seconds):
         own, wall = time.process_time(), time.perf_counter()
         dispatcher.run("settings", work)
         own, wall = time.process_time() - own, time.perf_counter() - wall
+        logging.disable()  # the pool is about to be killed
         return len(list(workspace.journal.iterdir())), len(work.runs), wall, own
 
 

@@ -1,8 +1,12 @@
 """The user's own kernels, losses, generators and estimators."""
 
+import zipfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import scale
@@ -12,6 +16,7 @@ import lmv
 from lmv.cli import app
 from lmv.kernels.base import KERNELS
 from lmv.losses import LOSSES
+from lmv.pipeline.compare import compare_stores
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.page import render
 
@@ -139,3 +144,12 @@ def test_a_history_is_stored_beside_the_objective(lab):
     assert (history.count("iteration") == store.iterations + 1).all()
     assert np.array_equal(history.isel(iteration=store.iterations), store.objective)
     assert "How the starts" in render(lab.store)
+
+
+def test_a_summary_and_an_imported_kernel_of_format_5_still_open(tmp_path):
+    zipfile.ZipFile(Path(__file__).parent / "stores/format-5.zip").extractall(tmp_path)
+    many = tmp_path / "many"
+    assert "1 data set, 5 methods" in compare_stores([many / "study.zarr"], tmp_path / "again")[0]
+    model = lmv.load_model(many / "study/u.zarr", imports=many / "mine.py")
+    expected = xr.open_zarr(many / "study/u.zarr").prediction.squeeze()
+    assert_allclose(model.predict(tmp_path / "regressor.csv"), expected, 1e-8)

@@ -69,7 +69,9 @@ class Dispatcher:
             futures.pop(key).release()  # its finaliser would too, but swallow a Ctrl-C meanwhile
             return running.pop(key)
 
-        def feed() -> None:
+        def feed(free: str | None = None) -> None:
+            """The first task goes to the `free` worker. Dask may see others as idle too, whose
+            results are only on their way."""
             threads = pool.threads(wanted=left)
             for key in pool.stuck() & running.keys():
                 stretches.repeat(drop(key))
@@ -77,7 +79,7 @@ class Dispatcher:
             while len(running) < threads and (stretch := stretches.take(running.values())):
                 runs = [list(map(work.job, run)) for run in stretches.runs_of(stretch.task)]
                 options = task_seconds(threads), stretch.attempt == "alone"
-                key = f"lmv-{uuid.uuid4().hex}"
+                key, worker, free = f"lmv-{uuid.uuid4().hex}", stretch.worker or free, None
                 running[key], futures[key] = (
                     stretch,
                     pool.client.submit(
@@ -85,8 +87,8 @@ class Dispatcher:
                             run_task, pool.name, runs, *options
                         ),  # so Dask does not walk the jobs
                         key=key,
-                        workers=stretch.worker,
-                        allow_other_workers=bool(stretch.worker),
+                        workers=worker,
+                        allow_other_workers=bool(worker),
                     ),
                 )
                 completed.add(futures[key])
@@ -117,5 +119,5 @@ class Dispatcher:
                 continue
             if outcomes:
                 left -= len(outcomes)
-                feed()  # before the disk is waited for
+                feed(done and done.worker)  # before the disk is waited for
                 yield stretch.task.start, outcomes
