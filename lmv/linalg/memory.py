@@ -24,7 +24,7 @@ class Crowded(MemoryError):
 
 
 @dataclass
-class Budget:
+class Allowance:
     """What a study's steps go by, and what they have asked for."""
 
     planned: float
@@ -36,7 +36,7 @@ class Budget:
     """Whether an exact fit was too large for the plan."""
 
 
-_budget: ContextVar[Budget | None] = ContextVar("budget", default=None)
+_budget: ContextVar[Allowance | None] = ContextVar("budget", default=None)
 
 
 def memory_limit() -> float:
@@ -51,8 +51,8 @@ def own_share() -> float:
 
 
 @contextmanager
-def budgeted(planned: float, crowded: bool = False) -> Iterator[Budget]:
-    token = _budget.set(budget := Budget(planned, crowded))
+def budgeted(planned: float, crowded: bool = False) -> Iterator[Allowance]:
+    token = _budget.set(budget := Allowance(planned, crowded))
     try:
         yield budget
     finally:
@@ -61,7 +61,7 @@ def budgeted(planned: float, crowded: bool = False) -> Iterator[Budget]:
 
 def affords_exact(floats: float) -> bool:
     """Whether "auto" takes an exact fit of this many numbers."""
-    budget = _budget.get() or Budget(memory_limit())
+    budget = _budget.get() or Allowance(memory_limit())
     fits = 8 * floats <= _EXACT_SHARE * budget.planned
     budget.cramped |= not fits
     return bool(fits)

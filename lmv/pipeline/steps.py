@@ -31,7 +31,7 @@ from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables.form import require_size
 
 
-class Part:
+class DatasetSteps:
     """A data set, or a study that has no `datasets`: what makes one store with its page."""
 
     def __init__(self, study: Study, workspace: Workspace, content: Callable[[str], bytes]) -> None:
@@ -94,11 +94,11 @@ class Part:
 class StudySteps:
     def __init__(self, path: Path, out: Path) -> None:
         self.path, self.workspace = path, Workspace(out, path.stem)
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str, DatasetSteps] = {}
         content = functools.cache(lambda name: _content(path.parent / name))
         for name, study in read_studies(path).items():
             with within(place(path, name)):
-                self.parts[name] = Part(study, self.workspace.part(name), content)
+                self.parts[name] = DatasetSteps(study, self.workspace.part(name), content)
         self.sums_up = "" not in self.parts
         self.fingerprint = digest([(k, own.fingerprint) for k, own in self.parts.items()]).hex()
         self._checked: dict[str, Snapshot] | None = None

@@ -100,7 +100,7 @@ def test_the_median_scale_skips_repeated_rows_and_reaches_every_term():
 
 
 def test_a_kernel_of_ones_own_needs_one_method(monkeypatch):
-    monkeypatch.setattr(KERNELS, "types", dict(KERNELS.types))
+    monkeypatch.setattr(KERNELS, "shared", dict(KERNELS.shared))
 
     @dataclass(frozen=True)
     class Affine(Kernel):

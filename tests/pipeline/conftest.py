@@ -137,7 +137,7 @@ class Lab:
         return self.open()
 
     def open(self, dataset=""):
-        return xr.open_zarr(self.workspace.part(dataset).store).load()
+        return xr.open_zarr(self.workspace.part(dataset).store if dataset else self.store).load()
 
     def start(self, *words, prefix=(), cwd=None, **env):
         process = subprocess.Popen(

@@ -13,7 +13,7 @@ from scipy import stats
 import lmv
 from lmv.estimators.multiview.estimators import MultiviewModel
 from lmv.pipeline.compare import compare_stores
-from lmv.pipeline.report.comparison import Block, Estimate, holm
+from lmv.pipeline.report.comparison import Estimate, Standings, holm
 from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.steps import StudySteps
 
@@ -132,7 +132,7 @@ def test_compare_pairs_equal_splits_and_says_where_others_differ(lab, tmp_path):
 
 def block_of(losses):
     methods = [f"m{i}" for i in range(losses.shape[1])]
-    return Block({}, methods, list(range(len(losses))), losses, losses, losses)
+    return Standings({}, methods, list(range(len(losses))), losses, losses, losses)
 
 
 def test_the_statistics_are_those_of_the_books():

@@ -148,10 +148,11 @@ def test_the_data_reach_a_worker_in_pieces_and_not_with_the_plugin(lab, monkeypa
 
         def land(part, outcomes):
             assert not outcomes[0].failed
-            seen.update(scheduler.worker_plugins, pieces=[*scheduler.task_metadata.values()])
+            seen.update(scheduler.worker_plugins, pieces=dict(scheduler.task_metadata))
 
         dispatch(lab, cluster.scheduler_address, land=land)
-    (pieces,) = seen.pop("pieces")
+    metadata = seen.pop("pieces")
+    (pieces,) = map(metadata.get, studies(metadata))
     assert b"".join(pieces.values()) == lab.workspace.snapshot.read_bytes()
     assert max(map(len, pieces.values())) == 500
     assert not any(b"table.csv" in plugin for plugin in seen.values())

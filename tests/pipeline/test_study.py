@@ -5,6 +5,7 @@ import lmv
 from lmv.errors import InputError, LimitError
 from lmv.kernels import Exponential
 from lmv.pipeline.data.snapshot import Snapshot
+from lmv.pipeline.study.datasets import read_studies
 from lmv.pipeline.study.settings import Study
 
 
@@ -63,7 +64,7 @@ def test_names_numbers_and_flags_are_read_as_people_write_them(lab):
         "  missing: -999, transform: null, test: {column: 7, value: true}}\n"
         "model: {}\nsweep:\n"
     )
-    data = Study.read(lab.path).variants[0]
+    data = read_studies(lab.path)[""].variants[0]
     assert (data.inputs, data.targets, data.missing) == (["2020", "x"], ["y"], ["-999"])
     assert (data.standardize, data.header_row, data.transform) == (False, 2, "none")
     assert (data.test.column, data.test.value) == ("7", "True")
@@ -71,7 +72,7 @@ def test_names_numbers_and_flags_are_read_as_people_write_them(lab):
 
 def test_yaml_reads_exponents_as_numbers(lab):
     lab.path.write_text("data: {generator: toy}\nmodel: {type: toy, gamma_a: 1e-3}\n")
-    assert Study.read(lab.path).setting(0).model["gamma_a"] == 0.001
+    assert read_studies(lab.path)[""].setting(0).model["gamma_a"] == 0.001
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,7 @@ def test_a_bad_cell_is_named(lab, column, cell, data):
 def test_broken_or_huge_yaml_is_refused(lab, text, words):
     lab.path.write_text(text)
     with pytest.raises(InputError, match=words):
-        Study.read(lab.path)
+        read_studies(lab.path)[""]
 
 
 def test_too_many_settings_or_too_large_a_store_is_refused(lab):

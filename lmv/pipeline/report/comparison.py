@@ -65,7 +65,7 @@ class Lead(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class Standings:
     """The results for one value of the compared keys."""
 
     place: dict[str, Any]
@@ -160,14 +160,16 @@ class Comparison:
         self.signs = np.array([METRICS[name].sign if name else 1 for name in self.metrics])
         self.blocks = list(self._blocks())
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Standings]:
         labels = [self.summary[key].values.tolist() for key in self.keys]
         for at in np.ndindex(*map(len, labels)):
             values, seconds = (own.values[:, :, *at] for own in (self.errors, self.summary.seconds))
             if rows := np.flatnonzero(~np.isnan(values[:, 0]).all(axis=1)).tolist():
                 losses = np.where(self.signs[:, None, None] > 0, values, 1 - values)
                 place = {k: own[i] for k, own, i in zip(self.keys, labels, at, strict=True)}
-                yield Block(place, self.methods, rows, values[rows], losses[rows], seconds[rows])
+                yield Standings(
+                    place, self.methods, rows, values[rows], losses[rows], seconds[rows]
+                )
 
     def measure(self, row: int) -> str:
         return f"{self.roles[row]} {self.metrics[row]}"
@@ -185,7 +187,7 @@ class Comparison:
     def measures(self) -> list[str]:
         return list(dict.fromkeys(self.measure(row) for own in self.blocks for row in own.rows))
 
-    def verdict(self, block: Block) -> str:
+    def verdict(self, block: Standings) -> str:
         count, ranked = len(block.rows), int(np.isfinite(block.ranks).sum())
         sets = f"{count} data set{'s' * (count > 1)}"
         words = f"lmv has a mean rank of {block.ranks[0]:.1f} among {ranked} methods on {sets}."

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lmv.pipeline.data.competitors import CONSTANT
-from lmv.pipeline.report.comparison import LEVEL, Block, Comparison, deviation, mean
+from lmv.pipeline.report.comparison import LEVEL, Comparison, Standings, deviation, mean
 from lmv.pipeline.report.drawing import (
     MOST_PANELS,
     Picture,
@@ -77,7 +77,7 @@ def _curves(axes: Any, methods: list[str], x: Any, errors: Any) -> None:
     axes.locator_params(axis="y", nbins=5)
 
 
-def _panels(comparison: Comparison) -> tuple[Figure, list[tuple[Block, Any]]]:
+def _panels(comparison: Comparison) -> tuple[Figure, list[tuple[Standings, Any]]]:
     blocks = [block for block in comparison.blocks if len(block.rows) > 1][:MOST_PANELS]
     figure, each = panels(len(blocks) or 1, height=0.9 + 0.24 * len(comparison.methods))
     for block, axes in zip(blocks, each, strict=False):

@@ -22,8 +22,8 @@ _GRACE_SECONDS = 10
 
 def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
     if local := cluster.get("type", "local") == "local":
-        os.chdir("/")  # no worker can start in a folder that has been deleted
         start_fork_server()  # before the imports below, so that both processes import at once
+        os.chdir("/")  # no worker can start in a folder that has been deleted
 
     with frozen_imports():
         from lmv.pipeline.run.cluster.config import ClusterConfig
