@@ -8,9 +8,11 @@ import multiprocessing
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import numpy as np
@@ -64,22 +66,33 @@ def driver_memory(cores):
 
 
 def simulate(address, security, outcome, seconds):
-    """Real Dask workers in one process, whose settings sleep and then give a real record."""
+    """Real Dask workers in one process, whose settings take time and give a real record.
+
+    A task sleeps once for all of its settings, or the threads would fight over the interpreter.
+    """
+    clock, run_task = threading.local(), worker.run_task
 
     class Sleepers:
         def __init__(self, snapshot):
             self.random = np.random.default_rng()
 
         def run(self, job, alone):
-            time.sleep(seconds * self.random.uniform(0.5, 1.5))
+            clock.now += seconds * self.random.uniform(0.5, 1.5)
             return outcome._replace(record=outcome.record + job.number.to_bytes(8, "little"))
+
+    def sleeping(*arguments):
+        clock.now = 0.0
+        done = run_task(*arguments)
+        time.sleep(done.seconds)
+        return done
 
     async def serve():
         for _ in range(WORKERS):
             await Worker(address, nthreads=1, security=security, memory_limit=0, **LOOPBACK)
         await asyncio.Event().wait()
 
-    worker.Jobs = Sleepers
+    worker.Jobs, worker.run_task = Sleepers, sleeping
+    worker.time = SimpleNamespace(monotonic=lambda: clock.now)
     logging.disable()  # each worker adds a handler to one logger, so a line would cost 500
     with dask.config.set(pools._SETTINGS):
         asyncio.run(serve())
@@ -89,7 +102,7 @@ def fed(seconds):
     """The tasks, the settings, and the wall and processor seconds of the driver's settings."""
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, security = Path(name), Security.temporary()
-        path = write_study(folder, grid(round(WORKERS * SECONDS / seconds / 1000)), 10)
+        path = write_study(folder, grid(min(round(WORKERS * SECONDS / seconds / 1000), 1000)), 10)
         StudySteps(path, folder).take_data(folder / "log")
         outcome = Jobs(Snapshot.take(path)).run(Job("solve", 0, {"folds": 5}))
         (sweep,) = due_sweeps(workspace := Workspace(folder, path.stem)).values()
@@ -120,10 +133,23 @@ def fed(seconds):
 METHOD = f"""\
 The memory is the driver's peak in `lmv run` on 12,500 × 500 numbers, which are 50 MB. The pool is
 {WORKERS} real Dask workers behind TLS, in one other process. Each toy setting sleeps for half to
-one and a half times the stated time, and gives a real record of 64 starts, which the driver writes
-to the journal. There is work for {SECONDS} s. The cost is the processor time of the driver and its
-scheduler, which share a process, heartbeats included. Workers are busy for the stated share of the
-time from the first task to the last. One machine has no network's delay."""
+one and a half times the stated time, and gives a real record of 64 starts for the journal. There is
+work for {SECONDS} s, or a study's million settings. The cost is the processor time of the driver
+and its scheduler, which share a process, heartbeats included. It grows with a task's settings, so
+the cheapest ones, which take 0.003 s, fill fewer workers. The busy share includes the start and the
+end. One machine has no network's delay."""
+
+
+def pool_row(seconds):
+    tasks, settings, wall, own = isolated(fed, seconds)[0]
+    work = settings * seconds
+    return [
+        f"{WORKERS} workers, {settings:,} settings of {seconds:g} s",
+        f"A task costs {1000 * own / tasks:.0f} ms, for {work / tasks:.1f} s of work: enough for "
+        f"{work / own:,.0f} workers. The driver takes {own / wall:.0%} of a core, and the workers "
+        f"are {work / WORKERS / wall:.0%} busy",
+        against(f"≥ {WORKERS}", work / own >= WORKERS),
+    ]
 
 
 def run(data):
@@ -135,17 +161,7 @@ def run(data):
             against("≤ 1.3", many / few <= 1.3),
         ]
     ]
-    for seconds in (2.0, 0.2, 0.06):
-        tasks, settings, wall, own = isolated(fed, seconds)[0]
-        busy, length = settings * seconds / WORKERS / wall, settings * seconds / tasks
-        rows.append(
-            [
-                f"{WORKERS} workers, {settings:,} settings of {seconds:g} s",
-                f"A task costs {1000 * own / tasks:.0f} ms, for {length:.1f} s of work. The driver "
-                f"takes {own / wall:.0%} of a core, and the workers are {busy:.0%} busy",
-                against(f"≥ {WORKERS} at this cost, {length * tasks / own:,.0f}", own < SECONDS),
-            ]
-        )
+    rows += map(pool_row, (1.0, 0.06, 0.003))
     lost = f"Up to {task_seconds(WORKERS):g} s and one setting for each worker"
     rows.append([f"What a kill loses, of {WORKERS} workers", lost, ""])
     return [Section("One driver, many workers", METHOD, ["what", "measured", "target"], rows)]
