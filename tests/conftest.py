@@ -6,6 +6,11 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or it would run on alone at the end."""
+    items.sort(key=lambda item: "the_shipped_studies" not in item.name)
+
+
 @pytest.fixture(scope="session")
 def cases():
     """Reads a file of reference problems from tests/cases by its stem."""
