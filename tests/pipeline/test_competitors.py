@@ -16,6 +16,7 @@ from lmv import InputError
 from lmv.estimators import forest
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.page import render
+from lmv.pipeline.report.text import store_lines
 
 FIXED = {"kernel": {"type": "gaussian", "scale": 1}}
 CLASSIFIER = {"type": "multiview_classifier", **FIXED}
@@ -183,3 +184,12 @@ def test_a_large_forest_draws_rows_and_keeps_a_rare_class(monkeypatch):
     model = forest.ForestClassifier(0).fit(X, y)
     assert 0 < model.predict_proba(X[:1])[0, 2] < 0.3
     assert np.mean(model.predict(X) == y) > 0.95
+
+
+def test_a_competitor_that_did_not_converge_is_named(lab):
+    early = {"type": "sklearn.svm.SVR", "max_iter": 1}
+    keys = {"competitors": {"early": early}, "validation": {"folds": 2}, "datasets": {"u": {}}}
+    summary = lab.run_rules(model=FIXED, **keys)
+    assert (lab.open("u").baseline_warning != "").values.tolist() == [[False] * 4 + [True]]
+    assert "u: The baseline early did not converge" in summary.attrs["failures"]
+    assert "early did not converge" in " ".join(store_lines(lab.workspace.part("u").store))

@@ -168,7 +168,7 @@ class Findings:
             f"{what} failed: {message}"
             for what, messages in kinds.items()
             for message in sorted(set(messages.flat) - {""})[:3]
-        ]
+        ] + self.store.baseline_warnings()
 
     def on_fewer_folds(self) -> list[str]:
         """The baselines that took folds where the study left one out."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
@@ -17,22 +18,25 @@ FOLDS_FOR_ONE_OUT = 10
 
 
 def on_trial(cases: Cases, case: Case, name: str, setting: int, folds: int) -> dict[str, Any]:
-    """Its errors, and how many folds validated it."""
+    """Its errors, how many folds validated it, and its warning if a fit did not converge."""
     competitor, dealt = cases.competitors[name], cases.folds(case, folds)
     section = competitor.sections[setting]
     if not folds and dealt.max() >= competitor.most_left_out:
         dealt = cases.folds(case, folds := FOLDS_FOR_ONE_OUT)
-    if name == CONSTANT:
-        trial = constant(case, dealt)
-    elif competitor.kind:
-        own, rival = cases.rival(case.setting, name, section)
-        model, prepared = rival.model, own.prepared(rival)
-        model.solve(prepared, rival.labels.y)
-        trial = Trial.of(model, rival, dealt, hold_out(model, rival, prepared, dealt))
-    else:
-        with warnings.catch_warnings(action="ignore"):
+    # A competitor that stopped early would flatter lmv, so that one warning is kept.
+    with warnings.catch_warnings(record=True, action="ignore") as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        if name == CONSTANT:
+            trial = constant(case, dealt)
+        elif competitor.kind:
+            own, rival = cases.rival(case.setting, name, section)
+            model, prepared = rival.model, own.prepared(rival)
+            model.solve(prepared, rival.labels.y)
+            trial = Trial.of(model, rival, dealt, hold_out(model, rival, prepared, dealt))
+        else:
             trial = _Foreign(cases, case, section, competitor).trial(dealt)
-    return trial.errors(case, dealt) | {"folds": folds}
+    warning = str(caught[0].message).partition("\n")[0] if caught else ""
+    return trial.errors(case, dealt) | {"folds": folds, "warning": warning}
 
 
 def constant(case: Case, folds: Indices) -> Trial:

@@ -79,6 +79,17 @@ class Store:
         counts = self.flat(name) if name in self.data else np.zeros(self.study.size)
         return np.asarray(np.nan_to_num(counts), np.intp)
 
+    def baseline_warnings(self) -> list[str]:
+        """One for each baseline whose selected setting did not converge on some split."""
+        if "baseline_warning" not in self.data:
+            return []
+        each = zip(self.data.baseline.values, self.data.baseline_warning.values.T, strict=True)
+        return [
+            f"The baseline {name} did not converge, and may do better if it does. It said: {said}"
+            for name, warnings in each
+            for said in sorted(set(warnings.flat) - {""})[:1]
+        ]
+
     def at(self, number: int) -> xr.Dataset:
         """One setting's variables, and those of its seed and compared values."""
         return self.data.isel(self.indexer(number))

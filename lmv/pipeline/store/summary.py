@@ -56,7 +56,9 @@ class _Results:
         notes = [f"{n:,} settings of lmv failed." for n in [store.flat("failed").sum()] if n]
         for name, messages in zip(methods[1:], data.baseline_message.values.T, strict=True):
             notes += [f"{name}: {message}" for message in sorted(set(messages.flat) - {""})[:1]]
-        return cls(store.study, data.attrs["metric"], methods, arrays, notes)
+        return cls(
+            store.study, data.attrs["metric"], methods, arrays, notes + store.baseline_warnings()
+        )
 
     def labels(self, dim: str, key: str) -> list[Any]:
         """Along a dimension of the summary. One that it does not compare gets its one value."""

@@ -101,6 +101,7 @@ def of_winners(classes: bool) -> dict[str, Variable]:
         "role": Variable("labelled, unlabelled or test", "", _CELLS),
         "fold": Variable("fold in which the label was hidden, or -1", np.int32(-1), _CELLS),
         "baseline_setting": Variable("swept values that validated best", "", ("baseline",)),
+        "baseline_warning": Variable("what it said if it did not converge", "", ("baseline",)),
         "baseline_folds": Variable("folds of its validation", _NONE, ("baseline",)),
         "baseline_seconds": Variable("time of all its settings", dims=("baseline",)),
         "baseline_validation_error": Variable("validation error of a baseline", dims=("baseline",)),

@@ -169,7 +169,7 @@ class StoreWriter:
             "fold": make_folds(source, split, setting.seed, folds),
             "role": np.select([split.known, split.test], ["labelled", "test"], "unlabelled"),
         }
-        for name in ("message", "setting", "folds", "seconds"):
+        for name in ("message", "warning", "setting", "folds", "seconds"):
             row[f"baseline_{name}"] = [own[name] for own in baselines]
         unscored = np.full(self.sizes["target"], np.nan)
         for role in ("validation_error", "test_error"):
@@ -192,7 +192,7 @@ class StoreWriter:
         failures = [own["message"] for own in records if "message" in own]
         count = f"{len(failures):,} of {len(records):,} settings failed: " * (len(records) > 1)
         times = [own["seconds"] for own in records if "seconds" in own]
-        return {"folds": 0, **records[best]} | {
+        return {"folds": 0, "warning": "", **records[best]} | {
             "message": count + failures[0] if failures else "",
             "setting": words[best] if times else "",
             "seconds": sum(times) if times else np.nan,
