@@ -104,13 +104,13 @@ class Starts(Rows):
         return float((np.count_nonzero(sizes == 1) + 1) / (sizes.sum() + 1))
 
 
-def certified_gap(objective: float) -> float:
-    """The gap at which a minimum counts as proved."""
-    return 1e-6 * max(1.0, abs(objective))
+def certified_gap(objective: float, at_zero: float) -> float:
+    """The gap at which a minimum counts as proved, in the objective's own unit."""
+    return 1e-6 * max(abs(objective), 1e-3 * abs(at_zero))
 
 
 def _same(objective: Array) -> Array:
-    return _SAME_BASIN * np.abs(objective) + 1e-14
+    return _SAME_BASIN * np.abs(objective)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +124,8 @@ class Solution:
     lower_bound: float
     """No coefficients give a smaller objective than this."""
     starts: Starts
+    at_zero: float = 0.0
+    """The objective of the coefficients 0."""
 
     @property
     def converged(self) -> bool:
@@ -135,7 +137,7 @@ class Solution:
 
     @property
     def certified(self) -> bool:
-        return bool(self.gap <= certified_gap(self.objective))
+        return bool(self.gap <= certified_gap(self.objective, self.at_zero))
 
     @property
     def basins(self) -> int:

@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmv import InputError, Loss
-from lmv.losses import ExpSquared, as_loss
+from lmv.losses import ExpSquared, Huber, Quantile, as_loss
 
-CONVEX = ["squared", "hinge", "leaky_hockey_stick"]
+CONVEX = ["squared", "hinge", "leaky_hockey_stick", "logistic", "huber", Quantile(0.3)]
 ALL = [
     *CONVEX,
     "exp_squared",
@@ -27,6 +27,9 @@ def pairs():
         ("squared", 1 + 2.25),
         ("exp_squared", 1 - np.exp(-3.25)),
         ("hinge", 1.5),
+        (Huber(1.2), 1 + 2.4 * 1.5 - 1.44),
+        (Quantile(0.9), 0.1 * 2.5),
+        ("logistic", np.log1p(np.exp(-2)) + np.log1p(np.exp(0.5))),
         ("leaky_hockey_stick", 1.5 - np.log(2)),
         ("sigmoid", 1 / (1 + np.exp(2)) + 1 / (1 + np.exp(-0.5))),
         ("sigmoid_difference", 1 / (1 + np.exp(1)) + 1 / (1 + np.exp(1.5))),
@@ -81,7 +84,7 @@ class TestEveryLoss:
 class TestConvexLoss:
     def test_conjugate_is_the_supremum(self, loss, y):
         y = np.array([y])
-        for u in -y * np.array([[0.2], [0.6], [1.0]]):
+        for u in loss.gradient(y, np.array([[-3.0], [0.3], [2.0]])).mean() * np.array([[0.7], [1]]):
             highest = np.max(GRID @ u - loss.value(y, GRID))
             assert loss.conjugate(y, u) == pytest.approx(highest, abs=1e-5)
 

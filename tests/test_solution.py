@@ -34,15 +34,19 @@ def test_basins_count_distinct_converged_objectives():
 @pytest.mark.parametrize(
     ("objective", "gap", "certified"),
     [
-        (0.1, 9e-7, True),
-        (0.1, 2e-6, False),
+        (0.1, 9e-8, True),
+        (0.1, 2e-7, False),
+        (0, 9e-10, True),
+        (0, 2e-9, False),
         (-100, 9e-5, True),
         (1, np.inf, False),
         (np.nan, 0, False),
     ],
 )
-def test_certified_means_a_small_gap(objective, gap, certified):
-    solution = Solution(np.zeros(1), objective, 0.0, OK, objective - gap, starts((objective, OK)))
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_certified_means_a_small_gap_in_any_unit(objective, gap, certified, unit):
+    value, bound = unit * objective, unit * (objective - gap)
+    solution = Solution(np.zeros(1), value, 0.0, OK, bound, starts((value, OK)), at_zero=unit)
     assert solution.certified is certified
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache as memoised
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -41,11 +42,11 @@ def choose(
     gamma_a, gamma_w = gammas
     if gamma_a != "auto" and gamma_w != "auto":
         return setting(gamma_a, gamma_w)
-    count, slope = labelled.labels.count, _slope(labelled.labels)
-    shift = np.count_nonzero(labelled.originals) / slope
+    count, plain = labelled.labels.count, replace(setting(1.0, 0.0), gamma_b=0.0)
     evidence = memoised(lambda: _Evidence(model, labelled, cache))
+    slope = _slope(labelled.labels, lambda: evidence().deviation(plain))
+    shift = np.count_nonzero(labelled.originals) / slope
     if gamma_a == "auto":
-        plain = replace(setting(1.0, 0.0), gamma_b=0.0)
         # What landmarks cannot follow is noise to them.
         noise = None if 0 < plain.landmarks < count else noise
         first = tidy((noise or evidence().noise(plain)) / shift)
@@ -65,10 +66,12 @@ def choose(
     return found[int(np.argmin(costs))]
 
 
-def _slope(labels: Labels) -> float:
-    """The losses' mean slope at z = 0, as a share of the squared loss's."""
+def _slope(labels: Labels, deviation: Callable[[], float]) -> float:
+    """How hard the losses pull, as a share of what the squared loss would."""
 
     def slope(loss: Loss) -> float:
+        if loss.pinball:  # its kink, blurred by normal noise, bends as the density there
+            return NormalDist().pdf(NormalDist().inv_cdf(loss.pinball)) / (2 * deviation())
         own = abs(float(loss.gradient(np.ones(1), np.zeros(1))[0])) / 2 if loss.margin else 1.0
         return own or 1.0
 
@@ -99,6 +102,11 @@ class _Evidence:
 
     def noise(self, plain: Regulariser) -> float:
         return likeliest_noise(reduce(self._model, self._pattern, plain, self._cache).gram, self._y)
+
+    def deviation(self, plain: Regulariser) -> float:
+        """Of that noise, in the labels' unit."""
+        gram, noise = reduce(self._model, self._pattern, plain, self._cache).gram, self.noise(plain)
+        return float(np.sqrt(noise * np.mean(self._y * gram.inverse(noise).apply(self._y)))) or 1.0
 
 
 def _drawn(model: HilbertModel, labelled: Labelled, cache: Cache) -> Mask:

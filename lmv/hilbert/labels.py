@@ -78,6 +78,11 @@ class Labels:
         """No mean loss is lower than this."""
         return sum(group.loss.floor * len(group.y) for group in self.groups) / self.count
 
+    @cached_property
+    def at_zero(self) -> float:
+        """The mean loss of the zero function, which is its objective."""
+        return float(self.mean(np.zeros(self.size)))
+
     def mean(self, z: Array) -> Array:
         """(1/l) Σ V_j(y_j, z_j)."""
         total = sum(g.loss.value(g.y, g.take(z)).sum(axis=-1) for g in self.groups)

@@ -98,7 +98,8 @@ class Problem:
         a = self._as_coef(coef)
         f = self.gram @ a
         z, weight = self.picks @ f, 2 * self.labels.count
-        reach = self.labels.each(lambda g: not g.loss.smooth) * _NEAR_KINK * (1 + np.abs(z))
+        size = np.abs(self.labels.values).max() + np.abs(z)
+        reach = self.labels.each(lambda g: not g.loss.smooth) * _NEAR_KINK * size
         low, high = self.labels.gradient(z - reach), self.labels.gradient(z + reach)
         mismatch = weight * self.penalty_gradient(a, f) + low @ self.picks
         if len(kinks := np.flatnonzero(high > low)):

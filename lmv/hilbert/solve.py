@@ -82,11 +82,11 @@ def _from_cube(
     slopes = labels.gradient(problem.picks @ (problem.gram @ coef))
     nearest = minimise(objective, -slopes[None] / (2 * labels.count))
     best, bound = _bounded(objective, nearest, value, budget)
-    refuted = best.points.value[0] < value and value - bound > certified_gap(value)
+    refuted = best.points.value[0] < value and value - bound > certified_gap(value, labels.at_zero)
     if budget and refuted:
         return _solution(objective, best, bound, outcomes)
     status = Status(outcomes.status[winner])
-    return Solution(coef, value, residual, status, min(bound, value), outcomes)
+    return Solution(coef, value, residual, status, min(bound, value), outcomes, labels.at_zero)
 
 
 def _bounded(
@@ -94,7 +94,7 @@ def _bounded(
 ) -> tuple[Ends, float]:
     """This minimum, or a better one that a proof meets, and a bound below them all."""
     bound = cheap_bound(objective, best.points)
-    if budget is None or attained - bound <= certified_gap(attained):
+    if budget is None or attained - bound <= certified_gap(attained, objective.labels.at_zero):
         return best, bound
     best, proved = prove(objective, best, budget)
     return best, max(bound, proved)
@@ -129,4 +129,5 @@ def _solution(objective: Objective, best: Ends, bound: float, outcomes: Starts) 
     reduction, point = objective.reduction, best.points
     value, residual = float(point.value[0]), float(reduction.residual(point.mismatch)[0])
     coef, status = reduction.lift(point.beta[0]), Status(best.status[0])
-    return Solution(coef, value, residual, status, min(bound, value), outcomes)
+    bound, at_zero = min(bound, value), objective.labels.at_zero
+    return Solution(coef, value, residual, status, bound, outcomes, at_zero)

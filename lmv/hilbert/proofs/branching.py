@@ -109,7 +109,7 @@ class _Tree:
     @property
     def _goal(self) -> float:
         """A box whose bound reaches this is done with."""
-        return self._value - certified_gap(self._value) / 2
+        return self._value - certified_gap(self._value, self.objective.labels.at_zero) / 2
 
     def grow(self, most: int) -> int:
         """Bound, narrow and split up to this many boxes. Returns how many it took."""

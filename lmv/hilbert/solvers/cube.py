@@ -31,7 +31,7 @@ def half_width(problem: Problem) -> float:
             'method="cube" has no usable cube here: the Gram matrix is singular or nearly so, as '
             f"with a repeated row (least eigenvalue {spectrum[0]:.1e}). {_REMEDY}"
         )
-    height = float(labels.mean(np.zeros(labels.size))) - labels.floor
+    height = labels.at_zero - labels.floor
     return math.sqrt(height / (problem.gamma_a * spectrum[0]))
 
 

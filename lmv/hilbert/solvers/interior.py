@@ -1,9 +1,11 @@
-"""Mixes of `squared`, `hinge` and `leaky_hockey_stick`, by an interior-point method on the dual.
+"""Mixes of `squared` and the losses with straight pieces, by an interior-point method on the dual.
 
 A margin component has β = s y / (2 l), with a share 0 ≤ s ≤ 1 and multipliers for both bounds:
 
     hinge:               y z = 1 + λ − ξ,    s λ = 0,    (1 − s) ξ = 0
     leaky hockey stick:  y z = λ − ξ,        s λ = 1,    (1 − s) ξ = 0
+
+A quantile of the level τ has β = (s + τ − 1) / (2 l) and z = y + λ − ξ, and is otherwise a hinge.
 
 Mehrotra's steps need only G β and solves with G plus a diagonal, and their number hardly
 depends on G's condition.
@@ -23,7 +25,8 @@ _INSIDE = 0.995  # a step stops at this share of the way to the nearest bound
 
 
 def suits(labels: Labels) -> bool:
-    return all(group.loss.is_squared or group.loss.hinge_tail for group in labels.groups)
+    losses = (group.loss for group in labels.groups)
+    return all(loss.is_squared or loss.hinge_tail or loss.pinball for loss in losses)
 
 
 def solve_dual(objective: Objective, trace: Trace = UNTRACED) -> Ends:
@@ -53,15 +56,18 @@ class _Path:
     def __init__(self, objective: Objective) -> None:
         self.objective, labels = objective, objective.labels
         self.squares = labels.each(lambda group: group.loss.is_squared) > 0
-        self.margins = np.flatnonzero(~self.squares & (labels.values != 0))
-        self.signs = labels.values[self.margins]
+        levels = labels.each(lambda group: group.loss.pinball or 0)
+        self.margins = np.flatnonzero(~self.squares & (labels.values != 0) | (levels > 0))
+        levels, values = levels[self.margins], labels.values[self.margins]
+        self.signs, self.bases = np.where(levels, 1, values), np.where(levels, levels - 1, 0)
         self.leak = labels.each(lambda group: group.loss.hinge_tail == "log")[self.margins]
+        self.kinks = np.where(levels, values, 1 - self.leak)
         # A margin loss with a zero label is constant, and a shift this large holds its β at zero.
         self.shifts = np.where(self.squares, labels.count, 1e30 * (objective.trace + 1))
         self.slacks = np.full((2, len(self.margins)), 0.5)
         self.points = self._at(np.zeros(labels.size))
-        excess = self._excess()
-        self.multipliers = np.maximum([excess, -excess], 0) + 1 + _mean(np.abs(excess))
+        excess, unit = self._excess(), _mean(np.abs(self.kinks)) or 1
+        self.multipliers = np.maximum([excess, -excess], 0) + unit + _mean(np.abs(excess))
 
     def gap(self) -> float:
         """The sum of each loss's excess over the line that the dual gives it."""
@@ -69,7 +75,8 @@ class _Path:
         beta, z = self.points.beta[0], self.points.z[0]
         half_slopes = labels.count * beta
         conjugates = np.where(self.squares, half_slopes * (half_slopes - 2 * labels.values), -1.0)
-        conjugates[self.margins] = np.where(self.leak > 0, -1 - np.log(share), -share)
+        straight = -(share + self.bases) * self.kinks
+        conjugates[self.margins] = np.where(self.leak > 0, -1 - np.log(share), straight)
         return float(self.points.value[0] + beta @ z + conjugates.sum() / labels.count)
 
     def advance(self) -> None:
@@ -107,10 +114,11 @@ class _Path:
         return 1 / float(np.max([-ds / self.slacks, -dm / self.multipliers], initial=1.0))
 
     def _excess(self) -> Array:
-        return np.asarray(self.signs * self.points.z[0, self.margins] - (1 - self.leak))
+        return np.asarray(self.signs * self.points.z[0, self.margins] - self.kinks)
 
     def _at(self, beta: Array) -> Points:
-        beta[self.margins] = self.slacks[0] * self.signs / (2 * self.objective.labels.count)
+        slopes = self.slacks[0] * self.signs + self.bases
+        beta[self.margins] = slopes / (2 * self.objective.labels.count)
         return self.objective.at(beta[None])
 
 

@@ -64,7 +64,7 @@ def _box(objective: Objective) -> tuple[Array, Array]:
     """The box for U = I(0). Losses with no floor take their tangents, or else a guess."""
     labels = objective.labels
     zero = np.zeros((1, labels.size))
-    attained = float(labels.mean(zero)[0])
+    attained = labels.at_zero
     bowl = Bowl(labels.floor, zero[0])
     if not np.isfinite(bowl.least):
         bowl = Bowl.below(objective, objective.at(zero))

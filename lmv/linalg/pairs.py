@@ -1,0 +1,68 @@
+"""Complex numbers as pairs of real ones, which is how every solver sees them.
+
+Along the last axis each real part is followed by its imaginary part. A block P + iQ acts on such
+a pair as [[P, −Q], [Q, P]].
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmv.arrays import Array
+
+_TIMES_I = np.array([[0.0, -1.0], [1.0, 0.0]])
+
+
+def paired(values: NDArray[Any]) -> Array:
+    """A number that has NaN in either part has it in both."""
+    whole = np.where(np.isnan(values), complex(np.nan, np.nan), values)
+    return np.ascontiguousarray(whole, np.complex128).view(np.float64)
+
+
+def unpaired(pairs: Array) -> NDArray[Any]:
+    return np.ascontiguousarray(pairs, np.float64).view(np.complex128)
+
+
+def real_form(matrices: NDArray[Any]) -> Array:
+    """Of the matrices on the two last axes."""
+    return np.asarray(np.kron(matrices.real, np.eye(2)) + np.kron(matrices.imag, _TIMES_I), "d")
+
+
+def complex_part(matrix: Array) -> NDArray[Any]:
+    """The matrix whose real form is nearest to this one. That keeps it semidefinite."""
+    real, imaginary = matrix[::2, ::2] + matrix[1::2, 1::2], matrix[1::2, ::2] - matrix[::2, 1::2]
+    return (real + 1j * imaginary) / 2
+
+
+def twice(index: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The places of both parts of the numbers at these places."""
+    return (2 * index[:, None] + np.arange(2)).ravel()
+
+
+def moduli(pairs: Array) -> Array:
+    return np.hypot(pairs[..., ::2], pairs[..., 1::2])
+
+
+def along_moduli(pairs: Array, sizes: Array, rates: Array) -> tuple[Array, Array, Array]:
+    """A map that gives each pair another size and keeps its phase, with its derivative.
+
+    `rates` are the sizes' derivatives by the moduli. That of the map is a multiple of I for each
+    pair, which turns with the phase, and a 2×2 block that adds what the modulus does beyond that.
+    """
+    lengths = moduli(pairs)
+    divisors = np.where(lengths > 0, lengths, 1)
+    shares = np.where(lengths > 0, sizes / divisors, rates)
+    units = pairs.reshape(*lengths.shape, 2) / divisors[..., None]
+    blocks = (rates - shares)[..., None, None] * units[..., :, None] * units[..., None, :]
+    both = shares.repeat(2, axis=-1)
+    return pairs * both, both, blocks
+
+
+def pair_blocks(diagonal: Array, blocks: Array | None) -> Array:
+    """The square matrices of a diagonal, and of 2×2 blocks along it if there are any."""
+    matrices = diagonal[..., None] * np.eye(diagonal.shape[-1])
+    if blocks is not None:
+        each = twice(np.arange(blocks.shape[-3])).reshape(-1, 2)
+        matrices[..., each[:, :, None], each[:, None]] += blocks
+    return matrices
