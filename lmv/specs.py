@@ -83,6 +83,8 @@ def plain(value: Any) -> Any:
         return list(map(plain, value))
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, complex):
+        return str(complex(value)).strip("()")
     return value.spec() if hasattr(value, "spec") else value
 
 

@@ -215,5 +215,6 @@ def test_a_capped_loss_is_not_taken_for_its_convex_parent():
     found = lmv.solve(problem)
     assert found.objective <= problem.objective([3.92])
     assert not found.certified
-    with pytest.raises(InputError, match="`proximal`"):
-        GroupLassoRegressor(loss=Capped()).fit(X, Y)
+    lasso = GroupLassoRegressor(loss=Capped(), alpha=1, starts=2).fit(X, Y)
+    assert len(lasso.solution_.starts) == 2
+    assert not lasso.solution_.certified

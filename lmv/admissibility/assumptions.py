@@ -122,7 +122,7 @@ def _condition(gram: Array, coupling: Array) -> float:
     """The condition number of K ⊗ A, which is the product of the two."""
     if not np.isfinite(gram).all():
         return math.inf
-    symmetric = np.array_equal(gram, gram.T)
+    symmetric = np.array_equal(gram, gram.T.conj())
     sizes = np.outer(
         np.linalg.svd(gram, compute_uv=False, hermitian=symmetric), np.linalg.svdvals(coupling)
     )

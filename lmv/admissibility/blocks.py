@@ -71,7 +71,7 @@ class BlockKernel:
             return [first]  # Lemma V.2: a coupling cancels
         if (p == 1 or self.outputs == 1) and not any(np.triu(b, 1).any() for _, b in self.terms):
             return [
-                as_kernel([b[a, a] * kernel for kernel, b in self.terms if b[a, a] > 0])
+                as_kernel([b[a, a].real * kernel for kernel, b in self.terms if b[a, a]])
                 for a in range(self.outputs)
             ]
         return []
@@ -100,7 +100,7 @@ def as_block_kernel(spec: object, points: Array) -> BlockKernel:
     terms, functions = [], []
     for term in operator.terms(size, None):
         if term.kernel is not None:
-            coupling = np.zeros((size, size))
+            coupling = np.zeros((size, size), term.coupling.dtype)
             coupling[np.ix_(term.outputs, term.outputs)] = term.coupling
             terms.append((term.kernel.resolved(points), coupling))
         else:
@@ -110,7 +110,7 @@ def as_block_kernel(spec: object, points: Array) -> BlockKernel:
     def matrix(x: Array, y: Array) -> Array:
         gram = rest(x, y)
         for kernel, coupling in terms:
-            gram += np.kron(kernel.matrix(x, y), coupling)
+            gram = gram + np.kron(kernel.matrix(x, y), coupling)
         return gram
 
     return BlockKernel(matrix, size, terms, whole=not functions)

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from lmv.admissibility.blocks import BlockKernel
 from lmv.admissibility.domain import Box
-from lmv.admissibility.norms import stretch
+from lmv.admissibility.norms import against_phase, stretch
 from lmv.arrays import EPS, Array
 from lmv.kernels import Kernel
 from lmv.linalg.norms import conjugate_exponent, row_norms
@@ -30,7 +30,7 @@ class Cardinal:
         self.kernel, self.points, self.p = kernel, points, p
         self._columns = kernel.against(points)
         self.gram = np.ascontiguousarray(self._columns(points))
-        self.kappa = max(kappa, float(self.gram.max()), -float(self.gram.min()))
+        self.kappa = max(kappa, float(np.abs(self.gram).max()))
         self.inverse = _invert(self.gram, definite=kernel.known)
         sums = np.abs(self.inverse).sum(axis=0)
         self.trusted = bool(np.linalg.norm(self.gram, 1) * sums.max() <= MAX_CONDITION)
@@ -45,7 +45,7 @@ class Cardinal:
         """The Lebesgue function as rounding leaves it; an estimate from below for blocks, p > 1."""
         weights = self._weights(x)
         directions, duals = self._stretch(weights)
-        return np.asarray(np.einsum("bi,ibn,bn->b", duals, weights, directions))
+        return np.asarray(np.einsum("bi,ibn,bn->b", duals, weights, directions).real)
 
     def extremal(self, x: Array) -> tuple[Array, Array]:
         """For each x, the coefficients of an interpolant of unit data that is large at x.
@@ -65,7 +65,9 @@ class Cardinal:
         def values(trials: Array) -> Array:
             columns = self._columns(trials.reshape(-1, trials.shape[2]))
             sums = coef[:, None] @ columns.reshape(len(columns), len(x), -1).swapaxes(0, 1)
-            return np.asarray(sums.reshape(*trials.shape[:2], -1) @ directions[..., None])[..., 0]
+            return np.asarray(sums.reshape(*trials.shape[:2], -1) @ directions[..., None]).real[
+                ..., 0
+            ]
 
         return values
 
@@ -98,7 +100,7 @@ class Cardinal:
     def _stretch(self, weights: Array) -> tuple[Array, Array]:
         _, count, n = weights.shape
         if n == 1:
-            return np.ones((count, 1)), np.copysign(1.0, weights[..., 0].T)
+            return np.ones((count, 1)), against_phase(weights[..., 0].T)
         directions, duals = stretch(weights.reshape(-1, n, count, n).transpose(2, 0, 1, 3), self.p)
         return directions, duals.reshape(count, -1)
 
@@ -135,7 +137,7 @@ def enclose(kernel: Kernel, cardinal: Cardinal, box: Box, witness: Array) -> tup
 
 def _invert(gram: Array, definite: bool) -> Array:
     """The inverse, or NaN throughout if the factorisation breaks down."""
-    if definite:
+    if definite and not np.iscomplexobj(gram):
         factor, failed = lapack.dpotrf(gram.T)
         if not failed:
             upper: Array = lapack.dpotri(factor, overwrite_c=True)[0]
@@ -143,7 +145,8 @@ def _invert(gram: Array, definite: bool) -> Array:
             np.fill_diagonal(inverse, upper.diagonal())
             return inverse
     else:
-        factor, pivots, failed = lapack.dgetrf(gram)
+        getrf, getri = lapack.get_lapack_funcs(("getrf", "getri"), (gram,))
+        factor, pivots, failed = getrf(gram)
         if not failed:
-            return np.asarray(lapack.dgetri(factor, pivots, 64 * len(gram), overwrite_lu=True)[0])
+            return np.asarray(getri(factor, pivots, 64 * len(gram), overwrite_lu=True)[0])
     return np.full_like(gram, np.nan)

@@ -65,7 +65,9 @@ def _without_zeros(kernel: BlockKernel, points: Array, box: Box, p: float) -> Le
         return replace(check, reason=f"{check.reason} Points where k vanishes were left out.")
     if scalars := kernel.scalars(p):
         return worst([_scalar(scalar, points, box) for scalar in scalars])
-    linear = kernel.whole and all(is_piecewise_linear(term) for term, _ in kernel.terms)
+    linear = kernel.whole and all(
+        is_piecewise_linear(k) and np.isrealobj(b) for k, b in kernel.terms
+    )
     if linear and kernel.outputs <= MAX_OUTPUTS:
         return exact_constant(kernel, points, box, p)
     return _dense(kernel, points, box, p)

@@ -23,7 +23,9 @@ def stretch(blocks: Array, p: float) -> tuple[Array, Array]:
     n, q = blocks.shape[-1], conjugate_exponent(p)
     starts = np.eye(n)
     if p > 1:
-        starts = np.vstack([starts, _dual(np.random.default_rng(0).normal(size=(8, n)), q)])
+        drawn = np.random.default_rng(0).normal(size=(2, 8, n))
+        drawn = drawn[0] + 1j * drawn[1] if np.iscomplexobj(blocks) else drawn[0]
+        starts = np.vstack([starts, _dual(drawn, q)])
     sums = [row_norms(blocks @ start, p).sum(axis=1) for start in starts]
     c = starts[np.argmax(sums, axis=0)]
     for _ in range(12 if p > 1 else 0):
@@ -32,10 +34,15 @@ def stretch(blocks: Array, p: float) -> tuple[Array, Array]:
     return c, _dual(np.einsum("smab,sb->sma", blocks, c), p)
 
 
+def against_phase(values: Array) -> Array:
+    """The numbers of modulus 1 whose products with these are their moduli."""
+    return np.where(values == 0, 1, np.sign(values).conj())
+
+
 def _dual(vectors: Array, p: float) -> Array:
     """For each v, a unit vector of ℓq whose product with v is ‖v‖_p; any one where v is 0."""
     sizes = np.abs(vectors)
     sizes[~sizes.any(axis=-1)] = 1
     sizes /= sizes.max(axis=-1, keepdims=True)  # or a large p would overflow
-    dual = np.copysign(sizes ** (p - 1), vectors)
+    dual = sizes ** (p - 1) * against_phase(vectors)
     return np.asarray(dual / np.linalg.norm(dual, conjugate_exponent(p), axis=-1, keepdims=True))

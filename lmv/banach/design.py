@@ -1,39 +1,65 @@
-"""The kernel between the samples and their distinct points, which are the possible centres."""
+"""The kernel between the samples and the possible centres, which at first are their points."""
 
+from copy import copy
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.neighbors import NearestNeighbors
 
 from lmv.arrays import Array, Indices
-from lmv.kernels import Kernel
+from lmv.banach.real import RealSpace
 from lmv.kernels.products import gram_on
+from lmv.linalg.hills import Neighbourhood
 from lmv.linalg.memory import memory_limit, require_memory
-from lmv.linalg.points import sorted_rows
+from lmv.linalg.points import PointGram, sorted_rows
+from lmv.progress import blocks
 
 T = TypeVar("T", bound=np.generic)
 
-_NEIGHBOURS = 5  # off a line, a peak is the highest of this many nearest points, itself included
-
 
 class Design:
-    """Samples stand in sorted order, so that those at one point are neighbours."""
+    """Samples stand in sorted order, so that those at one point are neighbours.
 
-    def __init__(self, kernel: Kernel, inputs: Array) -> None:
-        self.order, self.firsts = sorted_rows(inputs)
+    Its products leave the coupling out.
+    """
+
+    def __init__(self, space: RealSpace, inputs: Array) -> None:
+        self.space, (self.order, self.firsts) = space, sorted_rows(inputs)
         self.points: Array = inputs[self.order[self.firsts]]
         self._counts = np.diff(self.firsts, append=len(inputs))
         self._repeats = len(self.points) < len(inputs)
-        self.gram = gram_on(kernel, self.points)
+        self._place(self.points)
+
+    def at(self, centres: Array) -> Self:
+        """With these centres, which are distinct and sorted."""
+        other = copy(self)
+        vars(other).pop("_blocks", None)
+        other._place(centres)
+        require_memory(other.floats, f"The kernel of {len(centres):,} centres", "Use fewer rows.")
+        return other
+
+    def _place(self, centres: Array) -> None:
+        self.centres, self.near, kernels = centres, Neighbourhood(centres), list(self.space.scalars)
+        self.grams: list[PointGram] = []
+        """One for each of the space's scalar kernels."""
+        for kernel in kernels:
+            if (first := kernels.index(kernel)) < len(self.grams):
+                self.grams.append(self.grams[first])
+            elif centres is self.points:
+                self.grams.append(gram_on(kernel, centres))
+            else:
+                self.grams.append(PointGram(kernel.matrix, self.points, centres))
+        entries = self.space.block.size**2 if self.space.block else 0
+        self.floats = entries * len(centres) * len(self.points)
+        self.floats += sum(gram.floats for gram in set(self.grams))
 
     def require_fit(self, folds: int = 0, missing: int | None = None) -> None:
         """Refuse a fit that memory cannot hold, before its matrix is computed.
 
         It may cross-validate on `folds` folds, or interpolate with `missing` label components.
         """
-        size, floats = len(self.points), self.gram.floats
+        size, floats = len(self.points), self.floats
         what = f"The kernel matrix of {size:,} distinct labelled points"
         remedy = "Use fewer rows, or one input with an exponential, Brownian or Wendland kernel."
         alpha_helps = 8 * floats <= memory_limit()
@@ -43,7 +69,8 @@ class Design:
         elif alpha_helps and missing is not None:
             what, remedy = f"Interpolation at {size:,} points", "Give an alpha above 0."
             what += f" with {missing:,} missing components" if missing else ""
-            floats = max(self.gram.inverse_floats, missing * (4 * size + 3 * missing))
+            inverses = sum(gram.inverse_floats for gram in set(self.grams))
+            floats = max(inverses, missing * (4 * size + 3 * missing))
         require_memory(floats, what, remedy)
 
     def spread(self, values: NDArray[T]) -> NDArray[T]:
@@ -55,28 +82,33 @@ class Design:
         return np.add.reduceat(values, self.firsts, axis=0) if self._repeats else values
 
     def columns(self, rows: Indices) -> Array:
-        """k(samples, points[rows])."""
-        return self.spread(self.gram.rows(rows).T)
+        """K(samples, centres[rows]): by kernel, sample and centre, or as `RealSpace.blocks`."""
+        if self.space.block:
+            return self.spread(self._blocks[:, :, rows])
+        return np.stack([self.spread(gram.rows(rows).T) for gram in self.grams])
 
-    def correlate(self, values: Array, rows: Indices | slice = slice(None)) -> Array:
-        """k(points[rows], samples) @ values."""
-        return self.gram.correlate(rows, self.collect(values))
+    def expand(self, rows: Indices, coef: Array) -> Array:
+        """K(points, centres[rows]) @ coef."""
+        if self.space.block:
+            return np.tensordot(self._blocks[:, :, rows], coef)
+        if len(self.grams) == 1:
+            return self.grams[0].expand(rows, coef)
+        return np.hstack([gram.expand(rows, coef[:, [j]]) for j, gram in enumerate(self.grams)])
 
-    def peaks(self, heights: Array, above: float) -> Indices:
-        """The points where a column of `heights` has a local maximum above this level.
-
-        The highest come first.
-        """
-        if self.points.shape[1] == 1:
-            peak = heights > above
-            peak[1:] &= heights[1:] >= heights[:-1]
-            peak[:-1] &= heights[:-1] > heights[1:]
-        else:
-            peak = (heights > above) & (heights >= heights[self._neighbours].max(axis=1))
-        found = np.flatnonzero(peak.any(axis=1))
-        return found[np.argsort(-(heights[found] * peak[found]).max(axis=1), kind="stable")]
+    def correlate(self, values: Array) -> Array:
+        """K(samples, centres)ᵀ @ values."""
+        values, every = self.collect(values), slice(None)
+        if self.space.block:
+            return np.tensordot(values, self._blocks)
+        if len(self.grams) == 1:
+            return self.grams[0].correlate(every, values)
+        return np.hstack([own.correlate(every, values[:, [j]]) for j, own in enumerate(self.grams)])
 
     @cached_property
-    def _neighbours(self) -> Indices:
-        search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(self.points))).fit(self.points)
-        return np.asarray(search.kneighbors(self.points, return_distance=False))
+    def _blocks(self) -> Array:
+        assert self.space.block
+        size = self.space.block.size
+        found = np.empty((len(self.points), size, len(self.centres), size))
+        for part in blocks(len(found), found[0].size, "Computing a kernel", 1):
+            found[part] = self.space.blocks(self.points[part], self.centres)
+        return found

@@ -3,19 +3,23 @@
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.multipliers import ConvexSum, Response, minimise, norm_term
+from lmv.banach.hessians import BlockColumns, Hessian, KernelColumns
+from lmv.banach.multipliers import ConvexSum, Response, Term, minimise, norm_term
 from lmv.banach.problem import Iterate, LassoProblem, relative_gap
 from lmv.banach.programme import solve_damped
-from lmv.banach.quadratic import Hessian, Quadratic
-from lmv.linalg.norms import row_norms
+from lmv.banach.quadratic import Quadratic
+from lmv.banach.real import RealSpace
+from lmv.linalg.pairs import pair_blocks
 
 _SMALL = 120  # unknowns up to which one dense system is the faster
 
 
 def solve_any_norm(model: Quadratic, accuracy: float) -> Array:
     """The squared loss with any p."""
-    multipliers = [-model.start_g, _inside(model.start_g, model.hessian.space.q, model.alpha)]
-    _, (_, norm) = minimise(_Squared(model), model.start, multipliers, accuracy, _width(accuracy))
+    multipliers = [-model.start_g, _inside(model.start_g, model.hessian.space, model.alpha)]
+    _, (_, norm) = minimise(
+        _Squared(model), model.start, multipliers, accuracy, first_width(accuracy)
+    )
     return norm.point
 
 
@@ -24,28 +28,32 @@ def solve_any_loss(
 ) -> Iterate:
     """Any convex loss with any p. g is the correlation on the rows of `start`."""
     terms = _AnyLoss(problem, start, alpha)
-    multipliers = [-problem.cells(start.dual), _inside(g, problem.space.q, alpha)]
-    return terms.iterate(*minimise(terms, terms.start, multipliers, accuracy, _width(accuracy)))
+    multipliers = [-problem.cells(start.dual), _inside(g, problem.space, alpha)]
+    return terms.iterate(
+        *minimise(terms, terms.start, multipliers, accuracy, first_width(accuracy))
+    )
 
 
-def _inside(g: Array, q: float, alpha: float) -> Array:
+def _inside(g: Array, space: RealSpace, alpha: float) -> Array:
     """The rows shrunk into the q-ball of radius α, where the penalty's multipliers lie."""
-    return g * (alpha / np.maximum(row_norms(g, q), alpha))[:, None]
+    return g * (alpha / np.maximum(space.heights(g), alpha))[:, None]
 
 
-def _width(accuracy: float) -> float:
+def first_width(accuracy: float) -> float:
     """A start that is nearly right needs less smoothing."""
     return float(np.clip(10 * accuracy, 1e-3, 1))
 
 
-def _solve(hessian: Hessian, diagonal: Array, normal: Array, right: Array) -> Array:
-    """Solves with the Hessian plus diag − n nᵀ for each row."""
+def _solve(
+    hessian: Hessian, diagonal: Array, normal: Array, pairs: Array | None, right: Array
+) -> Array:
+    """Solves with the Hessian plus diag − n nᵀ and any pairs' blocks, for each row."""
     size, outputs = right.shape
     each = np.arange(size)
-    if hessian.space.coupling is not None or right.size <= _SMALL:
+    if hessian.coupled or pairs is not None or right.size <= _SMALL:
         matrix = hessian.dense()
         matrix[each, :, each, :] += (
-            diagonal[:, :, None] * np.eye(outputs) - normal[:, :, None] * normal[:, None, :]
+            pair_blocks(diagonal, pairs) - normal[:, :, None] * normal[:, None, :]
         )
         return solve_damped(matrix.reshape(right.size, -1), right.ravel()).reshape(right.shape)
     # Only the normals join the outputs, so Woodbury's formula leaves systems of one row's size.
@@ -66,7 +74,7 @@ class _Squared(ConvexSum):
         space, g = model.hessian.space, model.start_g
         descent = g * np.vdot(g, g) / np.vdot(g, model.hessian @ g)
         size = max(space.penalty(model.start), space.penalty(descent)) / len(g)
-        self.terms = [self._loss, norm_term(space.p, model.alpha, size)]
+        self.terms = [self._loss, norm_term(space, model.alpha, size)]
 
     def _loss(self, image: Array, multiplier: Array, width: float) -> Response:
         """A smooth term needs no envelope, and `newton` knows its curvature."""
@@ -79,11 +87,45 @@ class _Squared(ConvexSum):
     def newton(self, responses: list[Response], damping: float) -> Array:
         loss, norm = responses
         diagonal = norm.diagonal + damping * norm.secant
-        return _solve(self.model.hessian, diagonal, norm.normal, -loss.slope - norm.slope)
+        return _solve(
+            self.model.hessian, diagonal, norm.normal, norm.pairs, -loss.slope - norm.slope
+        )
 
     def error(self, x: Array, responses: list[Response]) -> float:
         coef = responses[1].point
         return self.model.error(coef, self.model.correlation(coef))
+
+
+def label_reach(problem: LassoProblem) -> float:
+    """The size of the values that the loss asks for. A few wild labels do not set it."""
+    sizes = np.abs(problem.y[problem.y != 0])
+    if not len(sizes):
+        return 1.0
+    return float(1 / sizes.max() if problem.loss.margin else np.quantile(sizes, 0.7))
+
+
+def loss_term(problem: LassoProblem, stiffness: float) -> Term:
+    """The mean loss of `problem.cells`, whose slopes are about `stiffness` times its values."""
+    loss, labels, weights = problem.loss, problem.labels, np.full(1, 1 / problem.size)
+    if loss.is_squared and problem.weights is not None:
+        weights = problem.cells(np.broadcast_to(problem.weights / problem.size, problem.y.shape))
+
+    def respond(image: Array, multiplier: Array, width: float) -> Response:
+        width /= stiffness
+        shifted = image + width * multiplier
+        point, rate = loss.prox(labels, shifted, width * weights)
+        slope = (shifted - point) / width
+        # Away from a kink the gradient is the same number, without the cancellation.
+        smooth = loss.gradient(labels, point) * weights
+        slope = np.where(np.abs(smooth - slope) * width <= 1e-15 * np.abs(point), smooth, slope)
+        none, secant = np.zeros(0), np.full(1, stiffness)
+        if loss.separable:
+            return Response(slope, point, (1 - rate) / width, none, secant, width)
+        bends = loss.hessian(labels, point) * weights
+        pairs = np.linalg.solve(np.eye(2) + width * bends, bends)
+        return Response(slope, point, 0 * point, none, secant, width, pairs[:, None])
+
+    return respond
 
 
 class _AnyLoss(ConvexSum):
@@ -91,62 +133,55 @@ class _AnyLoss(ConvexSum):
 
     def __init__(self, problem: LassoProblem, start: Iterate, alpha: float) -> None:
         self.problem, self.rows, self.alpha = problem, start.rows, alpha
-        size, space = len(start.rows), problem.space
-        self.columns, self.start = problem.design.columns(start.rows), start.coef
-        self.means = self.columns.mean(axis=0) * problem.fit_intercept
+        size, space, self.start = len(start.rows), problem.space, start.coef
+        kind = BlockColumns if space.block else KernelColumns
+        self.columns, a = (
+            kind(problem.design.columns(start.rows), space),
+            space.matrix(problem.outputs),
+        )
         if problem.fit_intercept:
-            self.columns = np.column_stack([self.columns - self.means, np.ones(problem.size)])
-            last = start.intercept + space.mix(self.means @ start.coef)
-            self.start = np.vstack([start.coef, np.linalg.solve(space.matrix(len(last)), last)])
-        labels = float(np.abs(problem.y).max()) or 1.0
-        self.reach = 1 / labels if problem.loss.margin else labels
-        """The size of the values that the loss asks for."""
-        entries = np.abs(self.columns[:, :size]).max(initial=0)
-        unit = float(entries * np.abs(space.matrix(problem.outputs)).max())
-        self.slope = float(np.abs(start.dual).max()) or 1 / problem.size
-        """The size of the smaller multipliers, which ‖K U A‖ ≤ α holds down."""
-        self.slope = min(self.slope, alpha / unit) if unit else self.slope
-        typical = max(space.penalty(start.coef), self.reach / (unit or 1)) / max(size, 1)
-        self.terms = [self._loss, norm_term(space.p, alpha, typical)]
-
-    def _loss(self, image: Array, multiplier: Array, width: float) -> Response:
-        problem, width = self.problem, width * self.reach / self.slope
-        shifted = image + width * multiplier
-        point, rate = problem.loss.prox(problem.labels, shifted, width / problem.size)
-        slope = (shifted - point) / width
-        # Away from a kink the gradient is the same number, without the cancellation.
-        smooth = problem.loss.gradient(problem.labels, point) / problem.size
-        slope = np.where(np.abs(smooth - slope) * width <= 1e-15 * np.abs(point), smooth, slope)
-        secant = np.full(1, self.slope / self.reach)
-        return Response(slope, point, (1 - rate) / width, np.zeros(0), secant, width)
+            self.columns, self.means = self.columns.with_intercept()
+            last = start.intercept + (self.means @ start.coef)[0]
+            self.start = np.vstack([start.coef, np.linalg.solve(a, last)])
+        reach = label_reach(problem)
+        unit = float(np.abs(self.columns.entries[:, :, :size]).max(initial=0) * np.abs(a).max())
+        slope = float(np.abs(start.dual).max()) or 1 / problem.size
+        slope = (
+            min(slope, alpha / unit) if unit else slope
+        )  # ‖K U A‖ ≤ α holds the multipliers down
+        typical = max(space.penalty(start.coef), reach / (unit or 1)) / max(size, 1)
+        self.terms = [loss_term(problem, slope / reach), norm_term(space, alpha, typical)]
 
     def images(self, x: Array) -> list[Array]:
-        values = self.columns @ self.problem.space.mix(x)
-        return [self.problem.cells(values), x[: len(self.rows)]]
+        return [self.problem.cells(self.columns @ x), x[: len(self.rows)]]
 
     def newton(self, responses: list[Response], damping: float) -> Array:
-        problem, (loss, norm), size = self.problem, responses, len(self.rows)
-        weights = problem.table(loss.diagonal + damping * loss.secant)
-        roots = (self.columns * np.sqrt(column)[:, None] for column in weights.T.clip(0))
-        grams = np.stack([root.T @ root for root in roots])
-        right = -problem.space.unmix(self.columns.T @ problem.table(loss.slope))
-        right[:size] -= norm.slope
-        diagonal, normal = np.zeros((2, *right.shape))
-        diagonal[:size], normal[:size] = norm.diagonal + damping * norm.secant, norm.normal
-        return _solve(Hessian(grams, problem.space, problem.outputs), diagonal, normal, right)
+        problem, (loss, norm), bends = self.problem, responses, None
+        if loss.pairs is not None:
+            bends = np.zeros((problem.size, problem.outputs // 2, 2, 2))
+            bends[problem.known[:, ::2]] = loss.pairs[:, 0]
+        hessian = self.columns.hessian(problem.table(loss.diagonal + damping * loss.secant), bends)
+
+        def padded(rows: Array) -> Array:
+            """The intercept's row has no penalty."""
+            return np.concatenate([rows, np.zeros((problem.fit_intercept * 1, *rows.shape[1:]))])
+
+        right = -self.columns.adjoint(problem.table(loss.slope)) - padded(norm.slope)
+        diagonal, pairs = padded(norm.diagonal + damping * norm.secant), norm.pairs
+        pairs = None if pairs is None else padded(pairs)
+        return _solve(hessian, diagonal, padded(norm.normal), pairs, right)
 
     def iterate(self, x: Array, responses: list[Response]) -> Iterate:
         problem, coef = self.problem, responses[1].point
         intercept = np.zeros(problem.outputs)
         if problem.fit_intercept:
-            intercept = problem.space.mix(x[-1] - self.means @ coef)
+            intercept = problem.space.mix(x[-1]) - (self.means @ coef)[0]
         dual = problem.balanced(-problem.table(responses[0].slope))
         return Iterate(self.rows, coef, intercept, dual)
 
     def error(self, x: Array, responses: list[Response]) -> float:
         problem, at, size = self.problem, self.iterate(x, responses), len(self.rows)
-        values = self.columns @ problem.space.mix(np.vstack([at.coef, x[size:]]))
-        objective = problem.objective(values, at.coef, self.alpha)
-        g = problem.space.unmix(self.columns[:, :size].T @ at.dual)
-        bound = problem.bound(at.dual, row_norms(g, problem.space.q).max(initial=0), self.alpha)
-        return relative_gap(objective, bound, self.alpha * problem.space.penalty(at.coef))
+        penalty = self.alpha * problem.space.penalty(at.coef)
+        objective = problem.mean_loss(self.columns @ np.vstack([at.coef, x[size:]])) + penalty
+        highest = problem.space.heights(self.columns.adjoint(at.dual)[:size]).max(initial=0)
+        return relative_gap(objective, problem.bound(at.dual, highest, self.alpha), penalty)

@@ -4,14 +4,15 @@ The labels fix C = K⁻¹ (Y − b) A⁻ᵀ, but for the intercept b and the mis
 """
 
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from lmv.arrays import Array, Mask
+from lmv.banach.design import Design
 from lmv.banach.multipliers import ConvexSum, Response, minimise, norm_term
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.programme import solve_damped
-from lmv.linalg.norms import project, row_norms
 from lmv.linalg.points import PointInverse
 from lmv.solution import Status
 
@@ -26,21 +27,21 @@ def interpolate(problem: LassoProblem, tol: float) -> Fit:
     """
     design, space, counts = problem.design, problem.space, problem.repeats
     known, y = counts > 0, design.collect(problem.y) / np.maximum(counts, 1)
-    inverse = design.gram.inverse()
+    inverse, every = Inverses(design, problem.outputs), np.arange(len(y))
     # Where the kernel vanishes, only the intercept can meet a label.
-    pinned = known & ~inverse.live[:, None] & problem.fit_intercept
+    pinned = known & ~inverse.live & problem.fit_intercept
     y_less_pinned = known * (y - (y * pinned).sum(axis=0) / np.maximum(pinned.sum(axis=0), 1))
     free = np.asarray(problem.fit_intercept & ~pinned.any(axis=0) & known.any(axis=0))
     freedom = _Freedom(problem, inverse, y_less_pinned, known, free)
     coef, slope, error = freedom.least()
 
     def misses(coef: Array) -> tuple[Array, float]:
-        errors = known * (y - design.gram @ space.mix(coef))
+        errors = known * (y - design.expand(every, space.mix(coef)))
         intercept = problem.fit_intercept * errors.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
         return intercept, float(np.abs(errors - known * intercept).max())
 
     # Rows that only rounding made are dropped, if the labels are met as well without them.
-    sizes, scale = row_norms(coef, space.p), np.abs(y).max()
+    sizes, scale = space.norms(coef), np.abs(y).max()
     trimmed = coef * (sizes > _FAINT * sizes.max())[:, None]
     if misses(trimmed)[1] <= max(misses(coef)[1], _ROUNDING * scale):
         coef = trimmed
@@ -49,24 +50,41 @@ def interpolate(problem: LassoProblem, tol: float) -> Fit:
     dual = known * (inverse @ (slope @ freedom.undo))
     dual -= pinned * dual.sum(axis=0) / np.maximum(pinned.sum(axis=0), 1)
     dual = problem.balanced(design.spread(dual / np.maximum(counts, 1)) * problem.known)
-    norm, highest = space.penalty(coef), row_norms(problem.correlation(dual), space.q).max()
+    norm, highest = space.penalty(coef), space.heights(problem.correlation(dual)).max()
     met = inverse.regular and residual <= tol * scale
     # A function that misses the labels can have less than the least norm, which proves nothing.
     bound = min(problem.interpolation_bound(dual, highest), norm) if met else 0.0
     status = Status.CONVERGED if met and error <= tol else Status.STALLED
     rows = np.flatnonzero(coef.any(axis=1))
-    return Fit(rows, coef[rows], intercept, dual, 0.0, norm, bound, residual, status, [np.nan])
+    at = rows, coef[rows], intercept, dual, design.points[rows]
+    return Fit(*at, 0.0, norm, highest, norm, bound, residual, status, [np.nan])
+
+
+class Inverses:
+    """K⁻¹ of each output's scalar kernel, as a map of values with a column for each output."""
+
+    def __init__(self, design: Design, outputs: int) -> None:
+        distinct = {gram: gram.inverse() for gram in set(design.grams)}
+        self.each: list[PointInverse] = [distinct[own] for own in design.grams]
+        self.each *= outputs // len(self.each)
+        self.live: Mask = np.column_stack([own.live for own in self.each])
+        self.regular = all(own.regular for own in self.each)
+
+    def __matmul__(self, values: Array) -> Array:
+        if len(set(self.each)) == 1:
+            return self.each[0] @ values
+        return np.hstack([own @ values[:, [j]] for j, own in enumerate(self.each)])
 
 
 class _Freedom(ConvexSum):
     """The interpolants, as a fixed one plus orthonormal directions in each column of C Aᵀ."""
 
     def __init__(
-        self, problem: LassoProblem, inverse: PointInverse, y: Array, known: Mask, free: Mask
+        self, problem: LassoProblem, inverse: Inverses, y: Array, known: Mask, free: Mask
     ) -> None:
         self.space, (size, outputs) = problem.space, y.shape
         self.undo = np.linalg.inv(self.space.matrix(outputs)).astype(np.float64)
-        missing = ~known & inverse.live[:, None]
+        missing = ~known & inverse.live
         counts = missing.sum(axis=0) + free
         self.spans = [slice(a, b) for a, b in pairwise([0, *np.cumsum(counts)])]
         self.basis, mixed = np.zeros((size, counts.sum()), order="F"), inverse @ y
@@ -75,21 +93,21 @@ class _Freedom(ConvexSum):
             changes[gaps, np.arange(len(gaps))] = 1
             changes[:, len(gaps) :] = known[:, j, None]
             if counts[j]:
-                changes[:] = np.linalg.qr(inverse @ changes)[0]
+                changes[:] = np.linalg.qr(inverse.each[j] @ changes)[0]
                 mixed[:, j] -= changes @ (changes.T @ mixed[:, j])
         self.directions = np.repeat(self.undo, counts, axis=1)
         self.fixed = mixed @ self.undo.T
-        self.terms = [norm_term(self.space.p, 1.0, self.space.penalty(self.fixed) / size)]
+        self.terms = [norm_term(self.space, 1.0, self.space.penalty(self.fixed) / size)]
 
     def least(self) -> tuple[Array, Array, float]:
         """The coefficients of least norm, a subgradient that shows it, and their relative gap."""
-        sizes = row_norms(self.fixed, self.space.p)
+        sizes = self.space.norms(self.fixed)
         if not sizes.any():
             return self.fixed, self.fixed, 0.0
         if not self.basis.size:
             # From far outside the q-ball, a row's projection on it is its subgradient.
             far = self.fixed * (1e9 / np.maximum(sizes, 1e-9 * sizes.mean()))[:, None]
-            return self.fixed, project(far, self.space.p).inside, 0.0
+            return self.fixed, self.space.project(far).inside, 0.0
         start = np.zeros(self.basis.shape[1])
         x, responses = minimise(self, start, [np.zeros_like(self.fixed)], _ROUNDING, 1.0)
         return self.images(x)[0], self._feasible(responses[0].slope), self.error(x, responses)
@@ -108,6 +126,11 @@ class _Freedom(ConvexSum):
         for direction, span in zip(self.undo.T, self.spans, strict=True):
             weights = diagonal @ (direction[:, None] * self.directions)
             hessian[span] += self.basis[:, span].T @ (self.basis * weights)
+        for pair in range(0 if norm.pairs is None else norm.pairs.shape[1]):
+            moves = self.basis[:, None] * self.directions[2 * pair : 2 * pair + 2]
+            hessian += np.tensordot(
+                moves, cast(Array, norm.pairs)[:, pair] @ moves, ((0, 1), (0, 1))
+            )
         gradient = ((norm.slope.T @ self.basis) * self.directions).sum(axis=0)
         return solve_damped(hessian, -gradient)
 
@@ -120,5 +143,5 @@ class _Freedom(ConvexSum):
 
     def error(self, x: Array, responses: list[Response]) -> float:
         slope = self._feasible(responses[0].slope)
-        bound = np.vdot(slope, self.fixed) / (row_norms(slope, self.space.q).max() or 1)
+        bound = np.vdot(slope, self.fixed) / (self.space.heights(slope).max() or 1)
         return float(1 - bound / self.space.penalty(self.images(x)[0]))

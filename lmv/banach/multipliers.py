@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from lmv.arrays import Array
-from lmv.linalg.norms import project, row_norms
+from lmv.banach.real import RealSpace
 
 ROUNDS = 60
 STEPS = 60
@@ -37,20 +37,24 @@ class Response(NamedTuple):
     secant: Array
     """A curvature at which a Newton step would not overshoot the nearest kink."""
     width: float
+    pairs: Array | None = None
+    """For complex entries, the 2×2 blocks that the Hessian has besides."""
 
 
 Term = Callable[[Array, Array, float], Response]
 """From an image, its multiplier and a relative width that starts near 1 and falls."""
 
 
-def norm_term(p: float, weight: float, size: float) -> Term:
+def norm_term(space: RealSpace, weight: float, size: float) -> Term:
     """weight · Σ ‖row‖_p, for rows of about this size."""
 
     def respond(image: Array, multiplier: Array, width: float) -> Response:
         width *= size / weight
         rows = (image / width + multiplier) / weight
-        parts = project(rows, p)
-        reach = np.abs(rows) if p == 1 else row_norms(rows, p)[:, None]
+        parts = space.project(rows)
+        reach = space.norms(rows)[:, None]
+        if space.p == 1:
+            reach = space.hills(rows).repeat(1 + space.by_modulus, axis=1)
         return Response(
             weight * parts.inside,
             weight * width * parts.excess,
@@ -58,6 +62,7 @@ def norm_term(p: float, weight: float, size: float) -> Term:
             parts.normal / np.sqrt(width),
             1 / (width * np.maximum(reach, 1)),
             width,
+            None if parts.pairs is None else parts.pairs / width,
         )
 
     return respond

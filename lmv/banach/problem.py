@@ -1,28 +1,20 @@
 """The problem (1/m) Σ V(y_i, F_i) + α Σ ‖c_i‖_p with F = K C Aᵀ + b, and its duality gap."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Array, Indices, Mask
 from lmv.banach.design import Design
-from lmv.banach.spaces import BanachSpace, supremum
+from lmv.banach.real import RealSpace
 from lmv.errors import InputError
-from lmv.kernels.products import product
-from lmv.losses import ConvexLoss, as_loss, is_proximal
+from lmv.losses import Loss, Squared
 from lmv.solution import Status
 
-
-def as_convex_loss(spec: Any) -> ConvexLoss:
-    loss = as_loss(spec)
-    if not is_proximal(loss):
-        raise InputError(
-            f"{loss!r} is no ConvexLoss that is `proximal`, which the group lasso's duality gap "
-            "needs. Use 'squared', 'hinge' or 'leaky_hockey_stick', or a MultiviewRegressor."
-        )
-    return loss
+_FAR = np.array([10.0])  # a margin that a loss with a flat end no longer rewards
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,93 +32,148 @@ class Iterate:
 class Fit(Iterate):
     """The answer at one α. No row of `coef` is zero."""
 
+    centres: Array
+    """Where the rows of `coef` are. `rows` number them only if they are the problem's own."""
     alpha: float
+    norm: float
+    highest: float
+    """The norm of the dual point that the lower bound rests on: the largest ‖g‖_q, in B."""
     objective: float
     lower_bound: float
     residual: float
     status: Status
     earlier: list[float]
     """The objective before each iteration."""
+    proved: bool = True
+    """False where `lower_bound` rests on a sampled supremum, or holds only near this fit."""
 
 
 class LassoProblem:
-    """The labelled rows of a table. A row with no label is neither a sample nor a centre."""
+    """The labelled rows of a table. A row with no label is neither a sample nor a centre.
+
+    A complex y comes as the pairs of its parts.
+    """
 
     def __init__(
-        self, space: BanachSpace, inputs: Array, y: Array, loss: ConvexLoss, fit_intercept: bool
+        self, space: RealSpace, inputs: Array, y: Array, loss: Loss, fit_intercept: bool
     ) -> None:
-        self.space, self.loss, self.fit_intercept = space, loss, fit_intercept
+        self.space, self.fit_intercept = space, fit_intercept
+        self.loss: Any = loss
         labelled = np.flatnonzero(~np.isnan(y).all(axis=1))
-        self.design = Design(space.kernel, inputs[labelled])
+        self.design = Design(space, inputs[labelled])
         self.samples: Indices = labelled[self.design.order]
         """The table's row of each sample."""
         self.y = np.asfortranarray(y[self.samples])
         self.known = ~np.isnan(self.y)
         self.complete = bool(self.known.all())
-        self.size, self.outputs = self.y.shape
-        self.counts = np.maximum(self.known.sum(axis=0), 1)
-        self.y[~self.known] = 0
+        self.size: int = len(self.y)
+        self.outputs: int = self.y.shape[1]
+        self.weights: Array | None = None if self.complete else 1.0 * self.known
+        """Of each label in a squared loss, in one column or in one for each output. None is 1."""
         self.offset = np.zeros(self.outputs)
         """What was taken off the labels, to keep a large mean out of the rounding."""
         if loss.is_squared and fit_intercept:
-            self.offset = self.y[self.known.argmax(axis=0), np.arange(self.outputs)]
-            self.y -= self.known * self.offset
-        self.labels = self.cells(self.y)
-        rewards_any_margin = loss.margin and loss.floor == -np.inf
-        if fit_intercept and rewards_any_margin:
-            one_sign = (self.y > 0).any(axis=0) != (self.y < 0).any(axis=0)
-            if one_sign.any():
-                raise InputError(
-                    f"The labels of output {one_sign.argmax()} have one sign, so an intercept "
-                    f"lowers {loss!r} without end. Label both signs, or drop the intercept."
-                )
+            self.offset = np.nan_to_num(self.y[self.known.argmax(axis=0), np.arange(self.outputs)])
+        elif loss.of_difference and fit_intercept:
+            self.offset = np.nanmedian(np.where(self.known.any(axis=0), self.y, 0), axis=0)
+        self.y -= self.offset
+        self.y[~self.known] = 0
+        if fit_intercept and (endless := one_signed(loss, self.y)).any():
+            raise InputError(
+                f"The labels of output {endless.argmax()} have one sign, so an intercept "
+                f"lowers {loss!r} without end. Label both signs, or drop the intercept."
+            )
+        if self._by_rows and not (self.complete or loss.radial):
+            raise InputError(f"loss: with gaps in y, {loss!r} must be `separable` or `radial`.")
+
+    def at(self, centres: Array) -> Self:
+        other = copy(self)
+        other.design = self.design.at(centres)
+        return other
+
+    def weighted(self, y: Array, weights: Array) -> Self:
+        """Least squares on the same samples."""
+        other = copy(self)
+        other.loss, other.y = Squared(), self.known * y
+        other.weights = weights if self.complete else self.known * weights
+        for name in ("labels", "counts"):
+            vars(other).pop(name, None)
+        return other
 
     @cached_property
     def repeats(self) -> Array:
         """How many labels each output has at each point."""
         return self.design.collect(1.0 * self.known)
 
+    @cached_property
+    def counts(self) -> Array:
+        """The weight of each output's labels, or 1 for none."""
+        total = np.array([self.size], "d") if self.weights is None else self.weights.sum(axis=0)
+        return np.where(total > 0, total, 1)
+
+    @cached_property
+    def labels(self) -> Array:
+        return self.cells(self.y)
+
+    @property
+    def _by_rows(self) -> bool:
+        return not (self.loss.separable or self.loss.proximal)
+
     def cells(self, values: Array) -> Array:
         """The entries that have a label, in the shape that the loss takes."""
+        if self._by_rows:
+            return self.known * values
+        if not self.loss.separable:  # it takes the pairs of complex labels
+            return values[self.known].reshape(-1, 2)
         return values if self.complete else values[self.known][:, None]
 
     def table(self, cells: Array) -> Array:
         """The reverse of `cells`, with 0 where a label is missing."""
-        if self.complete:
+        if self._by_rows or (self.complete and self.loss.separable):
             return cells
         values = np.zeros_like(self.y)
-        values[self.known] = cells[:, 0]
+        values[self.known] = cells.ravel()
         return values
 
     def values(self, rows: Indices, coef: Array) -> Array:
         """K C Aᵀ at the samples."""
-        return self.design.spread(self.design.gram.expand(rows, self.space.mix(coef)))
+        return self.design.spread(self.design.expand(rows, self.space.mix(coef)))
 
-    def predict(self, at: Iterate, x: Array) -> Array:
-        centres, vectors = self.design.points[at.rows], self.space.mix(at.coef)
-        return product(self.space.kernel, x, centres, vectors) + (at.intercept + self.offset)
+    def fitted(self, fit: Fit) -> Array:
+        """What the loss sees of a fit, wherever its centres are."""
+        values = self.space.values(self.design.points, fit.centres, fit.coef)
+        return self.design.spread(values) + fit.intercept
+
+    def predict(self, fit: Fit, x: Array) -> Array:
+        return self.space.values(x, fit.centres, fit.coef) + (fit.intercept + self.offset)
 
     def correlation(self, dual: Array) -> Array:
-        """g = K U A at the points. At the minimum, ‖g‖_q ≤ α, with equality on the support."""
+        """g = K U A at the centres. At the minimum, ‖g‖_q ≤ α, with equality on the support."""
         return self.space.unmix(self.design.correlate(dual))
 
-    def objective(self, values: Array, coef: Array, alpha: float) -> float:
-        loss = self.loss.value(self.labels, self.cells(values)).sum()
-        return float(loss / self.size + alpha * self.space.penalty(coef))
+    def mean_loss(self, values: Array) -> float:
+        if self.loss.is_squared and self.weights is not None:
+            return float(np.sum(self.weights * (values - self.y) ** 2)) / self.size
+        return float(self.loss.value(self.labels, self.cells(values)).sum()) / self.size
 
     def least_squares(self, rows: Indices, coef: Array) -> Iterate:
         """These coefficients with the intercept and dual point that the squared loss gives."""
-        errors = self.values(rows, coef)
+        errors, weights = self.values(rows, coef), self.weights
         np.subtract(self.y, errors, out=errors)
-        if not self.complete:
-            errors *= self.known
+        if weights is not None:
+            errors *= weights
         intercept = np.zeros(self.outputs)
         for _ in range(2 * self.fit_intercept):  # the second pass takes off the first's rounding
             mean = errors.sum(axis=0) / self.counts
-            errors -= mean if self.complete else self.known * mean
+            errors -= mean if weights is None else weights * mean
             intercept += mean
         errors *= 2 / self.size
         return Iterate(rows, coef, intercept, errors)
+
+    def squares(self, dual: Array) -> float:
+        """The mean squared loss that goes with this dual point."""
+        errors = dual if self.weights is None else dual / np.maximum(self.weights, 1e-300)
+        return float(np.einsum("ij,ij", dual, errors)) * self.size / 4
 
     def balanced(self, dual: Array) -> Array:
         """With an intercept, each column of a dual point must add up to 0.
@@ -139,36 +186,35 @@ class LassoProblem:
         heavier = np.where(dual > 0, up, down)
         return np.asarray(dual * np.minimum(up, down) / np.where(heavier > 0, heavier, 1))
 
+    @property
+    def floor(self) -> float:
+        """No mean loss is lower."""
+        terms = self.known.sum() if self.loss.separable else self.size
+        return float(self.loss.floor * terms / self.size)
+
     def bound(self, dual: Array, highest: float, alpha: float) -> float:
         """A lower bound on the objective over all centres at which ‖g‖_q ≤ `highest`."""
-        scale = self.size * (alpha / highest if highest > alpha else 1)
+        scale = alpha / highest if highest > alpha else 1.0
         if self.loss.is_squared:  # the conjugate written out saves four arrays of the labels' size
-            along, square = np.einsum("ij,ij", dual, self.y), np.einsum("ij,ij", dual, dual)
-            return max(float(scale * (along - scale * square / 4)) / self.size, 0.0)
-        slopes = -scale * self.cells(dual)
+            along = float(np.einsum("ij,ij", dual, self.y))
+            return max(scale * (along - scale * self.squares(dual)), 0.0)
+        slopes = -scale * self.size * self.cells(dual)
         # Rounding can leave a slope just outside the conjugate's domain. Any smaller one is valid.
         for inward in (0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
             total = self.loss.conjugate(self.labels, slopes - inward * slopes if inward else slopes)
             if np.isfinite(value := -float(total.sum()) / self.size):
-                return max(value, self.loss.floor)
-        return self.loss.floor
+                return max(value, self.floor)
+        return self.floor
 
     def interpolation_bound(self, dual: Array, highest: float) -> float:
         """A lower bound on the norm of any interpolant with centres at which ‖g‖_q ≤ `highest`."""
         return max(float(np.vdot(dual, self.y) / highest), 0.0) if highest else 0.0
 
-    def domain_gap(self, fit: Fit) -> tuple[float, bool]:
-        """The gap when a centre may stand anywhere in the kernel's domain, and whether it is exact.
 
-        An exact gap bounds what any function of B could gain. A sampled one bounds nothing.
-        """
-        space, design = self.space, self.design
-        top = supremum(space.kernel, design.points, space.unmix(design.collect(fit.dual)), space.q)
-        if fit.alpha:
-            bound = self.bound(fit.dual, top.value, fit.alpha)
-        else:
-            bound = self.interpolation_bound(fit.dual, top.value)
-        return fit.objective - min(bound, fit.lower_bound), top.exact
+def one_signed(loss: Loss, y: Array) -> Mask:
+    """The outputs in which a larger and larger constant would lower the loss."""
+    endless = loss.margin and bool(loss.gradient(np.ones(1), _FAR)[0] < 0)
+    return np.asarray(endless & ((y > 0).any(axis=0) != (y < 0).any(axis=0)))
 
 
 def relative_gap(objective: float, bound: float, penalty: float) -> float:

@@ -7,25 +7,27 @@ g₀ is g at C = 0. What remains is smooth and convex in η, with the gradient �
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetrs
 
-from lmv.arrays import Array
+from lmv.arrays import Array, Indices
+from lmv.banach.hessians import Hessian
 from lmv.banach.patience import Patience
 from lmv.banach.programme import damped_cholesky, nonnegative_step
-from lmv.banach.quadratic import Hessian, Quadratic
+from lmv.banach.quadratic import Quadratic
 from lmv.linalg.norms import row_norms
 
 STEPS = 100
 _PATIENCE = 2
 # Above these errors a slow step is no sign of rounding: on one support, and while that changes.
 _NEAR, _NEAR_NEW_SUPPORT = 1e-6, 1e-9
+_RUNAWAY = 1e12
 
 
 class _Point(NamedTuple):
     weights: Array
     coef: Array
     g: Array
-    response: Array
-    """(I + H η)⁻¹ H in blocks: how g falls as C is pushed."""
+    factors: list[tuple[Array, Indices]]
 
 
 class _Blocks:
@@ -34,10 +36,10 @@ class _Blocks:
     def __init__(self, hessian: Hessian) -> None:
         coupling, self.outputs = hessian.space.coupling, hessian.outputs
         self.matrices, self.rotation = hessian.grams, np.eye(self.outputs)
-        self.joint = coupling is not None and len(hessian.grams) > 1
+        self.joint = hessian.joint
         if self.joint:
-            size = hessian.grams.shape[1] * self.outputs
-            self.matrices = hessian.dense().reshape(1, size, size)
+            whole = hessian.dense()
+            self.matrices = whole.reshape(1, len(whole) * self.outputs, -1)
         elif coupling is not None:  # the 2-norm allows a rotation, which parts the outputs
             _, strengths, turn = np.linalg.svd(coupling)
             self.matrices, self.rotation = strengths[:, None, None] ** 2 * hessian.grams, turn.T
@@ -49,28 +51,40 @@ class _Blocks:
             return rows.reshape(1, -1, 1)
         return rows[None] if len(self.matrices) == 1 else rows.T[:, :, None]
 
-    def solve(self, weights: Array, rows: Array) -> tuple[Array, Array]:
-        """(I + H η)⁻¹ times these rows, and times H."""
-        size = self.matrices.shape[1]
-        system = self.matrices * (np.repeat(weights, self.outputs) if self.joint else weights)
-        system += np.eye(size)
-        both = np.linalg.solve(system, np.concatenate([self.matrices, self.stack(rows)], axis=2))
-        solved = both[:, :, size:].transpose(1, 0, 2).reshape(rows.shape)
-        return solved @ self.rotation.T, both[:, :, :size]
+    def factor(self, weights: Array) -> list[tuple[Array, Indices]]:
+        """Of I + H η."""
+        columns = np.repeat(weights, self.outputs) if self.joint else weights
+        systems = self.matrices * columns[:, None]  # H is symmetric, and LAPACK reads transposes
+        systems.reshape(len(systems), -1)[:, :: len(columns) + 1] += 1
+        return [dgetrf(own.T, overwrite_a=True)[:2] for own in systems]
+
+    def solve(self, factors: list[tuple[Array, Indices]], rows: Array) -> Array:
+        """(I + H η)⁻¹ times these rows."""
+        solved = _solved(factors, self.stack(rows))
+        return np.asarray(solved.transpose(1, 0, 2).reshape(rows.shape) @ self.rotation.T)
 
     def curvature(self, point: _Point) -> Array:
-        """The Hessian in the weights: g_iᵀ response_ik g_k."""
+        """The Hessian in the weights: g_iᵀ R_ik g_k, where R = (I + H η)⁻¹ H."""
         stacked, size = self.stack(point.g), len(point.weights)
-        matrix = (point.response * (stacked @ stacked.transpose(0, 2, 1))).sum(axis=0)
+        matrix = (
+            _solved(point.factors, self.matrices) * (stacked @ stacked.transpose(0, 2, 1))
+        ).sum(axis=0)
         if self.joint:
             matrix = matrix.reshape(size, self.outputs, size, self.outputs).sum(axis=(1, 3))
         return np.asarray((matrix + matrix.T) / 2)
 
 
+def _solved(factors: list[tuple[Array, Indices]], blocks: Array) -> Array:
+    return np.array([dgetrs(*own, right)[0] for own, right in zip(factors, blocks, strict=True)])
+
+
+@np.errstate(over="ignore", invalid="ignore")
 def solve_weights(model: Quadratic, accuracy: float) -> Array:
     blocks = _Blocks(model.hessian)
     weights = row_norms(model.start, 2) / model.alpha
     point = _move(model, blocks, model.start, model.start_g, weights)
+    if not _sane(model, point):
+        return model.start
     patience = Patience(_PATIENCE)
     for _ in range(STEPS):
         ahead = _newton(model, blocks, point)
@@ -84,11 +98,17 @@ def solve_weights(model: Quadratic, accuracy: float) -> Array:
     return point.coef
 
 
+def _sane(model: Quadratic, point: _Point) -> bool:
+    """g runs away only where a tiny α meets an H that rounding has made indefinite."""
+    return bool(np.abs(point.g).max() < _RUNAWAY * max(np.abs(model.start_g).max(), model.alpha))
+
+
 def _move(model: Quadratic, blocks: _Blocks, coef: Array, g: Array, weights: Array) -> _Point:
     """The point of these weights, as a correction to a known one so that rounding stays small."""
     column = weights[:, None]
-    change, response = blocks.solve(weights, model.hessian @ (coef - column * g))
-    return _Point(weights, column * (g + change), g + change, response)
+    factors = blocks.factor(weights)
+    change = blocks.solve(factors, model.hessian @ (coef - column * g))
+    return _Point(weights, column * (g + change), g + change, factors)
 
 
 def _newton(model: Quadratic, blocks: _Blocks, point: _Point) -> _Point | None:
@@ -102,6 +122,6 @@ def _newton(model: Quadratic, blocks: _Blocks, point: _Point) -> _Point | None:
             ahead = _move(model, blocks, point.coef, point.g, point.weights + length * step)
             # Twice the fall of the objective, exactly, with no difference of large numbers.
             fall = step @ (np.einsum("ij,ij->i", point.g, ahead.g) - alpha**2)
-            if fall > 0:
+            if fall > 0 and _sane(model, ahead):
                 return ahead
     return None

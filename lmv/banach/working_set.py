@@ -8,17 +8,19 @@ import numpy as np
 from lmv.arrays import Array, Indices
 from lmv.banach.faces import solve_faces
 from lmv.banach.general import solve_any_loss, solve_any_norm
+from lmv.banach.hessians import SMALLER_SUPPORT
 from lmv.banach.patience import Patience
 from lmv.banach.problem import Fit, Iterate, LassoProblem, relative_gap
-from lmv.banach.quadratic import SMALLER_SUPPORT, Grams, Quadratic
+from lmv.banach.quadratic import Grams, Quadratic
+from lmv.banach.supremum import Landscape
 from lmv.banach.weights import solve_weights
 from lmv.linalg.memory import require_memory
-from lmv.linalg.norms import row_norms
 from lmv.solution import Status
 
 ROUNDS = 500
 """The most working sets that one solve takes."""
 _ROUNDING = 1e-12  # a relative gap that no further step would lower by much
+_LOST = 1e3  # a rise of the objective by this factor is rounding's, and no round returns from it
 _FINISH = 10  # the most rounds past the tolerance
 _CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
 _PATIENCE, _FINISH_PATIENCE = 4, 2
@@ -47,11 +49,27 @@ class Solver:
         self._grams = Grams(problem)
         space = problem.space
         self._method = solve_weights if space.p == 2 else solve_any_norm
-        if 1 in (space.p, space.q, problem.outputs):  # with one output, all norms are the same
+        # With one output, all norms are the same. Those of complex entries have no flat faces.
+        if 1 in (space.p, space.q, problem.outputs) and not space.paired:
             self._method = solve_faces
 
+    def at(self, centres: Array) -> "Solver":
+        """The solver among these centres, which are distinct and sorted."""
+        other = Solver(self.problem.at(centres))
+        other.empty = self.empty
+        return other
+
+    def norm(self, centres: Array, coef: Array) -> float:
+        return self.problem.space.penalty(coef)
+
+    def beyond(self, fit: Fit) -> tuple[float, bool]:
+        """`highest` where a centre may stand anywhere, and whether that is a bound."""
+        design = self.problem.design
+        top = Landscape(self.problem.space, design.points, design.collect(fit.dual)).supremum()
+        return top.value, top.exact
+
     @cached_property
-    def _empty(self) -> Iterate:
+    def empty(self) -> Iterate:
         """The minimum at C = 0."""
         problem, rows = self.problem, np.empty(0, dtype=np.intp)
         coef = np.empty((0, problem.outputs))
@@ -66,18 +84,20 @@ class Solver:
     @cached_property
     def alpha_max(self) -> float:
         """From this α upwards, C = 0 is a minimum. It is 0 where an intercept leaves nothing."""
-        problem, dual = self.problem, self._empty.dual
+        problem, dual = self.problem, self.empty.dual
         if np.abs(problem.design.collect(dual)).sum() <= 1e-14 * np.abs(dual).sum():
             return 0.0
-        return float(row_norms(problem.correlation(dual), problem.space.q).max())
+        return float(problem.space.heights(problem.correlation(dual)).max())
 
     def solve(
         self, alpha: float, tol: float, start: Iterate | None = None, finish: bool = True
     ) -> Fit:
         """Reach a relative gap of `tol`. `finish` goes on towards rounding where that is cheap."""
         if alpha >= self.alpha_max:
-            return _fit(self._check(self._empty, alpha), alpha, tol, [])
-        now = best = self._check(start or self._empty, alpha)
+            return self._fit(self._check(self.empty, alpha), alpha, tol, [])
+        if start and self.problem.loss.is_squared:  # its dual point may be another problem's
+            start = self.problem.least_squares(start.rows, start.coef)
+        now = best = self._check(start or self.empty, alpha)
         spare, patience = _FINISH if finish else 0, Patience(_PATIENCE, now.error)
         earlier: list[float] = []
         lowest, fell = now.objective, True
@@ -92,15 +112,20 @@ class Solver:
             kept = now.at.rows[now.at.coef.any(axis=1)] if fell else now.at.rows
             new = self._entering(now, kept, alpha)
             growing = len(new) > 0 and not there
-            accuracy = max((_ROUGH if growing else _FINE) * min(now.error, 1), _ROUNDING / 10)
+            accuracy = max(
+                (_ROUGH if growing else _FINE) * min(now.error, 1),
+                (_ROUNDING if finish else tol) / 10,
+            )
             now = self._check(self._restricted(now, np.union1d(kept, new), alpha, accuracy), alpha)
+            if now.objective - lowest > _LOST * max(abs(lowest), 1e-300):
+                break
             only_grew = growing and not fell  # a set that no row has left was never tried before
             fell = now.objective < lowest - _ROUNDING * abs(lowest)
             best = min(best, now, key=lambda checked: checked.error)
             lowest = min(lowest, now.objective)
             if patience.runs_out(now.error, excused=fell or only_grew):
                 break
-        return _fit(best, alpha, tol, earlier)
+        return self._fit(best, alpha, tol, earlier)
 
     def _cheap(self, at: Iterate) -> bool:
         quick_round = self.problem.loss.is_squared or len(at.rows) <= _CHEAP_ROWS
@@ -109,23 +134,22 @@ class Solver:
     def _check(self, at: Iterate, alpha: float) -> _Checked:
         problem = self.problem
         g = problem.correlation(at.dual)
-        heights = row_norms(g, problem.space.q)
+        heights = problem.space.heights(g)
         penalty = alpha * problem.space.penalty(at.coef)
         if problem.loss.is_squared:
-            objective = float(np.einsum("ij,ij", at.dual, at.dual)) * problem.size / 4 + penalty
+            objective = problem.squares(at.dual) + penalty
         else:
-            values = problem.values(at.rows, at.coef) + at.intercept
-            objective = problem.objective(values, at.coef, alpha)
+            objective = problem.mean_loss(problem.values(at.rows, at.coef) + at.intercept) + penalty
         highest = heights.max() if self.alpha_max else 0.0
         bound = min(problem.bound(at.dual, highest, alpha), objective)
         return _Checked(at, g, heights, objective, bound, relative_gap(objective, bound, penalty))
 
     def _entering(self, now: _Checked, kept: Indices, alpha: float) -> Indices:
         """Neighbouring columns of K are nearly parallel, so only a local peak is worth a place."""
-        # For p = 1 each output has peaks of its own.
-        heights = np.abs(now.g) if self.problem.space.p == 1 else now.heights[:, None].copy()
+        space = self.problem.space
+        heights = space.hills(now.g) if space.p == 1 else now.heights[:, None].copy()
         heights[kept] = np.minimum(heights[kept], alpha)
-        peaks = self.problem.design.peaks(heights, alpha * (1 + _ROUNDING / 10))
+        peaks = self.problem.design.near.peaks(heights, alpha * (1 + _ROUNDING / 10))
         if self.problem.design.points.shape[1] == 1:
             # Noise puts many peaks on one hill. The best of each gap between kept rows goes first.
             _, leaders = np.unique(np.searchsorted(kept, peaks), return_index=True)
@@ -135,8 +159,8 @@ class Solver:
     def _restricted(self, now: _Checked, rows: Indices, alpha: float, accuracy: float) -> Iterate:
         problem, size = self.problem, len(rows)
         if not size:
-            return self._empty
-        floats = problem.design.gram.floats + self._floats(size)
+            return self.empty
+        floats = problem.design.floats + self._floats(size)
         require_memory(floats, f"A working set of {size:,} rows", SMALLER_SUPPORT)
         coef, used = np.zeros((size, problem.outputs)), now.at.coef.any(axis=1)
         coef[np.searchsorted(rows, now.at.rows[used])] = now.at.coef[used]
@@ -150,26 +174,30 @@ class Solver:
         """The most numbers that a working set holds at once: its data, and a Newton system."""
         problem, outputs = self.problem, self.problem.outputs
         quadratic, coupled = problem.loss.is_squared, problem.space.coupling is not None
-        grams = 1 if problem.complete else outputs
+        if problem.space.block or (problem.space.paired and not quadratic):
+            return int((3 * problem.size + 6 * size) * size * outputs**2)
+        grams, coupled = self._grams.count, coupled or problem.space.by_modulus
         data = (6 * grams + 10) * size**2 if quadratic else 6 * problem.size * size
         if not quadratic or self._method is solve_any_norm:
             return int(data + 5 * size**2 * (outputs**2 if coupled else outputs))
-        joint = self._method is solve_weights and coupled and not problem.complete
+        joint = self._method is solve_weights and coupled and grams > 1
         return int(data + size**2 * (4 * outputs**2 if joint else 3 * outputs * coupled))
 
-
-def _fit(best: _Checked, alpha: float, tol: float, earlier: list[float]) -> Fit:
-    at, used = best.at, best.at.coef.any(axis=1)
-    failure = Status.MAX_ITERATIONS if len(earlier) == ROUNDS else Status.STALLED
-    return Fit(
-        at.rows[used],
-        at.coef[used],
-        at.intercept,
-        at.dual,
-        alpha=alpha,
-        objective=best.objective,
-        lower_bound=best.bound,
-        residual=best.objective - best.bound,
-        status=Status.CONVERGED if best.error <= tol else failure,
-        earlier=earlier,
-    )
+    def _fit(self, best: _Checked, alpha: float, tol: float, earlier: list[float]) -> Fit:
+        at, used = best.at, best.at.coef.any(axis=1)
+        failure = Status.MAX_ITERATIONS if len(earlier) == ROUNDS else Status.STALLED
+        return Fit(
+            at.rows[used],
+            at.coef[used],
+            at.intercept,
+            at.dual,
+            centres=self.problem.design.centres[at.rows[used]],
+            alpha=alpha,
+            norm=self.problem.space.penalty(at.coef),
+            highest=float(best.heights.max()),
+            objective=best.objective,
+            lower_bound=best.bound,
+            residual=best.objective - best.bound,
+            status=Status.CONVERGED if best.error <= tol else failure,
+            earlier=earlier,
+        )

@@ -21,6 +21,7 @@ from lmv.estimators.labelled import Labelled
 from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.linalg.cache import Cache
+from lmv.linalg.pairs import paired, twice, unpaired
 from lmv.losses import Loss
 from lmv.rules import whole
 from lmv.uncertainty import design
@@ -54,7 +55,7 @@ class Assessed(Model[P]):
 
     @abstractmethod
     def _outputs_at(self, sample: Sample) -> Array:
-        """The prediction as a table of numbers."""
+        """The prediction as a table of real numbers, two for each complex output."""
 
     @abstractmethod
     def _labelled(self, prepared: P, y: Any) -> Labelled: ...
@@ -74,17 +75,29 @@ class Assessed(Model[P]):
     def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
         return self.restore(self.prepare(X), arrays)
 
+    @property
+    def is_complex(self) -> bool:
+        """Whether the fitted function is."""
+        return self._model.of_complex is not None
+
+    def _numbers(self, outputs: Array) -> Array:
+        """With each pair of real outputs as the complex one that it stands for."""
+        return unpaired(outputs) if self.is_complex else outputs
+
     def _find_uninformed(self, table: Array, fitted: Array) -> Indices:
         """The outputs that have no label, and that no coupling or combination moves."""
+        table, fitted = self._numbers(table), self._numbers(fitted)
         moved = np.abs(fitted) > _ROUNDING * min(1, np.nanmax(np.abs(fitted)))
         return np.flatnonzero(np.isnan(table).all(axis=0) & ~moved.any(axis=0) & self.blanks)
 
     def _blanked(self, outputs: Array) -> Array:
-        outputs[:, self._uninformed] = np.nan
+        outputs[:, twice(self._uninformed) if self.is_complex else self._uninformed] = np.nan
         return outputs
 
-    def _require_signs(self, labels: Array, loss: Loss) -> None:
-        if self.signs_only and loss.margin and len(odd := labels[np.abs(np.abs(labels) - 1) > 0]):
+    def _require_fitting(self, labels: Array, loss: Loss) -> None:
+        if np.iscomplexobj(labels):
+            loss.on_pairs()
+        elif self.signs_only and loss.margin and len(odd := labels[np.abs(np.abs(labels) - 1) > 0]):
             raise InputError(
                 f"loss: {loss!r} takes labels of −1 and 1, and one is {odd[0]:g}. Recode them, "
                 "or use a classifier or another loss."
@@ -166,12 +179,14 @@ class Assessed(Model[P]):
         COUNT.check("count", count)
         assessment, sample = self.assessment, self._sample(X)
         has = self._model.combinations.has[sample.regions]
-        free = has & ~_flags("measured", measured, has) & ~assessment.has_label(sample)
-        weights = _flags("goal", goal, has).astype(np.float64)
+        width = assessment.labelled.width
+        free = has & ~_flags("measured", measured, has, width) & ~assessment.has_label(sample)
+        weights = _flags("goal", goal, has, width).astype(np.float64)
         with progress.shown("Choosing rows"):
             rows = design.drawn(assessment.process, sample, free, count)
             sample, weights = sample.take(rows), weights[rows] * self._stakes(sample.take(rows))
             picks, targets = design.pick(assessment.process, sample, weights, free[rows], count)
+        targets = assessment.labelled.whole(targets)[:, ::width]
         return (rows[picks], targets) if return_targets else rows[picks]
 
     def _stakes(self, sample: Sample) -> Array | float:
@@ -179,11 +194,11 @@ class Assessed(Model[P]):
         return 1.0
 
 
-def _flags(name: str, given: Any, like: Mask) -> Mask:
-    flags = np.asarray(given)
+def _flags(name: str, given: Any, cells: Mask, width: int) -> Mask:
+    flags, like = np.asarray(given), cells[:, ::width]
     if flags.dtype != bool or flags.shape not in ((), like.shape[1:], like.shape, (len(like), 1)):
         raise InputError(f"{name}: give true or false for each target, in one row or in all.")
-    return np.broadcast_to(flags, like.shape)
+    return np.broadcast_to(flags, like.shape).repeat(width, axis=1)
 
 
 class Assessment:
@@ -238,11 +253,13 @@ class Assessment:
 
     def calibrate(self, folds: Indices, held: Array | None = None) -> None:
         """On these folds, for which `held_outputs` may be known already."""
-        table = self.labelled.table
-        folds = np.where(np.isnan(table), -1, folds.reshape(len(table), -1))
+        table, width = self.labelled.table, self.labelled.width
+        folds = np.where(np.isnan(table[:, ::width]), -1, folds.reshape(len(table), -1))
         rows = np.flatnonzero((folds >= 0).any(axis=1))
-        if held is None:
-            held = self.fit.held_outputs(self.prepared, self.y, folds) if len(rows) else table
+        if held is None and len(rows):
+            held = self.fit.held_outputs(self.prepared, self.y, folds)
+        held = np.zeros(folds.shape) if held is None else held
+        held, folds = paired(held) if width == 2 else held, folds.repeat(width, axis=1)
         if self.fit.classifies:
             self.found["calibration"] = np.array([sharpness(held[rows], table[rows])])
             return

@@ -109,7 +109,12 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
 
     @abstractmethod
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
-        """Each scalar kernel of the fitted model with its points, for the Lebesgue check."""
+        """Each kernel of the fitted model with its points, for the Lebesgue check."""
+
+    @property
+    def row_exponent(self) -> float:
+        """The p of that check, which matters only for a kernel whose values are matrices."""
+        return 2
 
     def facts(self) -> dict[str, float]:
         """Numbers of this model type that a store keeps for each setting."""

@@ -66,14 +66,18 @@ def choose(
     return found[int(np.argmin(costs))]
 
 
+def pull(loss: Loss) -> float:
+    """A margin loss's slope at z = 0, as a share of the squared loss's. Any other counts as 1."""
+    return (loss.margin and abs(float(loss.gradient(np.ones(1), np.zeros(1))[0])) / 2) or 1.0
+
+
 def _slope(labels: Labels, deviation: Callable[[], float]) -> float:
     """How hard the losses pull, as a share of what the squared loss would."""
 
     def slope(loss: Loss) -> float:
         if loss.pinball:  # its kink, blurred by normal noise, bends as the density there
             return NormalDist().pdf(NormalDist().inv_cdf(loss.pinball)) / (2 * deviation())
-        own = abs(float(loss.gradient(np.ones(1), np.zeros(1))[0])) / 2 if loss.margin else 1.0
-        return own or 1.0
+        return pull(loss)
 
     return float(labels.each(lambda group: slope(group.loss)).mean())
 

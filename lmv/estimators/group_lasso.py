@@ -1,5 +1,6 @@
 """Sparse multi-task regression in a kernel Banach space with a group-lasso norm."""
 
+import json
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,39 +11,52 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
+from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.banach.design import Design
-from lmv.banach.interpolation import interpolate
-from lmv.banach.path import FOLDS, RATIOS, cross_validate
-from lmv.banach.problem import Fit, LassoProblem, as_convex_loss
-from lmv.banach.spaces import BanachSpace, Function
-from lmv.banach.working_set import Solver
-from lmv.errors import InputError
+from lmv.banach.free import MOST_COLUMNS
+from lmv.banach.path import FOLDS, MOST_ROWS, RATIOS
+from lmv.banach.penalty import PENALTY, Penalty
+from lmv.banach.problem import Fit
+from lmv.banach.real import RealSpace
+from lmv.banach.scales import validated_scale
+from lmv.banach.scheme import Scheme
+from lmv.banach.spaces import BanachSpace, Function, SharpFunction
+from lmv.banach.supremum import peaks_at_knots
+from lmv.errors import InputError, LimitError
 from lmv.estimators.gaps import Filler
+from lmv.estimators.hilbert import RANDOM_STATE, as_seed
 from lmv.estimators.labelled import Labelled
+from lmv.estimators.lasso_task import LassoTask, Outcome, Screening, as_sample
 from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import as_targets
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
-from lmv.kernels import Kernel, Separable, as_kernel
-from lmv.kernels.base import KERNEL
+from lmv.kernels import Kernel, OperatorKernel, Separable
+from lmv.kernels.operators import as_any_kernel, as_operator
 from lmv.linalg.cache import Cache
 from lmv.linalg.matrices import as_invertible
-from lmv.linalg.norms import EXPONENT
-from lmv.losses import Squared
+from lmv.linalg.norms import EXPONENT, as_exponent
+from lmv.linalg.pairs import paired, twice, unpaired
+from lmv.losses import Loss, Squared, as_loss
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed
-from lmv.solution import Solution, Starts, Status
-from lmv.specs import keyword
+from lmv.solution import BLOCK, Solution, Starts, Status
+from lmv.specs import as_plain, keyword
+from lmv.starts import STARTS
 
 _MATRIX = Rule(lambda v: not isinstance(v, str) and as_invertible(v).size, "an invertible matrix")
 _WARM_PROBLEMS = 32  # enough for the folds of a few settings that share a path
+_FOLD_STARTS = 8  # each start is a series of solves, and the first sets out from the inliers
+
+AnyKernel = Kernel | OperatorKernel
 
 
 @dataclass(frozen=True, eq=False)
 class LassoInputs:
     inputs: Array
     names: Any
-    kernel: Kernel
+    kernel: AnyKernel
+    """With the median distance for each open scale."""
     filler: Filler
     cache: Cache = field(default_factory=lambda: Cache(_WARM_PROBLEMS))
 
@@ -55,85 +69,125 @@ class _LastFit:
         self.nbytes = labels.nbytes  # of the fit's dual point
 
 
+def _as_loss(spec: Any) -> Loss:
+    loss = as_loss(spec)
+    if not (loss.smooth or loss.proximal):
+        raise InputError(f"{loss!r} has a kink, so it must be a ConvexLoss, with its `prox`.")
+    if loss.with_units()[1] is not None:
+        raise InputError("the group lasso rescales no output, so it takes one width. Give one.")
+    return loss
+
+
 @dataclass(eq=False, repr=False)
 class GroupLassoRegressor(Regressor[LassoInputs]):
-    """Minimises (1/m) Σ V(y_i, f(x_i)) + α Σ ‖c_i‖_p, where f(x) = Σ k(x, x_i) A c_i + b.
+    """Minimises (1/m) Σ V(y_i, f(x_i)) + α φ(Σ ‖c_i‖_p), where f(x) = Σ K(x, x_i) c_i + b.
 
-    The sums run over the m rows that have a label. NaN in y is a missing component.
-
-    Parameters
-    ----------
-    kernel : a scalar kernel, or its name or mapping.
-    p : the norm of a row of coefficients, from 1 to "inf".
-    alpha : the weight α. 0 gives the interpolant of least norm, and "auto" cross-validates.
-    alpha_ratio : α / α_max, in place of `alpha`.
-    coupling : the invertible matrix A, "correlation" for that of the labels, or None for I.
-    loss : a convex loss, or its name.
-    fit_intercept : whether to fit b, which is not penalised.
-    tol : the duality gap to reach, relative to the objective.
+    The loss runs over the m rows that have a label, and NaN in y is a missing component.
+    docs/group-lasso.md describes the keywords and the fitted attributes.
     """
 
-    kernel: Any = keyword(KERNEL, "exponential")
+    kernel: Any = keyword(parsed(as_any_kernel), "exponential")
     p: float | str = keyword(EXPONENT, 2)
     alpha: float | str = keyword(NON_NEGATIVE | AUTO, "auto")
     coupling: Any = keyword(NONE | one_of("correlation") | _MATRIX, None)
-    loss: Any = keyword(parsed(as_convex_loss), "squared")
+    loss: Any = keyword(parsed(_as_loss), "squared")
     fit_intercept: bool = keyword(FLAG, True)
     tol: float = keyword(POSITIVE, 1e-6)
     alpha_ratio: float | None = keyword(NON_NEGATIVE | NONE, None)
+    centres: str = keyword(one_of("samples", "free"), "samples")
+    penalty: Any = keyword(PENALTY, "norm")
+    space: str = keyword(one_of("banach", "sharp"), "banach")
+    starts: int = keyword(STARTS, BLOCK)
+    random_state: Any = keyword(RANDOM_STATE, None)
 
     name = "group_lasso"
-    per_setting = ("coupling", "loss", "fit_intercept", "p", "tol", "alpha", "alpha_ratio")
+    per_setting = (
+        *("coupling", "loss", "fit_intercept", "space", "centres", "penalty", "p", "tol"),
+        *("random_state", "starts", "alpha", "alpha_ratio"),
+    )
     path_keys = ("alpha", "alpha_ratio")
 
     def check_params(self) -> None:
         super().check_params()
         if self.alpha_ratio is not None and self.alpha != "auto":
             raise InputError("alpha_ratio: this and `alpha` both set α. Give only one of them.")
+        if self._scheme.sharp and self._scheme.free:
+            raise InputError("centres: only those of B can be free. Leave out space='sharp'.")
+
+    @property
+    def convex(self) -> bool:
+        return self._loss.convex
+
+    @property
+    def robust(self) -> bool:
+        return self._loss.robust
+
+    @property
+    def _loss(self) -> Loss:
+        return Squared() if self._interpolates else _as_loss(self.loss)
+
+    @property
+    def _scheme(self) -> Scheme:
+        return Scheme(self.space == "sharp", self.centres == "free", Penalty(self.penalty))
+
+    @property
+    def _interpolates(self) -> bool:
+        """α is also 0 as a share of α_max = 0, but then C = 0 is the answer."""
+        return 0 in (self.alpha, self.alpha_ratio)
+
+    @property
+    def _validates(self) -> bool:
+        return self.alpha == "auto" and self.alpha_ratio is None
 
     def prepare(self, X: Any) -> LassoInputs:
         filler = Filler(views := [self._points(X, reset=True)])
         (inputs,) = filler(views)
-        names = getattr(self, "feature_names_in_", None)
-        kernel = as_kernel(self.kernel).resolved(inputs)
-        _check_inputs(kernel, inputs)
-        return LassoInputs(inputs, names, kernel, filler)
+        kernel = _with_scalars(as_any_kernel(self.kernel), lambda own, _: _tried(own, inputs))
+        return LassoInputs(inputs, getattr(self, "feature_names_in_", None), kernel, filler)
 
     def check_data(self, prepared: LassoInputs, y: Any) -> None:
-        targets = as_targets(y, len(prepared.inputs))
-        self._space(prepared, labels := targets.reshape(len(targets), -1))
-        Design(prepared.kernel, prepared.inputs[~np.isnan(labels).all(axis=1)]).require_fit()
+        space, labels = self._space(prepared, prepared.kernel, _as_table(prepared, y))
+        labelled = prepared.inputs[~np.isnan(labels).all(axis=1)]
+        Design(self._real(space, labels, prepared), labelled).require_fit()
 
     def solve(self, prepared: LassoInputs, y: Any, earlier: Starts | None = None) -> Self:
-        targets = as_targets(y, len(prepared.inputs))
-        labels = targets.reshape(len(targets), -1)
-        validates = self.alpha == "auto" and self.alpha_ratio is None
-        solver = Solver(problem := self._problem(prepared, labels, FOLDS if validates else 0))
-        self.alpha_max_ = solver.alpha_max
-        fit = self._fit(prepared, solver, labels, self._choose_alpha(solver))
-        coef = np.zeros(labels.shape)
-        coef[problem.samples[problem.design.firsts[fit.rows]]] = fit.coef
-        self.restore(
-            prepared,
-            {
-                "coef": coef,
-                "intercept": (fit.intercept + problem.offset).reshape(targets.shape[1:]),
-                "coupling": problem.space.matrix(problem.outputs),
-                "labelled": np.sort(problem.samples),
-                "alpha": np.array(fit.alpha),
-            },
-        )
-        starts = Starts.single([*fit.earlier, fit.objective], fit.residual, fit.status)
+        with progress.shown(f"Fitting {len(prepared.inputs):,} rows"):
+            space, task, weight = self._choose(prepared, y)
+            found = self._minimise(prepared, task, weight, self.starts, earlier)
+        fit, problem = found.fit, task.problem
+        numbers: Any = unpaired if task.space.paired else np.asarray
+        coef, arrays = numbers(fit.coef), {"centres": fit.centres} if task.scheme.free else {}
+        if task.scheme.sharp and space.coupling is not None:
+            coef = np.linalg.solve(space.coupling.T, coef.T).T
+        if not task.scheme.free:
+            kept, coef = coef, np.zeros((len(prepared.inputs), coef.shape[1]), coef.dtype)
+            coef[problem.samples[problem.design.firsts[fit.rows]]] = kept
+        arrays |= {
+            "coef": coef,
+            "intercept": numbers(fit.intercept + problem.offset).reshape(np.asarray(y).shape[1:]),
+            "coupling": np.eye(coef.shape[1]) if space.coupling is None else space.coupling,
+            "labelled": np.sort(problem.samples),
+            "alpha": np.array(fit.alpha),
+        }
+        self._become(prepared, space.kernel, arrays)
+        bound, at_zero = task.lower_bound(fit), 0.0 if self._interpolates else task.at_zero
         self.solution_ = Solution(
-            coef, fit.objective, fit.residual, fit.status, fit.lower_bound, starts
+            coef, fit.objective, fit.residual, fit.status, bound, found.starts, at_zero
         )
         self.objective_, self.gap_ = fit.objective, self.solution_.gap
         self.n_iter_ = len(fit.earlier)
-        self.domain_gap_, self.domain_gap_exact_ = problem.domain_gap(fit)
+        self.domain_gap_, self.domain_gap_exact_ = found.domain_gap, found.exact
         outputs = self._outputs_at(self._model.sample)
-        self._arrays["uninformed"] = self._uninformed = self._find_uninformed(labels, outputs)
-        self.transduction_ = self._decode(self._blanked(outputs))
+        self._uninformed = self._find_uninformed(task.labels.table, outputs)
+        self._arrays["uninformed"] = self._uninformed
+        self.transduction_ = self._decode(self._numbers(self._blanked(outputs)))
         return self.with_labels(prepared, y)
+
+    def search(self, prepared: LassoInputs, y: Any, starts: range) -> Starts:
+        if self.convex:
+            return super().search(prepared, y, starts)
+        _, task, weight = clone(self)._choose(prepared, y)
+        return Starts.join([own for _, own in task.run(weight, as_seed(self.random_state), starts)])
 
     def path(self, X: Any, y: Any, ratios: Iterable[float] = tuple(RATIOS[:13])) -> list[Self]:
         """A fitted copy for each α / α_max, the largest first. Each starts from the one before."""
@@ -145,20 +199,27 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return [model.solve(prepared, y) for model in models]
 
     def held_outputs(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
-        targets = as_targets(y, len(prepared.inputs))
-        labels, numbers = targets.reshape(len(targets), -1), folds.reshape(len(targets), -1)
-        result = np.full(labels.shape, np.nan)
+        labels = _as_table(prepared, y).astype(self.coef_.dtype)
+        numbers, result = folds.reshape(len(labels), -1), np.full_like(labels, np.nan)
+        numbers = np.broadcast_to(numbers, labels.shape)
         for number in np.unique(numbers[numbers >= 0]):
-            hidden = numbers == number
-            rest = as_targets(np.where(hidden, np.nan, labels), len(labels))
-            problem = self._problem(prepared, rest)
-            fit = self._fit(prepared, Solver(problem), rest, self.alpha_)
-            rows = hidden.any(axis=1)
-            result[hidden] = problem.predict(fit, prepared.inputs[rows])[hidden[rows]]
+            rows = (hidden := numbers == number).any(axis=1)
+            as_targets(rest := np.where(hidden, np.nan, labels), len(labels))
+            space = self.function_.space
+            if isinstance(self.coupling, str):
+                space = self._space(prepared, self.kernel_, rest)[0]
+            task = self._task(prepared, space, rest)
+            fit = self._minimise(prepared, task, self.alpha_, min(self.starts, _FOLD_STARTS)).fit
+            values = self._numbers(task.problem.predict(fit, prepared.inputs[rows]))
+            result[hidden] = values[hidden[rows]]
         return result
 
-    def kernel_sets(self) -> list[tuple[Kernel, Array]]:
+    def kernel_sets(self) -> list[tuple[Any, Array]]:
         return [(self.kernel_, self._inputs[self._arrays["labelled"]])]
+
+    @property
+    def row_exponent(self) -> float:
+        return 2 if isinstance(self.kernel_, Kernel) else as_exponent(self.p)
 
     def facts(self) -> dict[str, float]:
         return {
@@ -167,26 +228,23 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
             "support_size": float(len(self.support_)),
             "domain_gap": self.domain_gap_,
             "domain_gap_exact": float(self.domain_gap_exact_),
-        }
+        } | ({"path_cut": float(self._cut)} if self._validates else {})
 
     def to_arrays(self) -> NamedArrays:
-        return dict(self._arrays)
+        own = self.kernel_ != self._prepared_kernel
+        return self._arrays | ({"kernel": np.array(json.dumps(self.kernel_.spec()))} if own else {})
 
-    @property
-    def _interpolates(self) -> bool:
-        """α is also 0 as a share of α_max = 0, but then C = 0 is the answer."""
-        return 0 in (self.alpha, self.alpha_ratio)
-
-    def _problem(self, prepared: LassoInputs, labels: Array, folds: int = 0) -> LassoProblem:
-        space, loss = self._space(prepared, labels), as_convex_loss(self.loss)
-        problem = LassoProblem(space, prepared.inputs, labels, loss, bool(self.fit_intercept))
-        missing = int((problem.repeats == 0).sum()) if self._interpolates else None
-        problem.design.require_fit(folds, missing)
-        return problem
-
-    def _space(self, prepared: LassoInputs, labels: Array) -> BanachSpace:
-        self._require_signs(labels, as_convex_loss(self.loss))
+    def _space(
+        self, prepared: LassoInputs, kernel: AnyKernel, labels: Array
+    ) -> tuple[BanachSpace, Array]:
+        """With the labels, which are complex if it is."""
         coupling, outputs = self.coupling, labels.shape[1]
+        if isinstance(kernel, OperatorKernel) and kernel.correlated:
+            kernel = kernel.with_correlation(self.correlation(labels))
+        if isinstance(kernel, Separable) and coupling is None:  # k B is k A, which solves faster
+            matrix = np.eye(outputs) if kernel.coupling is None else np.array(kernel.coupling)
+            if np.linalg.matrix_rank(matrix) == len(matrix):
+                kernel, coupling = kernel.kernel, matrix
         if isinstance(coupling, str):
             _MATRIX.check("coupling 'correlation'", coupling := self.correlation(labels))
         if coupling is not None and len(coupling) != outputs:
@@ -194,55 +252,115 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
                 f"coupling: a {len(coupling)}×{len(coupling)} matrix does not fit {outputs} "
                 "outputs. Give it a row and a column for each."
             )
-        return BanachSpace(prepared.kernel, self.p, coupling)
+        space = BanachSpace(kernel, self.p, coupling)
+        labels = labels.astype(complex) if space.is_complex(prepared.inputs) else labels
+        self._require_fitting(labels, _as_loss(self.loss))
+        return space, labels
 
-    def _choose_alpha(self, solver: Solver) -> float:
-        self.chosen_ = {}
-        self.cv_alphas_ = self.cv_losses_ = np.empty(0)
-        if self.alpha_ratio is not None:
-            return self.alpha_ratio * solver.alpha_max
-        if self.alpha != "auto":
-            return float(self.alpha)
-        losses = cross_validate(solver.problem, solver.alpha_max)
-        self.cv_alphas_, self.cv_losses_ = np.array(list(losses)), np.array(list(losses.values()))
-        self.chosen_["alpha"] = best = min(losses, key=lambda alpha: losses[alpha])
-        return best
+    def _real(self, space: BanachSpace, labels: Array, prepared: LassoInputs) -> RealSpace:
+        columns, scheme = prepared.inputs.shape[1], self._scheme
+        if scheme.sharp:
+            space = BanachSpace(space.kernel, space.p)
+        real = space.real(labels.shape[1], np.iscomplexobj(labels))
+        if scheme.sharp and (real.block or not peaks_at_knots(real, columns)):
+            raise InputError(
+                "space: 'sharp' needs the exact norm of B^#. That takes one input column, and for "
+                "each output an exponential kernel, or a sum of Brownian and Wendland kernels."
+            )
+        if scheme.free and columns > MOST_COLUMNS:
+            raise LimitError(f"centres: 'free' takes up to {MOST_COLUMNS} columns, not {columns}.")
+        return real
 
-    def _fit(self, prepared: LassoInputs, solver: Solver, labels: Array, alpha: float) -> Fit:
-        problem = solver.problem
-        if self._interpolates:
-            fit = interpolate(problem, self.tol)
+    def _task(self, prepared: LassoInputs, space: BanachSpace, labels: Array) -> LassoTask:
+        screening = Screening(prepared.inputs, labels, self._loss)
+        if self.robust:
+            screening = prepared.cache(Screening, prepared.inputs, labels, self._loss)
+        real = self._real(space, labels, prepared)
+        return LassoTask(screening, real, self._scheme, bool(self.fit_intercept), self.tol)
+
+    def _choose(self, prepared: LassoInputs, y: Any) -> tuple[BanachSpace, LassoTask, float]:
+        """All that is "auto", and α."""
+        space, labels = self._space(prepared, prepared.kernel, _as_table(prepared, y))
+        task, self.chosen_ = self._task(prepared, space, labels), {}
+        missing = int((task.problem.repeats == 0).sum()) if self._interpolates else None
+        task.problem.design.require_fit(FOLDS * self._validates, missing)
+        given = as_any_kernel(self.kernel)
+        if self._validates and as_operator(given).needs_labels and not task.scheme.sharp:
+            kernel = _with_scalars(given, lambda own, at: self._scaled(prepared, task, own, at))
+            task = self._task(prepared, space := self._space(prepared, kernel, labels)[0], labels)
+            self.chosen_["kernel"] = as_plain(kernel)
+        if self._loss.is_open:
+            self.chosen_["loss"] = as_plain(task.labels.loss)
+        self.alpha_max_, self.cv_alphas_, self.cv_losses_ = task.alpha_max, *np.empty((2, 0))
+        if not self._validates:
+            if self.alpha_ratio:
+                return space, task, task.weight(self.alpha_ratio * task.alpha_max)
+            return space, task, 0.0 if self._interpolates else float(self.alpha)
+        found = task.validate()
+        self.cv_alphas_, self.cv_losses_ = np.array(list(found.losses.items())).T
+        self.chosen_["alpha"], self._cut = task.weight(found.alpha), found.cut
+        if found.cut:
+            warnings.warn(_CUT, ConvergenceWarning, stacklevel=4)
+        return space, task, self.chosen_["alpha"]
+
+    def _scaled(
+        self, prepared: LassoInputs, task: LassoTask, kernel: Kernel, output: int | None
+    ) -> Kernel:
+        y = task.labels.inliers
+        if output is not None:
+            y = y[:, twice(np.array([output])) if task.space.paired else [output]]
+        return prepared.cache(validated_scale, kernel, prepared.inputs, y, task.fit_intercept)
+
+    def _minimise(
+        self,
+        prepared: LassoInputs,
+        task: LassoTask,
+        weight: float,
+        starts: int,
+        earlier: Starts | None = None,
+    ) -> Outcome:
+        if not self._loss.proximal:
+            count = 1 if self.convex else starts
+            found = task.descend(weight, as_seed(self.random_state), count, earlier)
+        elif self._interpolates:
+            found = task.solve(None, None)
         else:
-            keywords = problem.space.p, problem.space.coupling, problem.loss, problem.fit_intercept
-            last = prepared.cache(_LastFit, labels, *keywords)
-            fit = last.fit = solver.solve(alpha, self.tol, last.fit)
-        if fit.status != Status.CONVERGED:
-            warnings.warn(_failure(fit), ConvergenceWarning, stacklevel=2)
-        return fit
+            space = task.space
+            keywords = space.p, space.coupling, space.scalars, task.problem.loss, task.scheme
+            last = prepared.cache(_LastFit, task.labels.table, task.fit_intercept, *keywords)
+            last.fit = (found := task.solve(weight, last.fit)).fit
+        if found.fit.status != Status.CONVERGED:
+            warnings.warn(_failure(found.fit), ConvergenceWarning, stacklevel=2)
+        return found
 
     def restore(self, prepared: LassoInputs, arrays: NamedArrays) -> Self:
+        spec = json.loads(arrays["kernel"].item()) if "kernel" in arrays else prepared.kernel
+        return self._become(prepared, as_any_kernel(spec), arrays)
+
+    def _become(self, prepared: LassoInputs, kernel: AnyKernel, arrays: NamedArrays) -> Self:
         self.n_features_in_ = prepared.inputs.shape[1]
         self.feature_names_in_ = prepared.names
         if prepared.names is None:
             del self.feature_names_in_
         self._inputs, self._filler, self._arrays = prepared.inputs, prepared.filler, arrays
         self._uninformed = arrays.get("uninformed", np.arange(0))
-        self.kernel_, self.coupling_ = prepared.kernel, arrays["coupling"]
+        self.kernel_, self._prepared_kernel = kernel, prepared.kernel
+        self.coupling_, self.centres_ = arrays["coupling"], arrays.get("centres", self._inputs)
         self.coef_, self.intercept_ = arrays["coef"], arrays["intercept"][()]
-        self.alpha_ = float(arrays["alpha"])
+        self.alpha_, outputs = float(arrays["alpha"]), self.coef_.shape[1]
         self.support_ = np.flatnonzero(self.coef_.any(axis=1))
-        space = BanachSpace(self.kernel_, self.p, self.coupling_)
-        self.function_ = Function(space, self._inputs[self.support_], self.coef_[self.support_])
-        self._flat, outputs = not np.ndim(self.intercept_), self.coef_.shape[1]
-        kernels = [Separable(self.kernel_).localised(outputs)]
-        self._model = HilbertModel(
-            _as_sample(self._inputs), Combinations.identity(outputs), kernels
-        )
+        coupled = not np.array_equal(self.coupling_, np.eye(outputs))
+        space = BanachSpace(kernel, self.p, self.coupling_ if coupled else None)
+        kind = SharpFunction if self._scheme.sharp else Function
+        self.function_: Any = kind(space, self.centres_[self.support_], self.coef_[self.support_])
+        self._flat, kernels = not np.ndim(self.intercept_), [as_operator(kernel).localised(outputs)]
+        model = HilbertModel(as_sample(self._inputs), Combinations.identity(outputs), kernels)
+        self._model = model.on_pairs() if np.iscomplexobj(self.coef_) else model
         """The Hilbert model of the same kernel, which tells how far a row is from the labels."""
         return self
 
     def _sample(self, X: Any) -> Sample:
-        return _as_sample(*self._filler([self._points(X, reset=False)]))
+        return as_sample(*self._filler([self._points(X, reset=False)]))
 
     def _points(self, X: Any, reset: bool) -> Any:
         return validate_data(self, X, dtype=np.float64, reset=reset, ensure_all_finite="allow-nan")
@@ -251,28 +369,42 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return [np.arange(self.n_features_in_)]
 
     def _outputs_at(self, sample: Sample) -> Array:
-        return np.asarray(self.function_(*sample.points).reshape(sample.rows, -1) + self.intercept_)
+        values = self.function_(*sample.points).reshape(sample.rows, -1) + self.intercept_
+        return paired(values) if self.is_complex else np.asarray(values)
 
     def _labelled(self, prepared: LassoInputs, y: Any) -> Labelled:
-        table = as_targets(y, len(prepared.inputs)).reshape(len(prepared.inputs), -1)
-        sample, combinations = self._model.sample, self._model.combinations
-        return Labelled(sample, combinations, table, [Squared()], True, False)
+        table = _as_table(prepared, y).astype(self.coef_.dtype)
+        outputs = Combinations.identity(table.shape[1])
+        return Labelled(self._model.sample, outputs, table, [Squared()], True, False)
 
 
-def _as_sample(inputs: Array) -> Sample:
-    return Sample([inputs], np.ones(1), np.zeros(len(inputs), dtype=np.intp))
+def _as_table(prepared: LassoInputs, y: Any) -> Array:
+    return as_targets(y, len(prepared.inputs)).reshape(len(prepared.inputs), -1)
 
 
-def _check_inputs(kernel: Kernel, inputs: Array) -> None:
-    """Tries the kernel on the outermost points, since a user's own may check nothing in advance."""
+def _with_scalars(kernel: AnyKernel, change: Any) -> Any:
+    return change(kernel, None) if isinstance(kernel, Kernel) else kernel.with_scalars(change)
+
+
+def _tried(kernel: Kernel, inputs: Array) -> Kernel:
+    """Resolved, and tried on the outermost points, since a user's own may check nothing."""
     if kernel.interval:
         low, high = kernel.interval
         if inputs.shape[1] != 1 or inputs.min() < low or inputs.max() > high:
             raise InputError(
                 f"{kernel!r} takes one input column from {low:g} to {high:g}, not "
-                f"{inputs.shape[1]} from {inputs.min():g} to {inputs.max():g}. Give another kernel."
+                f"{inputs.shape[1]} from {inputs.min():g} to {inputs.max():g}. Give a `domain` "
+                "that covers them, or another kernel."
             )
+    kernel = kernel.resolved(inputs)
     kernel(inputs[np.union1d(inputs.argmin(axis=0), inputs.argmax(axis=0))])
+    return kernel
+
+
+_CUT = (
+    f"Cross-validation ended at its limit of {MOST_ROWS:,} rows kept, and a smaller alpha may do "
+    "better. Try one, or alpha=0, or a MultiviewRegressor, which suits so dense a fit."
+)
 
 
 def _failure(fit: Fit) -> str:

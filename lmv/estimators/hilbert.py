@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
+from lmv.errors import InputError
 from lmv.estimators.assessed import Assessed
 from lmv.estimators.choice import Gamma, choose
 from lmv.estimators.known import Informed, Posed, as_known, news
@@ -29,6 +30,7 @@ from lmv.hilbert.solve import search, solve
 from lmv.kernels import Constant, Gaussian, Kernel, OperatorKernel
 from lmv.learning.operator import OWN_KERNELS, Wishes
 from lmv.linalg.cache import Cache
+from lmv.linalg.pairs import paired
 from lmv.linalg.triangles import LARGE
 from lmv.losses import Loss, as_loss
 from lmv.rules import AUTO, NONE, Rule, one_of, to_float, whole
@@ -92,6 +94,16 @@ class HilbertEstimator(Assessed[Preparation]):
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
         """y as a table with NaN for a missing label, and how the function makes its columns."""
 
+    def _table(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
+        """`_encode`, with a complex table wherever any part of the problem is complex."""
+        table, combinations = self._encode(prepared, y)
+        kernels = self._given_with_points(prepared.sample, combinations)
+        if np.isrealobj(combinations.weights) and not any(k.is_complex(x) for k, x in kernels):
+            return table, combinations
+        if self.classifies:
+            raise InputError("A class is told by a real value. Give a real kernel and coupling.")
+        return table.astype(complex), combinations
+
     def _in_order(self, y: Any) -> Any:
         """With the columns in the order of the fit's y, where their names tell that."""
         return y
@@ -99,6 +111,12 @@ class HilbertEstimator(Assessed[Preparation]):
     @abstractmethod
     def _operators(self) -> Sequence[OperatorKernel]:
         """The kernels as the keywords give them."""
+
+    def _given_with_points(
+        self, sample: Sample, combinations: Combinations
+    ) -> Iterable[tuple[OperatorKernel, Array]]:
+        """Each kernel with its coupling, and with points at which it is defined."""
+        return ((own, sample.own_points(view)) for view, own in enumerate(self._operators()))
 
     @abstractmethod
     def _describe(
@@ -145,12 +163,12 @@ class HilbertEstimator(Assessed[Preparation]):
         return bool(AUTO.test(self.gamma_w) and AUTO.test(self.graph))
 
     def check_data(self, prepared: Preparation, y: Any) -> None:
-        (model, *_), labelled = self._pose(prepared, *self._encode(prepared, y), learn=False)
+        (model, *_), labelled = self._pose(prepared, *self._table(prepared, y), learn=False)
         self._settings(model, labelled, prepared.cache)
 
     def solve(self, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Self:
         with progress.shown(f"Fitting {prepared.sample.rows:,} rows"):
-            described, labelled = self._pose(prepared, *self._encode(prepared, y))
+            described, labelled = self._pose(prepared, *self._table(prepared, y))
             model, self._setting = (
                 described.model,
                 self._choose(described, labelled, prepared.cache),
@@ -160,7 +178,8 @@ class HilbertEstimator(Assessed[Preparation]):
         self._become(prepared, model, self.solution_.coef, labelled.scaling)
         outputs = labelled.scaling.outputs(model, model.sample, fitted)
         self._uninformed = self._find_uninformed(labelled.table, outputs)
-        self.fitted_outputs_ = self._blanked(outputs)
+        self.solution_ = replace(self.solution_, coef=self._numbers(self._coef))
+        self.fitted_outputs_ = self._numbers(self._blanked(outputs))
         self.transduction_ = self._decode(self.fitted_outputs_)
         self.gamma_a_, self.gamma_w_ = float(self._setting.gamma_a), float(self._setting.gamma_w)
         self.landmarks_ = self._setting.landmarks
@@ -179,15 +198,15 @@ class HilbertEstimator(Assessed[Preparation]):
         return self.with_labels(prepared, y)
 
     def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
-        described, labelled = self._pose(prepared, *self._encode(prepared, y))
+        described, labelled = self._pose(prepared, *self._table(prepared, y))
         setting = self._choose(described, labelled, prepared.cache)
         objective = self._objective(described.model, labelled, setting, prepared.cache)
         return search(objective, starts, setting.seed)
 
     def held_outputs(self, prepared: Preparation, y: Any, folds: Indices) -> Array:
-        table, combinations = self._encode(prepared, y)
+        table, combinations = self._table(prepared, y)
         folds = np.broadcast_to(np.reshape(folds, (len(table), -1)), table.shape)
-        outputs = np.full(table.shape, np.nan)
+        outputs = np.full(table.shape, np.nan, table.dtype)
         if self._learnt and self.learns(table.shape[1]):
             for fold in progress.steps(np.unique(folds[folds >= 0]).tolist(), "Learning the folds"):
                 hidden = folds == fold
@@ -200,13 +219,13 @@ class HilbertEstimator(Assessed[Preparation]):
         z = held_out(
             reduce(model, labelled.pattern, self._setting, prepared.cache),
             self._labels(labelled),
-            folds[cells],
+            folds.repeat(labelled.width, axis=1)[cells],
             labelled.centres,
-            apart=model.independent,
+            apart=model.independent and labelled.width == 1,
             starts=self.starts,
             seed=self._setting.seed,
         )
-        outputs[cells] = labelled.unscaled(z)
+        outputs.view(np.float64)[cells] = labelled.unscaled(z)
         return outputs
 
     def _refit(
@@ -216,7 +235,7 @@ class HilbertEstimator(Assessed[Preparation]):
         if np.isnan(table).all():
             return np.zeros(table[rows].shape)
         described, labelled = self._pose(prepared, table, combinations)
-        return self._fit_at(rows, described, labelled, prepared.cache)
+        return self._numbers(self._fit_at(rows, described, labelled, prepared.cache))
 
     def _fit_at(
         self, rows: Indices, described: Described, labelled: Labelled, cache: Cache
@@ -228,7 +247,8 @@ class HilbertEstimator(Assessed[Preparation]):
 
     def _informed(self, sample: Sample, known: Any) -> Iterable[Informed]:
         assessment = self.assessment
-        table = as_known(self._in_order(known), self._model.combinations.has[sample.regions])
+        has = (self._model.of_complex or self._model).combinations.has[sample.regions]
+        table = as_known(self._in_order(known), has, self.is_complex)
         table = news(assessment.labelled, self._model.sample, sample, table)
         if np.isnan(table).all():
             return ()
@@ -239,10 +259,10 @@ class HilbertEstimator(Assessed[Preparation]):
 
     def _related(self, prepared: Preparation, y: Any, labelled: Labelled) -> Posed:
         """The fit's problem. Labels without gaps needed no relation, so theirs is learnt now."""
-        model, setting, outputs = self._model, self._setting, labelled.table.shape[1]
+        model, setting, outputs = self._model, self._setting, labelled.examples.y.shape[1]
         relates = self._wishes(model.sample, labelled, outputs).relation and outputs <= OWN_KERNELS
         if relates and not labelled.examples.has_gaps:
-            described, labelled = self._pose(prepared, *self._encode(prepared, y), gaps=True)
+            described, labelled = self._pose(prepared, *self._table(prepared, y), gaps=True)
             model, setting = described.model, self._choose(described, labelled, prepared.cache)
         return Posed(model, labelled, setting, min(self.starts, BLOCK))
 
@@ -279,6 +299,8 @@ class HilbertEstimator(Assessed[Preparation]):
             self._flat = bool(arrays["flat"][0])
         self._uninformed = arrays.get("uninformed", np.arange(0))
         model, coef = self._stored(prepared, arrays)
+        if np.iscomplexobj(coef):
+            model, coef = model.on_pairs(), paired(coef)
         self._become(prepared, model, coef, Scaling(arrays["centre"], arrays["spread"]))
         if "setting" in arrays:
             gamma_a, gamma_w, landmarks = arrays["setting"].tolist()
@@ -299,10 +321,15 @@ class HilbertEstimator(Assessed[Preparation]):
     ) -> tuple[Described, Labelled]:
         """`gaps` says that other rows will have only some of the outputs."""
         labelled = self._scaled(prepared, table, combinations, learn, gaps)
-        return self._describe(prepared, combinations, labelled, learn), labelled
+        described = self._describe(prepared, combinations, labelled, learn)
+        if labelled.width == 2:
+            described = described._replace(
+                model=prepared.cache(HilbertModel.on_pairs, described.model)
+            )
+        return described, labelled
 
     def _labelled(self, prepared: Preparation, y: Any) -> Labelled:
-        return self._scaled(prepared, *self._encode(prepared, y), learn=True, gaps=False)
+        return self._scaled(prepared, *self._table(prepared, y), learn=True, gaps=False)
 
     def _scaled(
         self, prepared: Preparation, y: Array, combinations: Combinations, learn: bool, gaps: bool
@@ -314,7 +341,7 @@ class HilbertEstimator(Assessed[Preparation]):
         losses = self._losses()
         for region, loss in enumerate(losses):
             if loss.margin and not self.classifies:
-                self._require_signs(y[prepared.sample.regions == region], loss)
+                self._require_fitting(y[prepared.sample.regions == region], loss)
         labelled = under(losses)
         if learn and self.guided and any(loss.is_open for loss in losses):
             # Where each output has a noise of its own, the noisiest must not set the width of all.
@@ -358,8 +385,7 @@ class HilbertEstimator(Assessed[Preparation]):
         return setting, to_float(self.gamma_w) if unit.graphs else 0.0
 
     def _regulariser(self, model: HilbertModel, a: float, w: float, landmarks: int) -> Regulariser:
-        state, sample = self.random_state, model.sample
-        seed = int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
+        seed, sample = as_seed(self.random_state), model.sample
         graphs = self._graphs(sample.parts or sample) if w else ()
         gamma_b = float(self.gamma_b) if sample.views > 1 else 0.0
         return Regulariser(a, w, gamma_b, graphs[:1] if sample.parts else graphs, landmarks, seed)
@@ -404,6 +430,10 @@ class HilbertEstimator(Assessed[Preparation]):
     def _outputs_at(self, sample: Sample) -> Array:
         sample = self._seen(sample)
         return self._scaling.outputs(self._model, sample, self._model.values(self._coef, sample))
+
+
+def as_seed(state: Any) -> int:
+    return int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
 
 
 def _without_graphs(kernel: Kernel) -> Kernel:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_array
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.estimators.labelled import Labelled
+from lmv.estimators.targets import as_values
 from lmv.hilbert.laplacians import Weights
 from lmv.hilbert.model import HilbertModel, Regulariser
 from lmv.hilbert.reduction import Objective
@@ -18,6 +18,7 @@ from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import solve
 from lmv.linalg.cache import Cache
+from lmv.linalg.pairs import paired
 from lmv.progress import steps
 from lmv.uncertainty.process import Process
 from lmv.validation import tied_rows
@@ -32,10 +33,9 @@ class Informed(NamedTuple):
     process: Process
 
 
-def as_known(known: Any, has: Mask) -> Array:
-    table = check_array(
-        known, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="known"
-    )
+def as_known(known: Any, has: Mask, is_complex: bool) -> Array:
+    if np.iscomplexobj(table := as_values(known, "known")) and not is_complex:
+        raise InputError("known: these values are complex, and the model was fitted to real ones.")
     if (table := table.reshape(len(table), -1)).shape != has.shape:
         raise InputError(
             f"known: give {len(has)} rows, as X has, and {has.shape[1]} columns, as y has, not "
@@ -43,7 +43,7 @@ def as_known(known: Any, has: Mask) -> Array:
         )
     for row, output in np.argwhere(~np.isnan(table) & ~has):
         raise InputError(f"known: the region of row {row} has no output {output}. Give NaN there.")
-    return np.asarray(table)
+    return paired(table) if is_complex else table
 
 
 def news(labelled: Labelled, training: Sample, sample: Sample, known: Array) -> Array:
@@ -59,7 +59,7 @@ def news(labelled: Labelled, training: Sample, sample: Sample, known: Array) -> 
     firsts = np.unique(tied_rows(np.vstack(keys)), return_index=True)[1] - len(keys[0])
     fresh, firsts = np.full(known.shape, np.nan), firsts[firsts >= 0]
     fresh[rows[firsts], outputs[firsts]] = known[rows[firsts], outputs[firsts]]
-    return fresh
+    return np.where(labelled.whole(~np.isnan(fresh)), known, np.nan)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from lmv.hilbert.model import Combinations, Pattern
 from lmv.hilbert.sample import Sample
 from lmv.learning.examples import Examples
 from lmv.learning.outliers import screen
+from lmv.linalg.pairs import paired, unpaired
 from lmv.losses import Loss
 from lmv.validation import Centre, tied_rows
 
@@ -30,6 +31,7 @@ class Labelled:
     """Label components go row after row. `losses` has one for each region.
 
     The ±1 that stand for `classes`, times their weights, are only centred, and none is wild.
+    A complex y becomes the pairs of its parts. The outputs of a `curve` are standardised as one.
     """
 
     def __init__(
@@ -41,7 +43,12 @@ class Labelled:
         standardize: bool,
         classes: bool,
         expects_gaps: bool = False,
+        curve: bool = False,
     ) -> None:
+        self.width = 2 if np.iscomplexobj(y) else 1
+        """How many outputs here stand for one of y."""
+        if self.width == 2:
+            y, combinations = paired(y), combinations.on_pairs
         self._sample, self._classes, self.given = sample, classes, losses
         self.table, self._combinations, self._expects_gaps = y, combinations, expects_gaps
         self.rows = np.flatnonzero(~np.isnan(y).all(axis=1))
@@ -50,7 +57,9 @@ class Labelled:
         known, wild = ~np.isnan(y), np.zeros(y.shape, dtype=bool)
         robust = np.array([loss.robust and not classes for loss in losses])[regions, None]
         if robust.any():
-            wild = wild_labels(np.where(robust, y, np.nan), sample.joint_points(self.rows))
+            wild = self.whole(
+                wild_labels(np.where(robust, y, np.nan), sample.joint_points(self.rows))
+            )
         self._trusted_table = np.where(wild, np.nan, y)
         self.trusted: Mask = ~wild[known]
         """The label components that set the scale and the correlation."""
@@ -59,22 +68,35 @@ class Labelled:
         self.pattern = Pattern(self.rows[which], outputs)
         self.centres: list[Centre] = []
         # Regions share a component's constant, even where they have kernels of their own.
-        firsts = np.unique(combinations.components, return_index=True)[1]
-        by_component = np.add.reduceat(combinations.weights, firsts, axis=2)
-        self.scaling = Scaling(np.zeros(len(firsts)), np.ones(len(firsts)))
+        count = combinations.components.max() + 1
+        by_component = np.zeros((*combinations.has.shape, count))
+        np.add.at(by_component.T, combinations.components, combinations.weights.T)
+        self.scaling = Scaling(np.zeros(count), np.ones(count))
         """Of each component."""
         self._offsets, self._spreads = np.zeros(len(which)), np.ones(len(which))
         raw = np.array([loss.margin or not standardize for loss in losses])
-        for group, own in _centred(by_component != 0, raw, regions[which], outputs):
-            weights = by_component[regions[which[own], None], outputs[own, None], group]
+        touched = self.whole(by_component != 0)
+        for group, own in _centred(touched | curve, raw, regions[which], outputs):
+            if curve:
+                weights = np.eye(self.width)[outputs[own] % self.width]
+            else:
+                weights = by_component[regions[which[own], None], outputs[own, None], group]
             self._standardise(group, own, weights, y[which[own], outputs[own]], classes)
-        self._losses, units = zip(*(loss.with_units() for loss in losses), strict=True)
+        scaled, units = zip(*(loss.with_units() for loss in losses), strict=True)
+        self._losses: list[Loss] = [own.on_pairs() if self.width == 2 else own for own in scaled]
         if any(own is not None for own in units):
-            self._divide(units[0], combinations)
+            self._divide(None if units[0] is None else units[0].repeat(self.width), combinations)
         self._values = (y[known] - self._offsets) / self._spreads
         if classes and losses[0].margin:
             self._decide_between_margins(y)
         self.nbytes = _ARRAYS * y.nbytes
+
+    def whole(self, flags: Mask) -> Mask:
+        """Both parts of each complex number of which one is flagged."""
+        return flags if self.width == 1 else (flags[..., ::2] | flags[..., 1::2]).repeat(2, axis=-1)
+
+    def _numbers(self, table: Array) -> Array:
+        return table if self.width == 1 else unpaired(table)
 
     def _decide_between_margins(self, y: Array) -> None:
         """A label of weight w has the margin 1/w, so 0 would lie next to the heavier class."""
@@ -88,8 +110,8 @@ class Labelled:
         alike = all(loss == self.given[0] for loss in self.given)
         if own is None or not (alike and combinations.plain and len(own) == outputs):
             raise InputError(
-                f"loss: a list of widths needs one for each of the {outputs} outputs, and no "
-                "region with a loss, a kernel or a combination of its own. Give one width."
+                f"loss: a list of widths needs one for each of the {outputs // self.width} outputs"
+                ", and no region with a loss, a kernel or a combination of its own. Give one width."
             )
         self.scaling.spread[:] *= own
         self._spreads *= own[self.pattern.outputs]
@@ -143,7 +165,7 @@ class Labelled:
     @cached_property
     def spreads(self) -> Array:
         """Of each output's labels that are not wild."""
-        return Scaling.of(self._trusted_table).spread
+        return Scaling.of(self._numbers(self._trusted_table)).spread.repeat(self.width)
 
     @property
     def told(self) -> tuple[Pattern, Array]:
@@ -159,12 +181,12 @@ class Labelled:
             weights = np.abs(self._trusted_table[:, 0])  # the heaviest class is no outlier
             size *= weights.max() / np.sqrt(np.mean(weights**2))
             return loss.resolved(np.array([_CLASS_SCALE * size]))
-        scales = self._screened[2]
+        scales = np.abs(self._numbers(self._screened[2]))
         known = scales > 0
+        whole = np.sqrt(known.sum() or 1)  # a row's residual, beside that of one output
         total = float(np.linalg.norm(scales)) or 1.0
-        return loss.resolved(
-            np.where(known, scales * known.sum() ** 0.5, total) if apart else np.array([total])
-        )
+        sizes = np.where(known, scales * whole, total) if apart else np.array([total])
+        return loss.resolved(sizes / whole if loss.separable else sizes)
 
     @cached_property
     def originals(self) -> Mask:
@@ -190,7 +212,7 @@ class Labelled:
     @cached_property
     def examples(self) -> Examples:
         """Those, for learning. Classes stay ±1, so that all losses share what is learnt."""
-        table = self._table(self.telling)
+        table = self._numbers(self._table(self.telling))
         return self._examples(table * 0 + np.sign(self._trusted_table) if self._classes else table)
 
     def _table(self, kept: Mask) -> Array:
@@ -215,11 +237,11 @@ class Labelled:
             inliers[rows, output] = found.inliers | ~self._robust[rows, output]
             guess[rows, output] = np.where(inliers[rows, output], guess[rows, output], found.guess)
             scales[output] = found.scale
-        return inliers, guess, scales
+        return ~self.whole(~inliers), guess, scales
 
     def correlation(self, formula: Callable[[Array], Array]) -> Array:
         """Of the outputs."""
-        return formula(self._trusted_table)
+        return formula(self._numbers(self._trusted_table))
 
     @cached_property
     def unpaired(self) -> bool:
@@ -243,10 +265,10 @@ class Labelled:
         constants = np.asarray(np.linalg.lstsq(weights[trusted], values[trusted])[0], np.float64)
         self._offsets[own] = weights @ constants
         left = (values - self._offsets[own])[trusted]
-        spread = float(np.sqrt(left @ left / max(len(left), 1)))
+        spread = float(np.sqrt(self.width * left @ left / max(len(left), 1)))
         if classes or spread <= _CONSTANT * np.abs(values[trusted]).max(initial=0):
             spread = 1.0
-        self.scaling.centre[group] = constants
+        self.scaling.centre[group] = np.resize(constants, len(group))
         self.scaling.spread[group] = self._spreads[own] = spread
         self.centres.append(Centre(own, weights, constants / spread, trusted))
 

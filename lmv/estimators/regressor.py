@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,8 +22,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
         """
         mean, deviations = self.forecast(X, known, return_std)
         if not return_std:
-            return self._decode(mean)
-        return self._decode(mean), self._decode(deviations * self.misses().scales)
+            return self._decode(self._numbers(mean))
+        std = np.abs(self._numbers(deviations * self.misses().scales))
+        return self._decode(self._numbers(mean)), self._decode(std)
 
     def predict_interval(self, X: Any, level: float = 0.9, known: Any = None) -> tuple[Any, Any]:
         """The ends between which a new label lies, with about this probability."""
@@ -34,13 +36,16 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
         LEVEL.check("level", level)
         mean, deviations = self.forecast(X, known)
         reach = deviations * self.misses().reach(level)
-        return mean, mean - reach, mean + reach
+        return self._numbers(mean), self._numbers(mean - reach), self._numbers(mean + reach)
 
     def misses(self) -> Misses:
         return Misses(self.assessment.calibration)
 
     def forecast(self, X: Any, known: Any = None, deviates: bool = True) -> tuple[Array, Array]:
-        """Tables of the predictions and of the process's deviations, which `misses` calibrate."""
+        """Tables of the predictions and of the process's deviations, which `misses` calibrate.
+
+        Each has two columns for a complex output.
+        """
         check_is_fitted(self)
         sample = self._sample(X)
         with progress.shown("Predicting"):

@@ -10,10 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from lmv.arrays import Array, Indices, Mask
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Objective, Reduction
-from lmv.hilbert.solve import best_start
 from lmv.hilbert.solvers.local import run_starts
 from lmv.progress import steps
 from lmv.solution import BLOCK, Status
+from lmv.starts import best_start
 from lmv.validation import Centre, misses
 
 LARGE_FOLD = 2000

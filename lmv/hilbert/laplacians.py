@@ -36,6 +36,8 @@ class Weights(GivenGraph):
     def of(cls, given: Any) -> Self:
         if given.ndim != 2 or given.shape[0] != given.shape[1]:
             raise InputError(f"Weights of shape {given.shape} are not square. Give an n×n matrix.")
+        if np.iscomplexobj(given):
+            raise InputError("a graph's weights are real. Give their moduli.")
         matrix = sparse.csr_array(given, dtype=np.float64, copy=True)
         if not np.isfinite(matrix.data).all() or (matrix.data < 0).any():
             raise InputError("A weight is negative or not finite. Give weights, not a Laplacian.")

@@ -19,6 +19,7 @@ from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel
 from lmv.kernels.localised import LocalisedKernel
 from lmv.linalg.cache import digest
+from lmv.linalg.pairs import real_form, twice
 
 
 @dataclass(eq=False)
@@ -28,12 +29,16 @@ class Combinations:
     weights: Array
     """C, by region, output and latent function. An output that a region lacks has zeros."""
     components: Indices
-    """The component of each latent function, in rising order."""
+    """The component of each latent function."""
 
     @classmethod
     def identity(cls, outputs: int) -> Self:
         """One region, in which each output is a latent function."""
         return cls(np.eye(outputs)[None], np.arange(outputs))
+
+    @cached_property
+    def on_pairs(self) -> "Combinations":
+        return Combinations(real_form(self.weights), twice(self.components))
 
     @cached_property
     def has(self) -> Mask:
@@ -77,6 +82,13 @@ class HilbertModel:
     stationary: bool = False
     """Where K is singular, many a give the same f. This asks for the one that makes H zero,
     in place of one on as few rows as will do."""
+    of_complex: "HilbertModel | None" = None
+    """The model of complex outputs that this one stands for, if it does."""
+
+    def on_pairs(self) -> "HilbertModel":
+        """With the real and the imaginary part of each output as outputs."""
+        kernels = [kernel.on_pairs() for kernel in self.kernels]
+        return HilbertModel(self.sample, self.combinations.on_pairs, kernels, self.stationary, self)
 
     @cached_property
     def exists(self) -> Mask:
@@ -116,10 +128,12 @@ class HilbertModel:
     def graphs_of(self, component: int, graphs: Graphs) -> Graphs:
         """A component's graph in each view, from those of a `Regulariser`."""
         by_component = len(graphs) > self.sample.views
-        return (graphs[component],) if by_component else graphs or (None,) * self.sample.views
+        if by_component:
+            return (graphs[component // 2 if self.of_complex else component],)
+        return graphs or (None,) * self.sample.views
 
     def unflatten(self, a: Array) -> Array:
-        coef = np.zeros(self.exists.shape)
+        coef = np.zeros(self.exists.shape, a.dtype)
         coef[self.exists] = a
         return coef
 

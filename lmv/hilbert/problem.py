@@ -15,7 +15,8 @@ from lmv.errors import InputError
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Reduction
 from lmv.hilbert.reductions.dense import DenseReduction, require_dense
-from lmv.linalg.matrices import as_numbers, as_semidefinite
+from lmv.linalg.matrices import as_numbers, as_scalars, as_semidefinite
+from lmv.linalg.pairs import paired, real_form
 from lmv.losses import Loss, as_loss
 from lmv.rules import NON_NEGATIVE, POSITIVE, list_of, whole
 
@@ -39,6 +40,8 @@ class Problem:
     labels: Labels
     gamma_a: float
     gamma_i: float
+    is_complex: bool = False
+    """Whether all of the above act on the pairs of complex numbers' parts."""
 
     @classmethod
     def from_blocks(
@@ -73,15 +76,22 @@ class Problem:
         require_dense(size, sum(map(len, values)))
         gram = as_semidefinite("gram", gram.toarray() if sparse.issparse(gram) else gram, size)  # type: ignore[union-attr]
         # An M of this size would weigh no more than γ_A aᵀK a.
-        harmless = gamma_a / (gamma_i * np.trace(gram) or 1)
-        return cls(
-            gram,
-            None if manifold is None else as_semidefinite("manifold", manifold, size, harmless),
-            _picks({j: matrix for j, (_, matrix) in terms.items()}, widths),
-            Labels(np.concatenate(values), list(map(len, values)), _losses(loss, points, terms)),
-            float(gamma_a),
-            float(gamma_i),
+        harmless = gamma_a / (gamma_i * np.trace(gram).real or 1)
+        if manifold is not None:
+            manifold = as_semidefinite("manifold", manifold, size, harmless)
+        picks = _picks({j: matrix for j, (_, matrix) in terms.items()}, widths)
+        flat, sizes = np.concatenate(values), np.array(list(map(len, values)))
+        losses, blocks = _losses(loss, points, terms), (gram, manifold, picks)
+        gammas = float(gamma_a), float(gamma_i)
+        if not any(map(np.iscomplexobj, (*blocks, flat))):
+            return cls(*blocks, Labels(flat, sizes, losses), *gammas)
+        require_dense(2 * size, 2 * len(flat))
+        losses = losses.on_pairs() if isinstance(losses, Loss) else [v.on_pairs() for v in losses]
+        pairs, manifold = (
+            Labels(paired(flat), 2 * sizes, losses),
+            None if manifold is None else real_form(manifold),
         )
+        return cls(real_form(gram), manifold, real_form(picks), pairs, *gammas, True)
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -114,10 +124,10 @@ class Problem:
         return np.asarray(self.gamma_a * a + self.gamma_i * (self.manifold @ f))
 
     def _as_coef(self, coef: ArrayLike) -> Array:
-        a = as_numbers("coef", coef)
-        if a.shape != (len(self.gram),):
-            raise InputError(f"coef: its shape is {a.shape}. Give {len(self.gram)} numbers, flat.")
-        return a
+        a = (as_scalars if self.is_complex else as_numbers)("coef", coef)
+        if a.shape != (size := len(self.gram) // (1 + self.is_complex),):
+            raise InputError(f"coef: its shape is {a.shape}. Give {size} numbers, flat.")
+        return paired(a) if self.is_complex else a
 
 
 def _one_for_each(key: str, given: Any, points: int) -> Sequence[Any]:
@@ -128,11 +138,11 @@ def _one_for_each(key: str, given: Any, points: int) -> Sequence[Any]:
 
 def _term(point: int, label: Any, combine: Any, width: int) -> tuple[Array, Array]:
     """One point's known label components, and the rows of C_j that go with them."""
-    values = np.atleast_1d(as_numbers(f"labels[{point}]", label, missing=True))
+    values = np.atleast_1d(as_scalars(f"labels[{point}]", label, missing=True))
     known = ~np.isnan(values)
     matrix = np.eye(width)
     if combine is not None:
-        matrix = np.atleast_2d(as_numbers(f"combine[{point}]", combine))
+        matrix = np.atleast_2d(as_scalars(f"combine[{point}]", combine))
     if known.any() and matrix.shape != (*values.shape, width):
         raise InputError(
             f"labels[{point}]: its shape is {values.shape}, the point's dimension is {width} and "
@@ -145,7 +155,7 @@ def _term(point: int, label: Any, combine: Any, width: int) -> tuple[Array, Arra
 def _picks(matrices: dict[int, Array], widths: list[int]) -> Any:
     ends = np.cumsum(widths)
     shape = sum(map(len, matrices.values())), ends[-1]
-    picks, row = np.zeros(shape), 0
+    picks, row = np.zeros(shape, np.result_type(*{m.dtype for m in matrices.values()})), 0
     for point, matrix in matrices.items():
         picks[row : row + len(matrix), ends[point] - widths[point] : ends[point]] = matrix
         row += len(matrix)

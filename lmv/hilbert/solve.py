@@ -1,10 +1,9 @@
 """Solve a problem from many starts, and say what is proved about the best."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar, cast
-
-import numpy as np
+from typing import cast
 
 from lmv.arrays import Array
 from lmv.hilbert.problem import Problem
@@ -14,17 +13,17 @@ from lmv.hilbert.reduction import Ends, Objective
 from lmv.hilbert.solvers.bounds import cheap_bound
 from lmv.hilbert.solvers.cube import run_cube
 from lmv.hilbert.solvers.local import minimise, run_starts
+from lmv.linalg.pairs import unpaired
 from lmv.rules import one_of, parsed, whole
-from lmv.solution import BLOCK, TIE, Solution, Starts, Status, certified_gap
+from lmv.solution import BLOCK, Solution, Starts, Status, certified_gap
+from lmv.starts import STARTS, best_start
 
 METHOD = one_of("reduced", "cube")
-STARTS = whole(1, 10_000_000)
 CERTIFY = parsed(as_budget)
 _SEED = whole(0)
 
 Posed = Problem | Objective
 """A problem by its blocks, or in label space alone, where the cube cannot be had."""
-T = TypeVar("T", bound=Ends | Array)
 Batches = Iterable[tuple[Ends | Array, Starts]]
 
 
@@ -55,8 +54,11 @@ def solve(
     best, outcomes = best_start(run, range(1 if problem.labels.convex else starts), earlier)
     if isinstance(best, Ends):
         best, bound = _bounded(objective, best, float(best.points.value[0]), budget)
-        return _solution(objective, best, bound, outcomes)
-    return _from_cube(cast(Problem, problem), objective, best[0], outcomes, budget)
+        found = _solution(objective, best, bound, outcomes)
+    else:
+        found = _from_cube(cast(Problem, problem), objective, best[0], outcomes, budget)
+    is_complex = isinstance(problem, Problem) and problem.is_complex
+    return replace(found, coef=unpaired(found.coef)) if is_complex else found
 
 
 def search(problem: Posed, starts: range, seed: int = 0, method: str = "reduced") -> Starts:
@@ -98,31 +100,6 @@ def _bounded(
         return best, bound
     best, proved = prove(objective, best, budget)
     return best, max(bound, proved)
-
-
-def best_start(
-    run: Callable[[range], Iterable[tuple[T, Starts]]], starts: range, earlier: Starts | None = None
-) -> tuple[T, Starts]:
-    """The end of the best start, as a batch of one, and the outcomes of all.
-
-    Only the batch with the lowest objective is kept. A winner from elsewhere runs again.
-    """
-    parts = [] if earlier is None else [earlier[: len(starts)]]
-    first = sum(map(len, parts))
-    kept, held, lowest = None, range(0), np.inf
-    for ends, outcomes in run(starts[first:]) if first < len(starts) else []:
-        least = outcomes.objective[outcomes.best]
-        if kept is None or least < lowest - TIE * abs(lowest):
-            kept, held, lowest = ends, range(first, first + len(outcomes)), least
-        parts.append(outcomes)
-        first += len(outcomes)
-    outcomes = parts[0] if len(parts) == 1 else Starts.join(parts)
-    winner = outcomes.best
-    if kept is None or winner not in held:
-        held = range(winner, winner + 1)
-        [(kept, _)] = run(held)
-    place = held.index(winner)
-    return cast(T, kept[place : place + 1]), outcomes
 
 
 def _solution(objective: Objective, best: Ends, bound: float, outcomes: Starts) -> Solution:

@@ -40,6 +40,8 @@ class Kernel(Named, Checked, ABC):
     """True where k is strictly positive definite on measures, and `matrix` is exact to rounding."""
     is_radial: ClassVar[bool] = False
     """True where k depends on the distance alone, and is 1 at distance 0."""
+    fades: ClassVar[bool] = False
+    """True where a radial k falls towards 0 all the way."""
     is_exponential: ClassVar[bool] = False
     """True where k is exp(−r / scale)."""
     is_open: ClassVar[bool] = False
@@ -55,7 +57,7 @@ class Kernel(Named, Checked, ABC):
     _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")
     _claims = (
         *("terms", "product_of", "line_form", "against", "expansion", "diagonal", "sketched"),
-        *("is_definite", "is_radial", "is_exponential", "linear_pieces", "bend_norm"),
+        *("is_definite", "is_radial", "is_exponential", "linear_pieces", "bend_norm", "fades"),
     )
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
 
@@ -71,7 +73,12 @@ class Kernel(Named, Checked, ABC):
                 f"Points with {points.shape[1]} and with {others.shape[1]} coordinates cannot be "
                 "compared. Give each point as a row."
             )
-        return self.matrix(points, others)
+        if np.iscomplexobj(values := self.matrix(points, others)):
+            raise InputError(
+                f"{self!r} has complex values, and a `Kernel` is real. Give it as a function of "
+                "two points, which returns a matrix with a row for each output."
+            )
+        return values
 
     @property
     def interval(self) -> Interval | None:
@@ -85,7 +92,9 @@ class Kernel(Named, Checked, ABC):
 
     def resolved(self, points: Array) -> "Kernel":
         """This kernel with what depends on the points, such as a median scale, filled in."""
-        return self.with_parts(lambda part: part.resolved(points))
+        if (whole := self.with_parts(lambda part: part.resolved(points))) is self:
+            self(points[:1])  # solvers call `matrix`, and would drop an imaginary part
+        return whole
 
     def with_medians(self, points: Array) -> "Kernel":
         """`resolved`, but for what the labels are to choose."""
@@ -308,7 +317,9 @@ def as_kernel(spec: object) -> Kernel:
 
 def as_points(x: ArrayLike) -> Array:
     """Points as rows of finite numbers. A flat list is points of one coordinate."""
-    points = np.asarray(x, dtype=np.float64)
+    if np.iscomplexobj(points := np.asarray(x)):
+        raise InputError("A point's coordinates are real. Give each complex one as two.")
+    points = points.astype(np.float64, copy=False)
     if points.ndim > 2:
         raise InputError(f"Points of shape {points.shape} are no table. Give each point as a row.")
     if not np.isfinite(points).all():

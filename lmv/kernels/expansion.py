@@ -8,6 +8,7 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels.localised import Cells, LocalisedKernel
+from lmv.linalg.matrices import as_scalars
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +28,19 @@ class KernelExpansion:
 
     def section(self, x: Any, h: Any) -> "KernelExpansion":
         """K(·, x) h, the function of this space for which ⟨f, K(·, x) h⟩ = ⟨f(x), h⟩."""
-        cells, coef = self.kernel.cells(x), np.asarray(h, dtype=np.float64).ravel()
+        cells, coef = self.kernel.cells(x), as_scalars("h", h).ravel()
+        if np.iscomplexobj(coef) and not np.iscomplexobj(self.coef):
+            raise InputError("h is complex, and this space is real. Give real numbers.")
         if len(coef) != len(cells):
             raise InputError(f"h has {len(coef)} values. Give {len(cells)}, one for each cell.")
-        return KernelExpansion(self.kernel, cells, coef)
+        return KernelExpansion(self.kernel, cells, coef.astype(self.coef.dtype))
 
-    def inner(self, other: "KernelExpansion") -> float:
-        """The inner product (2.6) with another function of the same space."""
+    def inner(self, other: "KernelExpansion") -> Any:
+        """The inner product (2.6) with another function of the same space. It conjugates that."""
         if other.kernel is not self.kernel:
             raise InputError("These functions have different kernels. Make one with `section`.")
-        return float(self.coef @ other(self.centres))
+        return np.vdot(other(self.centres), self.coef).item()
 
     def norm(self) -> float:
         """‖f‖ = √(aᵀK a)."""
-        return float(np.sqrt(max(0.0, self.inner(self))))
+        return float(np.sqrt(max(0.0, self.inner(self).real)))

@@ -19,6 +19,7 @@ from lmv.kernels.base import Expansion, Kernel, as_points
 from lmv.kernels.radial import Gaussian
 from lmv.linalg.matrices import spectrum
 from lmv.linalg.memory import require_memory
+from lmv.linalg.pairs import paired, real_form, twice, unpaired
 from lmv.progress import blocks
 
 _CHECKED_CELLS = 5000  # a function's check takes cubic time, so it looks at about this many
@@ -57,7 +58,7 @@ class Cells:
 
     def table(self, values: ArrayLike) -> Array:
         """A value for each cell, as a row for each point with zeros for the outputs it lacks."""
-        table = np.zeros((len(self.points), self.size))
+        table = np.zeros((len(self.points), self.size), np.result_type(np.asarray(values), 1.0))
         np.add.at(table, (self.rows, self.outputs), values)
         return table
 
@@ -110,7 +111,13 @@ class ScalarTerm:
         return np.asarray(values[x.rows][:, y.rows] * self.coupling[x.outputs][:, y.outputs])
 
     def expansion(self, centres: Array, coef: Array) -> Expansion:
-        return self.kernel.expansion(centres, coef @ self.coupling)
+        if not np.iscomplexobj(mixed := coef @ self.coupling.T):
+            return self.kernel.expansion(centres, mixed)
+        parts = self.kernel.expansion(centres, paired(mixed))
+        return lambda x: unpaired(parts(x))
+
+    def on_pairs(self) -> Self:
+        return replace(self, outputs=twice(self.outputs), coupling=real_form(self.coupling))
 
     def against(self, centres: Readings) -> Callable[[Readings], Array]:
         """The covariance of any readings with these, a row for each."""
@@ -151,6 +158,9 @@ class FunctionTerm:
 
     def expansion(self, centres: Array, coef: Array) -> Expansion:
         return lambda x: np.einsum("ijab,jb->ia", self._checked(x, centres), coef)
+
+    def on_pairs(self) -> Self:
+        return type(self)(twice(self.outputs), lambda x, y: real_form(self._checked(x, y)))
 
     def against(self, centres: Readings) -> Callable[[Readings], Array]:
         def covariance(x: Readings) -> Array:
@@ -207,15 +217,19 @@ class LocalisedKernel:
         terms = (replace(t, kernel=change(t.kernel)) if t.kernel else t for t in self.terms)
         return type(self)(tuple(terms), self.size)
 
+    def on_pairs(self) -> Self:
+        """The same kernel, on the real and the imaginary part of each output."""
+        return type(self)(tuple(term.on_pairs() for term in self.terms), 2 * self.size)
+
     def matrix(self, x: Cells, y: Cells) -> Array:
         gram = np.zeros((len(x), len(y)))
         for term in self.terms:
             rows, left = x.within(term.outputs)
             columns, right = (rows, left) if y is x else y.within(term.outputs)
-            if len(rows) == len(x) and len(columns) == len(y):
-                gram += term.matrix(left, right)
-            elif len(rows) and len(columns):
-                gram[rows[:, None], columns] += term.matrix(left, right)
+            if len(rows) and len(columns):
+                values = term.matrix(left, right)
+                gram = gram.astype(np.result_type(gram, values), copy=False)
+                gram[... if values.shape == gram.shape else np.ix_(rows, columns)] += values
         return gram
 
     def apply(self, x: Array, wanted: Mask, centres: Array, coef: Array) -> Array:
@@ -223,7 +237,7 @@ class LocalisedKernel:
 
         A term is evaluated only where one of its outputs is `wanted`: its domain may end there.
         """
-        values = np.zeros(wanted.shape)
+        values = np.zeros(wanted.shape, coef.dtype)
         for term in self.terms:
             # Without a graph, only labelled points have coefficients.
             used = np.flatnonzero(coef[:, term.outputs].any(axis=1))

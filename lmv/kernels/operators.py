@@ -16,9 +16,11 @@ from lmv.linalg.matrices import as_square, spectrum
 from lmv.rules import AUTO, FLAG, Rule, parsed
 from lmv.specs import Checked, Registry, keyword
 
-Coupling = tuple[tuple[float, ...], ...] | str | None
+Coupling = tuple[tuple[complex, ...], ...] | str | None
 """A positive semidefinite matrix, "correlation" for that of the labels, or None for I."""
 Change = Callable[[Kernel, int | None], Kernel]
+
+_PROBED = 3  # points, since a function may be real on its diagonal
 
 
 def as_coupling(given: Any) -> Coupling:
@@ -28,7 +30,7 @@ def as_coupling(given: Any) -> Coupling:
     matrix = as_square(given, "Give a square matrix, or 'correlation'.")
     if not len(spectrum(matrix, "The coupling")[0]):
         raise InputError("The coupling is zero. Give a positive semidefinite matrix that is not.")
-    return tuple(map(tuple, ((matrix + matrix.T) / 2).tolist()))
+    return tuple(map(tuple, ((matrix + matrix.T.conj()) / 2).tolist()))
 
 
 def _as_kernels(given: Any) -> tuple[Kernel, ...]:
@@ -73,6 +75,14 @@ class OperatorKernel(Checked, ABC):
     def correlated(self) -> bool:
         """Whether the kernel needs the labels' correlation matrix."""
         return getattr(self, "coupling", None) == "correlation"
+
+    def with_correlation(self, matrix: Array) -> "OperatorKernel":
+        """With the labels' correlation matrix, wherever it needs that."""
+        return replace(self, coupling=matrix) if self.correlated else self  # type: ignore[type-var]
+
+    def is_complex(self, points: Array) -> bool:
+        """Whether its values are. A function is tried on the first of these points."""
+        return np.iscomplexobj(getattr(self, "coupling", 1))
 
     def localised(self, size: int, correlation: Array | None = None) -> LocalisedKernel:
         return LocalisedKernel(tuple(self.terms(size, correlation)), size)
@@ -131,7 +141,7 @@ class PerOutput(OperatorKernel):
         for i, kernel in enumerate(self.kernels):
             if kernel not in self.kernels[:i]:
                 columns = root[:, [other == kernel for other in self.kernels]]
-                terms.append(_term(kernel, columns @ columns.T))
+                terms.append(_term(kernel, columns @ columns.T.conj()))
         return terms
 
     def size_at(self, points: Array) -> int:
@@ -156,8 +166,13 @@ class MatrixFunction(OperatorKernel):
 
     def blocks(self, x: Array, y: Array) -> Array:
         if self.batched:
-            return np.asarray(self.function(x, y), dtype=np.float64)
-        return np.array([np.array([np.atleast_2d(self.function(u, v)) for v in y]) for u in x], "d")
+            values = np.asarray(self.function(x, y))
+        else:
+            values = np.array([[np.atleast_2d(self.function(u, v)) for v in y] for u in x])
+        return values.astype(complex if np.iscomplexobj(values) else float, copy=False)
+
+    def is_complex(self, points: Array) -> bool:
+        return np.iscomplexobj(self.blocks(points[:_PROBED], points[:_PROBED]))
 
     def terms(self, size: int, correlation: Array | None) -> list[Term]:
         return [FunctionTerm(np.arange(size), self.blocks)]
@@ -192,6 +207,12 @@ class OperatorSum(OperatorKernel):
     @property
     def correlated(self) -> bool:
         return self.left.correlated or self.right.correlated
+
+    def with_correlation(self, matrix: Array) -> OperatorKernel:
+        return self.left.with_correlation(matrix) + self.right.with_correlation(matrix)
+
+    def is_complex(self, points: Array) -> bool:
+        return self.left.is_complex(points) or self.right.is_complex(points)
 
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
@@ -256,4 +277,4 @@ def _root(coupling: Array) -> Array:
     """B^½, with exact zeros between outputs that B does not link."""
     values, vectors = spectrum(coupling, "The coupling")
     groups = connected_components(coupling != 0)[1]
-    return np.where(groups[:, None] == groups, (vectors * np.sqrt(values)) @ vectors.T, 0.0)
+    return np.where(groups[:, None] == groups, (vectors * np.sqrt(values)) @ vectors.T.conj(), 0)

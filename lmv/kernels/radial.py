@@ -112,7 +112,7 @@ class Gaussian(Radial):
     """exp(−r² / scale²)."""
 
     name = "gaussian"
-    is_definite = is_radial = True
+    is_definite = is_radial = fades = True
 
     def profile(self, squares: Array) -> Array:
         return np.exp(np.negative(squares, out=squares), out=squares)
@@ -125,7 +125,7 @@ class Exponential(Radial):
     """exp(−r / scale)."""
 
     name = "exponential"
-    is_definite = is_radial = is_exponential = True
+    is_definite = is_radial = fades = is_exponential = True
 
     def profile(self, squares: Array) -> Array:
         return np.exp(np.negative(np.sqrt(squares, out=squares), out=squares), out=squares)
@@ -140,7 +140,7 @@ class Matern(Radial):
 
     nu: float = keyword(as_float(_NU), 1.5)
     name = "matern"
-    is_definite = is_radial = True
+    is_definite = is_radial = fades = True
 
     def profile(self, squares: Array) -> Array:
         squares *= 2 * self.nu
@@ -155,3 +155,9 @@ class Matern(Radial):
         if self.nu > 1:
             values *= 1 + (s if self.nu < 2 else s * (1 + s / 3))
         return np.asarray(values)
+
+    def bend_norm(self) -> float:
+        if self.nu <= 2:
+            return math.inf
+        least = float(np.min(self.scale))
+        return self.nu * math.sqrt(3 / (self.nu - 1) / (self.nu - 2)) / least / least

@@ -12,6 +12,7 @@ from lmv.arrays import Array, Indices
 from lmv.kernels.cloud import Cloud, shuffled
 from lmv.linalg.cache import digest
 from lmv.linalg.outputs import alike_outputs
+from lmv.linalg.pairs import paired
 
 BATCH = 250
 """The most rows of a batch. Batches count as independent, so their cost adds up."""
@@ -27,7 +28,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Labelled points among the rows of a cloud. y has NaN where a label is missing."""
+    """Labelled points among the rows of a cloud. y may be complex, and is NaN where missing."""
 
     points: Array
     y: Array
@@ -59,7 +60,7 @@ class Examples:
     def moments(self) -> tuple[Array, Array]:
         """Each output's mean and spread. Classes share one spread."""
         known = np.ma.masked_invalid(self.y)
-        centre, variance = known.mean(axis=0).filled(0), known.var(axis=0).filled(0)
+        centre, variance = known.mean(axis=0).filled(0), known.var(axis=0).filled(0).real
         spread = np.sqrt(variance * 0 + variance.mean() if self.classes else variance)
         return centre, np.where(spread > _CONSTANT * np.abs(centre), spread, 1.0)
 
@@ -67,10 +68,19 @@ class Examples:
     def standard(self) -> Array:
         return (self.y - self.moments[0]) / self.moments[1]
 
+    @property
+    def width(self) -> int:
+        """How many real numbers a label is."""
+        return 2 if np.iscomplexobj(self.y) else 1
+
+    def real(self, standard: Array) -> Array:
+        """Some of `standard` as real columns. The parts of a label share a kernel and a size."""
+        return paired(standard) * np.sqrt(2) if self.width == 2 else standard
+
     @cached_property
     def order(self) -> Indices:
         """The rows as if at random, but whatever order they came in."""
-        return shuffled(np.column_stack([self.points, np.nan_to_num(self.standard)]))
+        return shuffled(np.column_stack([self.points, np.nan_to_num(self.standard.real)]))
 
     @cached_property
     def batches(self) -> list[Batch]:
@@ -78,7 +88,8 @@ class Examples:
         known, groups = ~np.isnan(self.y), []
         for outputs in alike_outputs(known):
             parts = self.parts(self.order[known[self.order, outputs[0]]], BATCH, BATCHES)
-            groups.append([Batch(rows, self.standard[rows][:, outputs]) for rows in parts])
+            own = self.standard[:, outputs]
+            groups.append([Batch(rows, self.real(own[rows])) for rows in parts])
         in_turn = [batch for turn in zip_longest(*groups) for batch in turn if batch]
         return in_turn[: 2 * BATCHES if len(groups) > 1 else BATCHES]
 

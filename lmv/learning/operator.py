@@ -18,6 +18,7 @@ from lmv.learning.relation import learn_relation
 from lmv.learning.scales import learn_scales
 from lmv.learning.unlabelled import with_unlabelled
 from lmv.linalg.cache import Cache
+from lmv.linalg.pairs import complex_part
 
 OWN_KERNELS = 16
 """Up to this many targets each get a kernel of their own, and a learnt relation."""
@@ -109,9 +110,12 @@ def learn_coupling(gram: Callable[[Indices], Array], examples: Examples) -> Coup
     found = learn_relation(
         lambda rows: [gram(rows) / size] * outputs, noises, examples, False, False
     )
-    root = found.loadings * examples.moments[1][:, None]
-    root = np.array(tidy(root * np.sqrt(outputs) / np.linalg.norm(root)))
-    return as_coupling(root @ root.T)
+    root = found.loadings * examples.moments[1].repeat(examples.width)[:, None]
+    return _squared(np.array(tidy(root * np.sqrt(len(root)) / np.linalg.norm(root))), examples)
+
+
+def _squared(root: Array, examples: Examples) -> Coupling:
+    return as_coupling(complex_part(root @ root.T) if examples.width == 2 else root @ root.T)
 
 
 def _coupled(kernel: Kernel, examples: Examples) -> Separable:
@@ -128,16 +132,16 @@ def _related(
 
     loadings, within, noise = learn_relation(grams, noises, examples, nugget, True)
     spreads = examples.moments[1] / np.exp(np.log(examples.moments[1]).mean())
+    constant = Separable(Constant(), as_coupling(np.diag(tidy(spreads**2))))
+    spreads = spreads.repeat(examples.width)
     loadings = np.where(np.abs(loadings) < _SLIGHT, 0, tidy(spreads[:, None] * loadings))
-    each = zip(kernels, loadings.T, strict=True)
-    terms = [
-        Separable(kernel, as_coupling(np.outer(own, own))) for kernel, own in each if own.any()
-    ]
-    terms.append(Separable(Constant(), as_coupling(np.diag(tidy(spreads**2)))))
+    each = zip(kernels, np.hsplit(loadings, len(kernels)), strict=True)
+    terms = [Separable(kernel, _squared(own, examples)) for kernel, own in each if own.any()]
+    terms.append(constant)
     # What the noise has beyond its least variance is a term that acts within a row.
     within = (within + noise * np.eye(len(within))) * np.outer(spreads, spreads)
     noise = tidy(0.999 * np.linalg.eigvalsh(within)[0] if nugget else within.diagonal().mean())
     if nugget:
         root = np.array(tidy(np.linalg.cholesky(within - noise * np.eye(len(within)))))
-        terms.append(Separable(Nugget(), as_coupling(root @ root.T)))
+        terms.append(Separable(Nugget(), _squared(root, examples)))
     return LearntOperator(reduce(add, terms), noise)

@@ -51,8 +51,9 @@ def learn_relation(
     """For labels of unit spread. `grams` gives each k_q on some rows, and `noises` are guesses.
 
     With `offsets`, C also has a constant for each target, whose labels may miss its true mean.
+    The result relates real numbers, so a complex target counts as its two parts.
     """
-    size = len(noises)
+    size = len(noises := noises.repeat(examples.width))
     batches = [_batch(grams(rows), rows, examples) for rows in _rows(examples)]
     eye = np.eye(size)
     others = (1 - eye) * _LENT / (size - 1) ** _THINNING
@@ -102,14 +103,15 @@ def _rows(examples: Examples) -> list[Indices]:
     """Batches of rows, among which those of a rare target come first."""
     known, order = ~np.isnan(examples.y), examples.order
     turns = np.where(known[order], np.cumsum(known[order], axis=0), len(order)).min(axis=1)
-    size = max(2, int(_CELLS / known.sum(axis=1).mean()))
+    size = max(2, int(_CELLS / known.sum(axis=1).mean() / examples.width))
     kept = order[np.argsort(turns, kind="stable")][: size * _BATCHES]
     return examples.parts(order[np.isin(order, kept)], size, _BATCHES)
 
 
 def _batch(grams: list[Array], rows: Indices, examples: Examples) -> _CellBatch:
-    y, points = examples.standard[rows], examples.points[rows]
+    y, points = examples.real(examples.standard[rows]), examples.points[rows]
     (at, outputs), size = np.nonzero(~np.isnan(y)), y.shape[1]
     places = (at[:, None] * len(y) + at) * size**2 + outputs[:, None] * size + outputs
+    grams = [gram for gram in grams for _ in range(examples.width)]
     flat = np.reshape([*grams, Nugget().matrix(points, points)], (size + 1, -1))
     return _CellBatch(flat, places, y[at, outputs, None])

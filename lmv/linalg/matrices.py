@@ -5,23 +5,34 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import lapack
 
 from lmv.arrays import EPS, Array
 from lmv.errors import InputError
 from lmv.linalg.memory import require_memory
+from lmv.linalg.pairs import narrowed, real_form
 
 _ROUNDING = 1e-10  # asymmetry or a negative eigenvalue up to this share of the largest value
 
 
 def as_numbers(key: str, given: Any, missing: bool = False) -> Array:
     """A copy as finite floats. With `missing`, NaN passes too."""
+    if np.iscomplexobj(values := as_scalars(key, given, missing)):
+        raise InputError(f"{key}: give real numbers, in rows of equal length.")
+    return values
+
+
+def as_scalars(key: str, given: Any, missing: bool = False) -> NDArray[Any]:
+    """Likewise, but complex if any has an imaginary part. A study writes one as 1+2j or 1+2i."""
     try:
         values = np.asarray(given)
-        values = values.astype(float, casting="safe" if values.dtype.kind == "c" else "unsafe")
+        if values.dtype.kind == "U":
+            values = np.strings.replace(np.strings.replace(values, " ", ""), "i", "j")
+        values = narrowed(values.astype(complex if values.dtype.kind in "cUO" else float))
     except (TypeError, ValueError):
-        raise InputError(f"{key}: give real numbers, in rows of equal length.") from None
+        raise InputError(f"{key}: give numbers, in rows of equal length.") from None
     if (np.isinf(values) if missing else ~np.isfinite(values)).any():
         found = "infinity" if missing else "NaN or infinity"
         raise InputError(f"{key}: it holds {found}. Give finite numbers.")
@@ -30,7 +41,7 @@ def as_numbers(key: str, given: Any, missing: bool = False) -> Array:
 
 def as_square(given: Any, remedy: str = "Give a row for each output.") -> Array:
     with suppress(InputError):
-        matrix = as_numbers("matrix", given)
+        matrix = as_scalars("matrix", given)
         if matrix.ndim == 2 and 0 < len(matrix) == matrix.shape[1]:
             return matrix
     raise InputError(f"{reprlib.repr(given)} is no square matrix of finite numbers. {remedy}")
@@ -52,8 +63,8 @@ def spectrum(matrix: Array, what: str) -> tuple[Array, Array]:
     A matrix that is not symmetric and positive semidefinite is refused.
     """
     require_memory(4 * matrix.size, f"Decomposing {what}", "Use fewer points.")
-    if np.abs(matrix - matrix.T).max(initial=0) > _ROUNDING * np.abs(matrix).max(initial=0):
-        raise InputError(f"{what} is not symmetric. Make it equal to its transpose.")
+    if np.abs(matrix - matrix.T.conj()).max(initial=0) > _ROUNDING * np.abs(matrix).max(initial=0):
+        raise InputError(f"{what} is not symmetric. Make it equal to its conjugate transpose.")
     values, vectors = np.linalg.eigh(matrix)
     largest = np.abs(values).max(initial=0)
     if values.min(initial=0) < -_ROUNDING * largest:
@@ -66,24 +77,25 @@ def spectrum(matrix: Array, what: str) -> tuple[Array, Array]:
 
 
 def as_semidefinite(key: str, given: Any, size: int, harmless: float = 0) -> Any:
-    """A symmetric positive semidefinite matrix of this size. A sparse one stays sparse.
+    """A Hermitian positive semidefinite matrix of this size. A sparse one stays sparse.
 
     A Laplacian carries the rounding of its weights of 1, which cancel on its diagonal. That much
     passes as far as it is rounding beside the `harmless` size too.
     """
-    matrix = as_numbers(key, given.toarray() if sparse.issparse(given) else given)
+    matrix = as_scalars(key, given.toarray() if sparse.issparse(given) else given)
     if matrix.shape != (size, size):
         raise InputError(
             f"{key}: its shape is {matrix.shape}, and dims add up to {size}. "
             f"Give a {size}×{size} matrix."
         )
-    allowed = _ROUNDING * max(matrix.max(), -matrix.min()) + np.finfo(float).tiny
+    real = real_form(matrix) if np.iscomplexobj(matrix) else matrix
+    allowed = _ROUNDING * max(real.max(), -real.min()) + np.finfo(float).tiny
     allowed += min(EPS, _ROUNDING * harmless)
-    work = matrix - matrix.T
+    work = real - real.T
     if work.max() > allowed:
-        raise InputError(f"{key}: it is not symmetric. Give the mean of it and its transpose.")
-    work[:] = matrix
-    work.flat[:: size + 1] += size * allowed
+        raise InputError(f"{key}: it is not symmetric. Average it with its conjugate transpose.")
+    work[:] = real
+    work.flat[:: len(work) + 1] += size * allowed
     if lapack.dpotrf(work.T, lower=True, overwrite_a=True, clean=False)[1]:
         raise InputError(
             f"{key}: it is not positive semidefinite, so the objective may have no minimum. Give "

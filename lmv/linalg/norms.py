@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.linalg.pairs import along_moduli, moduli
 from lmv.rules import Rule, is_number, one_of
 
 _INFINITE = one_of("inf") | Rule(lambda p: isinstance(p, Real) and p == math.inf, "infinity")
@@ -26,7 +27,7 @@ def conjugate_exponent(p: float) -> float:
 
 def row_norms(rows: Array, p: float) -> Array:
     """‖row‖_p along the last axis, with no overflow at a large p."""
-    if p == 2:
+    if p == 2 and rows.dtype.kind != "c":
         return np.asarray(np.sqrt(np.einsum("...j,...j->...", rows, rows)))
     sizes = np.abs(rows)
     if p == 1:
@@ -45,10 +46,18 @@ class Projection(NamedTuple):
     excess: Array
     diagonal: Array
     normal: Array
+    pairs: Array | None = None
+    """For complex entries, the 2×2 blocks that the derivative has besides."""
 
 
-def project(rows: Array, p: float) -> Projection:
+def project(rows: Array, p: float, by_modulus: bool = False) -> Projection:
     """Each row's nearest point in the unit q-ball. The excess is the prox of the p-norm."""
+    if by_modulus:
+        sizes = moduli(rows)
+        own, phases = project(sizes, p), rows / np.where(sizes > 0, sizes, 1).repeat(2, axis=-1)
+        inside, diagonal, pairs = along_moduli(rows, own.inside, own.diagonal)
+        excess, normal = (phases * part.repeat(2, axis=-1) for part in (own.excess, own.normal))
+        return Projection(inside, excess, diagonal, normal, pairs)
     q = conjugate_exponent(p)
     if p == 1:
         inside = np.clip(rows, -1, 1)
@@ -57,7 +66,9 @@ def project(rows: Array, p: float) -> Projection:
     outside = row_norms(rows, q) > 1
     if outside.any():
         sizes, signs = np.abs(rows[outside]), np.sign(rows[outside])
-        inside, excess, diagonal, normal = _on_simplex(sizes) if q == 1 else _on_sphere(sizes, p, q)
+        inside, excess, diagonal, normal, _ = (
+            _on_simplex(sizes) if q == 1 else _on_sphere(sizes, p, q)
+        )
         length = np.sqrt((diagonal * normal**2).sum(axis=1, keepdims=True))
         result.inside[outside] = signs * inside
         result.excess[outside] = signs * excess

@@ -4,10 +4,12 @@ Along the last axis each real part is followed by its imaginary part. A block P 
 a pair as [[P, −Q], [Q, P]].
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from lmv.arrays import Array
 
@@ -24,9 +26,17 @@ def unpaired(pairs: Array) -> NDArray[Any]:
     return np.ascontiguousarray(pairs, np.float64).view(np.complex128)
 
 
-def real_form(matrices: NDArray[Any]) -> Array:
-    """Of the matrices on the two last axes."""
-    return np.asarray(np.kron(matrices.real, np.eye(2)) + np.kron(matrices.imag, _TIMES_I), "d")
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """As real numbers, unless one that is there has an imaginary part."""
+    if not np.iscomplexobj(values) or values.imag[~np.isnan(values)].any():
+        return values
+    return np.where(np.isnan(values), np.nan, values.real)
+
+
+def real_form(matrices: Any) -> Any:
+    """Of the matrices on the two last axes. A sparse one stays sparse."""
+    kron: Any = partial(sparse.kron, format="csr") if sparse.issparse(matrices) else np.kron
+    return kron(matrices.real, np.eye(2)) + kron(matrices.imag, _TIMES_I)
 
 
 def complex_part(matrix: Array) -> NDArray[Any]:

@@ -21,6 +21,12 @@ def sorted_rows(points: Array) -> tuple[Indices, Indices]:
     return order, np.flatnonzero(new)
 
 
+def merged(points: Array, values: Array) -> tuple[Array, Array]:
+    """The distinct points in order, and the sum of the values at each."""
+    order, firsts = sorted_rows(points)
+    return points[order[firsts]], np.add.reduceat(values[order], firsts, axis=0)
+
+
 class LinePart(NamedTuple):
     """low(x) · high(y) · exp(−rate · (y − x)) for x ≤ y, with `low` and `high` at the points."""
 
@@ -44,14 +50,20 @@ class PointInverse:
 
 
 class PointGram:
-    """K for any kernel, whose entries are computed at the first use and then held."""
+    """K for any kernel, whose entries are computed at the first use and then held.
+
+    With other `centres` than the points, it has a row for each centre and is not square.
+    """
 
     parts: Sequence[LinePart] = ()
     """K as a sum of such parts, if it has that structure."""
 
-    def __init__(self, kernel: Callable[[Array, Array], Array], points: Array) -> None:
+    def __init__(
+        self, kernel: Callable[[Array, Array], Array], points: Array, centres: Array | None = None
+    ) -> None:
         self.kernel, self.points = kernel, points
-        self.floats = len(points) ** 2
+        self.centres = points if centres is None else centres
+        self.floats = len(self.centres) * len(points)
         """How many entries of K it holds."""
         self.inverse_floats = 4 * self.floats
         """How many numbers `inverse` needs."""
@@ -84,7 +96,7 @@ class PointGram:
 
     @cached_property
     def _matrix(self) -> Array:
-        matrix = np.empty((len(self.points),) * 2)
+        matrix = np.empty((len(self.centres), len(self.points)))
         for part in blocks(*matrix.shape, "Computing a kernel"):
-            matrix[part] = self.kernel(self.points[part], self.points)
+            matrix[part] = self.kernel(self.centres[part], self.points)
         return matrix

@@ -46,7 +46,7 @@ class Loss(Named, Checked, ABC):
     _family, _formula = LOSSES, ("value", "gradient")
     _claims = (
         *("is_squared", "hinge_tail", "proximal", "separable", "radial", "pinball"),
-        *("convex", "floor", "curvature", "concavity", "hessian", "on_pairs"),
+        *("convex", "floor", "curvature", "concavity", "hessian", "on_pairs", "of_difference"),
     )
 
     @abstractmethod
@@ -80,6 +80,11 @@ class Loss(Named, Checked, ABC):
     def concavity(self, y: Array) -> float:
         """A bound above −V'' along any unit direction, at any z, for all these labels."""
         return 0.0 if self.convex else math.inf
+
+    @property
+    def of_difference(self) -> bool:
+        """Whether V depends on z − y alone."""
+        return self.is_squared or self.radial or bool(self.pinball)
 
     @property
     def pinball(self) -> float | None:

@@ -108,6 +108,7 @@ class Huber(_WithWidth, ConvexLoss):
 
     name = "huber"
     floor = 0.0
+    of_difference = True
     _residuals = 1.345
 
     def value(self, y: Array, z: Array) -> Array:
@@ -166,12 +167,13 @@ class Quantile(ConvexLoss):
 
 
 @dataclass(frozen=True)
-class OfModuli(Loss):
+class OfModuli(ConvexLoss):
     """A smooth, even and convex loss, summed over the moduli of complex differences."""
 
     loss: ConvexLoss
-    convex = True
     floor = 0.0
+    separable = False
+    of_difference = True
 
     def value(self, y: Array, z: Array) -> Array:
         return self.loss.value(np.zeros(1), moduli(z - y))
@@ -184,6 +186,13 @@ class OfModuli(Loss):
 
     def curvature(self, y: Array, low: Array, high: Array) -> Array | float:
         return self.loss.curvature(y, low, high)
+
+    def conjugate(self, y: Array, u: Array) -> Array:
+        return np.asarray(np.vecdot(u, y) + self.loss.conjugate(np.zeros(1), moduli(u)))
+
+    def prox(self, y: Array, v: Array, step: Array | float) -> tuple[Array, Array]:
+        moved, rates, _ = along_moduli(v - y, *self.loss.prox(np.zeros(1), moduli(v - y), step))
+        return y + moved, rates
 
     def _slopes(self, r: Array) -> tuple[Array, Array, Array]:
         sizes, zero = moduli(r), np.zeros(1)

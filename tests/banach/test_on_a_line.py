@@ -5,10 +5,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from lmv import BanachSpace, GroupLassoRegressor
+from lmv import GroupLassoRegressor
 from lmv.banach.design import Design
 from lmv.banach.problem import LassoProblem
 from lmv.banach.quadratic import Grams
+from lmv.banach.real import RealSpace
 from lmv.kernels import Brownian, Exponential, Kernel, Wendland
 from lmv.losses import Squared
 
@@ -37,7 +38,7 @@ def sample(size, gaps=0.0):
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("size", [300, 3000])
 def test_grams_of_working_sets(kernel, intercept, size):
-    problem = LassoProblem(BanachSpace(kernel), *sample(size, 0.3), Squared(), intercept)
+    problem = LassoProblem(RealSpace([kernel]), *sample(size, 0.3), Squared(), intercept)
     grams, last = Grams(problem), len(problem.design.points) - 1
     for rows in ([5, 6, 200], [0, 6, 100, 200, last]):
         found = grams.hessian(np.array(rows)).grams
@@ -52,8 +53,8 @@ def test_grams_of_working_sets(kernel, intercept, size):
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("size", [1, 2, 50])
 def test_banded_inverse(kernel, size):
-    design = Design(kernel, sample(size)[0])
-    inverse = design.gram.inverse() @ np.eye(size)
+    design = Design(RealSpace([kernel]), sample(size)[0])
+    inverse = design.grams[0].inverse() @ np.eye(size)
     np.testing.assert_allclose(inverse @ kernel(design.points), np.eye(size), atol=1e-9)
 
 

@@ -87,7 +87,8 @@ def test_a_path_agrees_with_cold_starts_in_fewer_rounds(data, p):
 def test_cross_validation_finds_a_good_alpha_in_any_row_order(data):
     x, y = data
     model = GroupLassoRegressor().fit(x, y)
-    assert model.chosen_ == {"alpha": model.cv_alphas_[model.cv_losses_.argmin()]}
+    alpha = model.cv_alphas_[model.cv_losses_.argmin()]
+    assert model.chosen_ == {"alpha": alpha, "kernel": model.kernel_.spec()}
     assert model.score(x, truth(x)) > 0.99
     assert GroupLassoRegressor().fit(x[::-1], y[::-1]).alpha_ == pytest.approx(model.alpha_)
 
@@ -187,7 +188,10 @@ def test_the_iteration_limit_is_not_silent(data, monkeypatch):
         {"coupling": [[1, 1], [1, 1]]},
         {"coupling": [[1, 2, 3]]},
         {"coupling": "covariance"},
-        {"loss": "exp_squared"},
+        {"loss": {"type": "huber", "width": [1, 2]}},
+        {"centres": "anywhere"},
+        {"centres": "free", "space": "sharp"},
+        {"penalty": -1},
         {"kernel": "laplace"},
         {"tol": 0},
         {"fit_intercept": "yes"},
@@ -205,7 +209,7 @@ def test_bad_data_are_refused(data, monkeypatch):
         GroupLassoRegressor(coupling=np.eye(2)).fit(x, y)
     with pytest.raises(InputError, match="singular"):
         GroupLassoRegressor(coupling="correlation").fit(x, y[:, [0, 0]])
-    with pytest.raises(InputError, match="outside the domain"):
+    with pytest.raises(InputError, match="Give a `domain`"):
         GroupLassoRegressor(Wendland()).fit(x + 1, y)
     with pytest.raises(InputError, match="outside the domain"):
         GroupLassoRegressor(Wendland(), alpha_ratio=1).fit(x, y).predict(x + 1)

@@ -12,9 +12,9 @@ from lmv.hilbert.solve import search
 from lmv.hilbert.solvers import descent
 from lmv.hilbert.solvers.cube import half_width
 from lmv.hilbert.solvers.local import minimise
-from lmv.hilbert.solvers.starts import unit_starts
 from lmv.losses import ExpSquared, Sigmoid
 from lmv.solution import Starts
+from lmv.starts import unit_starts
 from tests.hilbert.problems import Cauchy, LowRank, least_by_scipy, many_labels, random_blocks
 
 SMOOTH = ["exp_squared", "sigmoid", "sigmoid_difference", "leaky_hockey_stick", "squared"]

@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -76,12 +76,13 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         """The dense problem that `fit(X, y)` solves, for the targets as they are standardised."""
         self.check_params()
         own: RegionModel = clone(self)
-        return own._dense(own.prepare(X), y)[0]
+        problem, model, _ = own._dense(own.prepare(X), y)
+        return replace(problem, is_complex=model.of_complex is not None)
 
     def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
         if self.method != "cube":
             return super().search(prepared, y, starts)
-        problem, setting = self._dense(prepared, y)
+        problem, _, setting = self._dense(prepared, y)
         return search(problem, starts, setting.seed, "cube")
 
     def cells(self, X: Any) -> Cells:
@@ -132,6 +133,12 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         each = (own.values() if is_per_output(own) else [own] for own in specs if own is not None)
         return [as_operator(spec) for own in each for spec in own]
 
+    def _given_with_points(
+        self, sample: Sample, layout: Any
+    ) -> Iterable[tuple[OperatorKernel, Array]]:
+        for kernel, part in zip(self._given(layout), filter(len, layout.parts), strict=True):
+            yield kernel, sample.points[0][layout.uses[:, part].any(axis=1)[sample.regions]]
+
     def _describe(
         self, prepared: Preparation, layout: Any, labelled: Labelled, learn: bool
     ) -> Described:
@@ -173,10 +180,10 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         model = _model_of_regions(prepared.sample, layout, kernels, self._correlation)
         return model, model.unflatten(arrays["coef"])
 
-    def _dense(self, prepared: Preparation, y: Any) -> tuple[Problem, Regulariser]:
-        described, labelled = self._pose(prepared, *self._encode(prepared, y))
+    def _dense(self, prepared: Preparation, y: Any) -> tuple[Problem, HilbertModel, Regulariser]:
+        described, labelled = self._pose(prepared, *self._table(prepared, y))
         setting = self._choose(described, labelled, prepared.cache)
-        return self._problem(described.model, labelled, setting), setting
+        return self._problem(described.model, labelled, setting), described.model, setting
 
     def _problem(self, model: HilbertModel, labelled: Labelled, setting: Regulariser) -> Problem:
         own = matrices(model, labelled.pattern, setting.graphs)
@@ -198,6 +205,7 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         self, prepared: Preparation, model: HilbertModel, coef: Array, scaling: Scaling
     ) -> None:
         super()._become(prepared, model, coef, scaling)
+        model, coef = model.of_complex or model, self._numbers(coef)
         self._layout = cast(Layout, model.combinations)
         cells = self._layout.cells(model.sample)
         self.function_ = KernelExpansion(model.kernels[0], cells, coef[model.exists])

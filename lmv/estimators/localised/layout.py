@@ -14,6 +14,8 @@ from lmv.hilbert.sample import Sample
 from lmv.kernels import Cells, OperatorKernel, PerOutput, Separable
 from lmv.kernels.localised import LocalisedKernel
 from lmv.kernels.operators import as_coupling, as_operator, coupling_matrix, is_scalar
+from lmv.linalg.matrices import as_scalars
+from lmv.linalg.pairs import narrowed
 from lmv.specs import as_plain
 
 
@@ -26,10 +28,11 @@ class Layout(Combinations):
         named = dict.fromkeys(c for recipe in recipes for terms in recipe.values() for c in terms)
         self.names = [c for c in dict.fromkeys([*outputs, *named]) if c in named]
         """Of the components: outputs first, then new names."""
-        weights = np.zeros((len(regions), len(outputs), len(self.names)))
+        weights = np.zeros((len(regions), len(outputs), len(self.names)), complex)
         for matrix, recipe in zip(weights, recipes, strict=True):
             for output, terms in recipe.items():
                 matrix[output, list(map(self.names.index, terms))] = list(terms.values())
+        weights = narrowed(weights)
         uses = np.asarray(weights.any(axis=1))
         own = np.array([self._own(*pair) for pair in zip(regions, uses, strict=True)])
         kernels = own * np.arange(1, len(regions) + 1)[:, None]  # 0 is the shared kernel
@@ -40,12 +43,13 @@ class Layout(Combinations):
         taken = kernels[:, components] == owners
         super().__init__(weights[:, :, components] * taken[:, None], components)
 
-    def _recipes(self, name: str, region: Region) -> dict[int, dict[Name, float]]:
+    def _recipes(self, name: str, region: Region) -> dict[int, dict[Name, complex]]:
         """The weight of each component in each of a region's outputs."""
         targets = self.outputs if region.targets is None else region.targets
         columns = [position(target, self.outputs, f"regions: {name}: y") for target in targets]
-        recipes = {column: {self.outputs[column]: 1.0} for column in columns}
-        for target, terms in (region.combine or {}).items():
+        recipes = {column: {self.outputs[column]: 1 + 0j} for column in columns}
+        for target, given in (region.combine or {}).items():
+            terms = {key: as_scalars("combine", weight).item() for key, weight in given.items()}
             column = position(target, self.outputs, f"regions: {name}: combine: y")
             if column not in recipes or not any(terms.values()):
                 raise InputError(
@@ -139,7 +143,7 @@ class Layout(Combinations):
     def correlation(self, of_outputs: Array) -> Array:
         """The components' correlation matrix. One that is no output is correlated with none."""
         own = [self.outputs.index(name) for name in self.names if name in self.outputs]
-        matrix = np.eye(len(self.names))
+        matrix = np.eye(len(self.names), dtype=of_outputs.dtype)
         matrix[: len(own), : len(own)] = of_outputs[np.ix_(own, own)]
         return matrix
 

@@ -60,9 +60,9 @@ def _labels_of(
     first, used = takes.argmax(axis=1), takes.any(axis=1)
     labels = np.take_along_axis(labelled.examples.y, first, axis=1)
     signs = np.sign(np.take_along_axis(weights[:, :, part], first[:, None], axis=1)[:, 0])
-    squares = np.take_along_axis(np.sum(weights**2, axis=2), first, axis=1)
+    squares = np.take_along_axis(np.sum(np.abs(weights) ** 2, axis=2), first, axis=1)
     sizes = np.ma.masked_array(squares, ~used).mean(axis=0).filled(1) ** -1
-    return np.where(used, signs * labels, np.nan), sizes
+    return np.where(used, signs.conj() * labels, np.nan), sizes
 
 
 def _with_medians(kernel: OperatorKernel, sample: Sample, uses: Mask) -> OperatorKernel:

@@ -12,6 +12,7 @@ import numpy as np
 from lmv.errors import InputError, choices, within
 from lmv.kernels.base import KERNEL
 from lmv.kernels.operators import as_operator
+from lmv.linalg.matrices import as_scalars
 from lmv.losses import LOSS
 from lmv.rules import NUMBER, Rule, is_list, is_number
 from lmv.specs import as_plain, from_fields, keyword
@@ -64,7 +65,10 @@ NAMES = Rule(_are_names, "a list of distinct names or positions")
 KERNELS = Rule(_are_kernels, "a kernel, or a mapping from outputs to kernels")
 _TEST = Rule(_is_test, "a value, a list of values, or a range such as {from: 0, to: 1}")
 _WHERE = _each(_TEST, "a mapping such as {zone: coast}") | Rule(callable, "a function")
-_WEIGHTS = _each(NUMBER, "a weight for each component")
+_WEIGHT = NUMBER | Rule(
+    lambda v: isinstance(v, complex | str) and as_scalars("weight", v).size, "a complex one"
+)
+_WEIGHTS = _each(_WEIGHT, "a weight for each component")
 _COMBINE = _each(_WEIGHTS, "a mapping such as {sum: {a: 1, b: 1}}")
 
 
@@ -75,7 +79,7 @@ class Region:
     where: Mapping[Name, Any] | Callable[[Any], Any] | None = keyword(_WHERE, None)
     targets: Sequence[Name] | None = keyword(NAMES, None)
     kernels: Any = keyword(KERNELS, None)
-    combine: Mapping[Name, Mapping[Name, float]] | None = keyword(_COMBINE, None)
+    combine: Mapping[Name, Mapping[Name, Any]] | None = keyword(_COMBINE, None)
     loss: Any = keyword(LOSS, None)
 
     @property

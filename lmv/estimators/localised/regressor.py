@@ -17,12 +17,13 @@ from lmv.estimators.targets import as_targets
 from lmv.hilbert.graphs import PLAIN, as_graph
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.sample import Sample
-from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
+from lmv.hilbert.solve import CERTIFY, METHOD
 from lmv.kernels.operators import ANY_COUPLING
 from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed, whole
 from lmv.solution import BLOCK
 from lmv.specs import keyword
+from lmv.starts import STARTS
 
 _NO_GRAPH = one_of("none")
 _ASKED_FOR = whole(1)

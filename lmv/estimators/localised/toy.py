@@ -11,12 +11,13 @@ from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.regions import Name, Region
 from lmv.hilbert.laplacians import GivenGraph, Graphs
 from lmv.hilbert.sample import Sample
-from lmv.hilbert.solve import CERTIFY, METHOD, STARTS
+from lmv.hilbert.solve import CERTIFY, METHOD
 from lmv.kernels import Exponential, Gaussian, PerOutput
 from lmv.losses import LOSS
 from lmv.rules import NON_NEGATIVE, POSITIVE
 from lmv.solution import BLOCK
 from lmv.specs import keyword
+from lmv.starts import STARTS
 
 _REGIONS = {
     "1": Region(where={"region": 1}, targets=[0]),

@@ -27,7 +27,7 @@ from lmv.estimators.targets import Scaling, as_targets
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
-from lmv.hilbert.solve import CERTIFY, STARTS
+from lmv.hilbert.solve import CERTIFY
 from lmv.kernels import Constant, OperatorKernel, Separable
 from lmv.kernels.operators import ANY_COUPLING, as_coupling, as_operator
 from lmv.learning.operator import Wishes
@@ -36,6 +36,7 @@ from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, whole
 from lmv.solution import BLOCK
 from lmv.specs import as_plain, keyword, plain
+from lmv.starts import STARTS
 
 _INPUT_FACTS = ("n_features_in_", "feature_names_in_", "_filler")
 
@@ -141,11 +142,11 @@ class MultiviewModel(HilbertEstimator):
     ) -> None:
         super()._become(prepared, model, coef, scaling)
         self.kernels_: list[Any] = list(map(_shown, self._kernels))
-        self.coupling_: Array = np.zeros((coef.shape[2],) * 2)
-        for term in model.kernels[0].terms:
-            if term.kernel and (term.kernel != Constant() or len(model.kernels[0].terms) == 1):
+        self.coef_, terms = self._numbers(coef), (model.of_complex or model).kernels[0].terms
+        self.coupling_: Array = np.zeros((self.coef_.shape[2],) * 2, self.coef_.dtype)
+        for term in terms:
+            if term.kernel and (term.kernel != Constant() or len(terms) == 1):
                 self.coupling_[np.ix_(term.outputs, term.outputs)] += term.coupling
-        self.coef_ = coef
 
     def _graphs(self, sample: Sample) -> Graphs:
         named = "plain" if AUTO.test(self.graph) else self.graph

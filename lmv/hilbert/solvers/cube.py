@@ -11,8 +11,8 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 from lmv.arrays import EPS, Array
 from lmv.errors import InputError
 from lmv.hilbert.problem import Problem
-from lmv.hilbert.solvers.starts import unit_starts
 from lmv.solution import Starts, Status
+from lmv.starts import unit_starts
 
 _TOLERANCE = 1e-6  # the paper's, on ‖H‖ beside its terms
 _STEPS = 5000

@@ -15,6 +15,7 @@ from lmv.admissibility.verdict import worst
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
 from lmv.estimators.assessed import Assessed
+from lmv.estimators.base import Model
 from lmv.history import histories
 from lmv.kernels import Kernel
 from lmv.linalg.cache import Cache, budget
@@ -127,9 +128,9 @@ class Jobs:
             record["probe"] = probe(sets)
         if all(_is_light(points) for _, points in sets):
             with suppress(Exception):  # the check's own job then records why it fails
-                return record | self._lebesgue(sets)
+                return record | self._lebesgue(model)
         kernels = [(repr(kernel), points) for kernel, points in sets]
-        return record | {"check": digest(kernels, imported)}
+        return record | {"check": digest(kernels, imported, model.row_exponent)}
 
     def check(self, case: Case) -> Record:
         """A check that the solve left undone. Any fit has the kernels, so one start will do."""
@@ -137,11 +138,12 @@ class Jobs:
         model = case.model.set_params(
             **{k: v for k, v in quick.items() if k in keys_of(type(case.model))}
         )
-        return self._lebesgue(model.solve(self.cases.prepared(case), case.labels.y).kernel_sets())
+        return self._lebesgue(model.solve(self.cases.prepared(case), case.labels.y))
 
-    def _lebesgue(self, sets: list[tuple[Kernel, Array]]) -> Record:
+    def _lebesgue(self, model: Model[Any]) -> Record:
         """The check of each kernel on its points. The worst one speaks for the setting."""
-        checks = [self._cache(lebesgue_constant, kernel, points) for kernel, points in sets]
+        sets, p = model.kernel_sets(), model.row_exponent
+        checks = [self._cache(lebesgue_constant, kernel, points, p=p) for kernel, points in sets]
         found = worst(checks)
         return {
             "lebesgue_constant": max(check.lower for check in checks),

@@ -1,0 +1,60 @@
+"""The scales that a kernel leaves at "auto", by cross-validation under the squared loss."""
+
+from dataclasses import replace
+from functools import cache as memoised
+from typing import Any
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.banach.path import Validation, cross_validate
+from lmv.banach.problem import LassoProblem
+from lmv.banach.real import RealSpace
+from lmv.banach.working_set import Solver
+from lmv.kernels import Kernel
+from lmv.kernels.cloud import shuffled
+from lmv.kernels.radial import median_distance
+from lmv.losses import Squared
+
+ROWS = 300
+"""The choice looks at no more labelled rows than this."""
+
+_STRIDE = 2
+_WIDEST, _NARROWEST = 4, -8  # doublings of the median distance
+_GAIN = 0.02  # the least share of the loss that is worth leaving the median for
+
+
+def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) -> Kernel:
+    """All open scales become one multiple of the median distance."""
+    median, rows = median_distance(inputs), np.flatnonzero(~np.isnan(y).all(axis=1))
+    rows = rows[shuffled(inputs[rows])[:ROWS]] if len(rows) > ROWS else rows
+
+    def scaled(doublings: int) -> Kernel:
+        def fill(leaf: Any) -> Any:
+            return replace(leaf, scale=median * 2.0**doublings) if leaf.open_scale else leaf
+
+        return kernel.with_leaves(fill).resolved(inputs)
+
+    @memoised
+    def trial(doublings: int) -> Validation:
+        space = RealSpace([scaled(doublings)])
+        problem = LassoProblem(space, inputs[rows], y[rows], Squared(), intercept)
+        return cross_validate(Solver(problem), _STRIDE)
+
+    def gains(new: int, old: int) -> bool:
+        losses = (min(trial(own).losses.values()) for own in (new, old))
+        return next(losses) < (1 - _GAIN) * next(losses)
+
+    best, is_open = 0, any(leaf.open_scale for leaf in kernel.leaves())
+    for step in (-2, 2) if len(rows) and is_open else ():
+        tried = best
+        while _NARROWEST <= (tried := tried + step) <= _WIDEST:
+            if gains(tried, best):
+                best = tried
+            # A scale that is far too wide sees no more of a wiggly target than a wider one.
+            elif not (step < 0 and trial(tried).unexplained and not gains(best, tried)):
+                break
+        if best:
+            near = [own for own in (best - 1, best + 1) if gains(own, best)]
+            return scaled(min(near, key=lambda own: min(trial(own).losses.values()), default=best))
+    return scaled(best)

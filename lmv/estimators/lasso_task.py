@@ -1,0 +1,176 @@
+"""One y of the group lasso with its keywords made definite: the choice of α, and the solves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from lmv.arrays import Array
+from lmv.banach.descent import Descent
+from lmv.banach.path import Validation, cross_validate
+from lmv.banach.penalty import PathSolver
+from lmv.banach.problem import Fit, LassoProblem
+from lmv.banach.real import RealSpace
+from lmv.banach.scheme import Scheme
+from lmv.estimators.choice import pull
+from lmv.estimators.labelled import Labelled
+from lmv.hilbert.model import Combinations
+from lmv.hilbert.sample import Sample
+from lmv.linalg.pairs import paired
+from lmv.losses import Loss, Squared
+from lmv.solution import Starts, Status
+from lmv.starts import best_start
+from lmv.validation import tied_rows
+
+
+def as_sample(inputs: Array) -> Sample:
+    return Sample([inputs], np.ones(1), np.zeros(len(inputs), dtype=np.intp))
+
+
+class Screening:
+    """What a robust loss makes of the labels. All tables are real, with a row for each row."""
+
+    def __init__(self, inputs: Array, labels: Array, loss: Loss) -> None:
+        self.inputs, self._given, self._labels = inputs, loss, labels
+        self.table = paired(labels) if np.iscomplexobj(labels) else labels
+        self.nbytes = 12 * self.table.nbytes
+
+    @cached_property
+    def _labelled(self) -> Labelled:
+        outputs = Combinations.identity(self._labels.shape[1])
+        return Labelled(as_sample(self.inputs), outputs, self._labels, [self._given], False, False)
+
+    def _filled(self, values: Array) -> Array:
+        table = np.full(self.table.shape, np.nan)
+        table[~np.isnan(self.table)] = values
+        return table
+
+    @cached_property
+    def loss(self) -> Loss:
+        """With its width."""
+        return self._labelled.resolved(self._given, False) if self._given.is_open else self._given
+
+    @property
+    def inliers(self) -> Array:
+        if not self._given.robust:
+            return self.table
+        return self._filled(np.where(self._labelled.telling, self._labelled.labels.values, np.nan))
+
+    @property
+    def guess(self) -> Array | None:
+        """The labels, with a prediction in place of each outlier."""
+        guess = self._labelled.guided.guess if self._given.robust else None
+        return None if guess is None else self._filled(guess)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    fit: Fit
+    starts: Starts
+    domain_gap: float
+    exact: bool
+
+
+@dataclass(frozen=True, eq=False)
+class LassoTask:
+    labels: Screening
+    space: RealSpace
+    scheme: Scheme
+    fit_intercept: bool
+    tol: float
+    _last: list[Fit] = field(default_factory=list, init=False)
+
+    @cached_property
+    def problem(self) -> LassoProblem:
+        loss = self.labels.loss.on_pairs() if self.space.paired else self.labels.loss
+        return self._posed(self.labels.table, loss)
+
+    def _posed(self, table: Array, loss: Loss) -> LassoProblem:
+        return LassoProblem(self.space, self.labels.inputs, table, loss, self.fit_intercept)
+
+    @cached_property
+    def _solver(self) -> PathSolver:
+        return self.scheme.solver(self.problem)
+
+    @cached_property
+    def _guide(self) -> tuple[PathSolver, float]:
+        """The path along which α is measured, and what turns its α into this problem's.
+
+        Its centres are the samples. A loss without a dual goes by least squares on the inliers.
+        """
+        if self.problem.loss.proximal and not self.scheme.free:
+            return self._solver, 1.0
+        problem, factor = self.problem, 1.0
+        if not problem.loss.proximal:
+            problem = self._posed(self.labels.inliers, Squared())
+            factor = pull(self.problem.loss) * problem.size / self.problem.size
+        return Scheme(self.scheme.sharp).solver(problem), factor
+
+    @property
+    def alpha_max(self) -> float:
+        return self._guide[0].alpha_max * self._guide[1]
+
+    def validate(self) -> Validation:
+        solver, factor = self._guide
+        found = cross_validate(solver)
+        if found.start and solver.problem.loss.is_squared and not self.scheme.sharp:
+            points = solver.problem.design.points
+            places = tied_rows(np.vstack([points, found.start.centres]))[len(points) :]
+            self._last[:] = [replace(found.start, rows=places)]
+        # The folds ask for fewer digits, and may reach an α at which rounding stops the fit itself.
+        while (best := found.alpha) < solver.alpha_max and self._along(
+            best
+        ).status != Status.CONVERGED:
+            found.losses = {alpha: loss for alpha, loss in found.losses.items() if alpha > best}
+        found.losses = {alpha * factor: loss for alpha, loss in found.losses.items()}
+        return found
+
+    def _along(self, alpha: float) -> Fit:
+        """A fit on the guide's path, from the last."""
+        self._last[:] = [self._guide[0].solve(alpha, self.tol, next(iter(self._last), None))]
+        return self._last[0]
+
+    def weight(self, alpha: float) -> float:
+        """The λ of φ that has the fit of this α as a stationary point."""
+        solver, factor = self._guide
+        if self.scheme.penalty.power == 1 or not solver.alpha_max:
+            return alpha
+        alpha = min(alpha / factor, solver.alpha_max)
+        while not (fit := self._along(alpha)).norm:  # φ may have no slope at 0
+            alpha *= 0.9
+        return factor * self.scheme.penalty.weight(fit)
+
+    def solve(self, weight: float | None, start: Fit | None) -> Outcome:
+        """Of a loss with a dual. A weight of None asks for the interpolant."""
+        start = self._last[0] if self._last else start
+        fit, gap, exact = self.scheme.examined(self._solver, weight, self.tol, start)
+        single = Starts.single([*fit.earlier, fit.objective], fit.residual, fit.status)
+        return Outcome(fit, single, gap, exact)
+
+    def run(self, weight: float, seed: int, starts: range) -> Iterator[tuple[list[Fit], Starts]]:
+        """Starts of a loss without a dual. Their centres are the samples."""
+        fixed = Scheme(self.scheme.sharp, False, self.scheme.penalty)
+        return Descent(self.problem, fixed, weight, self.tol).run(starts, seed, self.labels.guess)
+
+    def descend(self, weight: float, seed: int, count: int, earlier: Starts | None) -> Outcome:
+        """From the best of so many starts. Its gap over the domain is that of a last step."""
+        (fit,), starts = best_start(partial(self.run, weight, seed), range(count), earlier)
+        descent = Descent(self.problem, self.scheme, weight, self.tol)
+        fit = descent.descend(fit) if self.scheme.free else fit
+        last = self.scheme.solver(descent.parabola(self.problem.fitted(fit)))
+        return Outcome(fit, starts, self.scheme.examined(last, weight, self.tol, fit)[1], False)
+
+    def lower_bound(self, fit: Fit) -> float:
+        """What is proved."""
+        if fit.proved or not fit.alpha:
+            return fit.lower_bound * fit.proved
+        return self.problem.floor + fit.alpha * float(self.scheme.penalty(0.0))
+
+    @property
+    def at_zero(self) -> float:
+        """The loss of C = 0, with the best of some constants if there is an intercept."""
+        problem = self.problem
+        mean = problem.y.sum(axis=0) / problem.counts * self.fit_intercept
+        each = (np.broadcast_to(own, problem.y.shape) for own in (mean, 0.0, -problem.offset))
+        return min(map(problem.mean_loss, each))
