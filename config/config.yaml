@@ -5,6 +5,8 @@ studies:
   - config/studies/diabetes.yaml
   - config/studies/digits.yaml
   - config/studies/sparse_curves.yaml
+  - config/studies/echoes.yaml
+  - config/studies/doses.yaml
   - config/studies/admissibility.yaml
   - config/studies/comparison.yaml
 out: results

@@ -6,6 +6,7 @@ from .admissibility.search import find_counterexample as find_counterexample
 from .admissibility.verdict import LebesgueCheck as LebesgueCheck
 from .banach.spaces import BanachSpace as BanachSpace
 from .errors import InputError as InputError
+from .estimators import FunctionalRegressor as FunctionalRegressor
 from .estimators import GroupLassoRegressor as GroupLassoRegressor
 from .estimators import LocalisedRegressor as LocalisedRegressor
 from .estimators import MultiviewClassifier as MultiviewClassifier

@@ -133,6 +133,10 @@ def predict(
         typer.Option(help="A target whose values in the file are used. [default: as in the test]"),
     ] = None,
     no_known: Annotated[bool, typer.Option("--no-known", help="Use no target column.")] = False,
+    at: Annotated[
+        str | None,
+        typer.Option(help="Positions on the curves, such as 0.5,1.5. [default: the grid]"),
+    ] = None,
     picture: MapPath = None,
     chosen: Chosen = None,
     form: Form = None,
@@ -151,7 +155,8 @@ def predict(
     ]
     names = names if known or no_known else files.known_by_default(model, present)
     rows = model.rows(cells, names or None)
-    write_csv(output, files.predictions(model, rows, level, probabilities))
+    aimed = model if at is None else model.along([own.strip() for own in at.split(",")])
+    write_csv(output, files.predictions(aimed, rows, level, probabilities))
     print(f"Wrote {len(cells):,} rows to {output}, with {model.setting or 'the only model'}.")
     notes = *cells.notes, *model.case.inputs.notes(rows.columns)
     for note in (*notes, *files.known_notes(model, rows, present)):

@@ -32,8 +32,8 @@ def _mean(cells: Array) -> Array:
 
 
 def _r2(observed: Array, predicted: Array) -> Array:
-    variance = _mean((observed - _mean(observed)) ** 2)
-    return 1 - _mean((observed - predicted) ** 2) / np.where(variance > 0, variance, np.nan)
+    variance = _mean(np.abs(observed - _mean(observed)) ** 2)
+    return 1 - _mean(np.abs(observed - predicted) ** 2) / np.where(variance > 0, variance, np.nan)
 
 
 def _missed(flags: Mask, values: Array) -> Mask:
@@ -58,7 +58,7 @@ def _auc(flags: Mask, values: Array) -> float:
 
 
 METRICS = {
-    "rmse": Metric(lambda y, z: np.sqrt(_mean((y - z) ** 2)), has_unit=True),
+    "rmse": Metric(lambda y, z: np.sqrt(_mean(np.abs(y - z) ** 2)), has_unit=True),
     "mae": Metric(lambda y, z: _mean(np.abs(y - z)), has_unit=True),
     "r2": Metric(_r2, sign=-1),
     "error_rate": Metric(lambda flags, values: _missed(flags, values).mean(), classes=True),

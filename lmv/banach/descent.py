@@ -49,10 +49,11 @@ class Descent:
         least = _RADIAL_DAMPING if problem.loss.radial else _LEAST_DAMPING
         damping, gap = least if problem.loss.radial else _FIRST_DAMPING, np.inf
         values, penalty, objective = self._measured(fit)
+        finest = self.tol / 10 * (_FINER if self.scheme.penalty.power == 1 else 1)  # φ aims finer
         for _ in range(STEPS):
             model = self.parabola(values, damping)
             here, size = model.mean_loss(values) + penalty, max(abs(objective), penalty)
-            accuracy = np.clip(_ROUGH * gap / (here or 1), self.tol * _FINER / 10, _ROUGH)
+            accuracy = np.clip(_ROUGH * gap / (here or 1), finest, _ROUGH)
             ahead = self.scheme.minimise(self.scheme.solver(model), self.weight, accuracy, fit)
             gap = max(here - ahead.lower_bound, 0)
             if fell := (found := self._measured(ahead))[2] < objective:

@@ -18,6 +18,10 @@ RATIOS = 10.0 ** -np.arange(0, 12.25, 0.25)
 """The values of α / α_max that cross-validation tries, for as long as a smaller one can help."""
 MOST_ROWS = 4000
 """The limit of a path's support, since a step's time grows as its cube."""
+CUT = (
+    f"choice of alpha ended at its limit of {MOST_ROWS:,} rows kept, and a smaller one may do "
+    "better. Try one, or alpha=0, or a multiview regressor, which suits so dense a fit."
+)
 
 _TOL = 1e-3  # far below the differences between neighbouring values of α
 _GAIN = 1e-3  # a smaller relative fall of the loss is a tie
@@ -37,6 +41,8 @@ class Validation:
     """Whether the limit of the support ended a path that might have gained more."""
     start: Fit | None = None
     """A fold's fit at the best α."""
+    slopes: Array = field(default_factory=lambda: np.full(1, np.nan))
+    """Of each hidden label's loss at the best α, and NaN for the other samples."""
     unexplained: bool = False
     """Whether neighbours' errors are still alike at the best α."""
 
@@ -77,14 +83,14 @@ def cross_validate(solver: PathSolver, stride: int = 1) -> Validation:
         found.losses[alpha] = loss = share * _mean(steps)
         idle, rows = idle + pace, max(step.rows for step in steps)
         if alpha == found.alpha:
-            found.start = paths[0].fit
+            found.start, found.slopes = paths[0].fit, _slopes(problem, steps)
         if loss + gain * abs(loss) < best:
-            best, best_rows, idle, found.unexplained = loss, rows, 0, _alike(problem, steps)
+            best, best_rows, idle, found.unexplained = loss, rows, 0, _alike(problem, found.slopes)
         exact = loss - floor <= _EXACT * (found.losses[solver.alpha_max] - floor) < np.inf
         met = max(step.trained for step in steps) - floor <= _MET * (loss - floor) < np.inf
         # A flat stretch is no reason to stop while neighbours err alike: a wiggly target shows
         # only at a small α.
-        overfits = idle >= 4 and rows >= min(2 * best_rows + 10, 0.7 * size)
+        overfits = idle >= (4 if rows >= min(2 * best_rows + 10, 0.7 * size) else 8)
         if exact or (met and idle >= 2) or (overfits and not found.unexplained):
             break
         if rows > MOST_ROWS and make is Solver:  # in B^#, all rows are kept at no cost
@@ -114,11 +120,17 @@ def _mean(steps: list[_Step]) -> float:
     return sum(step.total for step in steps) / sum(len(step.slopes) for step in steps)
 
 
-def _alike(problem: LassoProblem, steps: list[_Step]) -> bool:
-    """Whether hidden samples err like their neighbours, so that something is left to learn."""
-    slopes, hidden = np.zeros_like(problem.y), np.zeros(problem.size, dtype=bool)
+def _slopes(problem: LassoProblem, steps: list[_Step]) -> Array:
+    slopes = np.full(problem.y.shape, np.nan)
     for step in steps:
-        slopes[step.hidden], hidden[step.hidden] = step.slopes - step.slopes.mean(axis=0), True
+        slopes[step.hidden] = step.slopes
+    return slopes
+
+
+def _alike(problem: LassoProblem, slopes: Array) -> bool:
+    """Whether hidden samples err like their neighbours, so that something is left to learn."""
+    hidden = ~np.isnan(slopes[:, 0])
+    slopes = np.nan_to_num(slopes - slopes[hidden].mean(axis=0)) * problem.known
     slopes, nearest = problem.design.collect(slopes), problem.design.near.nearest
     own = np.flatnonzero(problem.design.collect(1.0 * hidden))
     for others in (nearest[own, 1:2], nearest[own, 1:]):

@@ -21,7 +21,9 @@ ROWS = 300
 
 _STRIDE = 2
 _WIDEST, _NARROWEST = 4, -8  # doublings of the median distance
-_GAIN = 0.02  # the least share of the loss that is worth leaving the median for
+_GAIN = 0.01  # the least share of the loss that is worth another scale
+# Standard errors of the gain. A narrow kernel that won by luck costs much more than a wide one.
+_NARROWER, _WIDER = 2.0, 1.0
 
 
 def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) -> Kernel:
@@ -42,8 +44,13 @@ def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) ->
         return cross_validate(Solver(problem), _STRIDE)
 
     def gains(new: int, old: int) -> bool:
-        losses = (min(trial(own).losses.values()) for own in (new, old))
-        return next(losses) < (1 - _GAIN) * next(losses)
+        """By more than chance explains. A few large errors would rule a test of the squares."""
+        after, before = (np.linalg.norm(trial(own).slopes, axis=-1) for own in (new, old))
+        if (both := ~np.isnan(after + before)).sum() < 2:
+            return False
+        after, before, doubt = after[both], before[both], _NARROWER if new < old else _WIDER
+        clear = np.mean(before - after) > doubt * np.std(before - after) / np.sqrt(len(after))
+        return bool(clear and after @ after < (1 - _GAIN) * (before @ before))
 
     best, is_open = 0, any(leaf.open_scale for leaf in kernel.leaves())
     for step in (-2, 2) if len(rows) and is_open else ():

@@ -18,7 +18,7 @@ from lmv.errors import InputError
 from lmv.estimators.base import Model, P
 from lmv.estimators.known import Informed, Posed
 from lmv.estimators.labelled import Labelled
-from lmv.hilbert.model import HilbertModel
+from lmv.hilbert.model import HilbertModel, Pattern
 from lmv.hilbert.sample import Sample
 from lmv.linalg.cache import Cache
 from lmv.linalg.pairs import paired, twice, unpaired
@@ -40,6 +40,9 @@ class Assessed(Model[P]):
     """A model whose kernel stands for a Gaussian process. Its preparation is a dataclass."""
 
     classifies: ClassVar[bool] = False
+    is_curve: ClassVar[bool] = False
+    """Whether the outputs are one quantity at many positions, and so share a scale."""
+    _assessed_by: ClassVar["type[Assessment] | None"] = None
     _model: HilbertModel
     _flat: bool
     _uninformed: Indices
@@ -112,7 +115,7 @@ class Assessed(Model[P]):
 
     def with_labels(self, prepared: P, y: Any, found: NamedArrays | None = None) -> Self:
         """Keep what the model was fitted to, and what an `Assessment` has `found` of it."""
-        self._assessment = Assessment(self, prepared, y, found or {})
+        self._assessment = (self._assessed_by or Assessment)(self, prepared, y, found or {})
         return self
 
     @property
@@ -183,11 +186,22 @@ class Assessed(Model[P]):
         free = has & ~_flags("measured", measured, has, width) & ~assessment.has_label(sample)
         weights = _flags("goal", goal, has, width).astype(np.float64)
         with progress.shown("Choosing rows"):
-            rows = design.drawn(assessment.process, sample, free, count)
-            sample, weights = sample.take(rows), weights[rows] * self._stakes(sample.take(rows))
-            picks, targets = design.pick(assessment.process, sample, weights, free[rows], count)
+            picks, targets = self._pick(assessment.process, sample, weights, free, count)
         targets = assessment.labelled.whole(targets)[:, ::width]
-        return (rows[picks], targets) if return_targets else rows[picks]
+        return (picks, targets) if return_targets else picks
+
+    def _pick(
+        self, process: Process, sample: Sample, weights: Array, free: Mask, count: int
+    ) -> tuple[Indices, Mask]:
+        rows = design.drawn(process, sample, free, count)
+        sample, weights = sample.take(rows), weights[rows] * self._stakes(sample.take(rows))
+        picks, targets = design.pick(process, sample, weights, free[rows], count)
+        return rows[picks], targets
+
+    def _process(
+        self, model: HilbertModel, pattern: Pattern, values: Array, units: Array
+    ) -> Process:
+        return Process(model, pattern, values, units)
 
     def _stakes(self, sample: Sample) -> Array | float:
         """How much a variance at each of these rows matters."""
@@ -231,7 +245,7 @@ class Assessment:
 
     @cached_property
     def process(self) -> Process:
-        return Process(self.fit._model, *self.labelled.told, self.labelled.units)
+        return self.fit._process(self.fit._model, *self.labelled.told, self.labelled.units)
 
     @property
     def calibration(self) -> Array:
@@ -265,6 +279,9 @@ class Assessment:
             return
         rows = self.fit._model.sample.order(rows)[:_MOST_MISSES] if len(rows) else rows
         errors, deviations = (table - held)[rows], self.process.hidden_deviations(rows, folds)
+        self._keep(errors, deviations)
+
+    def _keep(self, errors: Array, deviations: Array) -> None:
         self.found["floors"] = least = floors(errors, deviations)
         self.found["calibration"] = errors / np.hypot(deviations, least)
 

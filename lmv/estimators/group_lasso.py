@@ -15,7 +15,7 @@ from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.banach.design import Design
 from lmv.banach.free import MOST_COLUMNS
-from lmv.banach.path import FOLDS, MOST_ROWS, RATIOS
+from lmv.banach.path import CUT, FOLDS, RATIOS
 from lmv.banach.penalty import PENALTY, Penalty
 from lmv.banach.problem import Fit
 from lmv.banach.real import RealSpace
@@ -300,7 +300,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         self.cv_alphas_, self.cv_losses_ = np.array(list(found.losses.items())).T
         self.chosen_["alpha"], self._cut = task.weight(found.alpha), found.cut
         if found.cut:
-            warnings.warn(_CUT, ConvergenceWarning, stacklevel=4)
+            warnings.warn(f"The {CUT}", ConvergenceWarning, stacklevel=4)
         return space, task, self.chosen_["alpha"]
 
     def _scaled(
@@ -399,12 +399,6 @@ def _tried(kernel: Kernel, inputs: Array) -> Kernel:
     kernel = kernel.resolved(inputs)
     kernel(inputs[np.union1d(inputs.argmin(axis=0), inputs.argmax(axis=0))])
     return kernel
-
-
-_CUT = (
-    f"Cross-validation ended at its limit of {MOST_ROWS:,} rows kept, and a smaller alpha may do "
-    "better. Try one, or alpha=0, or a MultiviewRegressor, which suits so dense a fit."
-)
 
 
 def _failure(fit: Fit) -> str:

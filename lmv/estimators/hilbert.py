@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -64,6 +65,8 @@ class Described(NamedTuple):
     chosen: dict[str, Any]
     """The keywords that stand for what was learnt."""
     noise: float | None
+    along: Kernel | None = None
+    """The kernel between the outputs, where they are the positions of a curve."""
 
 
 class HilbertEstimator(Assessed[Preparation]):
@@ -174,7 +177,7 @@ class HilbertEstimator(Assessed[Preparation]):
                 self._choose(described, labelled, prepared.cache),
             )
             self.solution_, fitted = self._minimise(model, labelled, prepared.cache, earlier)
-        self._kernels = described.kernels
+        self._kernels, self._along = described.kernels, described.along
         self._become(prepared, model, self.solution_.coef, labelled.scaling)
         outputs = labelled.scaling.outputs(model, model.sample, fitted)
         self._uninformed = self._find_uninformed(labelled.table, outputs)
@@ -243,7 +246,7 @@ class HilbertEstimator(Assessed[Preparation]):
         model, setting = described.model, self._choose(described, labelled, cache)
         objective, at = self._objective(model, labelled, setting, cache), model.sample.take(rows)
         coef = solve(objective, min(self.starts, BLOCK), setting.seed).coef
-        return labelled.scaling.outputs(model, at, model.values(coef, at))
+        return self._evaluate(model, coef, labelled.scaling, at)
 
     def _informed(self, sample: Sample, known: Any) -> Iterable[Informed]:
         assessment = self.assessment
@@ -255,7 +258,15 @@ class HilbertEstimator(Assessed[Preparation]):
         if assessment.posed is None:
             fit = cast(Self, assessment.fit)
             assessment.posed = fit._related(assessment.prepared, assessment.y, assessment.labelled)
-        return assessment.posed.informed(sample, table)
+        scaling, units = assessment.posed.labelled.scaling, assessment.posed.labelled.units
+        return (
+            Informed(
+                rows,
+                self._evaluate(model, coef, scaling, sample.take(rows)),
+                partial(self._process, model, *told, units),
+            )
+            for rows, model, coef, told in assessment.posed.solutions(sample, table)
+        )
 
     def _related(self, prepared: Preparation, y: Any, labelled: Labelled) -> Posed:
         """The fit's problem. Labels without gaps needed no relation, so theirs is learnt now."""
@@ -335,7 +346,7 @@ class HilbertEstimator(Assessed[Preparation]):
         self, prepared: Preparation, y: Array, combinations: Combinations, learn: bool, gaps: bool
     ) -> Labelled:
         def under(losses: Sequence[Loss]) -> Labelled:
-            options = losses, self.standardize_targets, self.classifies, gaps
+            options = losses, self.standardize_targets, self.classifies, gaps, self.is_curve
             return prepared.cache(Labelled, prepared.sample, combinations, y, *options)
 
         losses = self._losses()
@@ -428,8 +439,10 @@ class HilbertEstimator(Assessed[Preparation]):
         return sample.filled_from(joint) if joint and not sample.parts else sample
 
     def _outputs_at(self, sample: Sample) -> Array:
-        sample = self._seen(sample)
-        return self._scaling.outputs(self._model, sample, self._model.values(self._coef, sample))
+        return self._evaluate(self._model, self._coef, self._scaling, self._seen(sample))
+
+    def _evaluate(self, model: HilbertModel, coef: Array, scaling: Scaling, at: Sample) -> Array:
+        return scaling.outputs(model, at, model.values(coef, at))
 
 
 def as_seed(state: Any) -> int:

@@ -1,6 +1,6 @@
 """A fit that also takes in the targets that are known at new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from lmv.errors import InputError
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.targets import as_values
 from lmv.hilbert.laplacians import Weights
-from lmv.hilbert.model import HilbertModel, Regulariser
+from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
 from lmv.hilbert.reduction import Objective
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.sizes import landmark_count
@@ -30,7 +30,11 @@ TOGETHER = 2000
 class Informed(NamedTuple):
     rows: Indices
     outputs: Array
-    process: Process
+    process: Callable[[], Process]
+
+
+Solved = tuple[HilbertModel, Array, tuple[Pattern, Array]]
+"""A model with more rows, its coefficients, and the labels that its process is told."""
 
 
 def as_known(known: Any, has: Mask, is_complex: bool) -> Array:
@@ -71,7 +75,7 @@ class Posed:
     setting: Regulariser
     starts: int
 
-    def informed(self, sample: Sample, known: Array) -> Iterator[Informed]:
+    def solutions(self, sample: Sample, known: Array) -> Iterator[tuple[Indices, *Solved]]:
         if any(isinstance(graph, Weights) for graph in self.setting.graphs):
             raise InputError("known: your graph has no new rows. Fit with them and their labels.")
         counts = np.count_nonzero(~np.isnan(known), axis=1)
@@ -81,14 +85,13 @@ class Posed:
         ends = np.searchsorted(np.cumsum(counts[order]), np.arange(1, parts) * counts.sum() / parts)
         for rows in steps(np.split(order, ends), "Taking in the known targets"):
             added = rows[counts[rows] > 0]
-            yield Informed(rows, *self._solve(sample.take(added), known[added], sample.take(rows)))
+            yield rows, *self._solve(sample.take(added), known[added])
 
-    def _solve(self, added: Sample, known: Array, at: Sample) -> tuple[Array, Process]:
+    def _solve(self, added: Sample, known: Array) -> Solved:
         model = replace(self.model, sample=self.model.sample.followed_by(added))
         labelled, cache = self.labelled, Cache()
         pattern, labels, telling = labelled.extended(model.sample, known)
         landmark_count(model, pattern, self.setting, self.setting.landmarks, cache)
         objective = Objective(reduce(model, pattern, self.setting, cache), labels)
         coef = solve(objective, self.starts, self.setting.seed).coef
-        process = Process(model, pattern.keep(telling), labels.values[telling], labelled.units)
-        return labelled.scaling.outputs(model, at, model.values(coef, at)), process
+        return model, coef, (pattern.keep(telling), labels.values[telling])

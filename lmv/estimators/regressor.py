@@ -11,7 +11,9 @@ from lmv.arrays import Array
 from lmv.estimators.assessed import Assessed
 from lmv.estimators.base import P
 from lmv.estimators.targets import as_targets, mean_r2
+from lmv.hilbert.sample import Sample
 from lmv.uncertainty.calibration import LEVEL, Misses
+from lmv.uncertainty.process import Process
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[misc]
@@ -51,12 +53,15 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
         with progress.shown("Predicting"):
             mean = deviations = self._outputs_at(sample)
             if deviates:
-                deviations = self.assessment.deviations(self.assessment.process, sample)
+                deviations = self._deviations(self.assessment.process, sample)
             for part, own, process in () if known is None else self._informed(sample, known):
                 mean[part] = own
                 if deviates:
-                    deviations[part] = self.assessment.deviations(process, sample.take(part))
+                    deviations[part] = self._deviations(process(), sample.take(part))
         return self._blanked(mean), self._blanked(deviations)
+
+    def _deviations(self, process: Process, sample: Sample) -> Array:
+        return self.assessment.deviations(process, sample)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of each output on the rows that have its label, averaged over the outputs."""

@@ -69,7 +69,7 @@ def learn_operator(
     if relate and free and isinstance(learnt, PerOutput):
         guesses = np.array([noise or USUAL_NOISE for noise in noises])
         return cache(_related, learnt.kernels, guesses, examples, wishes.nugget)
-    if relate and isinstance(learnt, Separable):
+    if relate and isinstance(learnt, Separable) and learnt.coupling is None:
         return LearntOperator(cache(_coupled, learnt.kernel, examples), None)
     if isinstance(learnt, Separable):
         return LearntOperator(learnt, noises[0] if learnt.coupling is None else None)

@@ -15,6 +15,7 @@ from lmv.arrays import Array, Indices
 from lmv.kernels import Nugget
 from lmv.learning.evidence import FLOOR, log_normal, misfit, most_probable
 from lmv.learning.examples import Examples
+from lmv.linalg.pairs import complex_part, real_form
 
 _CELLS, _BATCHES = 500, 6
 _NOISE = 0.5  # the spread of a log noise about its guess
@@ -56,14 +57,20 @@ def learn_relation(
     size = len(noises := noises.repeat(examples.width))
     batches = [_batch(grams(rows), rows, examples) for rows in _rows(examples)]
     eye = np.eye(size)
-    others = (1 - eye) * _LENT / (size - 1) ** _THINNING
+    apart = 1 - np.kron(np.eye(size // examples.width), np.ones((examples.width,) * 2))
+    others = apart * _LENT / (size // examples.width - 1) ** _THINNING
+
+    def tied(matrices: Array) -> Array:
+        """Each block between complex targets turns a phase, and so has two free entries."""
+        return matrices if examples.width == 1 else real_form(complex_part(matrices))
+
     prior = np.column_stack(
         [np.log([*(noises - noises.min() / 2), noises.min() / 2]), np.full(size + 1, _NOISE)]
     )
     sizes = np.mean([batch.grams[:size, 0] for batch in batches], axis=0)
 
     def parts(x: Array) -> tuple[Array, Array, Array, float]:
-        of_loadings, of_root = x[: 2 * size**2].reshape(2, size, size)
+        of_loadings, of_root = tied(x[: 2 * size**2].reshape(2, size, size))
         *variances, noise = log_normal(x[2 * size**2 :], prior)
         spreads = nugget * np.sqrt(variances)[:, None]
         loadings = eye + (_OWN * eye + others) * of_loadings
@@ -88,12 +95,13 @@ def learn_relation(
         of_loadings = 2 * np.einsum("qst,tq->sq", slopes[:-1], loadings) * (_OWN * eye + others)
         of_root = 2 * slopes[-1] @ root
         of_logs = np.append((of_root * root).sum(axis=1) / 2, noise * of_noise) * prior[:, 1]
-        return total, np.concatenate([of_loadings, of_root * spreads * others, of_logs], axis=None)
+        return total, np.append(tied(np.stack([of_loadings, of_root * spreads * others])), of_logs)
 
     # Without rows in common, the slope at A = I hardly tells a relation's sign.
     known = 1.0 * ~np.isnan(examples.y)
-    signs = (0, 1, -1) if (known.T @ known).min() < _PAIRED else (0,)
-    starts = [np.append(2 * sign * (1 - eye), np.zeros(size**2 + size + 1)) for sign in signs]
+    phases = [0, 1, -1, 1j, -1j][: 1 + 2 * examples.width * ((known.T @ known).min() < _PAIRED)]
+    firsts = [real_form(np.full((size // 2,) * 2, z)) if examples.width == 2 else z for z in phases]
+    starts = [np.append(2 * first * apart, np.zeros(size**2 + size + 1)) for first in firsts]
     optima = [most_probable(likelihood, x, slice(None), _STEPS) for x in starts]
     loadings, root, _, noise = parts(min(optima, key=lambda found: found.cost).x)
     return Relation(loadings, root @ root.T, noise + floor)

@@ -180,13 +180,13 @@ class Dense(Explicit):
     def inverse(self, shift: float | Array) -> Inverse:
         if not isinstance(shift, np.ndarray) and self.size <= _SPECTRAL:
             if len(self._shifts) >= _SHIFTS:
-                values, vectors = self._spectrum
+                values, vectors = self.spectrum
                 return _Spectral(values + shift, vectors)
             self._shifts.add(shift)
         return Cholesky(self.matrix.copy(), shift)
 
     @cached_property
-    def _spectrum(self) -> tuple[Array, Array]:
+    def spectrum(self) -> tuple[Array, Array]:
         values, vectors = eigh(self.matrix, driver="evd", check_finite=False)
         return values, np.ascontiguousarray(vectors)
 

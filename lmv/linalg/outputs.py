@@ -116,36 +116,43 @@ class Coupled(Gram):
     def __init__(
         self, grams: Sequence[Explicit], values: Array, vectors: Array, known: Mask
     ) -> None:
-        self._grams, self._values, self.vectors = grams, values, vectors
-        self._known, self.size = known, int(known.sum())
+        self._grams, self.values, self.vectors = grams, values, vectors
+        self.known, self.size = known, int(known.sum())
         cells = np.arange(known.size).reshape(known.shape).T
         self._rotated = Separate(list(map(Part, grams, cells[:, None], values.tolist())))
 
+    def kept(self, rows: Indices) -> tuple[Mask, Indices]:
+        """The table of these components, and its rows that have any."""
+        known = np.zeros(self.known.shape, dtype=bool)
+        known.flat[np.flatnonzero(self.known)[rows]] = True
+        return known, np.flatnonzero(known.any(axis=1))
+
     def part(self, rows: Indices) -> "Coupled":
-        known = np.zeros(self._known.shape, dtype=bool)
-        known.flat[np.flatnonzero(self._known)[rows]] = True
-        left = np.flatnonzero(known.any(axis=1))
+        known, left = self.kept(rows)
         grams = {gram: gram.part(left) for gram in dict.fromkeys(self._grams)}
-        return Coupled([grams[g] for g in self._grams], self._values, self.vectors, known[left])
+        return Coupled([grams[g] for g in self._grams], self.values, self.vectors, known[left])
+
+    def table(self, flat: Array | Indices) -> Array:
+        table = np.zeros((*flat.shape[:-1], *self.known.shape))
+        table[..., self.known] = flat
+        return table
 
     def rotate(self, flat: Array) -> Array:
-        table = np.zeros((*flat.shape[:-1], *self._known.shape))
-        table[..., self._known] = flat
-        return (table @ self.vectors).reshape(*flat.shape[:-1], -1)
+        return (self.table(flat) @ self.vectors).reshape(*flat.shape[:-1], -1)
 
     def unrotate(self, flat: Array) -> Array:
-        table = flat.reshape(*flat.shape[:-1], *self._known.shape) @ self.vectors.T
-        return table[..., self._known]
+        table = flat.reshape(*flat.shape[:-1], *self.known.shape) @ self.vectors.T
+        return table[..., self.known]
 
     def apply(self, beta: Array) -> Array:
         return self.unrotate(self._rotated.apply(self.rotate(beta)))
 
     def diagonal(self) -> Array:
-        table = self._rotated.diagonal().reshape(self._known.shape)
-        return np.asarray((table @ self.vectors.T**2)[self._known])
+        table = self._rotated.diagonal().reshape(self.known.shape)
+        return np.asarray((table @ self.vectors.T**2)[self.known])
 
     def inverse(self, shift: float | Array) -> Inverse:
-        if isinstance(shift, np.ndarray) or self.size < self._known.size:
+        if isinstance(shift, np.ndarray) or self.size < self.known.size:
             return self.explicit().inverse(shift)
         return _Rotated(self, self._rotated.inverse(shift), shift)
 
@@ -162,9 +169,7 @@ class Coupled(Gram):
             f"A joint system of {side:,} unknowns for the coupled outputs",
             "Use no coupling, or fewer landmarks or labels.",
         )
-        return first.couple(
-            self._grams, self.vectors * np.sqrt(self._values), *self._known.nonzero()
-        )
+        return first.couple(self._grams, self.vectors * np.sqrt(self.values), *self.known.nonzero())
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ Along the last axis each real part is followed by its imaginary part. A block P 
 a pair as [[P, −Q], [Q, P]].
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,14 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
     return np.where(np.isnan(values), np.nan, values.real)
 
 
+def by_parts(function: Callable[[Array], Array], values: NDArray[Any]) -> NDArray[Any]:
+    """A function of real numbers, for the real and the imaginary parts in turn if there are any."""
+    if not np.iscomplexobj(values):
+        return function(values)
+    pairs = paired(values)
+    return function(pairs[..., ::2]) + 1j * function(pairs[..., 1::2])
+
+
 def real_form(matrices: Any) -> Any:
     """Of the matrices on the two last axes. A sparse one stays sparse."""
     kron: Any = partial(sparse.kron, format="csr") if sparse.issparse(matrices) else np.kron
@@ -41,8 +50,8 @@ def real_form(matrices: Any) -> Any:
 
 def complex_part(matrix: Array) -> NDArray[Any]:
     """The matrix whose real form is nearest to this one. That keeps it semidefinite."""
-    real, imaginary = matrix[::2, ::2] + matrix[1::2, 1::2], matrix[1::2, ::2] - matrix[::2, 1::2]
-    return (real + 1j * imaginary) / 2
+    rows = matrix[..., ::2, :] + 1j * matrix[..., 1::2, :]
+    return np.asarray(rows[..., ::2] - 1j * rows[..., 1::2]) / 2
 
 
 def twice(index: NDArray[np.intp]) -> NDArray[np.intp]:

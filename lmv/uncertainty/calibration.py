@@ -1,5 +1,6 @@
 """Intervals and probabilities, from what fits made of labels that they had not seen."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ class Misses:
     def levels(self, misses: Array) -> Array:
         """The least level whose interval holds each of these misses."""
         levels = np.linspace(0, 0.999, 1000)
-        each = zip(np.abs(misses.T), self.reach(levels).T, strict=True)
+        each = zip(np.abs(misses.T), cycle(self.reach(levels).T))  # a curve has one for all
         return np.column_stack([np.interp(own, reach, levels, right=1) for own, reach in each])
 
 

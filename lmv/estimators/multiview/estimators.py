@@ -1,49 +1,32 @@
-"""The model that views stand for, and its regressor."""
+"""The keywords of the multiview estimators, and the regressor."""
 
-import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-from sklearn.utils.validation import validate_data
-
-from lmv.arrays import Array, Indices, NamedArrays
+from lmv.arrays import Array, NamedArrays
 from lmv.estimators.choice import Gamma
-from lmv.estimators.gaps import Filler
 from lmv.estimators.hilbert import (
     LANDMARKS,
     RANDOM_STATE,
-    Described,
-    HilbertEstimator,
     Preparation,
-    stand_in,
 )
-from lmv.estimators.labelled import Labelled
 from lmv.estimators.multiview import inputs
-from lmv.estimators.multiview.learning import learn_views
+from lmv.estimators.multiview.base import ViewModel
 from lmv.estimators.regressor import Regressor
-from lmv.estimators.targets import Scaling, as_targets
-from lmv.hilbert.laplacians import Graphs
-from lmv.hilbert.model import Combinations, HilbertModel
-from lmv.hilbert.sample import Sample
+from lmv.estimators.targets import as_targets
+from lmv.hilbert.model import Combinations
 from lmv.hilbert.solve import CERTIFY
-from lmv.kernels import Constant, OperatorKernel, Separable
-from lmv.kernels.operators import ANY_COUPLING, as_coupling, as_operator
-from lmv.learning.operator import Wishes
-from lmv.linalg.cache import Cache
+from lmv.kernels.operators import ANY_COUPLING
 from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, whole
 from lmv.solution import BLOCK
-from lmv.specs import as_plain, keyword, plain
+from lmv.specs import keyword
 from lmv.starts import STARTS
-
-_INPUT_FACTS = ("n_features_in_", "feature_names_in_", "_filler")
 
 
 @dataclass(eq=False, repr=False)
-class MultiviewModel(HilbertEstimator):
-    """One region whose rows have several views. docs/multiview.md describes each keyword."""
+class MultiviewModel(ViewModel):
+    """docs/multiview.md describes each keyword."""
 
     views: Any = keyword(inputs.VIEWS, None)
     kernel: Any = keyword(inputs.KERNELS, "auto")
@@ -66,92 +49,8 @@ class MultiviewModel(HilbertEstimator):
         *("gamma_a", "standardize_targets", "loss", "certify", "starts"),
     )
 
-    def check_params(self) -> None:
-        super().check_params()
-        inputs.check_counts(self.views, self.kernel, self.graph, self.view_weights)
-
-    def prepare(self, X: Any) -> Preparation:
-        sample = self._sample(X, reset=True)
-        facts = {key: getattr(self, key) for key in _INPUT_FACTS if hasattr(self, key)}
-        return Preparation(sample, facts)
-
     def to_arrays(self) -> NamedArrays:
-        each = enumerate(self._kernels)
-        recipes = self.chosen_.get("kernel") or [_recipe(self._model.sample, k, v) for v, k in each]
-        kernels = np.array([json.dumps(plain(recipe)) for recipe in recipes])
-        own = {"coef": self.coef_, "coupling": self.coupling_, "kernels": kernels}
-        return own | super().to_arrays()
-
-    def _sample(self, X: Any, reset: bool = False) -> Sample:
-        table = inputs.as_table(X)
-        validate_data(self, table, reset=reset, skip_check_array=True)
-        points = inputs.split_views(table, self.views)
-        self._filler: Filler = Filler(points) if reset else self._filler
-        weights = [1] * len(points) if self.view_weights is None else self.view_weights
-        sample = Sample(
-            self._filler(points), np.array(weights, "d"), np.zeros(len(table), dtype=np.intp)
-        )
-        return sample if reset else self._seen(sample)
-
-    def _positions(self) -> list[Indices]:
-        views = [slice(None)] if self.views is None else self.views
-        names = list(getattr(self, "feature_names_in_", ()))
-        return [inputs.columns(v, names, self.n_features_in_) for v in views]
-
-    def _operators(self, relation: bool = False) -> list[OperatorKernel]:
-        """One for each view, or one for all of them."""
-        coupling = None if relation or AUTO.test(self.coupling) else as_coupling(self.coupling)
-        return [as_operator(own, coupling) for own in inputs.listed(self.kernel)]
-
-    def _describe(
-        self, prepared: Preparation, combinations: Combinations, labelled: Labelled, learn: bool
-    ) -> Described:
-        sample, outputs = prepared.sample, len(combinations.components)
-        wishes = self._wishes(sample, labelled, outputs)
-        given = self._operators(wishes.relation)
-        free = all(_is_open(own) for own in given)
-        if inputs.spans_views(given) or (free and self._may_join(sample)):
-            sample = prepared.cache(Sample.filled_from, sample, sample)
-        given = given * (sample.views // len(given))
-        correlated = any(own.correlated for own in given)
-        correlation = labelled.correlation(self.correlation) if correlated else None
-        options = wishes if learn else None, free and self.view_weights is None, correlation
-        return prepared.cache(
-            _described, sample, combinations, given, labelled, *options, prepared.cache
-        )
-
-    def _may_join(self, sample: Sample) -> bool:
-        """Whether nothing asks for a function of each view."""
-        apart = isinstance(self.kernel, list | tuple) or self.view_weights is not None
-        joint_graph = bool(AUTO.test(self.graph)) or inputs.is_joint(self.graph)
-        return not (apart or self.gamma_b) and joint_graph and bool(sample.present.all())
-
-    def _stored(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
-        kernels = [as_operator(json.loads(spec)) for spec in arrays["kernels"].tolist()]
-        if all(isinstance(own, Separable) for own in kernels):
-            coupling = as_coupling(arrays["coupling"])
-            kernels = [Separable(_shown(own), coupling) for own in kernels]
-        sample = prepared.sample
-        sample = sample.filled_from(sample) if inputs.spans_views(kernels) else sample
-        self._kernels = [sample.resolved(own, view) for view, own in enumerate(kernels)]
-        outputs = Combinations.identity(len(arrays["coupling"]))
-        return _model_of_views(sample, outputs, self._kernels), arrays["coef"]
-
-    def _become(
-        self, prepared: Preparation, model: HilbertModel, coef: Array, scaling: Scaling
-    ) -> None:
-        super()._become(prepared, model, coef, scaling)
-        self.kernels_: list[Any] = list(map(_shown, self._kernels))
-        self.coef_, terms = self._numbers(coef), (model.of_complex or model).kernels[0].terms
-        self.coupling_: Array = np.zeros((self.coef_.shape[2],) * 2, self.coef_.dtype)
-        for term in terms:
-            if term.kernel and (term.kernel != Constant() or len(terms) == 1):
-                self.coupling_[np.ix_(term.outputs, term.outputs)] += term.coupling
-
-    def _graphs(self, sample: Sample) -> Graphs:
-        named = "plain" if AUTO.test(self.graph) else self.graph
-        graphs = inputs.view_graphs(named, self.neighbors, sample)
-        return graphs if any(graphs) else ()
+        return {"coupling": self.coupling_} | super().to_arrays()
 
 
 class MultiviewRegressor(Regressor[Preparation], MultiviewModel):
@@ -167,51 +66,3 @@ class MultiviewRegressor(Regressor[Preparation], MultiviewModel):
         targets = as_targets(y, prepared.sample.rows)
         self._flat, table = targets.ndim == 1, targets.reshape(len(targets), -1)
         return table, prepared.cache(Combinations.identity, table.shape[1])
-
-
-def _is_open(kernel: OperatorKernel) -> bool:
-    return isinstance(kernel, Separable) and kernel.kernel.is_open
-
-
-def _shown(kernel: OperatorKernel) -> Any:
-    """A view's kernel without the coupling, if it has only one."""
-    return kernel.kernel if isinstance(kernel, Separable) else kernel
-
-
-def _described(
-    sample: Sample,
-    outputs: Combinations,
-    given: Sequence[OperatorKernel],
-    labelled: Labelled,
-    wishes: Wishes | None,
-    weigh: bool,
-    correlation: Array | None,
-    cache: Cache,
-) -> Described:
-    given = [cache(Sample.resolved, sample, own, view, False) for view, own in enumerate(given)]
-    kernels, noise, chosen = list(map(stand_in, given)), None, {}
-    if wishes and (wishes.relation or wishes.unlabelled or any(k.needs_labels for k in given)):
-        kernels, noise = learn_views(sample, given, labelled, wishes, weigh, cache)
-    kernels = [cache(Sample.resolved, sample, own, view) for view, own in enumerate(kernels)]
-    if wishes and list(map(_shown, kernels)) != list(map(_shown, given)):
-        chosen["kernel"] = [_recipe(sample, own, view) for view, own in enumerate(kernels)]
-    if wishes and wishes.relation:
-        chosen["coupling"] = plain(getattr(kernels[0], "coupling", None))
-    model = cache(_model_of_views, sample, outputs, kernels, correlation)
-    return Described(model, kernels, chosen, noise)
-
-
-def _recipe(sample: Sample, kernel: OperatorKernel, view: int) -> Any:
-    """Plain data, without the training rows wherever they are this sample's."""
-    bare = kernel.with_scalars(lambda own, _: own.on(None))
-    return as_plain(_shown(bare if sample.resolved(bare, view) == kernel else kernel))
-
-
-def _model_of_views(
-    sample: Sample,
-    outputs: Combinations,
-    kernels: Sequence[OperatorKernel],
-    correlation: Array | None = None,
-) -> HilbertModel:
-    size = len(outputs.components)
-    return HilbertModel(sample, outputs, [own.localised(size, correlation) for own in kernels])

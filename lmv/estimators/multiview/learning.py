@@ -77,6 +77,7 @@ def _together(
         weights = blend(batches, np.array([*[_WEIGHT] * sample.views, _NOISE], "d"))[0]
         each = zip(tidy(weights), kernels, strict=True)
         kernels = [replace(own, kernel=weight * own.kernel) for weight, own in each]
+    relate = relate and all(own.coupling is None for own in kernels)
     if relate and examples.has_gaps and examples.y.shape[1] <= OWN_KERNELS:
         coupling = learn_coupling(lambda rows: grams(rows).sum(axis=0), examples)
         kernels = [replace(own, coupling=coupling) for own in kernels]

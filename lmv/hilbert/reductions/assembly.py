@@ -4,6 +4,7 @@ space → features or landmarks → with a graph's Laplacians, a system → G on
 """
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,8 @@ from lmv.hilbert.reductions.landmarks import Basis, Restricted, Smoothness
 from lmv.hilbert.reductions.placement import Placement, Seen
 from lmv.hilbert.reductions.separated import STIFF, Separated, Supervised, System, factor_kernels
 from lmv.linalg.cache import Cache, budget
-from lmv.linalg.grams import Gram
+from lmv.linalg.grams import Dense, Gram
+from lmv.linalg.kronecker import Kronecker
 from lmv.linalg.outputs import Coupled, Separate
 
 _HELD_SHARE = 1 / 32  # of the cache's budget, up to which the kernel at every row is worth keeping
@@ -106,6 +108,8 @@ def _label_gram(placement: Placement, unit: Regulariser, cache: Cache) -> Gram:
             own = {each: gram.compact() for each, gram in own.items()}
         if block.coupling is None:
             grams[seen] = Separate.of(own[units[0]], seen.known)
+        elif seen.is_grid and unit.supervised and not unit.landmarks:
+            grams[seen] = Kronecker(cast(Dense, own[units[0]]), *block.spectrum, seen.known)
         else:
             grams[seen] = Coupled([own[each] for each in units], *block.spectrum, seen.known)
     gram = placement.join(grams)

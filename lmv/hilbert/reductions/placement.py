@@ -11,6 +11,7 @@ from lmv.arrays import Indices, Mask
 from lmv.hilbert.model import HilbertModel, Pattern
 from lmv.hilbert.reductions.blocks import Block, split
 from lmv.linalg.grams import Gram
+from lmv.linalg.kronecker import MANY
 from lmv.linalg.outputs import Part, Separate, alike_outputs
 
 _WITH_FACTORS = 3  # a system, its Cholesky factor, and the inverse that validation takes
@@ -26,6 +27,12 @@ class Seen:
     """Which columns each of those sites has among them."""
     picks: sparse.csc_array
     """The weight of each such cell in each label component."""
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether its G is a `Kronecker`, in an exact fit without graphs."""
+        block = self.block
+        return block.coupling is not None and len(block.coupling) >= MANY and not block.combined
 
     @property
     def side(self) -> int:

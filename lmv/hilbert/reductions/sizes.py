@@ -5,6 +5,7 @@ from lmv.hilbert.reductions.blocks import Space
 from lmv.hilbert.reductions.dense import SMALL
 from lmv.hilbert.reductions.placement import Placement
 from lmv.linalg.cache import Cache
+from lmv.linalg.kronecker import kronecker_floats
 from lmv.linalg.memory import affords_exact, require_memory
 from lmv.linalg.triangles import LARGE
 
@@ -31,9 +32,12 @@ def landmark_count(
         return 0
     placement = cache(Placement, model, pattern, setting.gamma_w > 0)
     spaces = [seen.block.space for seen in placement.seen]
-    floats = _exact_floats(placement, setting)
+    floats, side = _exact_floats(placement, setting), placement.side
+    if setting.supervised and all(seen.is_grid for seen in placement.seen):
+        floats = sum(kronecker_floats(seen.known) for seen in placement.seen)
+        side = max(len(seen.sites) for seen in placement.seen)
     if auto:
-        side = max(placement.side, *(0 if setting.supervised else len(own.rows) for own in spaces))
+        side = max(side, *(0 if setting.supervised else len(own.rows) for own in spaces))
         functions = model.sample.views * max(len(own.functions) for own in spaces)
         most = _LANDMARKS if rows <= _MANY_ROWS else _LANDMARKS_OF_MANY
         most = min(most, _LANDMARKS_IN_ALL // functions, rows // _ROWS_A_LANDMARK)

@@ -63,16 +63,23 @@ class Cases:
     def case_of(self, setting: Setting, split: Split | None = None) -> Case:
         source, split = self.source(setting), split or self.split(setting)
         inputs = self._inputs(setting, self.type.standardized_views(setting))
-        labels = self._cache(SplitLabels, source, split, setting.data.transform, self.type.metric)
+        labels = self.labels(setting, split)
         model = self.estimator(setting, inputs)
         if isinstance(weights := setting.model.get("class_weight"), dict):
             model.set_params(class_weight=labels.class_weights(weights))
         return Case(setting, source, inputs, split, labels, model)
 
+    def labels(self, setting: Setting, split: Split) -> SplitLabels:
+        judging = setting.data.transform, self.type.metric, self.study.has_curves
+        return self._cache(SplitLabels, self.source(setting), split, *judging)
+
     def rival(self, setting: Setting, name: str, section: dict[str, Any]) -> tuple["Cases", Case]:
         """A competitor of lmv's own on this setting's split, with the cases that it is one of."""
         cases = self._cache(self._of_rival, cast(ModelBuilder, self.competitors[name].kind))
-        return cases, cases.case_of(replace(setting, model=section), self.split(setting))
+        case = cases.case_of(replace(setting, model=section), split := self.split(setting))
+        if case.labels.curve != self.study.has_curves:  # all are scored as the study's model is
+            case = replace(case, labels=self.labels(setting, split))
+        return cases, case
 
     def _of_rival(self, kind: ModelBuilder) -> "Cases":
         return Cases(kind.study, self.sources, self.imports)

@@ -29,6 +29,8 @@ def find_codes(values: NDArray[Any], usual: Array | None = None) -> Mask:
         signs = {"-1"} if names - codes == {"1"} else set()
         return np.isin(values, list(codes - signs if names - codes else ()))
     usual = np.empty(0) if usual is None else usual
+    # A code has no imaginary part, and must stand out from the other numbers' moduli.
+    values, usual = (np.where(own.imag == 0, own.real, np.abs(own)) for own in (values, usual))
     every = np.append(values, usual)
     if not any(_is_code(end.reduce(every)) for end in (np.fmin, np.fmax)):
         return np.zeros(len(values), bool)

@@ -12,6 +12,7 @@ from lmv.errors import InputError, LimitError
 from lmv.estimators.gaps import fillable
 from lmv.estimators.targets import Scaling
 from lmv.linalg.memory import require_memory
+from lmv.linalg.pairs import paired
 from lmv.pipeline.data.globe import Globe
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.tables import fold_category
@@ -24,11 +25,13 @@ class Number:
     """A column that is shifted and scaled. Each kind of feature has a name for each of its own."""
 
     def __init__(self, column: str, name: str, values: Array, standardize: bool) -> None:
-        self.column, self.names = column, [name]
+        self.column, self._is_complex = column, np.iscomplexobj(values)
+        self.names = [f"{name} (real)", f"{name} (imaginary)"] if self._is_complex else [name]
         self.scaling = Scaling.of(values[:, None], standardize)
 
     def encode(self, inputs: NamedArrays) -> Array:
-        return self.scaling.apply(inputs[self.column][:, None])
+        values = self.scaling.apply(inputs[self.column][:, None])
+        return paired(values) if self._is_complex else values
 
 
 class Categories:

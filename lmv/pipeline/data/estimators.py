@@ -2,10 +2,11 @@
 
 import datetime
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from lmv.errors import InputError, choices, within
 from lmv.estimators.base import Model
+from lmv.estimators.positions import positions_in
 from lmv.kernels.base import KERNELS
 from lmv.kernels.operators import as_any_kernel
 from lmv.pipeline.study.models import ModelType
@@ -13,6 +14,7 @@ from lmv.pipeline.study.settings import Setting, root
 from lmv.specs import keys_of
 
 Keys = dict[str, Any]
+_NOT_OF_INPUTS = ("where", "targets", "curve_kernel", "grid")
 
 
 class ModelBuilder(ModelType):
@@ -25,6 +27,8 @@ class ModelBuilder(ModelType):
         own = {"starts": self.study.spec.starts, "views": [[i] for i in range(len(views))]} | own
         keywords = {key: value for key, value in own.items() if key in self.defaults}
         keywords |= {key: _with_days(value) for key, value in section.items() if key != "type"}
+        if "grid" in self.defaults and keywords.get("grid") is None and "outputs" in own:
+            keywords["grid"] = positions_in(cast(list[str], own["outputs"]))
         for key in self.cls.kernel_keys:
             # A study's list is a sum, where the library's would be a kernel for each view.
             if keywords.get(key) is not None:
@@ -78,7 +82,7 @@ class ModelBuilder(ModelType):
 
 def _has_domain(spec: Any) -> bool:
     if isinstance(spec, dict):
-        spec = [value for key, value in spec.items() if key not in ("where", "targets")]
+        spec = [value for key, value in spec.items() if key not in _NOT_OF_INPUTS]
     if isinstance(spec, list):
         return any(map(_has_domain, spec))
     return spec in KERNELS.types and "domain" in keys_of(KERNELS.types[spec])

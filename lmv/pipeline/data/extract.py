@@ -54,6 +54,10 @@ def read_cells(column: Column, kind: str, usual: Array | None = None) -> NDArray
     values = column.read(kind)
     if kind == "number":
         refuse_codes(column, values, usual)
+        if np.iscomplexobj(values) and usual is not None and np.isrealobj(usual):
+            column.refuse(
+                values.imag != 0, "is complex, and the study's were not", "Give a real one."
+            )
     return values
 
 
@@ -87,7 +91,10 @@ def _generated(maker: Generator, seed: int) -> NamedArrays:
 
 def _of_one_type(values: NDArray[Any], form: Format) -> NDArray[Any]:
     """Objects of several types become text, to be read as a file's cells would be."""
-    if infer_dtype(values, skipna=True) not in ("mixed", "mixed-integer"):
+    if (
+        infer_dtype(values, skipna=True) not in ("mixed", "mixed-integer", "complex")
+        or values.dtype.kind == "c"
+    ):
         return values
     spelt = (str(v).replace(".", form.decimal or ".") if type(v) is float else v for v in values)
     return np.array(["" if own is None else str(own) for own in spelt])
@@ -173,7 +180,8 @@ class _Picker:
         with within("data.geographic"):
             pair = [self.spellings.get(c, c) for c in self._matching(self.data.geographic or [])]
             if pair and (
-                len(pair) != 2 or any(c not in inputs or kinds[c] != "number" for c in pair)
+                len(pair) != 2
+                or any(kinds.get(c) != "number" or np.iscomplexobj(inputs[c]) for c in pair)
             ):
                 raise InputError("these must be two of the inputs, and numbers in degrees.")
             if pair and LONGITUDE.fullmatch(pair[0]) and LATITUDE.fullmatch(pair[1]):

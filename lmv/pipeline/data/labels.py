@@ -33,7 +33,11 @@ class SplitLabels:
     Classes become 0, 1, … and −1 for unlabelled, so that a file's −1 can be a class.
     """
 
-    def __init__(self, source: Source, split: Split, transform: str, metric: str) -> None:
+    def __init__(
+        self, source: Source, split: Split, transform: str, metric: str, curve: bool
+    ) -> None:
+        """The targets of a `curve` are scored as one."""
+        self.curve = curve
         self._source, self.transform, self.metric = source, transform, METRICS[metric]
         self.spread, self.floor = np.ones(len(source.targets)), _TRANSFORMS[transform].floor
         if source.has_classes:
@@ -48,7 +52,9 @@ class SplitLabels:
     def encode(self, values: Array, name: str, rows: Indices) -> NDArray[Any]:
         """Numbers of the targets, from these rows of the table of this name."""
         forward, _, floor = _TRANSFORMS[self.transform]
-        for row, target in np.argwhere(values <= floor):
+        if np.iscomplexobj(values) and self.transform != "none":
+            raise InputError(f"`{self.transform}` needs real labels, and {name} has complex ones.")
+        for row, target in np.argwhere(values.real <= floor):
             raise InputError(
                 f"`{self.transform}` needs labels above {floor:g}, but {name} "
                 f"has {values[row, target]:g} in row {rows[row]}, column "
@@ -92,6 +98,8 @@ class SplitLabels:
             predicted = self.decode(np.where(cells[rows], values[rows], np.nan))
             each = self.metric.of(np.where(cells[rows], observed, np.nan), predicted)
         scored = (each / self.spread)[~np.isnan(each)]
+        if self.curve and len(scored):
+            scored = self.metric.of(observed[cells[rows], None], predicted[cells[rows], None])
         overall = float(scored.mean()) if len(scored) else np.nan
         return {f"{role}_error": overall, f"target_{role}_error": each}
 

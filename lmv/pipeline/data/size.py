@@ -21,7 +21,10 @@ def coef_bytes(source: Source) -> int:
 
 
 def _outputs(source: Source) -> int:
-    return len(set(source.observed.flat)) if source.has_classes else len(source.targets)
+    """How many real numbers a row is predicted by."""
+    if source.has_classes:
+        return len(set(source.observed.flat))
+    return len(source.targets) * source.observed.itemsize // 8
 
 
 def keeps_coef(study: Study, source: Source) -> bool:

@@ -15,7 +15,6 @@ from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.competitors import STANDARD, competitors_of
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.extract import extract_sources
-from lmv.pipeline.data.labels import SplitLabels
 from lmv.pipeline.data.packing import Packable
 from lmv.pipeline.data.source import Source, layout_key
 from lmv.pipeline.study.datasets import place, read_studies
@@ -103,7 +102,8 @@ def _with_transforms(cases: Cases) -> tuple[Cases, list[str]]:
     positive = not cases.type.classifies
     for setting in study.splits() if positive else ():
         source, known = cases.source(setting), cases.split(setting).known
-        for target in np.nonzero(known & (source.observed <= 0))[1][:1]:
+        positive &= np.isrealobj(source.observed)
+        for target in np.nonzero(known & (source.observed <= 0) & positive)[1][:1]:
             name, positive = source.targets[target], False
             notes = [f"No logarithm was tried, since {name} has a label of 0 or less."]
     if positive:
@@ -115,8 +115,7 @@ def _with_transforms(cases: Cases) -> tuple[Cases, list[str]]:
 
 def _check_data(cases: Cases) -> list[str]:
     for setting in cases.study.splits():
-        source, split = cases.source(setting), cases.split(setting)
-        SplitLabels(source, split, setting.data.transform, cases.type.metric)
+        cases.labels(setting, cases.split(setting))
     notes: dict[str, list[str]] = {}
     for number in _representatives(cases.study):
         case = cases.case(number)

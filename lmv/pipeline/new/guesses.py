@@ -98,7 +98,7 @@ class Guesses:
         distinct = np.unique(values)
         words = {fold(own): own for own in distinct.tolist()} if text else {}
         tests = [words[own] for own in ("test", "testing") if own in words]
-        whole = kind == "number" and bool((given % 1 == 0).all())
+        whole = kind == "number" and np.isrealobj(given) and bool((given % 1 == 0).all())
         counter = (
             whole and len(values) >= _COUNTED and values[0] in (0, 1) and not _AXIS.fullmatch(name)
         )
@@ -171,7 +171,9 @@ class Guesses:
 def _has_levels(values: NDArray[Any], least: int = 2) -> bool:
     """Whether numbers are two whole values, or a short run of them, that each recur."""
     distinct = np.unique(given := values[~np.isnan(values)])
-    few = least <= len(distinct) <= min(_LEVELS, len(given) / _ROWS_A_LEVEL)
+    few = np.isrealobj(values) and least <= len(distinct) <= min(
+        _LEVELS, len(given) / _ROWS_A_LEVEL
+    )
     return few and bool(
         (distinct % 1 == 0).all() and (len(distinct) == 2 or np.ptp(distinct) <= _LEVELS)
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,9 @@ from scipy.spatial import KDTree
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError
+from lmv.pipeline.data.encoding import Number
 from lmv.pipeline.data.globe import Globe
+from lmv.pipeline.report.curves import along_grid, colours, draw_curve, draw_labels
 from lmv.pipeline.report.drawing import (
     MOST_PANELS,
     Picture,
@@ -56,7 +58,9 @@ def over_inputs(model: StoredModel) -> Iterator[Picture]:
     numeric, setting = _numeric(model), f", for {model.setting}" if model.setting else ""
     if source.has_classes and not model.is_assessed:
         return
-    if len(columns) == len(numeric) == 1:
+    if model.case.labels.curve:
+        yield along_grid(model)
+    elif len(columns) == len(numeric) == 1:
         yield _curves(model, *columns)
     elif len(columns) == len(numeric) == 2:
         axes = coordinates(model)
@@ -71,7 +75,7 @@ def over_inputs(model: StoredModel) -> Iterator[Picture]:
 
 
 def _numeric(model: StoredModel) -> list[str]:
-    return [c for c in model.case.inputs.columns if model.case.source.kinds[c] != "text"]
+    return [c for c in model.case.inputs.columns if model.case.source.inputs[c].dtype.kind == "f"]
 
 
 def _named(model: StoredModel) -> list[str]:
@@ -131,17 +135,14 @@ def _curves(model: StoredModel, column: str) -> Picture:
         at = _rows({column: np.linspace(np.nanmin(x[rows]), np.nanmax(x[rows]), _ALONG)}, markers)
         curves, *band = [model.predict_proba(at)] if classes else _forecast(model, at)
         for t, axes in enumerate(each):
-            axes.plot(at.columns[column], curves[:, t], color="C0")
-            if band:
-                ends = (end[:, t] for end in band)
-                axes.fill_between(at.columns[column], *ends, color="C0", alpha=0.2, lw=0)
-    support = getattr(model.estimator, "support_", [])
+            draw_curve(axes, at.columns[column], *(own[:, t] for own in (curves, *band)))
+    support = _centres(model)
     for t, (axes, name) in enumerate(zip(each, names, strict=True)):
         shown = np.flatnonzero(known[:, 0 if classes else t])
         shown = shown[thinned(len(shown))]
         labels = 1 * (source.observed[shown, 0] == name) if classes else source.observed[shown, t]
-        axes.plot(x[shown], labels, ".", color="0.2", ms=3, alpha=0.6)
-        strokes = x[support][thinned(10 * len(support))]
+        draw_labels(axes, x[shown], labels)
+        strokes = support[thinned(10 * len(support))]
         axes.vlines(strokes, 0, 0.06, color="k", lw=0.8, transform=axes.get_xaxis_transform())
         axes.set(xlabel=short(column), ylabel="probability of " * classes + short(name, 20))
         if source.kinds[column] == "date":
@@ -149,8 +150,18 @@ def _curves(model: StoredModel, column: str) -> Picture:
             axes.tick_params(axis="x", labelrotation=30)
     what = "probabilities" if classes else f"fitted curves, their {LEVEL:.0%} intervals"
     setting = f", for {model.setting}" if model.setting else ""
-    marks = f" Strokes mark the support: the {len(support)} rows kept." if len(support) else ""
-    return Picture.of(figure, f"The {what} and the labelled points{setting}.{marks}")
+    marks = f" Strokes mark the {len(support)} centres." if len(support) else ""
+    return Picture.of(
+        figure, f"The {what} and the labelled points{setting}.{marks}{colours(curves)}"
+    )
+
+
+def _centres(model: StoredModel) -> Array:
+    """Those that a group lasso of one input keeps, in the file's unit."""
+    if not hasattr(model.estimator, "centres_"):
+        return np.empty(0)
+    (feature,), centres = *model.case.inputs.views.values(), model.estimator.function_.centres
+    return np.asarray(cast(Number, feature).scaling.undo(centres)[:, 0])
 
 
 def _on_grid(model: StoredModel, markers: dict[str, Any], rows: Mask) -> list[Layer]:
@@ -194,10 +205,12 @@ def layers(model: StoredModel, rows: Query, axes: Sequence[str]) -> list[Layer]:
         # Under a logarithm a width would only repeat the prediction.
         shift = -model.case.labels.floor
         factors = model.case.labels.transform != "none"
-        doubts = (upper + shift) / (values + shift) if factors else (upper - lower) / 2
+        doubts = (upper + shift) / (values + shift) if factors else np.abs(upper - lower) / 2
+    name = "|{}|" if np.iscomplexobj(values) else "{}"
+    values = np.abs(values) if np.iscomplexobj(values) else values
     return [
         Layer(
-            source.targets[t],
+            name.format(source.targets[t]),
             x,
             y,
             values[:, t],
@@ -253,7 +266,7 @@ def _paint_prediction(axes: Any, model: StoredModel, layer: Layer) -> None:
         # Beside the labels, a prediction may be flat but for rounding, which must make no hills.
         heights, labels = layer.values, model.case.source.observed[layer.labelled, layer.target]
         if np.nanmax(heights) - np.nanmin(heights) < _FLAT * np.abs(labels).max(initial=0):
-            heights = np.append(heights, labels)
+            heights = np.append(heights, labels.real)
         _paint(axes, layer, layer.values, vmin=np.nanmin(heights), vmax=np.nanmax(heights))
         return
     count = len(model.classes_)

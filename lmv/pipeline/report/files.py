@@ -55,7 +55,7 @@ def predictions(
         tables = {"": model.predict(rows).reshape(len(rows.numbers), -1)}
     else:
         tables = dict(zip(("", "_lower", "_upper"), model.forecast(rows, level), strict=True))
-    each = enumerate(model.targets)
+    each = enumerate(model.columns)
     columns = [(name + end, own[:, t]) for t, name in each for end, own in tables.items()]
     if probabilities:
         found = model.predict_proba(rows).T
@@ -90,6 +90,8 @@ def check_map(model: StoredModel, path: Path) -> None:
     from lmv.pipeline.report.fields import coordinates
 
     coordinates(model)
+    if model.case.labels.curve:
+        raise InputError("--map: a map shows one number for each place, and no curve.")
     if not model.is_assessed:
         raise InputError("--map: this model has no calibration. Run the study again.")
     if path.suffix.lower() not in _PICTURES:

@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array, Indices
+from lmv.banach.path import CUT
+from lmv.linalg.pairs import paired
+from lmv.pipeline.run.assessment import LEVEL
 from lmv.pipeline.run.jobs import AS_JSON
 from lmv.pipeline.store.read import Store
 from lmv.pipeline.study.settings import Study
@@ -28,6 +31,10 @@ _WHY_IT_MATTERS = {
     "not_admissible": f"Not admissible: {_AMONG_SAMPLES}",
     "undetermined": f"Undetermined: {_AMONG_SAMPLES}",
 }
+_FREE = (
+    "{}: centres off the samples may do better. A setting with free centres takes that gain, and "
+    "is certified only where domain_gap is a bound."
+)
 _WHY_IT_DOES_NOT = (
     "The Lebesgue constant tells how much interpolation with this kernel could amplify errors in "
     "the labels. This model does not depend on it: it lives in a Hilbert space, where the "
@@ -64,19 +71,42 @@ class Answer:
         """The labels that it is judged by."""
         self.errors = self.test if self.tested else self.validation
         scored = ~np.isnan(store.flat(f"target_{self.role}_error")[winners]).all(axis=0)
-        self.targets = {int(t): str(store.data.target.values[t]) for t in np.flatnonzero(scored)}
-        """Those that are scored, by their places."""
+        self.names = ["the curves"] if study.has_curves else store.data.target.values.tolist()
+        scored = scored.any(keepdims=True) if study.has_curves else scored
+        self.targets = {int(t): str(self.names[t]) for t in np.flatnonzero(scored)}
+        """Those that are scored, by their places. All positions of a curve count as one."""
         self.blind = bool(study.competing and np.isnan(self.validation["lmv"][0]))
         """Whether settings competed, but had no validation error to be ranked by."""
 
     def each(self, name: str) -> Any:
         """A variable of the selected settings, with the seeds along its first axis."""
         if name not in self._read:
-            self._read[name] = self.store.data[name].isel(self._indexer).values[self._seeds]
+            self._read[name] = self._as_shown(self.store.data[name].isel(self._indexer))
         return self._read[name]
+
+    def _as_shown(self, variable: Any) -> Any:
+        """The positions of a curve and the parts of a complex number count as further rows."""
+        values, curves = variable.values[self._seeds], self.store.study.has_curves
+        if variable.name == "test_coverage" and curves:
+            levels = self.each("covering_level")
+            counts = np.count_nonzero(~np.isnan(levels), axis=1)
+            return np.sum(levels <= LEVEL, axis=1) / np.where(counts, counts, np.nan)
+        if "row" not in variable.dims:
+            return values
+        if self.store.data.observed.dtype.kind == "c":
+            pairs = paired(values) if np.iscomplexobj(values) else values.repeat(2, axis=-1)
+            values = np.concatenate([pairs[..., ::2], pairs[..., 1::2]], axis=1)
+        return values.reshape(len(values), -1, 1) if curves else values
+
+    @property
+    def parts_remark(self) -> str:
+        is_complex: bool = self.store.data.observed.dtype.kind == "c"
+        return " The real and the imaginary part of a label count as two labels." * is_complex
 
     def of_target(self, target: int) -> dict[str, Array]:
         """`errors` of one target, in its own unit."""
+        if self.store.study.has_curves:
+            return self.errors
         each = self._errors(f"target_{self.role}_error")
         return {name: errors[..., target] for name, errors in each.items()}
 
@@ -197,13 +227,21 @@ class Findings:
 
     def meaning(self, verdict: str) -> str:
         """What a verdict means for this model type."""
+        if verdict != "admissible" and self._frees_centres:
+            return _FREE.format(verdict.replace("_", " ").capitalize())
         return _WHY_IT_MATTERS[verdict] if self.needs_admissibility else _WHY_IT_DOES_NOT
+
+    @property
+    def _frees_centres(self) -> bool:
+        return "centres" in self.study.spec.sweep or self.study.spec.model.get("centres") == "free"
 
     def data_notes(self) -> list[str]:
         return list(json.loads(self.data.attrs.get("data_notes", "[]")))
 
     def approximations(self) -> list[str]:
         """What was not solved exactly."""
+        if "path_cut" in self.data and (cut := np.count_nonzero(self.store.flat("path_cut") == 1)):
+            return [f"In {cut:,} settings, the {CUT}"]
         if not (used := self.store.landmarks).any():
             return []
         notes = [
@@ -221,7 +259,9 @@ class Findings:
 def overall(store: Store, targets: int) -> str:
     """What the metric is called over this many targets together."""
     kind = "relative " if store.metric.has_unit else "mean "
-    return f"{kind if targets > 1 else ''}{store.data.attrs['metric']}"
+    return (
+        f"{kind if targets > 1 and not store.study.has_curves else ''}{store.data.attrs['metric']}"
+    )
 
 
 def spread(errors: Array) -> str:

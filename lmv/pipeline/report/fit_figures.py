@@ -40,12 +40,12 @@ def _scatter(answers: list[Answer]) -> Picture:
             axes.plot(x[rows, t], y[rows, t], ".", alpha=0.7, color=colour, label=label)
         ends = [*axes.get_xlim(), *axes.get_ylim()]
         axes.plot(*[[min(ends), max(ends)]] * 2, color="k", lw=0.6)
-        name = short(answer.store.data.target.values[t], 24)
+        name = short(answer.names[t], 24)
         axes.set(xlabel=f"observed {name}", ylabel=f"predicted {name}")
         axes.set_title(panel_title(answer.group))
     legend_above(figure, each[0])
     caption = "Predicted against observed values, for the first seed. The fit saw the grey ones."
-    return Picture.of(figure, caption)
+    return Picture.of(figure, caption + answers[0].parts_remark)
 
 
 def _confusion(answers: list[Answer]) -> Picture:

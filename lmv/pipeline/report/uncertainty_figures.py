@@ -34,6 +34,7 @@ def intervals(answers: list[Answer]) -> Iterator[Picture]:
         return
     figure, each = panels(len(chosen), height=3, width=9)
     role = "test" if answers[0].tested else "labelled"
+    things = "labels" if answers[0].store.study.has_curves or answers[0].parts_remark else "rows"
     for axes, (answer, target) in zip(each, chosen, strict=True):
         names = "role", "observed", "prediction", "prediction_lower", "prediction_upper"
         roles, *cells = (answer.each(name)[0, :, target] for name in names)
@@ -46,11 +47,15 @@ def intervals(answers: list[Answer]) -> Iterator[Picture]:
         outside = (observed < lower) | (observed > upper)
         axes.plot(x[~outside], observed[~outside], ".", color="0.2", ms=4, label="label inside")
         axes.plot(x[outside], observed[outside], "x", color="C3", ms=4, label="label outside")
-        axes.set(xticks=[], xlabel=f"{role} rows, by prediction", title=panel_title(answer.group))
-        axes.set_ylabel(short(answer.store.data.target.values[target], 24))
+        axes.set(
+            xticks=[], xlabel=f"{role} {things}, by prediction", title=panel_title(answer.group)
+        )
+        axes.set_ylabel(short(answer.names[target], 24))
     legend_above(figure, each[0])
     seen = " The fit has seen these labels, so other rows' intervals are wider." * (role != "test")
-    yield Picture.of(figure, f"The intervals with the labels, for the first seed.{seen}")
+    yield Picture.of(
+        figure, f"The intervals with the labels, for the first seed.{seen}{answers[0].parts_remark}"
+    )
 
 
 def calibration(answers: list[Answer], models: list[StoredModel]) -> Iterator[Picture]:
@@ -77,6 +82,9 @@ def _coverage(axes: Any, answer: Answer, model: StoredModel) -> None:
         levels = np.concatenate(answer.each("covering_level"))
     else:
         levels = model.estimator.misses().levels(model.estimator.assessment.calibration)
+        levels = np.concatenate(
+            levels.reshape(len(levels), len(answer.names), -1).transpose(2, 0, 1)
+        )
     grid = np.linspace(0, 0.99, 100)
     for t, target in list(answer.targets.items())[:MOST_PANELS]:
         if len(own := np.sort(levels[~np.isnan(levels[:, t]), t])):

@@ -21,7 +21,8 @@ def sentences(answer: Answer) -> list[str]:
     if np.isnan(answer.errors["lmv"]).all() or _judged_rows(answer) < _FEWEST:
         return ["There are too few labels to tell how good the predictions are."]
     typical = _of_classes(answer) if answer.store.metric.classes else _of_numbers(answer)
-    return [_against_baselines(answer), *typical, *_what_matters(answer)]
+    remark = answer.parts_remark.strip()
+    return [_against_baselines(answer), *typical, *[remark] * bool(remark), *_what_matters(answer)]
 
 
 def _judged_rows(answer: Answer) -> int:

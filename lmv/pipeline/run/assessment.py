@@ -8,6 +8,7 @@ import numpy as np
 from lmv.arrays import Array, Indices
 from lmv.estimators.multiview.classifier import MultiviewClassifier
 from lmv.estimators.regressor import Regressor
+from lmv.linalg.pairs import paired, unpaired
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.split import make_folds
 from lmv.uncertainty.calibration import FOLDS
@@ -38,19 +39,23 @@ def assess(case: Case, model: Any, folds: Indices, held: Array) -> dict[str, Any
 
 
 def _of_numbers(case: Case, model: Regressor[Any], folds: Indices, held: Array) -> dict[str, Any]:
-    labels, observed, test = case.labels, case.source.observed, case.split.test
+    """The two parts of a complex label have an interval each, and count as two labels."""
+    labels, width = case.labels, 1 + model.is_complex
+    observed = paired(case.source.observed) if model.is_complex else case.source.observed.real
     (mean, deviations), misses = model.forecast(case.inputs.X), model.misses()
     lower, upper = (labels.decode(mean + s * deviations * misses.reach(LEVEL)) for s in (-1, 1))
-    scored = test & ~np.isnan(lower)
-    counts = np.where(scored.any(axis=0), scored.sum(axis=0), np.nan)
+    scored = case.split.test.repeat(width, axis=1) & ~np.isnan(lower)
+    flags = scored, scored & (lower <= observed) & (observed <= upper)
+    counts, inside = (own.sum(axis=0).reshape(-1, width).sum(axis=1) for own in flags)
     # A test label may lie outside the transform's domain, and is then in no interval.
     possible = np.where(scored & (observed > labels.floor), observed, np.nan)
     levels = misses.levels((labels.encode(possible, "", case.source.rows) - mean) / deviations)
+    numbers = unpaired if model.is_complex else np.asarray
     return {
-        "prediction_lower": lower,
-        "prediction_upper": upper,
-        "test_coverage": np.sum(scored & (lower <= observed) & (observed <= upper), 0) / counts,
-        "covering_level": np.where(scored & np.isnan(possible), 1, levels),
+        "prediction_lower": numbers(lower),
+        "prediction_upper": numbers(upper),
+        "test_coverage": inside / np.where(counts, counts, np.nan),
+        "covering_level": numbers(np.where(scored & np.isnan(possible), 1, levels)),
         "validation_prediction": np.where(folds < 0, np.nan, labels.decode(held)),
     }
 

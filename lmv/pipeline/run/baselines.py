@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
+from lmv.linalg.pairs import by_parts
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.competitors import CONSTANT, Competitor
 from lmv.pipeline.data.foreign import Abilities, build
@@ -43,13 +45,15 @@ def constant(case: Case, folds: Indices) -> Trial:
     """Each target's mean in the transformed units, or the classes' shares."""
     y = case.labels.y
     values = np.where(y[:, None] < 0, np.nan, np.eye(y.max() + 1)[y]) if y.ndim == 1 else y
-    fitted = _means_without(values, np.full(values.shape, -1))
+    fitted = by_parts(partial(_means_without, np.full(values.shape, -1)), values)
     if case.labels.metric.probabilities:  # a share that falls with its hidden label ranks it last
         return Trial(fitted, fitted)
-    return Trial(fitted, _means_without(values, np.broadcast_to(folds, values.shape)))
+    return Trial(
+        fitted, by_parts(partial(_means_without, np.broadcast_to(folds, values.shape)), values)
+    )
 
 
-def _means_without(values: Array, folds: Indices) -> Array:
+def _means_without(folds: Indices, values: Array) -> Array:
     """For each cell, its column's mean outside the cell's own fold."""
     known, means = ~np.isnan(values), np.empty(values.shape)
     for j, fold in enumerate(folds.T + 1):
@@ -76,7 +80,7 @@ class _Foreign:
     def trial(self, folds: Indices) -> Trial:
         known, test = self.case.split.known, self.case.split.test
         fitted = self._predict(known, np.asarray(test.any(axis=1)))
-        held = np.zeros(fitted.shape)
+        held = np.zeros(fitted.shape, np.result_type(fitted, self.case.labels.y))
         for fold in np.unique(folds[folds >= 0]):
             hidden = folds == fold
             found = self._predict(known & ~hidden, hidden.any(axis=1))
@@ -94,9 +98,12 @@ class _Foreign:
             seen = np.unique(labels.y[known[:, 0]])
             table[np.ix_(rows, seen)] = self._scores(fit, self.X[rows], seen)
             return table
-        table[rows] = np.nan
+        return by_parts(partial(self._numbers, known, rows), labels.y)
+
+    def _numbers(self, known: Mask, rows: Mask, labels: Array) -> Array:
+        table = np.where(rows[:, None], np.nan, np.zeros(known.shape))
         for targets in self._together(known):
-            y = labels.y[:, targets[0] if len(targets) == 1 and self.able.flat else targets]
+            y = labels[:, targets[0] if len(targets) == 1 and self.able.flat else targets]
             found = _finite(self._fit(known[:, targets[0]], y, np.nan).predict(self.X[rows]))
             table[np.flatnonzero(rows)[:, None], targets] = found.reshape(-1, len(targets))
         return table

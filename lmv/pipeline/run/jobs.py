@@ -31,7 +31,7 @@ from lmv.solution import Starts
 from lmv.specs import keys_of
 
 Record = dict[str, Any]
-AS_JSON = ("kernel", "kernels", "coupling", "loss", "regions")
+AS_JSON = ("kernel", "kernels", "curve_kernel", "coupling", "loss", "regions")
 """The keywords whose chosen values are kept as JSON."""
 
 _PROBED = 4  # points of each kernel
@@ -175,7 +175,7 @@ def probe(sets: list[tuple[Kernel, Array]]) -> Array:
 
 def _all_rows(held: Array, folds: Indices) -> Array:
     """From those that have a hidden label, which are all that a record keeps."""
-    table = np.zeros((len(folds), held.shape[1]))
+    table = np.zeros((len(folds), held.shape[1]), held.dtype)
     table[(folds >= 0).any(axis=1)] = held
     return table
 

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from lmv.arrays import Array, Indices, Mask, NamedArrays, Texts
 from lmv.errors import InputError, choices, within
 from lmv.estimators.assessed import Assessed
 from lmv.estimators.targets import as_targets, mean_r2
+from lmv.linalg.pairs import narrowed
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.extract import read_cells, require_angles, table_of
 from lmv.pipeline.store.migration import durations_of_format_3
@@ -45,7 +47,7 @@ class StoredModel:
     def __init__(self, case: Case, setting: str, version: int) -> None:
         self.case, self.setting, self._version = case, setting, version
         self.estimator: Any = case.model
-        self.targets = case.source.targets
+        self.targets = self.columns = case.source.targets
         self.inputs = list(dict.fromkeys([*case.inputs.columns, *case.source.regions]))
         if case.source.has_classes:
             self.classes_ = case.labels.classes
@@ -53,7 +55,19 @@ class StoredModel:
     def __repr__(self) -> str:
         return f"<{self.estimator.name} of {', '.join(self.targets)}; {self.setting}>"
 
-    def predict(self, X: Any, return_std: bool = False, known: Any = None) -> Any:
+    def along(self, at: Any) -> Self:
+        """A model of curves, with these positions as the `columns` of its results."""
+        if not hasattr(self.estimator, "along"):
+            raise InputError("at: only a model of type functional has positions. Leave it out.")
+        other = copy(self)
+        other.estimator, other.columns = self.estimator.along(at), [f"at_{t}" for t in np.ravel(at)]
+        return other
+
+    def predict(
+        self, X: Any, return_std: bool = False, known: Any = None, *, at: Any = None
+    ) -> Any:
+        if at is not None:
+            return self.along(at).predict(X, return_std, known)
         rows, labels = self.rows(X, known), self.case.labels
         if not return_std:
             options = {} if rows.known is None else {"known": self._known(rows)}
@@ -61,9 +75,12 @@ class StoredModel:
         mean, std = self._of_numbers().predict(self._frame(rows), True, self._known(rows))
         return self._shaped(labels.decode(mean)), self._shaped(labels.decode_std(mean, std))
 
-    def predict_interval(self, X: Any, level: float = 0.9, known: Any = None) -> tuple[Any, Any]:
-        _, lower, upper = self.forecast(self.rows(X, known), level)
-        return self._shaped(lower), self._shaped(upper)
+    def predict_interval(
+        self, X: Any, level: float = 0.9, known: Any = None, *, at: Any = None
+    ) -> tuple[Any, Any]:
+        model = self if at is None else self.along(at)
+        _, lower, upper = model.forecast(self.rows(X, known), level)
+        return model._shaped(lower), model._shaped(upper)
 
     def forecast(self, rows: Query, level: float) -> tuple[Array, Array, Array]:
         """Tables of the predictions, and of their intervals' lower and upper ends."""
@@ -171,7 +188,8 @@ class StoredModel:
             table = self._table(known, "known", names)
         if len(table) != count:
             raise InputError(f"known: give {count} rows, as X has, and not {len(table)}.")
-        values, folded = np.full((count, len(self.targets)), np.nan), list(map(fold, self.targets))
+        values = np.full((count, len(self.targets)), np.nan, complex)
+        folded = list(map(fold, self.targets))
         for name in names:
             if fold(name) not in folded:
                 raise InputError(f"known: {name!r} is no target. {choices(name, self.targets)}")
@@ -180,7 +198,7 @@ class StoredModel:
             values[:, at] = (
                 column.numbers() if self.estimator.robust else read_cells(column, "number", usual)
             )
-        return values
+        return narrowed(values)
 
     def _known(self, rows: Query) -> Array | None:
         if rows.known is None:
@@ -193,7 +211,7 @@ class StoredModel:
             return self.case.inputs.frame(rows.columns, regions)
 
     def _shaped(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values.reshape(len(values), *[len(self.targets)] * (len(self.targets) > 1))
+        return values.reshape(len(values), *[len(self.columns)] * (len(self.columns) > 1))
 
     @property
     def is_assessed(self) -> bool:

@@ -92,7 +92,7 @@ def _hashed_splits(store: Store, present: Any) -> dict[str, Any]:
     hashes = {name: np.full(present.shape, "", "U16") for name in OF_SPLITS}
     for place in map(tuple, np.argwhere(present)):
         observed, role = (store.data[name][place].values for name in ("observed", "role"))
-        cells = json.dumps(observed.tolist()).encode()
+        cells = json.dumps(observed.tolist(), default=str).encode()
         hashes["table"][place] = hashlib.sha256(cells).hexdigest()
         hashes["split"][place] = digest(role == "labelled", role == "test").hex()
     return hashes

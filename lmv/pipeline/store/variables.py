@@ -1,13 +1,13 @@
 """The variables of a store. docs/store.md is checked against them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,18 @@ _OF_CLASSES = {
     "probability": Variable("probability of each class", dims=(*_CELLS, "class")),
     "validation_probability": Variable("that while the label was hidden", dims=(*_CELLS, "class")),
 }
+
+
+_OF_LABELS = (
+    *("prediction", "prediction_lower", "prediction_upper", "validation_prediction"),
+    *("observed", "covering_level", "coef"),
+)
+
+
+def as_complex(variables: dict[str, Variable]) -> dict[str, Variable]:
+    """With complex numbers in those that have the labels' type."""
+    none = complex(np.nan, np.nan)
+    return {k: replace(v, absent=none) if k in _OF_LABELS else v for k, v in variables.items()}
 
 
 def of_winners(classes: bool) -> dict[str, Variable]:

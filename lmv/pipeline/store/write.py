@@ -22,7 +22,14 @@ from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.selection import Selection, merits
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.store.chunks import Row, create, write_rows
-from lmv.pipeline.store.variables import FORMAT_VERSION, HISTORY, OF_SETTINGS, Variable, of_winners
+from lmv.pipeline.store.variables import (
+    FORMAT_VERSION,
+    HISTORY,
+    OF_SETTINGS,
+    Variable,
+    as_complex,
+    of_winners,
+)
 from lmv.pipeline.study.sweep import SAMPLE, dimension
 from lmv.solution import Status
 
@@ -52,6 +59,7 @@ class StoreWriter:
         if self.largest.has_classes:
             each = (Source.unpacked(packed).observed for packed in snapshot.sources.values())
             self.labels["class"] = np.setdiff1d(np.concatenate(list(map(np.unique, each))), [""])
+        self.is_complex = np.iscomplexobj(self.largest.observed)
         self.uninformed: dict[str, None] = {}
         self.sizes = {name: len(labels) for name, labels in self.labels.items()} | {"bound": 2}
 
@@ -97,9 +105,11 @@ class StoreWriter:
 
     def _write_settings(self, group: zarr.Group) -> None:
         """Some variables depend on the model type and on what was left at "auto"."""
-        variables, shapes, longest = dict(OF_SETTINGS), set(), 0
+        variables, shapes, longest, columns = dict(OF_SETTINGS), set(), 0, 0
         for record in map(self._record, self.selection.entries[self.selection.succeeded]):
             shapes.add(record["arrays"]["coef"].shape)
+            columns = max(columns, record["arrays"].get("centres", np.empty(0)).shape[-1])
+            self.is_complex |= np.iscomplexobj(record["arrays"]["coef"])
             longest = max(longest, record["starts"]["history"].shape[1])
             for name, value in self._own_values(record).items():
                 absent = "" if isinstance(value, str) else np.nan
@@ -114,6 +124,12 @@ class StoreWriter:
             self.sizes |= dict(zip(dims := _COEF_DIMS[len(shape)], shape, strict=True))
             variables["coef"] = Variable("coefficients of the best start", dims=dims)
             each += size.coef_bytes(self.largest)
+            if columns:
+                self.sizes["coordinate"] = columns
+                variables["centre_position"] = Variable(
+                    "of each free centre", dims=("centre", "coordinate")
+                )
+        variables = as_complex(variables) if self.is_complex else variables
         axes = [axis.name for axis in self.study.axes]
         write_rows(group, variables, axes, self.sizes, partial(self._setting_row, variables), each)
 
@@ -140,6 +156,7 @@ class StoreWriter:
             "validation_folds": self.plan.folds[number],
             "selected": self.selection.selected[number],
             "coef": record["arrays"]["coef"] if "coef" in variables else None,
+            "centre_position": record["arrays"].get("centres"),
         }
 
     def _record(self, entry: int) -> Row:
@@ -147,6 +164,7 @@ class StoreWriter:
 
     def _write_winners(self, group: zarr.Group) -> None:
         variables, blobs = of_winners(self.largest.has_classes), _Blobs(group)
+        variables = as_complex(variables) if self.is_complex else variables
         axes = [self.study.axes[i].name for i in self.study.compared]
         each = size.row_bytes(self.largest) + _ROW_BYTES
         write_rows(group, variables, axes, self.sizes, partial(self._winner_row, blobs), each)

@@ -151,6 +151,51 @@ class Curves(Generator):
 
 
 @dataclass(frozen=True)
+class Echoes(Generator):
+    """A few sources between the points of a line, blurred, each with a phase in each channel."""
+
+    points: int = keyword(_ROWS, 40)
+    outputs: int = keyword(whole(1, 100), 2)
+    centres: int = keyword(whole(1, 1000), 3)
+    noise: float = keyword(NON_NEGATIVE, 0.01)
+    name = "echoes"
+    views: ClassVar = {"": ["x"]}
+    targets: ClassVar = ["y_*"]
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        x = np.linspace(0, 1, self.points)
+        sources = (np.arange(self.centres) + rng.uniform(0.3, 0.7, self.centres)) / self.centres
+        phases = np.exp(2j * np.pi * rng.random((self.centres, self.outputs)))
+        noise = rng.normal(0, self.noise, (self.points, self.outputs, 2)) @ [1, 1j]
+        return {
+            "x": x,
+            **_numbered("y", np.exp(-(((x[:, None] - sources) / 0.06) ** 2)) @ phases + noise),
+        }
+
+
+@dataclass(frozen=True)
+class Doses(Generator):
+    """A drug's level in made-up patients over a day. The hours are uneven, and many are missed."""
+
+    points: int = keyword(_ROWS, 60)
+    share: float = keyword(_SHARE, 0.4)
+    noise: float = keyword(NON_NEGATIVE, 0.15)
+    name = "doses"
+    views: ClassVar = {"": ["dose", "weight", "age"]}
+    targets: ClassVar = ["hour_*"]
+
+    def columns(self, rng: np.random.Generator) -> NamedArrays:
+        hours = np.array([0.5, 1, 2, 3, 4, 6, 8, 12, 18, 24])
+        dose, weight, age = rng.uniform([100, 50, 20], [400, 100, 80], (self.points, 3)).T.round()
+        rate = (0.25 - 0.002 * age) * rng.lognormal(0, 0.15, self.points)
+        y = 2 * (dose / weight)[:, None] * (np.exp(-rate[:, None] * hours) - np.exp(-0.8 * hours))
+        y += rng.normal(0, self.noise, y.shape)
+        y[rng.random(y.shape) < self.share] = np.nan
+        levels = {f"hour_{hour:g}": own for hour, own in zip(hours, y.T, strict=True)}
+        return {"dose": dose, "weight": weight, "age": age, **levels}
+
+
+@dataclass(frozen=True)
 class Diabetes(Generator):
     """The 442 patients of Efron et al. (2004), as scikit-learn ships them."""
 

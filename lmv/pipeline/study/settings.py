@@ -93,6 +93,11 @@ class Study:
         places = tuple(slice(None) if i in varied else 0 for i in range(len(self.axes)))
         return list(map(int, np.ravel(self.numbers()[places])))
 
+    @property
+    def has_curves(self) -> bool:
+        """Whether its targets are positions on a grid. The defaults must be written out."""
+        return "grid" in self.spec.model
+
     def splits(self) -> Iterator[Setting]:
         """A setting for each form of the data section and each seed."""
         return map(self.setting, self.along([*self.data_axes, len(self.axes) - 1]))

@@ -16,11 +16,13 @@ from pandas.tseries.api import guess_datetime_format
 
 from lmv.arrays import Array, Indices, Mask, Texts
 from lmv.errors import InputError
+from lmv.linalg.pairs import narrowed
 from lmv.pipeline.tables import spelling as spelt
 from lmv.pipeline.tables.form import Format, require_size
 
 _SAMPLE = 1000  # cells, by which most columns are settled
 _OTHER = {".": ",", ",": "."}
+_AS_PYTHON = str.maketrans("i,−", "j.-", f"*m{spelt.SPACES}")
 _ORDER = 'Set data.date_format, for example to "%d/%m/%Y" or "%m/%d/%Y".'
 _MARK = 'Use one decimal mark throughout, and set data.decimal to it: "." or ",".'
 _MEND = "Correct it, list it in data.missing, or its column in data.categories or data.id."
@@ -99,8 +101,8 @@ class Column:
         return self.dates() if kind == "date" else self.numbers()
 
     def numbers(self) -> Array:
-        """Finite floats, with NaN for a missing cell."""
-        values = np.array((self.values if self.typed else self._parsed()).cast("f8", safe=False))
+        """Finite floats, with NaN for a missing cell. They are complex if a cell is, as 1+2i."""
+        values = np.array(self.values.cast("f8", safe=False)) if self.typed else self._parsed()
         if self.form.missing:  # a code such as -999 is missing however it is spelled
             values[~self.filled | self.holds(self.form.missing, values)] = np.nan
         self.refuse(np.isinf(values), "is infinite", "Give a finite number, or empty the cell.")
@@ -111,11 +113,16 @@ class Column:
         codes = pa.array([s for s in spellings if re.fullmatch(spelt.number("."), s)], "string")
         return among(self.text, spellings) | np.isin(values, _floats(codes, "."))
 
-    def _parsed(self) -> pa.Array:
+    def _parsed(self) -> Array:
         text, given = self.text, self.form.decimal
         with suppress(pa.ArrowInvalid):  # a clean column needs none of the patterns below
             if (given or self.usual_mark) == ".":
-                return pc.if_else(self.filled, text, None).cast("f8")
+                return np.array(pc.if_else(self.filled, text, None).cast("f8"))
+        if (imaginary := fits(text, spelt.IMAGINARY)).any():
+            odd = self.filled & ~imaginary & ~fits(text, spelt.number(".,"))
+            self.refuse(odd, "is not a number", _MEND)
+            cells = pc.if_else(self.filled, pc.utf8_lower(text), "nan").to_pylist()
+            return narrowed(np.array([complex(cell.translate(_AS_PYTHON)) for cell in cells]))
         mark = given or likelier_mark(text, self.usual_mark)
         if (odd := self.filled & ~fits(text, f"{spelt.number(mark)}|[-+]?inf(inity)?")).any():
             own, other = (fits(text, spelt.number(m, _OTHER[m])) for m in (mark, _OTHER[mark]))
@@ -124,7 +131,7 @@ class Column:
             # A bare 1,234 is sure only beside 1,234,567. Among fractions it may be a slip.
             if not given and (other[odd].all() or fits(text, f".*[{mark}].*").any()):
                 self.refuse(odd & other, "may have a decimal mark or a thousands separator", _MARK)
-        return _floats(pc.if_else(self.filled, text, None), mark)
+        return np.array(_floats(pc.if_else(self.filled, text, None), mark))
 
     def dates(self) -> Array:
         """Days since 1970-01-01. ISO dates, as which a file's own dates arrive, always pass."""

@@ -15,7 +15,7 @@ from lmv.pipeline.tables.form import Format, require_size
 from lmv.pipeline.tables.spelling import fold, matches
 from lmv.pipeline.tables.table import Table
 
-_NOT_PLAIN = "is not a plain array of real numbers, dates or text. Save it as one, without objects."
+_NOT_PLAIN = "is not a plain array of numbers, dates or text. Save it as one, without objects."
 
 
 def read_matrix(path: Path, name: str) -> Any:
@@ -68,7 +68,7 @@ def _dense(path: Path, name: str, array: Any) -> Any:
 def _load(path: Path) -> dict[str, Any]:
     """Each array by name, or None in place of one that is not plain."""
     found = _load_mat(path) if path.suffix.lower() == ".mat" else _load_npz(path)
-    return {n: a if hasattr(a, "dtype") and a.dtype.kind in "biufUSMm" else None for n, a in found}
+    return {n: a if hasattr(a, "dtype") and a.dtype.kind in "biufcUSMm" else None for n, a in found}
 
 
 def _load_npz(path: Path) -> Iterator[tuple[str, Any]]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from fnmatch import fnmatchcase
 
-GAPS = ("", "na", "n/a", "nan", "#n/a", "<na>", "null")
+GAPS = ("", "na", "n/a", "nan", "#n/a", "<na>", "null", "(nan+0j)", "(nan+nanj)", "nan+nani")
 GAPS_AMONG_WORDS, GAPS_OR_NAMES = (
     ("#N/A", "<NA>", "NaN", "nan"),
     ("NA", "N/A", "n/a", "NULL", "null"),
@@ -25,6 +25,9 @@ NUMBER = re.compile(number(".,"))
 # Also <0.5, $3, (2), 5%, 12 kg, 1.5mm and 12:30, which must be reported and not become categories.
 NUMBER_LIKE = rf"[<>=≤≥~≈$€£( ]*{number('.,', '.,')}(?:\pZ+\S+|[-%‰€)]|°\S?)?"
 NUMBER_LIKE += r"|[-+−]?\d+[.,]\d+[\pL/]+|\d+:\d\d[\d:.]*|[-+]?inf"
+_SIZE = r"(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+−]?\d+)?"
+IMAGINARY = rf"\(?(?:[-+−]?{_SIZE} ?[-+−] ?|[-+−])?(?:{_SIZE})? ?\*?(?:[ij]|im)\)?"
+NUMBER_LIKE += rf"|\(?[-+−]?{_SIZE} ?[-+−] ?{_SIZE} ?\*?(?:[ij]|im)\)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NAMED = rf"(?:[a-z]+,? )?(?:\d\d?\.?[- /]?{_MONTH}|{_MONTH}(?: \d\d?)?),?[- /]?\d\d(?:\d\d)?"
 _DIGITS = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"

@@ -46,6 +46,8 @@ class Table:
         if others:
             raise InputError(f"{self.name}: {name!r} stands for several columns. Name one.")
         if isinstance(values := self.data[at], np.ndarray):
+            if np.iscomplexobj(values):  # which Arrow has no type for
+                values = np.where(np.isnan(values), "", values.astype(complex).astype(str))
             values = pa.array(values, from_pandas=values.dtype.hasobject)
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
