@@ -1,6 +1,6 @@
 # Complex responses of three sources that lie between the samples. Free centres find the sources.
 data:
-  generator: {type: echoes, points: 32, outputs: 2, centres: 3, noise: 0.01}
+  generator: {type: echoes, points: 32, outputs: 2, centres: 3, noise: 0.02}
   standardize: false
   test: {fraction: 0.25}
 model:
@@ -8,5 +8,5 @@ model:
   kernel: {type: gaussian, scale: 0.06}
 sweep:
   centres: [samples, free]
-  alpha_ratio: [0.003, 0.01, 0.03]
+  alpha_ratio: [0.002, 0.015, 0.1]
 compare: [centres]

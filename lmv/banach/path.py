@@ -51,7 +51,7 @@ class Validation:
         return min(self.losses, key=lambda alpha: self.losses[alpha])
 
 
-class _Step(NamedTuple):
+class _Visit(NamedTuple):
     """One fold at one α."""
 
     hidden: Mask
@@ -116,11 +116,11 @@ def _folds(problem: LassoProblem) -> list[Mask]:
     return [own for own in folds if not one_signed(problem.loss, problem.y[~own]).any()]
 
 
-def _mean(steps: list[_Step]) -> float:
+def _mean(steps: list[_Visit]) -> float:
     return sum(step.total for step in steps) / sum(len(step.slopes) for step in steps)
 
 
-def _slopes(problem: LassoProblem, steps: list[_Step]) -> Array:
+def _slopes(problem: LassoProblem, steps: list[_Visit]) -> Array:
     slopes = np.full(problem.y.shape, np.nan)
     for step in steps:
         slopes[step.hidden] = step.slopes
@@ -159,11 +159,11 @@ class _Fold:
         )
         self.fit: Fit | None = None
 
-    def __call__(self, alpha: float) -> _Step:
+    def __call__(self, alpha: float) -> _Visit:
         self.fit = fit = self._solver.solve(alpha, _TOL, self.fit, finish=False)
         rest, known, slopes = self._solver.problem, self._known, np.zeros(self._y.shape)
         cells = -1, 1 if rest.loss.separable else 2
         pair = self._y[known].reshape(cells), rest.predict(fit, self._inputs)[known].reshape(cells)
         slopes[known], total = rest.loss.gradient(*pair).ravel(), rest.loss.value(*pair).sum()
         trained, converged = fit.objective - alpha * fit.norm, fit.status == Status.CONVERGED
-        return _Step(self._hidden, total, slopes, trained, len(fit.rows), converged)
+        return _Visit(self._hidden, total, slopes, trained, len(fit.rows), converged)

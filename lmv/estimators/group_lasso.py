@@ -27,7 +27,7 @@ from lmv.errors import InputError, LimitError
 from lmv.estimators.gaps import Filler
 from lmv.estimators.hilbert import RANDOM_STATE, as_seed
 from lmv.estimators.labelled import Labelled
-from lmv.estimators.lasso_task import LassoTask, Outcome, Screening, as_sample
+from lmv.estimators.lasso_task import LassoFit, LassoTask, Screening, as_sample
 from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import as_targets
 from lmv.hilbert.model import Combinations, HilbertModel
@@ -318,7 +318,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         weight: float,
         starts: int,
         earlier: Starts | None = None,
-    ) -> Outcome:
+    ) -> LassoFit:
         if not self._loss.proximal:
             count = 1 if self.convex else starts
             found = task.descend(weight, as_seed(self.random_state), count, earlier)

@@ -65,7 +65,7 @@ class Screening:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class LassoFit:
     fit: Fit
     starts: Starts
     domain_gap: float
@@ -141,25 +141,25 @@ class LassoTask:
             alpha *= 0.9
         return factor * self.scheme.penalty.weight(fit)
 
-    def solve(self, weight: float | None, start: Fit | None) -> Outcome:
+    def solve(self, weight: float | None, start: Fit | None) -> LassoFit:
         """Of a loss with a dual. A weight of None asks for the interpolant."""
         start = self._last[0] if self._last else start
         fit, gap, exact = self.scheme.examined(self._solver, weight, self.tol, start)
         single = Starts.single([*fit.earlier, fit.objective], fit.residual, fit.status)
-        return Outcome(fit, single, gap, exact)
+        return LassoFit(fit, single, gap, exact)
 
     def run(self, weight: float, seed: int, starts: range) -> Iterator[tuple[list[Fit], Starts]]:
         """Starts of a loss without a dual. Their centres are the samples."""
         fixed = Scheme(self.scheme.sharp, False, self.scheme.penalty)
         return Descent(self.problem, fixed, weight, self.tol).run(starts, seed, self.labels.guess)
 
-    def descend(self, weight: float, seed: int, count: int, earlier: Starts | None) -> Outcome:
+    def descend(self, weight: float, seed: int, count: int, earlier: Starts | None) -> LassoFit:
         """From the best of so many starts. Its gap over the domain is that of a last step."""
         (fit,), starts = best_start(partial(self.run, weight, seed), range(count), earlier)
         descent = Descent(self.problem, self.scheme, weight, self.tol)
         fit = descent.descend(fit) if self.scheme.free else fit
         last = self.scheme.solver(descent.parabola(self.problem.fitted(fit)))
-        return Outcome(fit, starts, self.scheme.examined(last, weight, self.tol, fit)[1], False)
+        return LassoFit(fit, starts, self.scheme.examined(last, weight, self.tol, fit)[1], False)
 
     def lower_bound(self, fit: Fit) -> float:
         """What is proved."""

@@ -87,7 +87,11 @@ def test_estimators_equal_a_solve_in_complex_numbers(kind, kernel, rows):
     model = kind(None, kernel, **FIXED).fit(x, y)
     blocks = lmv.kernels.operators.as_operator(kernel)
     assert_allclose(model.predict(new), twin(blocks(x), blocks(new, x), y), atol=1e-8)
-    assert_allclose(model.transduction_, model.predict(x), atol=1e-9)
+    assert_allclose(
+        model.set_params(**model.chosen_).fit(x, y).transduction_,
+        twin(blocks(x), blocks(x), y),
+        atol=1e-8,
+    )
 
 
 def test_real_labels_keep_a_complex_coupling():

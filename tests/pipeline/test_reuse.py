@@ -34,7 +34,9 @@ def told(lab):
 def checked(monkeypatch):
     """The kernel of each Lebesgue check that is made."""
     kernels, check = [], jobs.lebesgue_constant
-    monkeypatch.setattr(jobs, "lebesgue_constant", lambda k, x: kernels.append(k) or check(k, x))
+    monkeypatch.setattr(
+        jobs, "lebesgue_constant", lambda k, x, p: kernels.append(k) or check(k, x, p=p)
+    )
     return kernels
 
 
@@ -160,7 +162,7 @@ def test_a_large_check_has_a_job_of_its_own(lab, new_lab, monkeypatch, checked):
 
 def test_a_failed_check_spares_its_settings_and_is_tried_again(lab, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(jobs, "lebesgue_constant", lambda *_: 1 / 0)
+        patched.setattr(jobs, "lebesgue_constant", lambda *_, p: 1 / 0)
         store = lab.run(sweep={"gamma_a": [1, 10]})
     assert not store.failed.any()
     assert (store.admissibility == "undetermined").all()
@@ -176,9 +178,9 @@ def test_a_failed_check_spares_its_settings_and_is_tried_again(lab, monkeypatch)
 def test_seconds_leave_the_check_out(lab, monkeypatch):
     check, clock = jobs.lebesgue_constant, [0.0]
 
-    def slow(kernel, points):
+    def slow(kernel, points, p):
         clock[0] += 100
-        return check(kernel, points)
+        return check(kernel, points, p=p)
 
     monkeypatch.setattr(jobs, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
     monkeypatch.setattr(jobs, "lebesgue_constant", slow)

@@ -148,14 +148,18 @@ def _described(
     cache: Cache,
 ) -> Described:
     given = [cache(Sample.resolved, sample, own, view, False) for view, own in enumerate(given)]
-    kernels, noise, chosen = list(map(stand_in, given)), None, {}
+    chosen: dict[str, Any] = {}
+    kernels, noise = list(map(stand_in, given)), None
     if wishes and (wishes.relation or wishes.unlabelled or any(k.needs_labels for k in given)):
         kernels, noise = learn_views(sample, given, labelled, wishes, weigh, cache)
     kernels = [cache(Sample.resolved, sample, own, view) for view, own in enumerate(kernels)]
     if wishes and list(map(without_coupling, kernels)) != list(map(without_coupling, given)):
         chosen["kernel"] = [recipe_of(sample, own, view) for view, own in enumerate(kernels)]
     if wishes and wishes.relation:
-        chosen["coupling"] = plain(getattr(kernels[0], "coupling", None))
+        # A kernel that stays as it was given has its own coupling inside.
+        inside = "kernel" not in chosen and kernels == given
+        apart = isinstance(kernels[0], Separable) and not inside
+        chosen["coupling"] = plain(getattr(kernels[0], "coupling", None)) if apart else None
     model = cache(_model_of_views, sample, outputs, kernels, correlation)
     return Described(model, kernels, chosen, noise)
 

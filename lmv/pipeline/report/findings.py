@@ -71,7 +71,7 @@ class Answer:
         """The labels that it is judged by."""
         self.errors = self.test if self.tested else self.validation
         scored = ~np.isnan(store.flat(f"target_{self.role}_error")[winners]).all(axis=0)
-        self.names = ["the curves"] if study.has_curves else store.data.target.values.tolist()
+        self.names = ["curves"] if study.has_curves else store.data.target.values.tolist()
         scored = scored.any(keepdims=True) if study.has_curves else scored
         self.targets = {int(t): str(self.names[t]) for t in np.flatnonzero(scored)}
         """Those that are scored, by their places. All positions of a curve count as one."""

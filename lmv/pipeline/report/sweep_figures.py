@@ -104,9 +104,10 @@ def paths(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
         if "coef" in path:
             norms = np.linalg.norm(path["coef"].values, axis=-1)[order]
             kept = np.flatnonzero(np.nan_to_num(norms).any(axis=0))
-            axes.plot(
-                x[order], norms[:, kept[thinned(10 * len(kept))]], color="C0", lw=0.7, alpha=0.6
-            )
+            # Free centres move, so no row goes on from one α to the next.
+            style = "." if "centre_position" in path and path.centre_position.count() else "-"
+            shown = norms[:, kept[thinned(10 * len(kept))]]
+            axes.plot(x[order], shown, style, color="C0", lw=0.7, alpha=0.6)
             axes.set_ylabel("length of a coefficient row", color="C0")
         sizes = axes.twinx()
         sizes.plot(x[order], path["support_size"].values[order], "o-", color="C1", markersize=3)

@@ -139,7 +139,7 @@ def test_bad_rows_are_refused_at_prediction(table, words):
         ({"a": {"target": ["h"]}}, "Did you mean 'targets'"),
         ({"a": {"targets": "h"}}, "a: targets: .* a list"),
         ({"a": {"loss": "square"}}, "Did you mean 'squared'"),
-        ({"a": {"combine": {"h": {"u": "half"}}}}, "combine: h: u: .* a finite number"),
+        ({"a": {"combine": {"h": {"u": "half"}}}}, "combine: h: u: weight: give numbers"),
     ],
 )
 def test_bad_regions_are_refused_without_data(regions, words):

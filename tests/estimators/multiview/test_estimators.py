@@ -263,7 +263,7 @@ def test_a_fit_that_does_not_converge_warns():
         {"views": [[]]},
         {"kernel": "gausian"},
         {"kernel": [Gaussian(), Gaussian()]},
-        {"loss": "huber"},
+        {"loss": "tukey"},
         {"coupling": [[1, 2], [2, 1]]},
         {"gamma_a": 0},
         {"gamma_w": -1},
