@@ -19,6 +19,7 @@ BENCHMARKS = [
     "views",
     "landmarks",
     "group_lasso",
+    "curves",
     "lebesgue",
     "sweeps",
     "pools",

@@ -59,6 +59,7 @@ REFERENCES = {
     "library": set(lmv.__all__) - {"InputError", "kernels", "losses"},
     "multiview": set(inspect.signature(lmv.MultiviewRegressor).parameters),
     "localised": set(inspect.signature(lmv.LocalisedRegressor).parameters),
+    "curves": set(inspect.signature(lmv.FunctionalRegressor).parameters),
     "group-lasso": set(inspect.signature(lmv.GroupLassoRegressor).parameters),
 }
 
