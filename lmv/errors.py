@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -20,7 +20,11 @@ def choices(given: object, known: Iterable[object]) -> str:
     near = difflib.get_close_matches(str(given), names, n=1)
     if near:
         return f"Did you mean {near[0]!r}?"
-    return f"Use one of: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
+    return f"Use one of: {first_few(names, 30)}."
+
+
+def first_few(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + ", …" * (len(names) > most)
 
 
 class within:  # a class, since every keyword's check enters one and a generator is slower

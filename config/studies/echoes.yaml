@@ -8,5 +8,5 @@ model:
   kernel: {type: gaussian, scale: 0.06}
 sweep:
   centres: [samples, free]
-  alpha_ratio: [0.002, 0.015, 0.1]
+  alpha_ratio: [0.0003, 0.003, 0.03]
 compare: [centres]

@@ -112,6 +112,8 @@ def test_curves_take_their_positions_from_the_header(lab):
     found = predicted(lab, "--at", "2,3", "--level", 0.9).astype(float)
     assert_allclose(found.at_2, store.prediction.squeeze().sel(target="h2"), atol=1e-9)
     assert_allclose(found.at_3_upper, loaded.predict_interval(lab.table, at=[3])[1])
+    informed = loaded.predict(lab.table, known=loaded.targets)
+    assert_allclose(loaded.predict(lab.table, known="H*"), informed)
     other = lmv.load_model(lab.store, gamma_a=1)
     error = np.sqrt(np.nanmean((other.predict(lab.table) - curves)[30:] ** 2))
     assert error == pytest.approx(store.test_error.sel(gamma_a=1).item())
@@ -138,8 +140,8 @@ def test_stores_of_format_6_predict_as_they_did(tmp_path):
     zipfile.ZipFile(Path(__file__).parent / "stores/format-6.zip").extractall(tmp_path)
     for path in (paths := sorted(tmp_path.glob("*.zarr"))):
         store, model = xr.open_zarr(path).squeeze(), lmv.load_model(path)
-        assert_allclose(model.predict(tmp_path / "table.csv"), store.prediction, atol=1e-8)
-        upper = model.predict_interval(tmp_path / "table.csv")[1]
+        assert_allclose(model.predict(path.with_suffix(".csv")), store.prediction, atol=1e-8)
+        upper = model.predict_interval(path.with_suffix(".csv"))[1]
         assert_allclose(upper, store.prediction_upper, atol=1e-7)
     assert len(paths) == 4
     assert isinstance(lmv.load_model(tmp_path / "free.zarr").estimator.kernel_, Gaussian)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lmv.arrays import Indices, Mask, NamedArrays
-from lmv.errors import InputError
+from lmv.errors import InputError, first_few
 from lmv.estimators.hilbert import HilbertEstimator
 from lmv.pipeline.store.predictor import Query, StoredModel
 
@@ -31,21 +31,21 @@ def known_notes(model: StoredModel, rows: Query, present: list[str]) -> Iterator
     has = has if rows.known is None else ~np.isnan(rows.known)
     counts = dict(zip(model.targets, has.sum(axis=0).tolist(), strict=True))
     if used := [f"{target} ({count:,} rows)" for target, count in counts.items() if count]:
-        yield f"Target columns used as known: {', '.join(used)}."
+        yield f"Target columns used as known: {first_few(used)}."
     if unused := [target for target in present if not counts[target]]:
         takes = isinstance(model.estimator, HilbertEstimator) and len(model.targets) > 1
         remedy = " --known NAME uses one." * (takes and rows.known is None)
-        yield f"Target columns not used: {', '.join(unused)}.{remedy}"
+        yield f"Target columns not used: {first_few(unused)}.{remedy}"
     kept = known_in_test(model)
     flags = np.isin(model.targets, kept)
     if lacking := np.count_nonzero(~has[:, flags].all(axis=1)):
         yield (
-            f"The study's test knew {', '.join(kept)} at its rows. Its error does not apply to "
+            f"The study's test knew {first_few(kept)} at its rows. Its error does not apply to "
             f"rows that are predicted with less, as {lacking:,} of these {len(has):,} are."
         )
     if model.case.split.test.any() and has[:, ~flags].any():
         more = [target for target in model.targets if counts[target] and target not in kept]
-        yield f"The study's test did not know {', '.join(more)}, so its error does not apply here."
+        yield f"The study's test did not know {first_few(more)}, so its error does not apply here."
 
 
 def predictions(

@@ -20,6 +20,7 @@ from lmv.pipeline.data.extract import read_cells, require_angles, table_of
 from lmv.pipeline.store.migration import durations_of_format_3
 from lmv.pipeline.study.schema import format_keys
 from lmv.pipeline.tables import Format, Table, fold, fold_category, read_table
+from lmv.pipeline.tables.spelling import matches
 from lmv.specs import from_fields, keys_of
 
 _OF_ONE_FILE = ("sheet", "header_row", "unit_rows", "footer_rows")
@@ -180,7 +181,7 @@ class StoredModel:
         names, count = self.targets, len(table)
         listed = list(known) if isinstance(known, list | tuple) else [known]
         if all(isinstance(name, str) for name in listed):
-            names = listed
+            names = [name for given in listed for name in self._matching(table, given)]
         elif isinstance(known, pd.DataFrame | Mapping):
             table = self._table(known, "known")
             names = table.columns
@@ -199,6 +200,10 @@ class StoredModel:
                 column.numbers() if self.estimator.robust else read_cells(column, "number", usual)
             )
         return narrowed(values)
+
+    def _matching(self, table: Table, pattern: str) -> list[str]:
+        found = [own for own in self.present(table) if matches(fold(pattern), fold(own))]
+        return found if found and pattern not in self.targets else [pattern]
 
     def _known(self, rows: Query) -> Array | None:
         if rows.known is None:
