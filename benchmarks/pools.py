@@ -22,7 +22,7 @@ from distributed import LocalCluster, Security, Worker
 from benchmarks.harness import Section, against, isolated, main
 from benchmarks.sweeps import grid, write_study
 from lmv.pipeline.data.snapshot import Snapshot
-from lmv.pipeline.run.cluster import pools, worker
+from lmv.pipeline.run.cluster import clusters, worker
 from lmv.pipeline.run.cluster.config import ClusterConfig, Tls
 from lmv.pipeline.run.cluster.dispatch import Dispatcher, task_seconds
 from lmv.pipeline.run.jobs import Job, Jobs
@@ -94,7 +94,7 @@ def simulate(address, security, outcome, seconds):
     worker.Jobs, worker.run_task = Sleepers, sleeping
     worker.time = SimpleNamespace(monotonic=lambda: clock.now)
     logging.disable()  # each worker adds a handler to one logger, so a line would cost 500
-    with dask.config.set(pools._SETTINGS):
+    with dask.config.set(clusters.SETTINGS):
         asyncio.run(serve())
 
 
@@ -107,7 +107,7 @@ def fed(seconds):
         outcome = Jobs(Snapshot.take(path)).run(Job("solve", 0, {"folds": 5}))
         (sweep,) = due_sweeps(workspace := Workspace(folder, path.stem)).values()
         _, work = itertools.islice(sweep.stages(lambda: WORKERS), 2)
-        stack.enter_context(dask.config.set(pools._SETTINGS))
+        stack.enter_context(dask.config.set(clusters.SETTINGS))
         options = {"security": security, "silence_logs": 100, **LOOPBACK}
         cluster = stack.enter_context(LocalCluster(n_workers=0, **options))
         arguments = cluster.scheduler_address, security, outcome, seconds
@@ -121,7 +121,7 @@ def fed(seconds):
         (key := folder / "key.pem").write_text(security.tls_client_key)
         tls = Tls(*map(str, (cert, cert, key)))
         config = ClusterConfig(type="scheduler", address=cluster.scheduler_address, tls=tls)
-        dispatcher = Dispatcher(workspace, config, 1, stack)
+        dispatcher = Dispatcher(workspace, config, 1, stack, clusters.Clusters())
         dispatcher.pool.check()  # the cluster starts outside the measurement
         own, wall = time.process_time(), time.perf_counter()
         dispatcher.run("settings", work)

@@ -49,15 +49,16 @@ def run(
     with frozen_imports():
         from dask.system import CPU_COUNT
 
-        from lmv.pipeline.data.snapshot import Snapshot
-        from lmv.pipeline.report.status import forecast
         from lmv.pipeline.run.cluster.config import read_cluster
         from lmv.pipeline.run.launch import run_snakemake
-        from lmv.pipeline.workflow import Workflow
 
     section = read_cluster(cluster, scheduler)
     if not dry_run:
         raise typer.Exit(run_snakemake(studies, out, section, cores or CPU_COUNT))
+    from lmv.pipeline.data.snapshot import Snapshot
+    from lmv.pipeline.report.status import forecast
+    from lmv.pipeline.workflow import Workflow
+
     config = {"studies": list(map(str, studies)), "out": str(out), "cluster": section}
     for study in Workflow(config).studies.values():
         for name, part in study.parts.items():
@@ -94,16 +95,9 @@ def new(
 @app.command()
 def show(store: StorePath) -> None:
     """Print the best settings, failures and verdicts, or how far a run has come."""
-    from lmv.pipeline.report.status import unfinished
-    from lmv.pipeline.report.text import store_lines
-    from lmv.pipeline.run.workspace import Workspace
+    from lmv.pipeline.report.shown import shown_lines
 
-    if lines := unfinished(Workspace.of_store(store)):
-        print("\n".join(lines))
-        if not store.exists():
-            return
-        print("\nThe last finished run:")
-    print("\n".join(store_lines(store)))
+    print("\n".join(shown_lines(store)))
 
 
 @app.command()

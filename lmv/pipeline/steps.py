@@ -1,7 +1,7 @@
-"""One study file's data, store and report rules, over each of its data sets.
+"""One study file's rules, over each of its data sets.
 
-The rules run inside Snakemake, which spares them seconds of imports each. Only the step that needs
-zarr or Matplotlib loads it.
+The rules run inside Snakemake, which spares them seconds of imports each. zarr and Matplotlib are
+loaded while the first solves run.
 """
 
 import functools
@@ -12,16 +12,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from lmv import __version__
 from lmv.errors import InputError, LimitError, plain_errors, within
+from lmv.imports import frozen_imports
 from lmv.pipeline.data import foreign
 from lmv.pipeline.data.extract import MAX_DATA_BYTES
 from lmv.pipeline.data.packing import digest
 from lmv.pipeline.data.snapshot import Snapshot, planned_memory
+from lmv.pipeline.report.shown import keep_lines
 from lmv.pipeline.report.table_files import require_own_files
 from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.journal import Journal
+from lmv.pipeline.run.link import LINK, Request
 from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.run.workspace import Workspace
@@ -135,6 +139,9 @@ class StudySteps:
         if not all(map(Path.exists, files)) or any(own.lacks_page() for own in self.parts.values()):
             yield workspace.marker("report")
 
+    def is_solved(self) -> bool:
+        return all(self.workspace.marker(step).exists() for step in ("data", "solve"))
+
     def _is_stored(self) -> bool:
         if not self.sums_up:
             return self.parts[""].is_stored()
@@ -153,6 +160,11 @@ class StudySteps:
                 self.parts[name].keep(checked.pop(name))
             if self.sums_up:
                 workspace.marker("data").write_text(self.fingerprint)
+
+    def solve(self, log: str, cores: int, cluster: dict[str, Any]) -> None:
+        with _as_a_rule():
+            folder = self.workspace.folder.absolute()
+            LINK.solve(Request(folder, Path(log).absolute(), cores, cluster), _import_later_steps)
 
     def write_store(self, log: str) -> None:
         from lmv.pipeline.store.summary import write_summary
@@ -178,6 +190,7 @@ class StudySteps:
                     part.draw_report()
             if self.sums_up:
                 _write_page(workspace, publish(workspace))
+            keep_lines(workspace)
 
     def closing_lines(self) -> list[str]:
         from lmv.pipeline.report.text import store_lines
@@ -189,16 +202,28 @@ class StudySteps:
 
     @contextmanager
     def _step(self, log: str, first: bool = False) -> Iterator[Workspace]:
-        from snakemake.exceptions import WorkflowError
+        start, intact = time.monotonic(), nullcontext() if first else self.workspace.intact()
+        with _as_a_rule(), intact, self.workspace.lock_step():
+            yield self.workspace
+            Path(log).write_text(f"Done in {time.monotonic() - start:.1f} s.\n")
 
-        start = time.monotonic()
-        try:
-            intact = nullcontext() if first else self.workspace.intact()
-            with plain_errors(), intact, self.workspace.lock_step():
-                yield self.workspace
-                Path(log).write_text(f"Done in {time.monotonic() - start:.1f} s.\n")
-        except SystemExit as stop:  # Snakemake would wait for ever for a rule's thread that exits
-            raise WorkflowError(stop.code) from None
+
+@functools.cache
+def _import_later_steps() -> None:
+    with frozen_imports():
+        import lmv.pipeline.report.page
+        import lmv.pipeline.store.write  # noqa: F401
+
+
+@contextmanager
+def _as_a_rule() -> Iterator[None]:
+    from snakemake.exceptions import WorkflowError
+
+    try:
+        with plain_errors():
+            yield
+    except SystemExit as stop:  # Snakemake would wait for ever for a rule's thread that exits
+        raise WorkflowError(stop.code) from None
 
 
 def _content(file: Path) -> bytes:

@@ -2,8 +2,8 @@
 
 import atexit
 import gc
-import json
 import logging
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from typing import Any
 from lmv.errors import InputError, plain_errors, within
 from lmv.linalg.memory import default_to
 from lmv.pipeline.run.cluster.config import ClusterConfig
-from lmv.pipeline.run.files import write_whole
+from lmv.pipeline.run.link import LINK
 from lmv.pipeline.run.workspace import STEPS, WORK, Workspace
 from lmv.pipeline.steps import StudySteps
 from lmv.pipeline.study.schema import NAMES
@@ -56,6 +56,7 @@ class Workflow:
             for step in STEPS
         ]
         self._foreseen: set[Path] = set()
+        self._unsolved: set[str] = set()
 
     def begin(self) -> None:
         """Lock each study, refuse bad input in any of them, and void the markers that are due."""
@@ -67,7 +68,20 @@ class Workflow:
         for study in self.studies.values():
             for marker in study.due_markers():  # every later step runs again too
                 marker.unlink(missing_ok=True)
-            write_whole(study.workspace.cluster, json.dumps(self.config.cluster).encode())
+            study.workspace.begun.touch()
+        due = (name for name, own in self.studies.items() if not own.is_solved())
+        self._unsolved = set(due)
+        if not self._unsolved:
+            LINK.close()
+
+    def solve(self, study: str, log: str, cores: int) -> None:
+        """The cluster is no parameter of the rule, so that changing it reruns nothing."""
+        try:
+            self.studies[study].solve(log, cores, self.config.cluster)
+        finally:
+            self._unsolved.discard(study)
+            if not self._unsolved:
+                LINK.release()
 
     def foresee(self) -> None:
         """In place of `begin` for a dry run, which must change nothing."""
@@ -82,6 +96,9 @@ class Workflow:
         return "due" if due else steps.fingerprint
 
     def finish(self) -> None:
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):  # Snakemake's rate limit would delay the exit
+                thread.cancel()
         for study in self.studies.values():
             print("\n".join(["", *study.closing_lines()]), flush=True)
 
@@ -97,5 +114,5 @@ def start(config: Mapping[str, Any], workflow: Any) -> Workflow:
         if workflow.is_main_process:
             run.foresee() if workflow.output_settings.dryrun else run.begin()
             spaces = [own.workspace for own in run.studies.values()]
-            quieten([line for own in spaces for line in own.result_lines()], spaces[0].cluster)
+            quieten([line for own in spaces for line in own.result_lines()], spaces[0].begun)
     return run

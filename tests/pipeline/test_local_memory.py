@@ -7,7 +7,7 @@ from lmv.linalg.cache import budget
 from lmv.linalg.memory import SHARE, Crowded
 from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.snapshot import Snapshot
-from lmv.pipeline.run.cluster import pools
+from lmv.pipeline.run.cluster import clusters
 from lmv.pipeline.run.jobs import Job, Jobs
 from lmv.pipeline.steps import StudySteps
 
@@ -21,8 +21,8 @@ EXACT = {"gamma_w": 0.1, "landmarks": 0, **FIXED}
     [(16, 0, 16), (16, 1e6, 16), (16, 3e9, 3), (2, 4.8e9, 2), (8, 15e9, 1)],
 )
 def test_workers_are_as_many_as_fit(monkeypatch, cores, need, workers):
-    monkeypatch.setattr(pools, "shared_memory", lambda: 16e9)
-    assert pools.local_workers(cores, need) == workers
+    monkeypatch.setattr(clusters, "shared_memory", lambda: 16e9)
+    assert clusters.local_workers(cores, need) == workers
 
 
 def test_the_need_is_that_of_the_largest_setting(lab):

@@ -18,6 +18,7 @@ from distributed import Client, LocalCluster, Security, Status
 
 import lmv
 from lmv.pipeline.run.cluster import pools
+from lmv.pipeline.run.cluster.clusters import Clusters
 from lmv.pipeline.run.cluster.config import ClusterConfig, read_cluster
 from lmv.pipeline.run.cluster.dispatch import Dispatcher
 from lmv.pipeline.run.cluster.scheduler import StudySchedulerPlugin
@@ -35,7 +36,7 @@ def dispatch(lab, address, count=1, land=print, **keys):
     config = ClusterConfig(type="scheduler", address=address, **keys)
     with ExitStack() as stack:
         work = Work(np.arange(count), lambda _: Job("solve", 0, {"folds": 0}), land)
-        Dispatcher(lab.workspace, config, 1, stack).run("settings", work)
+        Dispatcher(lab.workspace, config, 1, stack, Clusters()).run("settings", work)
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from lmv.pipeline.report.text import store_lines
+
 ROOT = Path(__file__).parents[2]
 FIXED = {"kernel": {"type": "gaussian", "scale": 1}}
 
@@ -81,8 +83,12 @@ def test_changes_are_noticed_and_a_failed_rerun_keeps_the_store(lab):
     lab.table["u"] *= 2
     lab.save()
     shutil.copystat(lab.folder / "old.csv", lab.folder / "table.csv")
+    shown = lab.command("lmv", "show", lab.store)
     lab.command(*run)
     second = lab.open()
+    assert (
+        shown != lab.command("lmv", "show", lab.store) == "\n".join([*store_lines(lab.store), ""])
+    )
     np.testing.assert_allclose(second.prediction, 2 * first.prediction)
 
     lab.write(model={"gamma_a": -1})
@@ -128,6 +134,22 @@ def test_a_module_with_a_prefix_and_a_dry_run_that_changes_nothing(lab):
     before = files()
     assert re.search(r"lmv_solve +1", lab.command(*words, "--dry-run"))
     assert files() == before
+
+
+def test_the_studies_of_a_run_share_their_workers(lab):
+    noting = (
+        "        open(NOTES, 'a').write(f'{os.getpid()} {threading.current_thread().name}\\n')\n"
+    )
+    notes, source = lab.folder / "notes", (lab.folder / "mine.py").read_text()
+    source = source.replace("        if self.slow", noting + "        if self.slow")
+    (lab.folder / "mine.py").write_text(f"import os\nNOTES = {str(notes)!r}\n{source}")
+    other = shutil.copy(
+        lab.write(model={"kernel": "mine"}, imports=["mine.py"]), lab.folder / "b.yaml"
+    )
+    assert (
+        lab.command("lmv", "run", lab.path, other, "--cores", 1).count("1 setting, 0 failed") == 2
+    )
+    assert len({line.split()[0] for line in notes.read_text().splitlines() if "Dask" in line}) == 1
 
 
 def test_two_studies_of_one_name_are_refused(lab):

@@ -20,7 +20,6 @@ rule data:
         RUN.studies[wildcards.study].take_data(log[0])
 
 
-# With `exec`, the driver is Snakemake's own child and can tell when Snakemake is gone.
 rule solve:
     """Solve on a Dask cluster what the journal lacks."""
     input:
@@ -29,13 +28,10 @@ rule solve:
         f"{STUDY}/solve.done",
     log:
         f"{STUDY}/solve.log",
-    params:
-        python=sys.executable,
     # Snakemake caps this at --cores. `workflow.cores` would fail for `snakemake --report`.
     threads: 100_000
-    shell:
-        "exec {params.python:q} -m lmv.pipeline.run.driver {output:q}"
-        " --log {log:q} --cores {threads} --parent $PPID"
+    run:
+        RUN.solve(wildcards.study, log[0], threads)
 
 
 rule store:

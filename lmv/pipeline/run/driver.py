@@ -1,39 +1,36 @@
-"""The solve rule's command. It has a process of its own, since it is the cluster's driver."""
+"""The process that drives the cluster. It solves the studies that `link` sends, one by one."""
 
 import argparse
-import json
 import logging
 import os
 import signal
 import sys
 import threading
 import time
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any
 
 from lmv.errors import InputError, plain_errors
 from lmv.imports import frozen_imports
 from lmv.pipeline.run.cluster.forks import start_fork_server
 from lmv.pipeline.run.workspace import Workspace
 
+if TYPE_CHECKING:
+    from lmv.pipeline.run.cluster.clusters import Clusters
+
 _GRACE_SECONDS = 10
 
 
-def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
-    if local := cluster.get("type", "local") == "local":
-        start_fork_server()  # before the imports below, so that both processes import at once
-        os.chdir("/")  # no worker can start in a folder that has been deleted
+def solve(workspace: Workspace, cluster: dict[str, Any], cores: int, clusters: "Clusters") -> None:
+    from lmv.pipeline.run.cluster.clusters import local_workers
+    from lmv.pipeline.run.cluster.config import ClusterConfig
+    from lmv.pipeline.run.cluster.dispatch import Dispatcher
+    from lmv.pipeline.run.sweeping import due_sweeps, run_together
 
-    with frozen_imports():
-        from lmv.pipeline.run.cluster.config import ClusterConfig
-        from lmv.pipeline.run.cluster.dispatch import Dispatcher
-        from lmv.pipeline.run.cluster.pools import local_workers
-        from lmv.pipeline.run.sweeping import due_sweeps, run_together
-
-    sweeps = due_sweeps(workspace)
+    config, sweeps = ClusterConfig.read(cluster), due_sweeps(workspace)
     need = max((own.need for own in sweeps.values()), default=0)
-    if local and (fitting := local_workers(cores, need)) < cores:
+    if config.type == "local" and (fitting := local_workers(cores, need)) < cores:
         print(
             f"{workspace.name}: a solve takes up to {need / 1e9:,.1f} GB, so the memory "
             f"has room for {fitting} of the {cores} workers.",
@@ -41,8 +38,7 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
         )
         cores = fitting
     with ExitStack() as stack:
-        dispatcher = Dispatcher(workspace, ClusterConfig.read(cluster), cores, stack)
-        run_together(list(sweeps.values()), dispatcher)
+        run_together(list(sweeps.values()), Dispatcher(workspace, config, cores, stack, clusters))
     failures = [
         f"{name or workspace.name}: every setting failed, so no store was written. The first "
         f"({own.study.describe(0) or 'the only one'}) said: "
@@ -56,34 +52,60 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int) -> None:
         print(f"lmv: {failure}", file=sys.stderr)
 
 
-def _end_with(parent: int, workspace: Workspace) -> None:
-    """A shell job outlives a killed Snakemake, and would keep its study locked."""
-    while os.getppid() == parent and not workspace.is_gone():
-        time.sleep(0.2)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(_GRACE_SECONDS)
-    os._exit(1)
+def _end_with(link: "Connection[Any, Any]", workspace: Workspace, done: threading.Event) -> None:
+    """Nothing is sent during a solve, so a link that can be read is that of a dead Snakemake."""
+    while not done.wait(0.2):
+        if (link.poll() or workspace.is_gone()) and not done.is_set():
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(_GRACE_SECONDS)
+            os._exit(1)
+
+
+def serve(link: "Connection[Any, Any]") -> None:
+    with frozen_imports():
+        import lmv.pipeline.run.sweeping  # noqa: F401
+        from lmv.pipeline.run.cluster.clusters import Clusters
+
+    with Clusters() as clusters:
+        while True:
+            try:
+                folder, log, cores, cluster = link.recv()
+            except EOFError:
+                return
+            workspace, done = Workspace.of_folder(folder), threading.Event()
+            threading.Thread(target=_end_with, args=[link, workspace, done], daemon=True).start()
+            with workspace.intact(), workspace.lock_step():
+                form = "%(asctime)s %(name)s: %(message)s"
+                logging.basicConfig(filename=log, format=form, force=True)
+                solve(workspace, cluster, cores, clusters)
+                workspace.marker("solve").touch()
+            done.set()
+            link.send("")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("marker", type=Path)
-    parser.add_argument("--log", type=Path, required=True)
-    parser.add_argument("--parent", type=int, required=True)
-    parser.add_argument("--cores", type=int, required=True)
+    parser.add_argument("link", type=int)
+    parser.add_argument("--local", action="store_true")
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that queued jobs are cancelled
     # A cluster that is stopped while it starts fails to close at exit.
     sys.unraisablehook = lambda fault: logging.warning("Ignored: %r", fault.exc_value)
-    with plain_errors():
-        workspace = Workspace.of_folder(given.marker.absolute().parent)
-        threading.Thread(target=_end_with, args=[given.parent, workspace], daemon=True).start()
-        with workspace.intact(), workspace.lock_step():
-            logging.basicConfig(filename=given.log, format="%(asctime)s %(name)s: %(message)s")
-            logging.captureWarnings(True)
-            logging.raiseExceptions = False  # a full disk is reported once, by `plain_errors`
-            solve(workspace, json.loads(workspace.cluster.read_bytes()), given.cores)
-            workspace.marker("solve").touch()
+    logging.captureWarnings(True)
+    logging.raiseExceptions = False  # a full disk is reported once, by `plain_errors`
+    link: Connection[Any, Any] = Connection(given.link)
+    try:
+        with plain_errors():
+            if given.local:
+                start_fork_server()  # first, so that both processes import at once
+                os.chdir("/")  # no worker can start in a folder that has been deleted
+            serve(link)
+    except SystemExit as stop:
+        if isinstance(stop.code, str):
+            with suppress(OSError):
+                link.send(stop.code.removeprefix("lmv: "))
+            sys.exit(1)
+        raise
 
 
 if __name__ == "__main__":

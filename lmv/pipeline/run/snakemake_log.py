@@ -12,9 +12,6 @@ from lmv.pipeline.run.workspace import DELETED
 _ROUTINE = re.compile(
     r"Building DAG of jobs|Using shell: |Select jobs to execute|Execute \d+ jobs"
     r"|Ignore corrupted or currently written metadata"
-    # A driver that exits with 1 has said why. One that a signal ended has not, so that line stays.
-    r"|RuleException:.*lmv\.pipeline\.run\.driver.* exit status 1\.\s*$",
-    re.DOTALL,
 )
 _OF_A_RULE = re.compile(r'RuleException:.*?^(lmv: .*?)(\n  File "|\Z)', re.DOTALL | re.MULTILINE)
 _FULL = re.compile(r"Traceback.*(No space left on device|Disk quota exceeded)", re.DOTALL)

@@ -21,7 +21,7 @@ _NOT_ON_WORKERS = (
     ),
     *(
         f"pipeline/run/{name}"
-        for name in ("cluster/", "driver.py", "launch.py", "snakemake_log.py")
+        for name in ("cluster/", "driver.py", "launch.py", "link.py", "snakemake_log.py")
     ),
 )
 _NOT_NUMERIC = (

@@ -33,8 +33,9 @@ class Workspace:
         self._datasets = self.folder / "datasets.json"
         self.plan = self.folder / "plan"
         self.new_store, self.old_store = self.folder / "store.new", self.folder / "store.old"
-        self.cluster = self.folder / "cluster.json"
-        """A file and no rule's parameter, so that changing the cluster reruns nothing."""
+        self.begun = self.folder / "begun"
+        """Snakemake would make a deleted folder again, but not this file in it."""
+        self.shown = self.folder / "shown.json"
 
     @classmethod
     def of_store(cls, store: Path) -> Self:

@@ -84,20 +84,20 @@ def repair(workspace: Workspace) -> None:
 def steadily(store: Path, read: Callable[[], T]) -> T:
     """What `read` finds in one store. It starts again if a rerun replaces that meanwhile."""
     for _ in range(_READINGS):
-        before = _identity(store)
+        before = identity(store)
         try:
             found = read()
-            if _identity(store) == before:
+            if identity(store) == before:
                 return found
         except Exception:
             midway = before is None and Workspace.of_store(store).old_store.exists()
-            if not midway and _identity(store) == before:
+            if not midway and identity(store) == before:
                 raise
         time.sleep(_PAUSE)
     raise InputError(f"{store} is being replaced. Wait for its study's run, or run that again.")
 
 
-def _identity(store: Path) -> tuple[int, int] | None:
+def identity(store: Path) -> tuple[int, int] | None:
     try:
         status = store.stat()
     except OSError:

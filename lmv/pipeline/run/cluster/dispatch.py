@@ -10,6 +10,7 @@ from typing import Any
 
 from distributed import KilledWorker, as_completed
 
+from lmv.pipeline.run.cluster.clusters import Clusters
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.pools import POLL_SECONDS, Pool
 from lmv.pipeline.run.cluster.progress import progress
@@ -35,16 +36,17 @@ def task_seconds(threads: int) -> float:
 
 @dataclass
 class Dispatcher:
-    """Starts the cluster when there first is work for it. `stack` stops it."""
+    """Takes a cluster when there first is work for it. `stack` leaves that."""
 
     workspace: Workspace
     config: ClusterConfig
     cores: int
     stack: ExitStack
+    clusters: Clusters
 
     @cached_property
     def pool(self) -> Pool:
-        return Pool(self.config, self.cores, self.workspace, self.stack)
+        return Pool(self.config, self.cores, self.workspace, self.stack, self.clusters)
 
     def capacity(self) -> int:
         """How many tasks can run at once."""
@@ -80,17 +82,11 @@ class Dispatcher:
                 runs = [list(map(work.job, run)) for run in stretches.runs_of(stretch.task)]
                 options = task_seconds(threads), stretch.attempt == "alone"
                 key, worker, free = f"lmv-{uuid.uuid4().hex}", stretch.worker or free, None
-                running[key], futures[key] = (
-                    stretch,
-                    pool.client.submit(
-                        partial(
-                            run_task, pool.name, runs, *options
-                        ),  # so Dask does not walk the jobs
-                        key=key,
-                        workers=worker,
-                        allow_other_workers=bool(worker),
-                    ),
+                task = partial(run_task, pool.name, runs, *options)  # Dask would walk arguments
+                futures[key] = pool.client.submit(
+                    task, key=key, workers=worker, allow_other_workers=bool(worker)
                 )
+                running[key] = stretch
                 completed.add(futures[key])
 
         while left:
@@ -109,10 +105,8 @@ class Dispatcher:
                 done = None
             except Exception as error:
                 raise pool.explained(error) from None
-            stretch, outcomes = (
-                drop(future.key),
-                done.outcomes if done else [Outcome.failure(_DIED)],
-            )
+            stretch = drop(future.key)
+            outcomes = done.outcomes if done else [Outcome.failure(_DIED)]
             if done:
                 stretches.resume(stretch, len(outcomes), done.worker, done.seconds, done.crowded)
             elif stretches.isolate(stretch):

@@ -1,4 +1,4 @@
-"""The workers of a run: on this machine, of a running scheduler, or from a job queue."""
+"""The workers of a study: on this machine, of a running scheduler, or from a job queue."""
 
 import time
 from contextlib import ExitStack, suppress
@@ -7,17 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, LocalCluster, Security
+from distributed import Client, Security
 
 from lmv.errors import InputError
-from lmv.linalg.machine import shared_memory
-from lmv.linalg.memory import SHARE, memory_limit
+from lmv.pipeline.run.cluster.clusters import SETTINGS, Clusters
 from lmv.pipeline.run.cluster.config import ClusterConfig
-from lmv.pipeline.run.cluster.forks import start_fork_server
-from lmv.pipeline.run.cluster.queues import queue_cluster
-from lmv.pipeline.run.cluster.scaling import JobScaler
 from lmv.pipeline.run.cluster.scheduler import StudySchedulerPlugin
-from lmv.pipeline.run.cluster.scripts import WORKER_SETTINGS
 from lmv.pipeline.run.cluster.worker import study_plugin
 from lmv.pipeline.run.versions import release
 from lmv.pipeline.run.workspace import Workspace
@@ -27,32 +22,27 @@ _CONNECT_SECONDS = 20
 _ANSWER_SECONDS = 60  # after which a silent scheduler counts as gone
 _STUCK_SECONDS = 6  # longer than a worker takes to report that a task has begun
 _PIECE_BYTES = 2**18
-_FOR_SOLVES = 2 / 3  # the rest of the memory is for the workers' caches and the driver
-_SETTINGS = {
-    **WORKER_SETTINGS,
-    "distributed.worker.multiprocessing-method": "forkserver",
-    "distributed.scheduler.allowed-failures": 1,  # then the task is taken apart, and tried again
-    "distributed.scheduler.worker-ttl": "30m",  # one call into LAPACK can keep a worker silent
-    "distributed.scheduler.http.routes": [],
-    "distributed.admin.large-graph-warning-threshold": "4GB",
-}
 
 
 class Pool:
-    """A cluster whose workers can all fetch the study, whenever they join. `stack` stops it."""
+    """A cluster whose workers can all fetch the study, whenever they join. `stack` leaves it."""
 
     def __init__(
-        self, config: ClusterConfig, cores: int, workspace: Workspace, stack: ExitStack
+        self,
+        config: ClusterConfig,
+        cores: int,
+        workspace: Workspace,
+        stack: ExitStack,
+        clusters: Clusters,
     ) -> None:
-        job_logs = workspace.job_logs
-        stack.enter_context(dask.config.set(_SETTINGS))
+        self._scale = None
         if config.type == "scheduler":
+            stack.enter_context(dask.config.set(SETTINGS))
             self.client: Any = stack.enter_context(_connect(config))
         else:
-            cluster = queue_cluster(config, job_logs) if config.queued else _local(config, cores)
-            self.client = stack.enter_context(Client(stack.enter_context(cluster)))
+            cluster, self._scale = clusters.get(config, cores, workspace.job_logs)
+            self.client = stack.enter_context(Client(cluster))
         self.name, self._patience = f"lmv-{self.client.id}", config.patience
-        self._scale = JobScaler(self.client.cluster, config, job_logs) if config.queued else None
         self._threads, self._polled = 0, 0.0
         self._paused: list[str] = []
         self._stuck_since: dict[str, float] = {}
@@ -125,28 +115,6 @@ class Pool:
             f"The cluster could not run a task: {error!r}. The scheduler needs the same lmv as "
             "its workers."
         )
-
-
-def local_workers(cores: int, need: float) -> int:
-    """One for each core, or as many as can each hold a solve of `need` bytes at once."""
-    return max(1, min(cores, int(_FOR_SOLVES * shared_memory() / max(need, 1))))
-
-
-def _local(config: ClusterConfig, cores: int) -> LocalCluster:
-    start_fork_server()
-    return LocalCluster(
-        n_workers=cores,
-        threads_per_worker=1,
-        # Not a share of the memory: what a solve may do must not depend on the number of cores.
-        memory_limit=int(config.worker_memory or memory_limit()),
-        env={SHARE: str(_FOR_SOLVES * shared_memory() / cores)} if cores > 1 else {},
-        host="127.0.0.1",
-        security=True,  # other users of this machine can reach loopback too
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        worker_dashboard_address=None,
-        silence_logs=100,
-    )
 
 
 def _connect(config: ClusterConfig) -> Client:
