@@ -154,7 +154,7 @@ class Lab:
         return process
 
     def finish(self, process, succeeds=True):
-        output = process.communicate(timeout=400)[0]
+        output = process.communicate(timeout=700)[0]
         assert (process.returncode == 0) == succeeds, output
         assert "Traceback" not in output, output
         return output

@@ -62,10 +62,7 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
     assert dates(checkout / "results") == before
     lab.command("snakemake", "--report", "report.html", cwd=checkout)
     assert "paper_example" in (checkout / "report.html").read_text()
-    lint = lab.command("snakemake", "--lint", cwd=checkout, succeeds=False)
-    titles = set(re.findall(r"^ +\* (.*):$", lint, re.M))
-    # The rules run the lmv that the Snakefile imports, so none can have an environment of its own.
-    assert titles == {"Specify a conda environment or container for each rule."}
+    assert "good condition" in lab.command("snakemake", "--lint", cwd=checkout)
 
 
 def test_changes_are_noticed_and_a_failed_rerun_keeps_the_store(lab):

@@ -91,6 +91,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that queued jobs are cancelled
     # A cluster that is stopped while it starts fails to close at exit.
     sys.unraisablehook = lambda fault: logging.warning("Ignored: %r", fault.exc_value)
+    logging.getLogger().addHandler(logging.NullHandler())  # or Dask would log to the terminal
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # a full disk is reported once, by `plain_errors`
     link: Connection[Any, Any] = Connection(given.link)
