@@ -6,7 +6,7 @@ As in a `Reduction`, vectors lie along the last axis.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import block_diag, eigh, lapack
@@ -38,6 +38,14 @@ class Inverse(ABC):
         """y − z for each label while its fold is hidden from a squared loss; NaN in fold −1."""
 
 
+class Matrix(NamedTuple):
+    """G is `scale` times these entries on these components, and ties them to no other."""
+
+    cells: Indices
+    entries: Array
+    scale: float
+
+
 class Gram(ABC):
     """G as an operator."""
 
@@ -64,6 +72,11 @@ class Gram(ABC):
 
     def entries(self) -> Array:
         return self.apply(np.eye(self.size))
+
+    def matrices(self) -> list[Matrix]:
+        """All of G in as many parts as it falls into, or nothing if a part is held as a factor."""
+        own = self.explicit()
+        return [] if own.rank is not None else [Matrix(np.arange(self.size), own.entries(), 1.0)]
 
 
 class Explicit(Gram):

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.linalg.grams import Explicit, Gram, Inverse
+from lmv.linalg.grams import Explicit, Gram, Inverse, Matrix
 from lmv.linalg.memory import require_memory
 
 
@@ -57,6 +57,17 @@ class Separate(Gram):
         for part in self._parts:
             diagonal[part.cells] = part.scale * part.gram.diagonal()
         return diagonal
+
+    def matrices(self) -> list[Matrix]:
+        each = [(part, part.gram.matrices()) for part in self._parts]
+        if not all(found for _, found in each):
+            return []
+        return [
+            Matrix(cells[own.cells], own.entries, part.scale * own.scale)
+            for part, found in each
+            for cells in part.cells
+            for own in found
+        ]
 
     def inverse(self, shift: float | Array) -> Inverse:
         if not isinstance(shift, np.ndarray):

@@ -6,7 +6,7 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.hilbert.reduction import Ends, Objective
-from lmv.hilbert.solvers import interior
+from lmv.hilbert.solvers import boxes, interior
 from lmv.hilbert.solvers.descent import descend
 from lmv.hilbert.solvers.kinks import descend_with_kinks, kinked
 from lmv.hilbert.solvers.saddles import downward, step_off
@@ -36,6 +36,8 @@ def _run(objective: Objective, starts: range, seed: int, trace: Trace) -> Ends:
     labels = objective.labels
     if labels.squared:
         return _least_squares(objective, trace)
+    if boxes.suits(labels) and (matrices := objective.reduction.gram.matrices()):
+        return boxes.solve_boxes(objective, matrices, trace)
     if interior.suits(labels):
         return interior.solve_dual(objective, trace)
     beta = np.zeros((1, labels.size)) if labels.convex else first_betas(objective, starts, seed)
