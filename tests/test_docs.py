@@ -9,6 +9,8 @@ import pytest
 
 import lmv
 from lmv.estimators.base import MODELS
+from lmv.kernels.base import KERNELS
+from lmv.losses import LOSSES
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.run.cluster.config import ClusterConfig, Listening, Tls
 from lmv.pipeline.store.variables import OF_METHODS, OF_SETTINGS, OF_SPLITS, of_winners
@@ -45,6 +47,12 @@ def test_yaml_examples_fit_their_schemas(blocks):
         ClusterConfig.read(parse_yaml(block))
 
 
+def keywords(*estimators):
+    return {key for estimator in estimators for key in inspect.signature(estimator).parameters}
+
+
+# Those that the two have in common stand once, on a page of their own.
+SHARED = keywords(lmv.MultiviewRegressor) & keywords(lmv.LocalisedRegressor)
 REFERENCES = {
     "study-file": keys(
         schema.StudyFile, schema.Data, schema.HeldBack, schema.LabelBudget, schema.Folding, Range
@@ -57,10 +65,14 @@ REFERENCES = {
     "store": {*OF_SETTINGS, *of_winners(classes=False), *of_winners(classes=True)},
     "experiments": {*OF_METHODS, *OF_SPLITS},
     "library": set(lmv.__all__) - {"InputError", "kernels", "losses"},
-    "multiview": set(inspect.signature(lmv.MultiviewRegressor).parameters),
-    "localised": set(inspect.signature(lmv.LocalisedRegressor).parameters),
-    "curves": set(inspect.signature(lmv.FunctionalRegressor).parameters),
-    "group-lasso": set(inspect.signature(lmv.GroupLassoRegressor).parameters),
+    "models": {cls.__name__ for cls in MODELS.types.values()} - {"ToyRegressor"},
+    "estimators": SHARED,
+    "multiview": keywords(lmv.MultiviewRegressor, lmv.MultiviewClassifier, lmv.Graph) - SHARED,
+    "localised": keywords(lmv.LocalisedRegressor) - SHARED,
+    "curves": keywords(lmv.FunctionalRegressor),
+    "group-lasso": keywords(lmv.GroupLassoRegressor),
+    "kernels": set(KERNELS.types) - {"auto", "product"},
+    "solver": set(LOSSES.types),
 }
 
 

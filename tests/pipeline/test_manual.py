@@ -46,6 +46,8 @@ def test_the_studies_of_public_data_run_on_stand_ins(blocks, lab, monkeypatch):
     monkeypatch.chdir(lab.folder)
     names = {"a": "Xloc", "b": "Yloc", "u": "Cd", "v": "Ni"}
     lab.table.rename(columns=names).assign(Zn=lab.table.u + 1)[20:].to_csv("jura.csv", index=False)
+    meuse = lab.table.rename(columns={"a": "x", "b": "y", "u": "zinc"})
+    meuse[20:].to_csv("meuse.csv", index=False)
     rng, y = np.random.default_rng(0), np.arange(30) % 2
     views = ["fou", "fac", "kar", "pix", "zer", "mor"]
     np.savez("mfeat.npz", y=y, **{view: rng.normal(y[:, None], size=(30, 3)) for view in views})
