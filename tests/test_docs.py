@@ -97,6 +97,11 @@ def test_links_and_named_files_exist(page):
         assert (ROOT / path).exists(), path
 
 
+def test_the_readme_leads_to_every_page():
+    text = (ROOT / "README.md").read_text()
+    assert not [page.name for page in PAGES if f"(docs/{page.name}" not in text]
+
+
 def test_the_papers_page_names_files_that_exist():
     paths = re.findall(r"`((?!tests/)[\w/]+\.py)`", (ROOT / "docs/papers.md").read_text())
     assert paths
