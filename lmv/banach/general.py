@@ -1,21 +1,32 @@
 """Any p and any convex loss on a working set, as problems for the method of multipliers."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.hessians import BlockColumns, Hessian, KernelColumns
 from lmv.banach.multipliers import ConvexSum, Response, Term, minimise, norm_term
 from lmv.banach.problem import Iterate, LassoProblem, relative_gap
-from lmv.banach.programme import solve_damped
+from lmv.banach.programme import damped_inverse, solve_damped
 from lmv.banach.quadratic import Quadratic
 from lmv.banach.real import RealSpace
+from lmv.banach.weights import solve_weights
 from lmv.linalg.pairs import pair_blocks
 
+_ROUNDING = 1e-10  # an error that the method of multipliers would not lower either
 _SMALL = 120  # unknowns up to which one dense system is the faster
 
 
 def solve_any_norm(model: Quadratic, accuracy: float) -> Array:
-    """The squared loss with any p."""
+    """The squared loss with any p. The weights are far faster, where they arrive."""
+    if not model.hessian.space.by_modulus:
+        coef = solve_weights(model, accuracy)
+        error = model.error(coef, g := model.correlation(coef))
+        if error <= max(accuracy, _ROUNDING):
+            return coef
+        if not model.rises(model.start, model.start_g, coef):
+            model = replace(model, start=coef, start_g=g)
     multipliers = [-model.start_g, _inside(model.start_g, model.hessian.space, model.alpha)]
     _, (_, norm) = minimise(
         _Squared(model), model.start, multipliers, accuracy, first_width(accuracy)
@@ -58,9 +69,8 @@ def _solve(
         return solve_damped(matrix.reshape(right.size, -1), right.ravel()).reshape(right.shape)
     # Only the normals join the outputs, so Woodbury's formula leaves systems of one row's size.
     systems = np.broadcast_to(hessian.grams, (outputs, size, size)).copy()
-    systems[:, each, each] += diagonal.T + 1e-300
-    systems[:, each, each] *= 1 + 1e-13
-    inverses = np.linalg.inv(systems)
+    systems[:, each, each] += diagonal.T
+    inverses = np.array(list(map(damped_inverse, systems)))
     plain = (inverses @ right.T[:, :, None])[:, :, 0].T
     inverses *= normal.T[:, None, :]
     joint = np.eye(size) - np.einsum("ij,jik->ik", normal, inverses)

@@ -30,6 +30,7 @@ _EXACT = 1e-9  # of the constant's loss: an error that no user would tell from n
 _MET = 0.01  # of the held-out loss: a training loss at which the fit is all but an interpolant
 # Fits with this many rows are dear and their differences clear, so fewer hidden points do.
 _DEAR, _ENOUGH = 150, 300
+_AROUND = 2  # ratios on either side of the best, where another problem has shown the way
 _CHANCE, _SLIGHT = 3.0, 0.01  # a correlation counts beyond so many deviations, and this size
 
 
@@ -45,10 +46,20 @@ class Validation:
     """Of each hidden label's loss at the best α, and NaN for the other samples."""
     unexplained: bool = False
     """Whether neighbours' errors are still alike at the best α."""
+    place: int = 0
+    """Of the best α among the `RATIOS`."""
 
     @property
     def alpha(self) -> float:
         return min(self.losses, key=lambda alpha: self.losses[alpha])
+
+
+class _Stretch(NamedTuple):
+    """The places among the ratios that are tried at the least, and the rows expected there."""
+
+    first: int
+    last: int
+    rows: int
 
 
 class _Visit(NamedTuple):
@@ -62,7 +73,18 @@ class _Visit(NamedTuple):
     converged: bool
 
 
-def cross_validate(solver: PathSolver, stride: int = 1) -> Validation:
+def guided(solver: PathSolver, guide: LassoProblem) -> Validation:
+    """For dear solves: only the ratios around the one that suits a cheap problem, or beyond."""
+    hint = cross_validate(Solver(guide), 2)
+    first, rows = hint.place - _AROUND, len(hint.start.rows) if hint.start else 0
+    while True:
+        found = cross_validate(solver, 1, _Stretch(first, hint.place, rows))
+        if first <= 1 or found.place > first:
+            return found
+        first -= 2 * _AROUND
+
+
+def cross_validate(solver: PathSolver, stride: int = 1, near: _Stretch | None = None) -> Validation:
     """Samples at one point share a fold, and the folds do not depend on the order of the rows.
 
     A `stride` takes only some of the ratios.
@@ -84,6 +106,7 @@ def cross_validate(solver: PathSolver, stride: int = 1) -> Validation:
         idle, rows = idle + pace, max(step.rows for step in steps)
         if alpha == found.alpha:
             found.start, found.slopes = paths[0].fit, _slopes(problem, steps)
+            found.place = place
         if loss + gain * abs(loss) < best:
             best, best_rows, idle, found.unexplained = loss, rows, 0, _alike(problem, found.slopes)
         exact = loss - floor <= _EXACT * (found.losses[solver.alpha_max] - floor) < np.inf
@@ -91,14 +114,17 @@ def cross_validate(solver: PathSolver, stride: int = 1) -> Validation:
         # A flat stretch is no reason to stop while neighbours err alike: a wiggly target shows
         # only at a small α.
         overfits = idle >= (4 if rows >= min(2 * best_rows + 10, 0.7 * size) else 8)
-        if exact or (met and idle >= 2) or (overfits and not found.unexplained):
+        past = near and near.last > _AROUND and place >= near.last and idle >= _AROUND
+        if exact or past or (met and idle >= 2) or (overfits and not found.unexplained):
             break
         if rows > MOST_ROWS and make is Solver:  # in B^#, all rows are kept at no cost
             found.cut = True
             break
+        if jumps := near and not place and near.first > 1:
+            rows = near.rows
         if rows > _DEAR:
             pace, gain = max(stride, 2 if rows > 3 * _DEAR else 1), _COARSE_GAIN
-        place += pace
+        place = near.first if near and jumps else place + pace
         if rows > _DEAR and (kept := -(-_ENOUGH * FOLDS // size)) < len(paths) and loss > 0:
             paths, share = paths[:kept], loss / (_mean(steps[:kept]) or loss)
     return found

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.linalg.blas import dtrsm, dtrsv
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 from scipy.optimize import nnls
 
 from lmv.arrays import Array, Indices
@@ -33,6 +33,11 @@ def damped_cholesky(matrix: Array, floor: float = 0.0) -> Array:
 
 def solve_damped(matrix: Array, right: Array) -> Array:
     return np.asarray(dpotrs(damped_cholesky(matrix), right)[0])
+
+
+def damped_inverse(matrix: Array) -> Array:
+    root = dtrtri(damped_cholesky(matrix), overwrite_c=True)[0]
+    return np.asarray(root @ root.T)
 
 
 def cone_step(factor: Array, descent: Array, x: Array, owners: Indices) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.descent import Descent
-from lmv.banach.path import Validation, cross_validate
+from lmv.banach.path import Validation, cross_validate, guided
 from lmv.banach.penalty import PathSolver
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.real import RealSpace
@@ -113,7 +113,7 @@ class LassoTask:
 
     def validate(self) -> Validation:
         solver, factor = self._guide
-        found = cross_validate(solver)
+        found = guided(solver, self._plain) if self._is_dear(solver) else cross_validate(solver)
         if found.start and solver.problem.loss.is_squared and not self.scheme.sharp:
             points = solver.problem.design.points
             places = tied_rows(np.vstack([points, found.start.centres]))[len(points) :]
@@ -125,6 +125,18 @@ class LassoTask:
             found.losses = {alpha: loss for alpha, loss in found.losses.items() if alpha > best}
         found.losses = {alpha * factor: loss for alpha, loss in found.losses.items()}
         return found
+
+    def _is_dear(self, solver: PathSolver) -> bool:
+        """Whether a solve costs several times one of the `_plain` problem, if there is such."""
+        space, problem = self.space, solver.problem
+        joint = space.coupling is not None and not (space.p == 2 and problem.complete)
+        dear = joint or space.by_modulus or space.p not in (1, 2) or not problem.loss.is_squared
+        return dear and not (space.block or self.scheme.sharp)
+
+    @property
+    def _plain(self) -> LassoProblem:
+        space, labels = RealSpace(self.space.scalars), self.labels
+        return LassoProblem(space, labels.inputs, labels.inliers, Squared(), self.fit_intercept)
 
     def _along(self, alpha: float) -> Fit:
         """A fit on the guide's path, from the last."""

@@ -62,6 +62,12 @@ def project(rows: Array, p: float, by_modulus: bool = False) -> Projection:
     if p == 1:
         inside = np.clip(rows, -1, 1)
         return Projection(inside, rows - inside, 1.0 * (inside == rows), np.zeros_like(rows))
+    if p == 2:
+        length = np.maximum(row_norms(rows, 2), 1)[:, None]
+        inside, diagonal = rows / length, np.ones_like(rows) / length
+        return Projection(
+            inside, inside * (length - 1), diagonal, inside * ((length > 1) / length**0.5)
+        )
     result = Projection(rows.copy(), np.zeros_like(rows), np.ones_like(rows), np.zeros_like(rows))
     outside = row_norms(rows, q) > 1
     if outside.any():
@@ -89,10 +95,6 @@ def _on_sphere(sizes: Array, p: float, q: float) -> Projection:
 
     The unknowns are the logarithms of the shares x^q, which stay in range for every p.
     """
-    if p == 2:
-        length = row_norms(sizes, 2)[:, None]
-        inside = sizes / length
-        return Projection(inside, inside * (length - 1), np.ones_like(sizes) / length, inside)
     logs = np.log(np.maximum(sizes, 1e-150))
     reach = row_norms(sizes, p)[:, None]
     level = np.log(reach * np.maximum(1 - 1 / row_norms(sizes, q)[:, None], 1e-16))

@@ -83,7 +83,7 @@ def _working_sets(gram: Array, kinks: Array, box: _Box) -> Iterator[tuple[Array,
         inside = (beta[kept] > box.low[kept]) & (beta[kept] < box.high[kept])
         kept = kept[inside | (np.abs(short[kept]) < error)]
         pulls[:, kept] = 0
-        count = min(max(_ENTERING, np.count_nonzero(beta) // 4), len(beta))
+        count = min(max(_ENTERING, int(np.count_nonzero(beta)) // 4), len(beta))
         worst = np.argpartition(-pulls, count - 1)[:, :count]
         new = worst[np.take_along_axis(pulls, worst, axis=1) > noise]
         kept = np.concatenate([kept, new])
@@ -103,7 +103,7 @@ def _proximal(gram: Array, beta: Array, short: Array, box: _Box, eps: float, goa
         aim = centre + short / eps
         miss = (wanted := box.clip(aim)) - beta
         step, change = _newton(gram, miss, (aim == wanted).nonzero()[0], eps)
-        gain = miss @ change
+        gain = float(miss @ change)
         length = _length(box, beta, aim, step, change, eps, gain)
         beta, short = beta + length * step, short - length * change
         moved = (wanted := box.clip(centre + short / eps)) - centre
