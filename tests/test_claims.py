@@ -48,10 +48,11 @@ def test_a_loss_gets_the_solver_that_it_declares(loss, claim):
 
 
 def test_the_group_lasso_takes_any_loss_that_is_proximal():
-    own, known = (
-        GroupLassoRegressor(alpha=0.01, loss=loss).fit(X, np.sign(Y))
-        for loss in (twin(Hinge(), proximal=True), Hinge())
+    twins = (twin(Hinge(), proximal=True, hinge_tail=tail) for tail in (None, "flat"))
+    plain, own, known = (
+        GroupLassoRegressor(alpha=0.01, loss=loss).fit(X, np.sign(Y)) for loss in (*twins, Hinge())
     )
+    assert plain.objective_ == pytest.approx(known.objective_, rel=1e-6)
     assert_array_equal(own.coef_, known.coef_)
     with pytest.raises(InputError, match="ConvexLoss"):
         GroupLassoRegressor(loss=twin(Hinge())).fit(X, np.sign(Y))

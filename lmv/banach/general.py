@@ -23,9 +23,10 @@ def solve_any_norm(model: Quadratic, accuracy: float) -> Array:
     if not model.hessian.space.by_modulus:
         coef = solve_weights(model, accuracy)
         error = model.error(coef, g := model.correlation(coef))
-        if error <= max(accuracy, _ROUNDING):
+        fell = not model.rises(model.start, model.start_g, coef)
+        if error <= _ROUNDING or (fell and error <= accuracy):
             return coef
-        if not model.rises(model.start, model.start_g, coef):
+        if fell and error < model.error(model.start, model.start_g):
             model = replace(model, start=coef, start_g=g)
     multipliers = [-model.start_g, _inside(model.start_g, model.hessian.space, model.alpha)]
     _, (_, norm) = minimise(

@@ -30,7 +30,6 @@ _EXACT = 1e-9  # of the constant's loss: an error that no user would tell from n
 _MET = 0.01  # of the held-out loss: a training loss at which the fit is all but an interpolant
 # Fits with this many rows are dear and their differences clear, so fewer hidden points do.
 _DEAR, _ENOUGH = 150, 300
-_AROUND = 2  # ratios on either side of the best, where another problem has shown the way
 _CHANCE, _SLIGHT = 3.0, 0.01  # a correlation counts beyond so many deviations, and this size
 
 
@@ -54,14 +53,6 @@ class Validation:
         return min(self.losses, key=lambda alpha: self.losses[alpha])
 
 
-class _Stretch(NamedTuple):
-    """The places among the ratios that are tried at the least, and the rows expected there."""
-
-    first: int
-    last: int
-    rows: int
-
-
 class _Visit(NamedTuple):
     """One fold at one α."""
 
@@ -73,61 +64,96 @@ class _Visit(NamedTuple):
     converged: bool
 
 
-def guided(solver: PathSolver, guide: LassoProblem) -> Validation:
-    """For dear solves: only the ratios around the one that suits a cheap problem, or beyond."""
-    hint = cross_validate(Solver(guide), 2)
-    first, rows = hint.place - _AROUND, len(hint.start.rows) if hint.start else 0
-    while True:
-        found = cross_validate(solver, 1, _Stretch(first, hint.place, rows))
-        if first <= 1 or found.place > first:
-            return found
-        first -= 2 * _AROUND
-
-
-def cross_validate(solver: PathSolver, stride: int = 1, near: _Stretch | None = None) -> Validation:
+def cross_validate(solver: PathSolver, stride: int = 1) -> Validation:
     """Samples at one point share a fold, and the folds do not depend on the order of the rows.
 
     A `stride` takes only some of the ratios.
     """
-    problem = solver.problem
-    make: Any = type(solver)
-    size, folds = len(problem.design.points), _folds(problem)
-    if not (folds and solver.alpha_max):
-        return Validation({solver.alpha_max: np.nan})
-    paths, found = [_Fold(problem, hidden, make) for hidden in folds], Validation()
-    best, best_rows, idle, share, floor = np.inf, 0, 0, 1.0, problem.floor
-    place, pace, gain = 0, stride, _GAIN if stride == 1 else _COARSE_GAIN
-    while place < len(RATIOS):
-        alpha = solver.alpha_max * float(RATIOS[place])
-        steps = [path(alpha) for path in paths]
+    walk = _Walk(solver, stride)
+    if walk.begins():
+        walk.descend(stride)
+    return walk.found
+
+
+def guided(solver: PathSolver, guide: LassoProblem) -> Validation:
+    """For dear solves: from the ratio that suits a cheap problem, to the nearest minimum."""
+    hint, walk = cross_validate(Solver(guide), 2), _Walk(solver, 1)
+    if walk.begins():
+        first = max(hint.place - 1, 1)
+        walk.expect(len(hint.start.rows) if hint.start else 0)
+        # Where the guide finds nothing to learn, it says nothing of another loss.
+        walk.descend(first, hint.place + 1 if first > 1 else len(RATIOS))
+        while walk.found.place <= first and (first := first - walk.pace) > 0:
+            walk.visit(first)
+    walk.found.losses = dict(sorted(walk.found.losses.items(), reverse=True))
+    return walk.found
+
+
+class _Walk:
+    """The folds on their way along the ratios, with what they have `found`."""
+
+    def __init__(self, solver: PathSolver, stride: int) -> None:
+        self._solver, self.found, self.pace = solver, Validation(), stride
+        self._stride, self._gain = stride, _GAIN if stride == 1 else _COARSE_GAIN
+        self._size, self._share = len(solver.problem.design.points), 1.0
+        self._paths: list[_Fold] = []
+        self._last: list[_Visit] = []
+
+    def begins(self) -> bool:
+        """Visits α_max, unless there is nothing to choose."""
+        solver: Any = self._solver
+        if solver.alpha_max and (folds := _folds(solver.problem)):
+            self._paths = [_Fold(solver.problem, hidden, type(solver)) for hidden in folds]
+            return self.visit(0)
+        self.found.losses[solver.alpha_max] = np.nan
+        return False
+
+    def visit(self, place: int) -> bool:
+        """False where a fold does not converge."""
+        found, alpha = self.found, self._solver.alpha_max * float(RATIOS[place])
+        steps = [path(alpha) for path in self._paths]
         if found.losses and not all(step.converged for step in steps):
-            break
-        found.losses[alpha] = loss = share * _mean(steps)
-        idle, rows = idle + pace, max(step.rows for step in steps)
+            return False
+        self._last, found.losses[alpha] = steps, self._share * _mean(steps)
         if alpha == found.alpha:
-            found.start, found.slopes = paths[0].fit, _slopes(problem, steps)
-            found.place = place
-        if loss + gain * abs(loss) < best:
-            best, best_rows, idle, found.unexplained = loss, rows, 0, _alike(problem, found.slopes)
-        exact = loss - floor <= _EXACT * (found.losses[solver.alpha_max] - floor) < np.inf
-        met = max(step.trained for step in steps) - floor <= _MET * (loss - floor) < np.inf
-        # A flat stretch is no reason to stop while neighbours err alike: a wiggly target shows
-        # only at a small α.
-        overfits = idle >= (4 if rows >= min(2 * best_rows + 10, 0.7 * size) else 8)
-        past = near and near.last > _AROUND and place >= near.last and idle >= _AROUND
-        if exact or past or (met and idle >= 2) or (overfits and not found.unexplained):
-            break
-        if rows > MOST_ROWS and make is Solver:  # in B^#, all rows are kept at no cost
-            found.cut = True
-            break
-        if jumps := near and not place and near.first > 1:
-            rows = near.rows
-        if rows > _DEAR:
-            pace, gain = max(stride, 2 if rows > 3 * _DEAR else 1), _COARSE_GAIN
-        place = near.first if near and jumps else place + pace
-        if rows > _DEAR and (kept := -(-_ENOUGH * FOLDS // size)) < len(paths) and loss > 0:
-            paths, share = paths[:kept], loss / (_mean(steps[:kept]) or loss)
-    return found
+            found.start, found.place = self._paths[0].fit, place
+            found.slopes = _slopes(self._solver.problem, steps)
+        return True
+
+    def expect(self, rows: int) -> None:
+        """Take longer steps with fewer folds, if fits keep so many rows."""
+        if rows <= _DEAR:
+            return
+        self.pace, self._gain = max(self._stride, 2 if rows > 3 * _DEAR else 1), _COARSE_GAIN
+        kept, loss = -(-_ENOUGH * FOLDS // self._size), self._share * _mean(self._last)
+        if kept < len(self._paths) and loss > 0:
+            self._paths, self._last = self._paths[:kept], self._last[:kept]
+            self._share = loss / (_mean(self._last) or loss)
+
+    def descend(self, place: int, guided_to: int = len(RATIOS)) -> None:
+        """From this place on, while a smaller α can help. A guide has looked beyond its own."""
+        found, problem = self.found, self._solver.problem
+        floor, constant = problem.floor, found.losses[self._solver.alpha_max]
+        best, best_rows, idle, found.unexplained = constant, 0, 0, _alike(problem, found.slopes)
+        while constant > floor and place < len(RATIOS) and self.visit(place):
+            loss, rows = self._share * _mean(self._last), max(step.rows for step in self._last)
+            idle += self.pace
+            if loss + self._gain * abs(loss) < best:
+                best, best_rows, idle = loss, rows, 0
+                found.unexplained = _alike(problem, found.slopes)
+            exact = loss - floor <= _EXACT * (constant - floor) < np.inf
+            met = max(step.trained for step in self._last) - floor <= _MET * (loss - floor) < np.inf
+            # A flat stretch is no reason to stop while neighbours err alike: a wiggly target shows
+            # only at a small α.
+            overfits = idle >= (4 if rows >= min(2 * best_rows + 10, 0.7 * self._size) else 8)
+            past = (met or place >= guided_to) and idle >= 2
+            if exact or past or (overfits and not found.unexplained):
+                break
+            if rows > MOST_ROWS and type(self._solver) is Solver:  # B^# keeps all rows at no cost
+                found.cut = True
+                break
+            self.expect(rows)
+            place += self.pace
 
 
 def _folds(problem: LassoProblem) -> list[Mask]:

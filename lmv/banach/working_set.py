@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lmv.arrays import Array, Indices
+from lmv.banach import interior
 from lmv.banach.faces import solve_faces
 from lmv.banach.general import solve_any_loss, solve_any_norm
 from lmv.banach.hessians import SMALLER_SUPPORT
@@ -26,6 +27,9 @@ _CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
 _PATIENCE, _FINISH_PATIENCE = 4, 2
 # The share of its error that a round aims at: one that the next will revise, and one that may end.
 _ROUGH, _FINE = 0.1, 1e-6
+_INTERIOR_STEPS, _INTERIOR_ROUNDS, _INTERIOR_PATIENCE = 60, 12, 6
+_INTERIOR_LOST = 20  # a rise of the error that shows the weights to be too unequal for rounding
+_FAR = 1e-2  # an error above which a short step is no sign of rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +102,11 @@ class Solver:
         if start and self.problem.loss.is_squared:  # its dual point may be another problem's
             start = self.problem.least_squares(start.rows, start.coef)
         now = best = self._check(start or self.empty, alpha)
-        spare, patience = _FINISH if finish else 0, Patience(_PATIENCE, now.error)
         earlier: list[float] = []
+        if interior.suits(self.problem):
+            now = best = self._from_inside(now, alpha, tol, earlier) if now.error > tol else now
+            finish = False  # the last digits of a kink are never cheap
+        spare, patience = _FINISH if finish else 0, Patience(_PATIENCE, now.error)
         lowest, fell = now.objective, True
         while len(earlier) < ROUNDS:
             if there := best.error <= tol:
@@ -110,13 +117,14 @@ class Solver:
             earlier.append(now.objective)
             # Rows leave only after a fall of the objective, so the working sets cannot cycle.
             kept = now.at.rows[now.at.coef.any(axis=1)] if fell else now.at.rows
-            new = self._entering(now, kept, alpha)
+            new = self._entering(now.g, now.heights, kept, alpha)
             growing = len(new) > 0 and not there
             accuracy = max(
                 (_ROUGH if growing else _FINE) * min(now.error, 1),
                 (_ROUNDING if finish else tol) / 10,
             )
-            now = self._check(self._restricted(now, np.union1d(kept, new), alpha, accuracy), alpha)
+            at = self._restricted(now.at, now.g, np.union1d(kept, new), alpha, accuracy)
+            now = self._check(at, alpha)
             if now.objective - lowest > _LOST * max(abs(lowest), 1e-300):
                 break
             only_grew = growing and not fell  # a set that no row has left was never tried before
@@ -126,6 +134,38 @@ class Solver:
             if patience.runs_out(now.error, excused=fell or only_grew):
                 break
         return self._fit(best, alpha, tol, earlier)
+
+    def _from_inside(
+        self, now: _Checked, alpha: float, tol: float, earlier: list[float]
+    ) -> _Checked:
+        """The best point of the interior-point method. Rounding may stop it short of `tol`."""
+        problem, best, at = self.problem, now, now.at
+        values = problem.values(at.rows, at.coef) + at.intercept
+        path = interior.CentralPath(problem, values, now.objective - now.bound)
+        patience = Patience(_INTERIOR_PATIENCE)
+        while best.error > tol and now.error > 0 and len(earlier) < _INTERIOR_STEPS:
+            earlier.append(now.objective)
+            squares = Solver(path.least_squares(now.objective - now.bound))
+            at = squares._improved(at, alpha, _ROUGH * min(now.error, 1))
+            path.advance(at.dual)
+            now = self._check(replace(at, dual=path.dual), alpha)
+            best = min(best, now, key=lambda checked: checked.error)
+            lost = now.error > _INTERIOR_LOST * best.error
+            if lost or patience.runs_out(now.error, excused=now.error > _FAR):
+                break
+        return best
+
+    def _improved(self, at: Iterate, alpha: float, accuracy: float) -> Iterate:
+        """A few rounds of a squared loss, with no look at the gap."""
+        at = self.problem.least_squares(at.rows, at.coef)
+        for turn in range(_INTERIOR_ROUNDS):
+            g, kept = self.problem.correlation(at.dual), at.rows[at.coef.any(axis=1)]
+            heights = self.problem.space.heights(g)
+            if turn and heights.max() <= alpha * (1 + accuracy):
+                break
+            rows = np.union1d(kept, self._entering(g, heights, kept, alpha))
+            at = self._restricted(at, g, rows, alpha, accuracy)
+        return at
 
     def _cheap(self, at: Iterate) -> bool:
         quick_round = self.problem.loss.is_squared or len(at.rows) <= _CHEAP_ROWS
@@ -144,10 +184,10 @@ class Solver:
         bound = min(problem.bound(at.dual, highest, alpha), objective)
         return _Checked(at, g, heights, objective, bound, relative_gap(objective, bound, penalty))
 
-    def _entering(self, now: _Checked, kept: Indices, alpha: float) -> Indices:
+    def _entering(self, g: Array, heights: Array, kept: Indices, alpha: float) -> Indices:
         """Neighbouring columns of K are nearly parallel, so only a local peak is worth a place."""
         space = self.problem.space
-        heights = space.hills(now.g) if space.p == 1 else now.heights[:, None].copy()
+        heights = space.hills(g) if space.p == 1 else heights[:, None].copy()
         heights[kept] = np.minimum(heights[kept], alpha)
         peaks = self.problem.design.near.peaks(heights, alpha * (1 + _ROUNDING / 10))
         if self.problem.design.points.shape[1] == 1:
@@ -156,18 +196,20 @@ class Solver:
             peaks = np.concatenate([peaks[np.sort(leaders)], np.delete(peaks, leaders)])
         return peaks[: max(10 * heights.shape[1], len(kept))]
 
-    def _restricted(self, now: _Checked, rows: Indices, alpha: float, accuracy: float) -> Iterate:
+    def _restricted(
+        self, at: Iterate, g: Array, rows: Indices, alpha: float, accuracy: float
+    ) -> Iterate:
         problem, size = self.problem, len(rows)
         if not size:
             return self.empty
         floats = problem.design.floats + self._floats(size)
         require_memory(floats, f"A working set of {size:,} rows", SMALLER_SUPPORT)
-        coef, used = np.zeros((size, problem.outputs)), now.at.coef.any(axis=1)
-        coef[np.searchsorted(rows, now.at.rows[used])] = now.at.coef[used]
+        coef, used = np.zeros((size, problem.outputs)), at.coef.any(axis=1)
+        coef[np.searchsorted(rows, at.rows[used])] = at.coef[used]
         if not problem.loss.is_squared:
-            start = replace(now.at, rows=rows, coef=coef)
-            return solve_any_loss(problem, start, now.g[rows], alpha, accuracy)
-        model = Quadratic(self._grams.hessian(rows), coef, now.g[rows], alpha)
+            start = replace(at, rows=rows, coef=coef)
+            return solve_any_loss(problem, start, g[rows], alpha, accuracy)
+        model = Quadratic(self._grams.hessian(rows), coef, g[rows], alpha)
         return problem.least_squares(rows, self._method(model, accuracy))
 
     def _floats(self, size: int) -> int:

@@ -91,6 +91,17 @@ class Loss(Named, Checked, ABC):
         """The level, where V is that of `quantile`."""
         return None
 
+    @property
+    def is_straight(self) -> bool:
+        """Whether V is two straight `pieces`, as `hinge` and `quantile` are."""
+        return self.hinge_tail == "flat" or bool(self.pinball)
+
+    def pieces(self, y: Array) -> tuple[Array, Array, Array]:
+        """The kink t, and low ≤ high with V = max(low (t − z), high (t − z)) but for a constant."""
+        if level := self.pinball:
+            return y, np.full(y.shape, level - 1), np.full(y.shape, level)
+        return 1 / np.where(y, y, np.inf), np.minimum(y, 0), np.maximum(y, 0)
+
     def on_pairs(self) -> "Loss":
         """This loss of complex labels, whose real and imaginary parts stand side by side."""
         if not (self.radial or self.is_squared):

@@ -31,7 +31,7 @@ _SETTLED = 0.05  # of the proximal term: a Newton step that gains less ends its 
 
 
 def suits(labels: Labels) -> bool:
-    return all(group.loss.hinge_tail == "flat" or group.loss.pinball for group in labels.groups)
+    return all(group.loss.is_straight for group in labels.groups)
 
 
 class _Box(NamedTuple):
@@ -51,10 +51,9 @@ class _Box(NamedTuple):
 
 def solve_boxes(objective: Objective, matrices: Sequence[Matrix], trace: Trace) -> Ends:
     labels, divisor = objective.labels, objective.reduction.divisor
-    levels, y = labels.each(lambda group: group.loss.pinball or 0), labels.values
-    kinks = np.where(levels, y, 1 / np.where(y, y, np.inf))
-    ends = np.where(levels, [levels - 1, levels], np.sort([0 * y, y], axis=0)) / (2 * labels.count)
-    beta, z, rounds, solved = np.zeros((1, len(y))), np.zeros((1, len(y))), 0, True
+    pieces = [np.array(group.loss.pieces(group.y)) for group in labels.groups]
+    kinks, ends = labels.gather(pieces)[0], labels.gather(pieces)[1:] / (2 * labels.count)
+    beta, z, rounds, solved = np.zeros((1, len(kinks))), np.zeros((1, len(kinks))), 0, True
     trace(beta, z)
     for cells, matrix, scale in matrices:
         unit = scale / divisor
