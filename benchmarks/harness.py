@@ -46,8 +46,13 @@ def isolated(function, *args):
 def _with_peak(function, *args):
     result = function(*args)
     # getrusage would count the parent's peak too, which a new process inherits.
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return result, int(status["VmHWM"].split()[0]) * 1024 / 1e9
+    return result, status_gb("VmHWM")
+
+
+def status_gb(key, process="self"):
+    """One of the sizes that Linux keeps of a process."""
+    text = Path(f"/proc/{process}/status").read_text()
+    return int(text.split(f"{key}:")[1].split()[0]) * 1024 / 1e9
 
 
 def against(target, met):

@@ -18,6 +18,7 @@ SLOPE_COLUMNS = 64
 
 _PLAIN_PARTS = 3  # a kernel of more, such as a learnt one, costs far more than the solves
 _LEARNT_ENTRIES = 500_000
+_CLIMBED = 12_000  # columns times steps
 _STEPS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4]) / 4  # 0 first, so that a tie stays put
 _LINE = _STEPS[:, None]
 _PLANE = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2)
@@ -99,7 +100,8 @@ def climb(cardinal: Cardinal, box: Box, x: Array, reach: Array) -> Array:
     axes = np.zeros((len(x), grid.shape[1], x.shape[1]))
     for row, column in enumerate(free[:2]):
         axes[:, row, column] = 1
-    for step in range(10 if len(free) <= 2 else 24):
+    # Among very many columns, the few that a step looks at gain next to nothing.
+    for step in range(10 if len(free) <= 2 else min(24, 1 + _CLIMBED // len(free))):
         values = cardinal.minorant(x)
         if len(free) > 2:
             axes[:, 0] = _unit(_slope(values, box, x, 1e-4 * reach, step))

@@ -109,4 +109,6 @@ def nonnegative_step(factor: Array, descent: Array, x: Array) -> Array:
     if len(x) > _FEW:
         return cone_step(factor, descent, x, np.empty(0, dtype=np.intp))
     target = factor @ x + dtrsv(factor, descent, trans=1)
+    if not np.isfinite(target).all():  # rounding has left the factor no digit
+        return x
     return np.asarray(nnls(factor, target, maxiter=30 * len(x) + 100)[0])

@@ -23,6 +23,7 @@ ROUNDS = 500
 _ROUNDING = 1e-12  # a relative gap that no further step would lower by much
 _LOST = 1e3  # a rise of the objective by this factor is rounding's, and no round returns from it
 _FINISH = 10  # the most rounds past the tolerance
+# Up to these, a solve goes on past tol. The rows count only for a loss other than the squared.
 _CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
 _PATIENCE, _FINISH_PATIENCE = 4, 2
 # The share of its error that a round aims at: one that the next will revise, and one that may end.

@@ -21,7 +21,7 @@ from lmv.kernels.cloud import shuffled
 # A stored model is filled anew when it is opened, so a change of these needs a migration.
 _DONORS, _NEIGHBOURHOOD = 2000, 500  # rows for the regressions, and among which neighbours are
 _CHAINED = 128  # columns, beyond which a regression for each would cost more than the fit
-_ROUNDS, _RIDGE = 5, 3.0
+_ROUNDS, _RIDGE = 5, 3.0  # of the chained ridge regressions, on standard scores
 
 
 def as_inputs(X: Any) -> Array:

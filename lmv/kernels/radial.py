@@ -30,12 +30,16 @@ def squared_distances(x: Array, y: Array) -> Array:
         return np.asarray(cdist(x, y, "sqeuclidean"))
     # A matrix product is far faster for wide rows, but cancels for close pairs: redo those.
     centre = y.mean(axis=0)
-    a, b = x - centre, y - centre
+    a = x - centre
+    b = a if y is x else y - centre  # NumPy then takes the symmetric product, at half the cost
     sizes = np.einsum("ij,ij->i", a, a)
-    left = np.column_stack([-2 * a, sizes, np.ones(len(a))])
-    right = np.column_stack([b, np.ones(len(b)), np.einsum("ij,ij->i", b, b)])
-    squares: Array = left @ right.T
+    squares: Array = a @ b.T
+    squares *= -2
+    squares += sizes[:, None]
+    squares += np.einsum("ij,ij->i", b, b)
+    squares.flat[: squares.size * (y is x) : len(y) + 1] = np.inf
     close = np.flatnonzero(squares <= 1e-3 * sizes[:, None])
+    squares.flat[: squares.size * (y is x) : len(y) + 1] = 0
     step = max(1, 2**18 // x.shape[1])
     for start in range(0, len(close), step):
         i, j = np.divmod(close[start : start + step], len(y))
@@ -102,7 +106,8 @@ class Radial(WithScale):
         if lengths.size > 1:
             # Subtracting first keeps a column's offset out of the rounding.
             origin = y[:1].sum(axis=0)
-            x, y = ((own - origin) * (least / lengths) for own in (x, y))
+            same, x = y is x, (x - origin) * (least / lengths)
+            y = x if same else (y - origin) * (least / lengths)
         squares = squared_distances(x, y)
         squares /= least**2
         return self.profile(squares)
@@ -151,13 +156,22 @@ class Matern(Radial):
             return np.where(
                 tiny, 1, 2 ** (1 - self.nu) / gamma(self.nu) * s**self.nu * kv(self.nu, s)
             )
-        values = np.exp(-s)
-        if self.nu > 1:
-            values *= 1 + (s if self.nu < 2 else s * (1 + s / 3))
-        return np.asarray(values)
+        factor = 1 if self.nu < 1 else s + 1 if self.nu < 2 else _quadratic(s)
+        values = np.exp(np.negative(s, out=s), out=s)
+        values *= factor
+        return values
 
     def bend_norm(self) -> float:
         if self.nu <= 2:
             return math.inf
         least = float(np.min(self.scale))
         return self.nu * math.sqrt(3 / (self.nu - 1) / (self.nu - 2)) / least / least
+
+
+def _quadratic(s: Array) -> Array:
+    """1 + s + s² / 3, in one new array."""
+    values = s * (1 / 3)
+    values += 1
+    values *= s
+    values += 1
+    return values

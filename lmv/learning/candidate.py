@@ -32,6 +32,7 @@ class Terms(NamedTuple):
     """One batch as a candidate sees it."""
 
     z: Array
+    """Where the `features` are these same coordinates, the same array."""
     features: Array
     """The linear kernel's, and then the additive one's unless the columns are too many."""
     fixed: Array
@@ -75,31 +76,43 @@ class Candidate:
         now = self.values(x)
         weights, total = now.weights, 0.0
         of_rough = of_noise = 0.0
-        # By the logarithm of each column's weight in the Matérn, the additive and the linear part
-        by_column = np.zeros((3, len(weights)))
-        sizes = np.append(now.linear * weights, np.repeat(now.additive * weights, WAVES)) ** 0.5
+        # By the logarithms of g, s₂ and s₃, and of each column's weight in all three parts
+        of_rate, of_sizes, by_column = 0.0, np.zeros(2), np.zeros(len(weights))
+        sizes = now.linear * weights
+        if batches[0].features.shape[1] > len(weights):
+            sizes = np.append(sizes, np.repeat(now.additive * weights, WAVES))
         for z, plain, fixed, y in batches:
-            scaled = z * np.sqrt(now.rate * weights)
-            rough, steepness = _matern(squared_distances(scaled, scaled), self.nu)
-            features = plain * sizes[: plain.shape[1]]
+            features = plain * np.sqrt(sizes)
             covariance = features @ features.T
-            covariance += fixed
-            covariance += now.rough * rough
-            covariance.flat[:: len(y) + 1] += now.noise
-            cost, slope = misfit(covariance, y)
+            if z is plain:  # a wide table's time goes on such products, so one serves both parts
+                squares = _squares(covariance) * (now.rate / now.linear)
+            else:
+                squares = squared_distances(*[z * np.sqrt(now.rate * weights)] * 2)
+            rough, steepness = _matern(squares, self.nu)
+            whole = covariance + fixed
+            whole += now.rough * rough
+            whole.flat[:: len(y) + 1] += now.noise
+            cost, slope = misfit(whole, y)
             total += cost
             of_rough += now.rough * float(np.vdot(slope, rough))
             of_noise += slope.trace()
             steepness *= slope
-            pulls = steepness.sum(axis=1)[:, None] * scaled - steepness @ scaled
-            by_column[0] -= 2 * now.rough * np.einsum("ij,ij->j", pulls, scaled)
-            by_feature = np.einsum("ij,ij->j", slope @ features, features)
-            by_column[1] += by_feature[len(weights) :].reshape(len(weights), -1).sum(axis=1)
-            by_column[2] += by_feature[: len(weights)]
-        of_rate, of_additive, of_linear = by_column.sum(axis=1)
+            of_rate -= now.rough * float(np.vdot(steepness, squares))
+            # Σ w_j (z_j − z'_j)² changes as a quadratic form of each column, by this Laplacian.
+            steepness.flat[:: len(y) + 1] -= steepness.sum(axis=1)
+            steepness *= 2 * now.rough * now.rate
+            if z is plain:
+                steepness += now.linear * slope
+                of_sizes[1] += np.vdot(slope, covariance)
+            else:
+                by_feature = np.einsum("ij,ij->j", slope @ features, features)
+                linear, additive = by_feature[: len(weights)], by_feature[len(weights) :]
+                by_column += linear + additive.reshape(len(weights), -1).sum(axis=1)
+                of_sizes += additive.sum(), linear.sum()
+            by_column += weights * np.einsum("ij,ij->j", steepness @ z, z)
         floors = FLOOR * np.array([*now[:3], -1 - sum(now[:3]), 0])
-        first = np.array([of_rough, of_additive, of_linear, now.noise * of_noise, of_rate])
-        of_logs = by_column.sum(axis=0) - weights * by_column.sum()
+        first = np.array([of_rough, *of_sizes, now.noise * of_noise, of_rate])
+        of_logs = by_column - weights * by_column.sum()
         of_views = _VIEW_SPREAD * np.bincount(self.views, of_logs)
         first = (first + floors * of_noise) * self._prior[:, 1]
         return total, np.concatenate([first, self.spread * of_logs, of_views])
@@ -124,9 +137,14 @@ class Candidate:
         return min((self.fit(batches, x, 0) for x in starts), key=lambda found: found.cost).x
 
 
+def _squares(inner: Array) -> Array:
+    """The squared distances that go with these inner products."""
+    return np.maximum(np.add.outer(inner.diagonal(), inner.diagonal()) - 2 * inner, 0)
+
+
 def _matern(squares: Array, nu: float) -> tuple[Array, Array]:
     """The kernel of ν = ½ or 5/2, and minus its derivative by the squared distance."""
-    squares *= 2 * nu
+    squares = squares * (2 * nu)
     s = np.sqrt(squares)
     values = np.exp(-s)
     if nu < 1:

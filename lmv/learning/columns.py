@@ -87,8 +87,11 @@ class Frame:
 
     def terms(self, batch: Batch) -> Terms:
         x = self.examples.points[batch.rows]
-        z, trend = self._at(x, self.onto) * self.gains, self._at(x, self.axes) * self.slopes
-        features, fixed = trend, np.ones((len(x), len(x)))
+        z = features = trend = self._at(x, self.axes) * self.slopes
+        fixed = np.ones((len(x), len(x)))
+        if self.additive or self.onto != self.axes:
+            z = self._at(x, self.onto) * self.gains
+            z -= z.mean(axis=0)
         if self.additive:
             rotated = self.onto == "principal"
             ranks = self._at(x, "principal", "ranks") if rotated else self._at(x, "ranks")
@@ -96,7 +99,7 @@ class Frame:
         if self.examples.classes:
             radius = self._at(x, "radius", "standard")
             fixed += _RADIUS * radius @ radius.T
-        return Terms(z - z.mean(axis=0), features, fixed, batch.y)
+        return Terms(z, features, fixed, batch.y)
 
     @property
     def slopes(self) -> Array:

@@ -23,6 +23,7 @@ from lmv.validation import tied_rows
 MOST_LABELS = 4000
 """Related outputs with more labels are taken apart, and one output with more keeps a part."""
 
+# The calibration makes up, on average, for the labels and relations that are left out.
 _FEWEST_KEPT = 300
 _NOISE_LABELS = 1000
 _SLACK = 3  # nats. A kernel that has seen the labels takes some of their noise for detail

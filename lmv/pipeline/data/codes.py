@@ -11,6 +11,7 @@ from lmv.arrays import Array, Mask, Texts
 from lmv.errors import InputError
 from lmv.pipeline.tables import Column
 
+# ±99, ±999.9, ±8888 and the like; the integer types' ends; −1, −9, −200; anything from 1e20.
 _CODE = re.compile(
     r"-?(9+[789](\.9+)?|9+\.9+|[1-8]?9{3,}|7{3,}|8{3,}|3276[78]|6553[45]|214748364[78])"
     r"|-([19]|[1-9]00+)|-?[\d.]+e\+[2-9]\d+"

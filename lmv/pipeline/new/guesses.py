@@ -23,6 +23,7 @@ _AXIS = re.compile(r"(?i)(.*[\W_])?([txyz]\b|time|step|day|week|month|age|depth|
 _NO_VALUE = {"?", "-", "--", ".", "missing", "n.a."}  # n.d. may be a low value, so it is not here
 _NO_CATEGORY = {"NA", "N/A", "n/a", "NULL", "null"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", ""}
+# Classes are few whole values that recur. Only many names, or a long count, make an identifier.
 _LEVELS, _ROWS_A_LEVEL, _GROUPS, _COUNTED = 10, 4, 10, 20
 _LISTED, _VIEW = 25, 3  # the most inputs that are named one by one, and the fewest of a view
 _FEW_VALUES = "A few whole values are taken for classes. Otherwise use multiview_regressor."

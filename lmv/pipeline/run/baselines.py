@@ -17,6 +17,7 @@ from lmv.pipeline.data.foreign import Abilities, build
 from lmv.pipeline.run.trials import Trial, hold_out
 
 FOLDS_FOR_ONE_OUT = 10
+"""In place of leave-one-out, for a competitor that would need too many new fits."""
 
 
 def on_trial(cases: Cases, case: Case, name: str, setting: int, folds: int) -> dict[str, Any]:

@@ -89,6 +89,9 @@ class Column:
         text, given = self.text.filter(self.filled), self.form.date_format
         if given and np.isfinite(_days(text[:_SAMPLE], given)).mean() > 0.5:
             return "date"
+        with suppress(pa.ArrowInvalid):  # a wide table has no time for patterns in clean columns
+            if np.isfinite(np.asarray(text.cast("f8"))).all():
+                return "number"
         for part in (text[:_SAMPLE], text):
             dates = fits(part, spelt.DATE_LIKE)
             if (numbers := fits(part, spelt.NUMBER_LIKE) & ~dates).any() or dates.any():

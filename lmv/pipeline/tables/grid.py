@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 from lmv.errors import InputError
 from lmv.pipeline.tables.cells import among, fits
 from lmv.pipeline.tables.form import Format
-from lmv.pipeline.tables.spelling import DATE_LIKE, GAPS, NUMBER, NUMBER_LIKE, fold, matches, tidy
+from lmv.pipeline.tables.spelling import (
+    DATE_LIKE,
+    GAPS,
+    NUMBER,
+    NUMBER_LIKE,
+    fold,
+    is_wild,
+    matches,
+    tidy,
+)
 from lmv.pipeline.tables.table import Table
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
@@ -29,11 +38,13 @@ def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
 
 def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[int, int]:
     """The position of the first row that holds the most wanted names, and how many it holds."""
-    filled = [[fold(cell) for cell in cells if cell.strip()] for cells in rows]
+    filled = [list(filter(str.strip, cells)) for cells in rows]
     patterns, width, scores = set(map(fold, wanted)), max(map(len, filled)), []
-    for cells in filled:
+    wild = list(filter(is_wild, patterns))
+    for cells in (list(map(fold, own)) for own in filled):
         names, wide = set(cells), 2 * len(cells) > width  # a title is narrow
-        found = sum(p in names or any(matches(p, name) for name in names) for p in patterns)
+        found = len(patterns & names)
+        found += sum(p not in names and any(matches(p, name) for name in names) for p in wild)
         scores.append((found, wide))
         if wide and 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells):
             break  # at the first numbers, so that no data are taken for a title

@@ -50,9 +50,13 @@ def fold_category(value: str) -> str:
     return re.sub(r"(?<=[^\W\d_])\.$", "", fold(value))
 
 
+def is_wild(pattern: str) -> bool:
+    return not set("*?[").isdisjoint(pattern)
+
+
 def matches(pattern: str, name: str) -> bool:
     """Whether a folded name is this folded name or shell pattern."""
-    return name == pattern or (not set("*?[").isdisjoint(pattern) and fnmatchcase(name, pattern))
+    return name == pattern or (is_wild(pattern) and fnmatchcase(name, pattern))
 
 
 def canonical(cell: str, mark: str | None) -> str:

@@ -15,7 +15,7 @@ from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.deaths import Deaths
 
 _GONE_SECONDS = 15  # longer than a job takes to restart a worker that died
-_IDLE_SECONDS = 60
+_IDLE_SECONDS = 60  # after which an idle job is released
 _RETRY_SECONDS = 60
 _DEATHS = 3  # in a row, of jobs that never connected
 

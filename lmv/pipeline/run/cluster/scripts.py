@@ -49,6 +49,7 @@ def job_options(config: ClusterConfig, site: Site, key_lines: list[str]) -> dict
     exports = [f"export {k}={shlex.quote(str(v))}" for k, v in (ONE_THREAD | settings).items()]
     prologue = [*site.lines("job-script-prologue"), *config.prologue]
     directives = [*site.lines("job-extra-directives"), *config.directives]
+    # Workers retire this long before the wall time ends.
     margin, shebang = min(config.wall_seconds // 5, 300), site.keys.get("shebang", "")
     options: dict[str, Any] = {
         "job_name": "lmv",
