@@ -16,6 +16,7 @@ from lmv import progress
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError
 from lmv.estimators.base import Model, P
+from lmv.estimators.gaps import Filler
 from lmv.estimators.known import Informed, Posed
 from lmv.estimators.labelled import Labelled
 from lmv.hilbert.model import HilbertModel, Pattern
@@ -25,9 +26,10 @@ from lmv.linalg.pairs import paired, twice, unpaired
 from lmv.losses import Loss
 from lmv.rules import whole
 from lmv.uncertainty import design
-from lmv.uncertainty.calibration import by_class, floors, sharpness, some_folds
+from lmv.uncertainty.calibration import by_class, calibrated_with, floors, sharpness, some_folds
 from lmv.uncertainty.covariance import Places
 from lmv.uncertainty.importance import importances
+from lmv.uncertainty.inputs import input_deviations
 from lmv.uncertainty.process import Process, is_among
 from lmv.validation import tied_rows
 
@@ -44,6 +46,7 @@ class Assessed(Model[P]):
     """Whether the outputs are one quantity at many positions, and so share a scale."""
     _assessed_by: ClassVar["type[Assessment] | None"] = None
     _model: HilbertModel
+    _filler: Filler
     _flat: bool
     _uninformed: Indices
 
@@ -53,8 +56,27 @@ class Assessed(Model[P]):
     """False lets a margin loss take any label."""
 
     @abstractmethod
+    def _read(self, X: Any) -> Sample:
+        """New rows, with NaN in their empty cells."""
+
     def _sample(self, X: Any) -> Sample:
-        """New rows, as the model sees them."""
+        return self._filled(self._read(X))
+
+    def _filled(self, rows: Sample) -> Sample:
+        """As the model sees them."""
+        return replace(rows, points=self._filler(rows.points))
+
+    @property
+    def _training(self) -> Sample:
+        """The rows of the fit, as `_read` would give them."""
+        sample = self._model.sample
+        return replace(sample.parts or sample, points=self._filler.views)
+
+    def _input_deviations(self, rows: Sample, outputs: int) -> Array:
+        def predict(tried: Sample) -> Array:
+            return self._outputs_at(self._filled(tried))
+
+        return input_deviations(predict, rows, self._training, outputs)
 
     @abstractmethod
     def _outputs_at(self, sample: Sample) -> Array:
@@ -279,7 +301,8 @@ class Assessment:
             return
         rows = self.fit._model.sample.order(rows)[:_MOST_MISSES] if len(rows) else rows
         errors, deviations = (table - held)[rows], self.process.hidden_deviations(rows, folds)
-        self._keep(errors, deviations)
+        doubts = self.fit._input_deviations(self.fit._training.take(rows), errors.shape[1])
+        self._keep(errors, calibrated_with(doubts, errors, deviations))
 
     def _keep(self, errors: Array, deviations: Array) -> None:
         self.found["floors"] = least = floors(errors, deviations)

@@ -41,7 +41,8 @@ class Filler:
     """It learns from the training rows when it first meets a gap."""
 
     def __init__(self, views: Sequence[Array]) -> None:
-        self._views = views
+        self.views = views
+        """The training rows, as they were given."""
         self._void = [np.isnan(own).all(axis=0) for own in views]
         for view in (view for view, void in enumerate(self._void) if void.all()):
             what = f"views: view {view}" if len(views) > 1 else "Each input"
@@ -70,7 +71,7 @@ class Filler:
 
     @cached_property
     def _learnt(self) -> tuple[Scaling, Array, Array, Mask, Any]:
-        points = np.hstack(self._views)
+        points = np.hstack(self.views)
         low, high = (np.nan_to_num(end.reduce(points)) for end in (np.fmin, np.fmax))
         scaling = Scaling.of(points)
         donors = scaling.apply(points[shuffled(np.nan_to_num(points))[:_DONORS]])

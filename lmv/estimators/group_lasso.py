@@ -29,7 +29,7 @@ from lmv.estimators.hilbert import RANDOM_STATE, as_seed
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.lasso_task import LassoFit, LassoTask, Screening, as_sample
 from lmv.estimators.regressor import Regressor
-from lmv.estimators.targets import as_targets
+from lmv.estimators.targets import Scaling, as_targets, in_unlike_units
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, OperatorKernel, Separable
@@ -74,7 +74,7 @@ def _as_loss(spec: Any) -> Loss:
     if not (loss.smooth or loss.proximal):
         raise InputError(f"{loss!r} has a kink, so it must be a ConvexLoss, with its `prox`.")
     if loss.with_units()[1] is not None:
-        raise InputError("the group lasso rescales no output, so it takes one width. Give one.")
+        raise InputError("the group lasso takes one width for all outputs. Give one.")
     return loss
 
 
@@ -99,11 +99,12 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
     space: str = keyword(one_of("banach", "sharp"), "banach")
     starts: int = keyword(STARTS, BLOCK)
     random_state: Any = keyword(RANDOM_STATE, None)
+    standardize_targets: bool | str = keyword(FLAG | AUTO, "auto")
 
     name = "group_lasso"
     per_setting = (
         *("coupling", "loss", "fit_intercept", "space", "centres", "penalty", "p", "tol"),
-        *("random_state", "starts", "alpha", "alpha_ratio"),
+        *("standardize_targets", "random_state", "starts", "alpha", "alpha_ratio"),
     )
     path_keys = ("alpha", "alpha_ratio")
 
@@ -152,19 +153,27 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
 
     def solve(self, prepared: LassoInputs, y: Any, earlier: Starts | None = None) -> Self:
         with progress.shown(f"Fitting {len(prepared.inputs):,} rows"):
-            space, task, weight = self._choose(prepared, y)
+            units = self._units(prepared, y)
+            space, task, weight = self._choose(prepared, y, units)
             found = self._minimise(prepared, task, weight, self.starts, earlier)
         fit, problem = found.fit, task.problem
         numbers: Any = unpaired if task.space.paired else np.asarray
         coef, arrays = numbers(fit.coef), {"centres": fit.centres} if task.scheme.free else {}
         if task.scheme.sharp and space.coupling is not None:
             coef = np.linalg.solve(space.coupling.T, coef.T).T
+        if units is not None:
+            a, arrays["units"] = (
+                np.eye(len(units)) if space.coupling is None else space.coupling,
+                units,
+            )
+            coef = np.linalg.solve(a, (coef @ a.T * units).T).T
+        intercept = numbers(fit.intercept + problem.offset) * arrays.get("units", 1)
         if not task.scheme.free:
             kept, coef = coef, np.zeros((len(prepared.inputs), coef.shape[1]), coef.dtype)
             coef[problem.samples[problem.design.firsts[fit.rows]]] = kept
         arrays |= {
             "coef": coef,
-            "intercept": numbers(fit.intercept + problem.offset).reshape(np.asarray(y).shape[1:]),
+            "intercept": intercept.reshape(np.asarray(y).shape[1:]),
             "coupling": np.eye(coef.shape[1]) if space.coupling is None else space.coupling,
             "labelled": np.sort(problem.samples),
             "alpha": np.array(fit.alpha),
@@ -186,7 +195,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
     def search(self, prepared: LassoInputs, y: Any, starts: range) -> Starts:
         if self.convex:
             return super().search(prepared, y, starts)
-        _, task, weight = clone(self)._choose(prepared, y)
+        _, task, weight = clone(self)._choose(prepared, y, self._units(prepared, y))
         return Starts.join([own for _, own in task.run(weight, as_seed(self.random_state), starts)])
 
     def path(self, X: Any, y: Any, ratios: Iterable[float] = tuple(RATIOS[:13])) -> list[Self]:
@@ -199,7 +208,8 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return [model.solve(prepared, y) for model in models]
 
     def held_outputs(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
-        labels = _as_table(prepared, y).astype(self.coef_.dtype)
+        units = self._arrays.get("units", 1)
+        labels = _as_table(prepared, y).astype(self.coef_.dtype) / units
         numbers, result = folds.reshape(len(labels), -1), np.full_like(labels, np.nan)
         numbers = np.broadcast_to(numbers, labels.shape)
         for number in np.unique(numbers[numbers >= 0]):
@@ -212,7 +222,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
             fit = self._minimise(prepared, task, self.alpha_, min(self.starts, _FOLD_STARTS)).fit
             values = self._numbers(task.problem.predict(fit, prepared.inputs[rows]))
             result[hidden] = values[hidden[rows]]
-        return result
+        return np.asarray(result * units)
 
     def kernel_sets(self) -> list[tuple[Any, Array]]:
         return [(self.kernel_, self._inputs[self._arrays["labelled"]])]
@@ -278,10 +288,27 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         real = self._real(space, labels, prepared)
         return LassoTask(screening, real, self._scheme, bool(self.fit_intercept), self.tol)
 
-    def _choose(self, prepared: LassoInputs, y: Any) -> tuple[BanachSpace, LassoTask, float]:
+    def _units(self, prepared: LassoInputs, y: Any) -> Array | None:
+        """By which the targets are divided, if they are."""
+        table, loss = _as_table(prepared, y), self._loss
+        able = isinstance(prepared.kernel, Kernel) and not loss.margin
+        if AUTO.test(wanted := self.standardize_targets):
+            # A given α or width is in the labels' own unit.
+            free = self._validates and (loss.is_open or not loss.robust)
+            wanted = able and free and in_unlike_units(table)
+        if wanted and not able:
+            raise InputError("standardize_targets: this needs a scalar kernel, and no margin loss.")
+        return Scaling.of(table).spread if wanted else None
+
+    def _choose(
+        self, prepared: LassoInputs, y: Any, units: Array | None
+    ) -> tuple[BanachSpace, LassoTask, float]:
         """All that is "auto", and α."""
-        space, labels = self._space(prepared, prepared.kernel, _as_table(prepared, y))
+        table = _as_table(prepared, y) / (1 if units is None else units)
+        space, labels = self._space(prepared, prepared.kernel, table)
         task, self.chosen_ = self._task(prepared, space, labels), {}
+        if units is not None and AUTO.test(self.standardize_targets):
+            self.chosen_["standardize_targets"] = True
         missing = int((task.problem.repeats == 0).sum()) if self._interpolates else None
         task.problem.design.require_fit(FOLDS * self._validates, missing)
         given = as_any_kernel(self.kernel)
@@ -359,8 +386,8 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         """The Hilbert model of the same kernel, which tells how far a row is from the labels."""
         return self
 
-    def _sample(self, X: Any) -> Sample:
-        return as_sample(*self._filler([self._points(X, reset=False)]))
+    def _read(self, X: Any) -> Sample:
+        return as_sample(self._points(X, reset=False))
 
     def _points(self, X: Any, reset: bool) -> Any:
         return validate_data(self, X, dtype=np.float64, reset=reset, ensure_all_finite="allow-nan")

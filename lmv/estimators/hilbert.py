@@ -438,6 +438,9 @@ class HilbertEstimator(Assessed[Preparation]):
         joint = self._model.sample.parts
         return sample.filled_from(joint) if joint and not sample.parts else sample
 
+    def _filled(self, rows: Sample) -> Sample:
+        return self._seen(super()._filled(rows))
+
     def _outputs_at(self, sample: Sample) -> Array:
         return self._evaluate(self._model, self._coef, self._scaling, self._seen(sample))
 

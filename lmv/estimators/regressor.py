@@ -49,7 +49,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
         Each has two columns for a complex output.
         """
         check_is_fitted(self)
-        sample = self._sample(X)
+        sample = self._filled(rows := self._read(X))
         with progress.shown("Predicting"):
             mean = deviations = self._outputs_at(sample)
             if deviates:
@@ -58,6 +58,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
                 mean[part] = own
                 if deviates:
                     deviations[part] = self._deviations(process(), sample.take(part))
+            if deviates:
+                deviations = self.misses().widened(
+                    deviations, self._input_deviations(rows, len(mean.T))
+                )
         return self._blanked(mean), self._blanked(deviations)
 
     def _deviations(self, process: Process, sample: Sample) -> Array:

@@ -14,6 +14,7 @@ from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.linalg.pairs import narrowed, paired
 
+_UNLIKE = 10  # a ratio of spreads, at which the smaller has a hundredth of the say
 _CONSTANT = 1e-14  # a spread below this share of the mean is rounding
 _CONSISTENT = 1e-3  # the least eigenvalue of a correlation that is pieced together
 PAIRS = 3
@@ -81,6 +82,14 @@ class Scaling:
         """A model's latent functions at these rows as its outputs, if this is of its components."""
         unscaled = self[model.combinations.components].undo(latents)
         return model.combinations.apply(sample.regions, unscaled)
+
+
+def in_unlike_units(y: Array) -> bool:
+    """Whether one output would drown another, and not only by a few far labels."""
+    columns = [own[~np.isnan(own)] for own in y.T]
+    spreads = [(own.std(), np.median(np.abs(own - np.median(own)))) for own in columns if len(own)]
+    varying = np.array([own for own in spreads if min(own) > 0]).reshape(-1, 2)
+    return bool((varying > _UNLIKE * varying.min(axis=0, initial=np.inf)).all(axis=1).any())
 
 
 def correlation(y: Array) -> Array:

@@ -20,6 +20,7 @@ ENOUGH = 400
 _TRUSTED = 40  # misses at which their own quantile counts as much as Student's
 _TAILS = 4  # degrees of freedom beyond the largest miss, as real errors have heavy tails
 _FLOORS = np.append(0, 10 ** np.arange(-6, 0.1, 0.25))  # as shares of the mean variance
+_REFINEMENTS = 2  # more would let a few rows without a gap set the scale alone
 _CLEAR = 4  # nats. The least floor is taken that comes this near to the likeliest
 _DOUBT = 0.5  # labels' worth that is taken off the true classes, or no miss would mean certainty
 _SHARPNESS, _SPREAD = 2.0, 3.0  # the prior of t, and the spread of its logarithm
@@ -56,6 +57,10 @@ class Misses:
         self.scales = np.array([np.sqrt(own @ own / (len(own) or np.nan)) for own in self._each])
         """What turns each output's deviation into a standard deviation."""
 
+    def widened(self, deviations: Array, doubts: Array) -> Array:
+        """With `doubts` that are standard deviations already, and so must escape the `scales`."""
+        return np.hypot(deviations, doubts / np.where(self.scales > 0, self.scales, 1))
+
     def reach(self, levels: Any) -> Array:
         """The half widths of intervals in deviations, with the outputs along the last axis."""
         each = zip(self._each, self.scales, strict=True)
@@ -66,6 +71,14 @@ class Misses:
         levels = np.linspace(0, 0.999, 1000)
         each = zip(np.abs(misses.T), cycle(self.reach(levels).T))  # a curve has one for all
         return np.column_stack([np.interp(own, reach, levels, right=1) for own, reach in each])
+
+
+def calibrated_with(doubts: Array, errors: Array, deviations: Array) -> Array:
+    """The deviations of these errors, `widened` by about the scales that they then give."""
+    found = np.hypot(deviations, doubts)
+    for _ in range(_REFINEMENTS):
+        found = Misses(errors / found).widened(deviations, doubts)
+    return found
 
 
 def _reach(misses: Array, scale: float, levels: Array) -> Array:

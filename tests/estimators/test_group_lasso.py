@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import MultiTaskLasso
@@ -314,3 +315,28 @@ def test_arrays_and_pickles_give_the_same_model(data, columns):
     for copy in (clone(model).from_arrays(x, arrays), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.predict(x / 2), model.predict(x / 2))
         assert copy.kernel_sets()[0][0] == model.kernel_
+
+
+@pytest.mark.parametrize("coupling", [None, [[1, 0.3], [0.2, 1]]])
+def test_a_target_in_a_large_unit_does_not_drown_another(coupling):
+    rng = np.random.default_rng(0)
+    x = rng.random((80, 1))
+    y = np.c_[1000 * x, np.sin(12 * x)] + rng.normal(0, [100, 0.05], (80, 2))
+    model = GroupLassoRegressor(Exponential(0.3), coupling=coupling).fit(x, y)
+    assert np.std(model.predict(x)[:, 1] - y[:, 1]) < 0.1
+    units, folds = y.std(axis=0), np.arange(80) % 2
+    by_hand = GroupLassoRegressor(Exponential(0.3), alpha=model.alpha_, coupling=coupling)
+    assert_allclose(model.predict(x) / units, by_hand.fit(x, y / units).predict(x), atol=1e-5)
+    held, expected = (
+        m.held_out(m.prepare(x), t, folds) for m, t in [(model, y), (by_hand, y / units)]
+    )
+    assert_allclose(held / units, expected, atol=1e-5)
+    again = clone(model).set_params(**model.chosen_).fit(x, y)
+    assert_allclose(again.predict(x) / units, model.predict(x) / units, atol=1e-5)
+
+
+def test_one_far_label_is_no_other_unit():
+    rng = np.random.default_rng(0)
+    x, y = rng.random((40, 1)), rng.normal(size=(40, 2))
+    y[0, 0] = 1e4
+    assert "standardize_targets" not in GroupLassoRegressor(Exponential(1)).fit(x, y).chosen_

@@ -53,7 +53,6 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
     kernels: Any
     method: str
     _columns: Columns
-    _filler: Filler
 
     @abstractmethod
     def _output_names(self, y: Any, rows: int) -> list[Name]: ...
@@ -63,9 +62,9 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
 
     def prepare(self, X: Any) -> Preparation:
         columns = Columns.of(as_regions(self.regions), X, self.inputs)
-        filler = Filler([columns.points(X)])
+        filler = Filler((rows := columns.read(X)).points)
         facts = {"_columns": columns, "_filler": filler, "n_features_in_": len(columns.names)}
-        return Preparation(columns.read(X, filler), facts)
+        return Preparation(replace(rows, points=filler(rows.points)), facts)
 
     def solve(self, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Self:
         super().solve(prepared, y, earlier)
@@ -107,8 +106,8 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
     def _landmarks(self) -> int | str | None:
         return 0 if self.method == "cube" else self.landmarks
 
-    def _sample(self, X: Any) -> Sample:
-        return self._columns.read(X, self._filler)
+    def _read(self, X: Any) -> Sample:
+        return self._columns.read(X)
 
     def _positions(self) -> list[Indices]:
         return [np.array([self._columns.names.index(name) for name in self._columns.inputs])]

@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError, choices
-from lmv.estimators.gaps import Filler, as_inputs
+from lmv.estimators.gaps import as_inputs
 from lmv.estimators.localised.regions import Name, Region, listed, position, tested
 from lmv.hilbert.sample import Sample
 
@@ -53,9 +53,9 @@ class Columns:
         except ValueError as error:
             raise InputError(f"inputs: {str(error).splitlines()[0]} Give finite numbers.") from None
 
-    def read(self, X: Any, filler: Filler) -> Sample:
+    def read(self, X: Any) -> Sample:
         regions = _assign(self.regions, X, self._named(X))
-        return Sample(filler([self.points(X)]), np.ones(1), regions)
+        return Sample([self.points(X)], np.ones(1), regions)
 
     def _named(self, X: Any) -> pd.DataFrame:
         """X with its columns as they were at the fit. A data frame's are matched by name."""

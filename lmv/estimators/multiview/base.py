@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,10 @@ class ViewModel(HilbertEstimator):
         inputs.check_counts(self.views, self.kernel, self.graph, self.view_weights)
 
     def prepare(self, X: Any) -> Preparation:
-        sample = self._sample(X, reset=True)
+        rows = self._read(X, reset=True)
+        self._filler = Filler(rows.points)
         facts = {key: getattr(self, key) for key in _INPUT_FACTS if hasattr(self, key)}
-        return Preparation(sample, facts)
+        return Preparation(replace(rows, points=self._filler(rows.points)), facts)
 
     def to_arrays(self) -> NamedArrays:
         each = enumerate(self._kernels)
@@ -56,16 +58,12 @@ class ViewModel(HilbertEstimator):
         kernels = np.array([json.dumps(plain(recipe)) for recipe in recipes])
         return {"coef": self.coef_, "kernels": kernels} | super().to_arrays()
 
-    def _sample(self, X: Any, reset: bool = False) -> Sample:
+    def _read(self, X: Any, reset: bool = False) -> Sample:
         table = inputs.as_table(X)
         validate_data(self, table, reset=reset, skip_check_array=True)
         points = inputs.split_views(table, self.views)
-        self._filler: Filler = Filler(points) if reset else self._filler
         weights = [1] * len(points) if self.view_weights is None else self.view_weights
-        sample = Sample(
-            self._filler(points), np.array(weights, "d"), np.zeros(len(table), dtype=np.intp)
-        )
-        return sample if reset else self._seen(sample)
+        return Sample(points, np.array(weights, "d"), np.zeros(len(table), dtype=np.intp))
 
     def _positions(self) -> list[Indices]:
         views = [slice(None)] if self.views is None else self.views

@@ -31,7 +31,15 @@ from lmv.solution import Starts
 from lmv.specs import keys_of
 
 Record = dict[str, Any]
-AS_JSON = ("kernel", "kernels", "curve_kernel", "coupling", "loss", "regions")
+AS_JSON = (
+    "kernel",
+    "kernels",
+    "curve_kernel",
+    "coupling",
+    "loss",
+    "regions",
+    "standardize_targets",
+)
 """The keywords whose chosen values are kept as JSON."""
 
 _PROBED = 4  # points of each kernel

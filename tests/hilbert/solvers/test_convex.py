@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 import lmv
 from lmv import Problem
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.reduction import Objective
-from lmv.losses import Hinge, LeakyHockeyStick, Squared
+from lmv.hilbert.reduction import Objective, Reduction
+from lmv.linalg.grams import Dense
+from lmv.losses import Hinge, LeakyHockeyStick, Quantile, Squared
 from tests.hilbert.problems import Huber, LowRank, many_labels, random_blocks, whitened
 
 MIXES = [
@@ -103,3 +104,18 @@ def test_a_kink_that_the_solver_is_not_told_of_is_not_called_solved():
     found = lmv.solve(Problem.from_blocks(**random_blocks(0, 6, [Absolute()], 1e-3)))
     assert not found.converged
     assert not found.certified
+
+
+@pytest.mark.parametrize("loss", [Hinge(), Quantile(0.8)], ids=repr)
+@pytest.mark.parametrize("scale", [1, 1e3, 1e6])
+def test_working_sets_equal_the_interior_point_method(loss, scale):
+    """The same G of low rank, as a matrix and as a factor, with more labels than a first set."""
+    features, y = many_labels(400)
+    labels = Labels(np.sign(y) if loss.margin else y, np.ones(len(y)), loss)
+    features = features * np.sqrt(scale) / 10
+    by_sets = lmv.solve(Objective(Reduction(Dense(features @ features.T)), labels))
+    inside = lmv.solve(Objective(LowRank(features), labels))
+    assert by_sets.converged
+    assert by_sets.objective == pytest.approx(inside.objective, rel=1e-7)
+    assert by_sets.lower_bound <= inside.objective
+    assert by_sets.certified or scale == 1e6
