@@ -30,18 +30,28 @@ _RUNAWAY = 1e12
 _FLAT = 1e-10, 0.03
 
 
-class _Ellipsoids(NamedTuple):
+class _Balls:
+    """For each row, ‖g‖² ≤ α²."""
+
+    stretch: Array | float = 1.0
+
+    def __init__(self, model: Quadratic, coef: Array, g: Array) -> None:
+        self._level = model.alpha**2
+
+    def outward(self, g: Array) -> Array:
+        """A row of C is its weight times this."""
+        return g
+
+    def excess(self, g: Array, other: Array) -> Array:
+        """Over the bound: of one g, or the mean along the way to another."""
+        return np.asarray(np.vecdot(g, other) - self._level)
+
+
+class _Ellipsoids(_Balls):
     """For each row, ⟨g, stretch · g + 2 offset⟩ ≤ level."""
 
-    stretch: Array
-    offset: Array | float
-    level: Array | float
-
-    @classmethod
-    def at(cls, model: Quadratic, coef: Array, g: Array) -> "_Ellipsoids":
+    def __init__(self, model: Quadratic, coef: Array, g: Array) -> None:
         p, q, alpha = model.hessian.space.p, model.hessian.space.q, model.alpha
-        if p == 2:
-            return cls(np.ones((1, 1)), 0.0, alpha**2)
         # Newton's method is safe on the side whose power is above 2.
         toward = np.sign(g) * (np.abs(g) / (row_norms(g, q)[:, None] + 1e-300)) ** (q - 1)
         if p > 2:
@@ -50,17 +60,14 @@ class _Ellipsoids(NamedTuple):
         flat = np.clip(model.error(coef, g) / 10, *_FLAT)
         stretch = np.maximum(np.abs(toward), flat ** (1 / abs(p - 2))) ** (2 - p) / (p - 1)
         normal = np.sign(toward) * np.abs(toward) ** (p - 1)
-        level = alpha**2 * (2 - np.vecdot(normal, stretch * normal))
-        return cls(stretch, alpha * (toward - stretch * normal), level)
+        self.stretch, self._offset = stretch, alpha * (toward - stretch * normal)
+        self._level = alpha**2 * (2 - np.vecdot(normal, stretch * normal))
 
     def outward(self, g: Array) -> Array:
-        """A row of C is its weight times this."""
-        return np.asarray(self.stretch * g + self.offset)
+        return np.asarray(self.stretch * g + self._offset)
 
     def excess(self, g: Array, other: Array) -> Array:
-        """Of one g, or the mean along the way to another."""
-        products = np.vecdot(g, self.outward(other)) + (self.offset * other).sum(axis=1)
-        return np.asarray(products - self.level)
+        return np.asarray(super().excess(g, self.outward(other)) + np.vecdot(self._offset, other))
 
 
 class _Point(NamedTuple):
@@ -68,7 +75,7 @@ class _Point(NamedTuple):
     coef: Array
     g: Array
     factors: list[tuple[Array, Indices]]
-    balls: _Ellipsoids
+    balls: _Balls
 
 
 class _Blocks:
@@ -134,7 +141,8 @@ def solve_weights(model: Quadratic, accuracy: float) -> Array:
     coef, g, point = model.start, model.start_g, None
     for _ in range(STEPS):
         if point is None or p != 2:
-            point = _move(model, blocks, coef, g, weights, _Ellipsoids.at(model, coef, g))
+            balls = (_Balls if p == 2 else _Ellipsoids)(model, coef, g)
+            point = _move(model, blocks, coef, g, weights, balls)
         if not _sane(model, point):
             break
         ahead = _newton(model, blocks, point)
@@ -153,7 +161,7 @@ def _sane(model: Quadratic, point: _Point) -> bool:
 
 
 def _move(
-    model: Quadratic, blocks: _Blocks, coef: Array, g: Array, weights: Array, balls: _Ellipsoids
+    model: Quadratic, blocks: _Blocks, coef: Array, g: Array, weights: Array, balls: _Balls
 ) -> _Point:
     """The point of these weights, as a correction to a known one so that rounding stays small."""
     column = weights[:, None]

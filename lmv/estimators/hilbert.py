@@ -25,14 +25,13 @@ from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.reduction import Objective
 from lmv.hilbert.reductions.assembly import reduce
-from lmv.hilbert.reductions.sizes import landmark_count
+from lmv.hilbert.reductions.sizes import EXACT_LABELS, landmark_count
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
 from lmv.kernels import Constant, Gaussian, Kernel, OperatorKernel
 from lmv.learning.operator import OWN_KERNELS, Wishes
 from lmv.linalg.cache import Cache
 from lmv.linalg.pairs import paired
-from lmv.linalg.triangles import LARGE
 from lmv.losses import Loss, as_loss
 from lmv.rules import AUTO, NONE, Rule, one_of, to_float, whole
 from lmv.solution import BLOCK, Solution, Starts
@@ -369,7 +368,7 @@ class HilbertEstimator(Assessed[Preparation]):
             bool(AUTO.test(self.coupling) or unpaired) and outputs > 1 and not self.classifies
         )
         unlabelled = self._graph_kernels and 2 * labels <= sample.rows and labels <= GRAPH_LABELS
-        exact = cells <= LARGE and not whole(1).test(self._landmarks)
+        exact = cells <= EXACT_LABELS and not whole(1).test(self._landmarks)
         return Wishes(relation, unlabelled, self.neighbors if unlabelled else None, exact)
 
     def _settings(

@@ -7,8 +7,9 @@ from lmv.hilbert.reductions.placement import Placement
 from lmv.linalg.cache import Cache
 from lmv.linalg.kronecker import kronecker_floats
 from lmv.linalg.memory import affords_exact, require_memory
-from lmv.linalg.triangles import LARGE
 
+# Up to these, an exact fit takes at most about three times as long as one on landmarks.
+EXACT_LABELS, _EXACT_GRAPH = 10_000, 6000
 # The time on landmarks grows as rows × landmarks², and the memory as all functions' landmarks².
 _LANDMARKS, _LANDMARKS_OF_MANY, _MANY_ROWS = 2000, 1000, 50_000
 _LANDMARKS_IN_ALL = 6000
@@ -37,11 +38,12 @@ def landmark_count(
         floats = sum(kronecker_floats(seen.known) for seen in placement.seen)
         side = max(len(seen.sites) for seen in placement.seen)
     if auto:
-        side = max(side, *(0 if setting.supervised else len(own.rows) for own in spaces))
+        sites = 0 if setting.supervised else max(len(own.rows) for own in spaces)
+        quick = side <= EXACT_LABELS and sites <= _EXACT_GRAPH
         functions = model.sample.views * max(len(own.functions) for own in spaces)
         most = _LANDMARKS if rows <= _MANY_ROWS else _LANDMARKS_OF_MANY
         most = min(most, _LANDMARKS_IN_ALL // functions, rows // _ROWS_A_LANDMARK)
-        landmarks = 0 if side <= LARGE and affords_exact(floats) else most
+        landmarks = 0 if quick and affords_exact(floats) else most
     # With every row a landmark the problem is the exact one, whose factors round less.
     count = int(landmarks) if landmarks and int(landmarks) < rows else 0
     what = f"An exact fit of {rows:,} rows with {len(pattern.rows):,} labels"
