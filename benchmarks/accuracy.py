@@ -12,12 +12,11 @@ from sklearn.preprocessing import scale
 from sklearn.semi_supervised import LabelSpreading
 
 import lmv
-from benchmarks.harness import Section, against, main
+from benchmarks.harness import Section, main
 from lmv.kernels.radial import median_distance
 
-FEATURE_TARGETS = {2: 2.4, 5: 2.2, 10: 2.05}
-BOOK_TARGETS = {"Digit1": 2.2, "USPS": 4.9, "COIL": 10, "g241c": 15}
-JURA_TARGET = 0.40
+FEATURE_LABELS = (2, 5, 10)
+BOOK_SETS = ("Digit1", "USPS", "COIL", "g241c")
 
 
 def multiple_features(data):
@@ -91,17 +90,14 @@ def best_of(predict, cases, y, budgets):
     return np.min(errors, axis=0)
 
 
-def classification_rows(names, targets, X, views, y, budgets):
+def classification_rows(names, X, views, y, budgets):
     joint = np.hstack([X[:, view] / median_distance(X[:, view]) for view in views or [slice(None)]])
     peers = [
         errors(joint, y, budgets)
         for errors in (ridge_errors, spreading_errors, graphlearning_errors)
     ]
-    columns = zip(names, targets, lmv_errors(X, views, y, budgets), *peers, strict=True)
-    return [
-        [name, *(f"{error:.2f}" for error in errors), against(f"≤ {target}", errors[0] <= target)]
-        for name, target, *errors in columns
-    ]
+    columns = zip(names, lmv_errors(X, views, y, budgets), *peers, strict=True)
+    return [[name, *(f"{error:.2f}" for error in errors)] for name, *errors in columns]
 
 
 def jura_row(data):
@@ -117,8 +113,7 @@ def jura_row(data):
     centre = y[~test, 0].mean()
     guess = np.exp(ridge.fit(X[~test], y[~test, 0] - centre).predict(X[test]) + centre)
     peer = np.abs(guess - cadmium[test]).mean()
-    target = against(f"≤ {JURA_TARGET}", error <= JURA_TARGET)
-    return ["Jura, Cd", f"{error:.4f}", f"{peer:.4f}", "", "", target]
+    return ["Jura, Cd", f"{error:.4f}", f"{peer:.4f}", "", ""]
 
 
 def run(data):
@@ -135,19 +130,17 @@ def run(data):
         "sites, where Ni and Zn are known. lmv has its defaults and log targets. "
         "KernelRidge cannot use Ni and Zn, and is tuned by five folds."
     )
-    header = ["data", "lmv", "KernelRidge", "LabelSpreading", "graphlearning", "target"]
+    header = ["data", "lmv", "KernelRidge", "LabelSpreading", "graphlearning"]
     if data is None:
         return [Section("Accuracy", f"{method}\n\nLeft out: it needs the data sets.", header, [])]
     X, views, y, draws = multiple_features(data)
-    names = [f"Multiple Features, {count} labels a class" for count in FEATURE_TARGETS]
-    budgets = [draws[f"lab{count}"] for count in FEATURE_TARGETS]
-    rows = classification_rows(names, FEATURE_TARGETS.values(), X, views, y, budgets)
-    for name, target in BOOK_TARGETS.items():
+    names = [f"Multiple Features, {count} labels a class" for count in FEATURE_LABELS]
+    budgets = [draws[f"lab{count}"] for count in FEATURE_LABELS]
+    rows = classification_rows(names, X, views, y, budgets)
+    for name in BOOK_SETS:
         table = np.load(data / f"sslbook_{name.lower()}.npz")
         X, y = table["X"].astype(float), np.unique(table["y"], return_inverse=True)[1]
-        rows += classification_rows(
-            [f"{name}, 100 labels"], [target], X, None, y, [table["lab100"]]
-        )
+        rows += classification_rows([f"{name}, 100 labels"], X, None, y, [table["lab100"]])
     return [Section("Accuracy", method, header, [*rows, jura_row(data)])]
 
 

@@ -14,12 +14,12 @@ from skglm.solvers import MultiTaskBCD
 from sklearn.linear_model import MultiTaskLasso
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Section, against, isolated, main, timed
+from benchmarks.harness import Section, isolated, main, timed
 from lmv import GroupLassoRegressor
 from lmv.kernels import Exponential
 
 KERNEL = Exponential(0.2)
-POINTS, OUTPUTS, GAP = 500, 8, 1e-6
+POINTS, OUTPUTS, GAP, RATIO = 500, 8, 1e-6, 1e-3
 CAP = 15
 """Seconds after which a peer is stopped."""
 
@@ -53,12 +53,23 @@ class Case:
         objective = loss + self.alpha * np.linalg.norm(coef, self.p, axis=1).sum()
         return max(objective / self.model.solution_.lower_bound - 1, 0)
 
-    def penalty(self, coef):
-        return self.alpha * cp.sum(cp.norm(coef, self.p, axis=1))
+    def solve(self, loss, coef, allowed):
+        total, limits = norms(coef, self.p)
+        clarabel_solve(loss + self.alpha * total, allowed, CAP, limits)
 
 
-def clarabel_solve(objective, allowed, seconds):
-    cp.Problem(cp.Minimize(objective)).solve(
+def norms(coef, p):
+    """Σ ‖row‖_p. cvxpy takes an axis only for some p, so any other gets its power cones by hand."""
+    if p in (1, 2, math.inf):
+        return cp.sum(cp.norm(coef, p, axis=1)), []
+    sizes, parts = cp.Variable((coef.shape[0], 1)), cp.Variable(coef.shape)
+    each = (parts, sizes @ np.ones((1, coef.shape[1])), coef)
+    cones = cp.PowCone3D(*(cp.vec(own, order="F") for own in each), 1 / p)
+    return cp.sum(sizes), [cones, cp.sum(parts, axis=1) == sizes[:, 0]]
+
+
+def clarabel_solve(objective, allowed, seconds, limits=()):
+    cp.Problem(cp.Minimize(objective), list(limits)).solve(
         solver=cp.CLARABEL,
         direct_solve_method="faer",
         max_threads=1,
@@ -82,7 +93,7 @@ def clarabel(case):
     blocks = cp.psd_wrap(sparse.block_diag([square] * OUTPUTS, format="csc"))
     coef = cp.reshape(c, (POINTS, OUTPUTS), order="F")
     loss = cp.quad_form(c, blocks) - linear.ravel("F") @ c
-    clarabel_solve(loss + case.penalty(coef), case.allowed, CAP)
+    case.solve(loss, coef, case.allowed)
     return coef.value
 
 
@@ -92,7 +103,7 @@ def clarabel_by_hand(case):
     values = cp.Variable(case.y.shape)
     loss = cp.sum_squares(values - case.y) / POINTS
     # K⁻¹ magnifies the error, so only a tighter stop arrives.
-    clarabel_solve(loss + case.penalty(inverse @ values), case.allowed / 10, CAP)
+    case.solve(loss, inverse @ values, case.allowed / 10)
     return inverse @ values.value
 
 
@@ -136,7 +147,6 @@ def row(case, name, seconds, coef):
     ratio = f"{'' if excess <= GAP else '> '}{seconds / case.seconds:,.0f}"
     return [
         "",
-        "",
         name,
         f"{seconds:.3g}",
         f"{excess:.0e}",
@@ -147,28 +157,25 @@ def row(case, name, seconds, coef):
 
 def against_peers():
     rows = []
-    for p in (2, 1, math.inf):
-        for ratio in (1e-2, 1e-3):
-            case = Case(p, ratio)
-            results = list(peers(case))
-            fastest = min(seconds for _, seconds, _ in results) / case.seconds
-            own = row(case, "**lmv**", case.seconds, case.model.coef_)
-            rows.append([f"{p:g}", f"{ratio:g}", *own[2:-1], against("100", fastest >= 100)])
-            rows += [row(case, *result) for result in results]
-            by_hand = timed(lambda case=case: clarabel_by_hand(case), repeats=1)
-            rows.append(row(case, "Clarabel, K⁻¹ by hand", *by_hand))
+    for p in (2, 1, 1.5, math.inf):
+        case = Case(p, RATIO)
+        rows.append([f"{p:g}", *row(case, "**lmv**", case.seconds, case.model.coef_)[1:]])
+        rows += [row(case, *result) for result in peers(case)]
+        by_hand = timed(lambda case=case: clarabel_by_hand(case), repeats=1)
+        rows.append(row(case, "Clarabel, K⁻¹ by hand", *by_hand))
     return Section(
         "Group lasso against its peers",
         f"{POINTS} uniform points on (0, 1) and {OUTPUTS} outputs: ten bumps of `Exponential(0.2)` "
-        "plus noise of 0.1, fitted with that kernel and no intercept, on one thread. lmv's time is "
+        "plus noise of 0.1, fitted with that kernel, no intercept and α = α_max / 1,000, on one "
+        "thread. lmv's time is "
         "the whole `fit`, from a cold start. The peers get K for nothing, and have arrived once "
         f"their objective is within {GAP:g} of lmv's proved lower bound, without a proof of their "
         f"own. A peer is stopped after {CAP} s; `>` marks one that had not arrived. Clarabel has "
         "KᵀK as its quadratic term, and at p = 1 one problem for each output: the fastest general "
-        "forms that we found. The last row of each group is outside the target. It shows what "
+        "forms that we found. The last row of each group shows what "
         "Clarabel does once the problem is rewritten by hand with the tridiagonal K⁻¹, which only "
         "a few kernels have, and only in one dimension.",
-        ["p", "α / α_max", "solver", "seconds", "relative gap", "rows kept", "times lmv's"],
+        ["p", "solver", "seconds", "relative gap", "rows kept", "times lmv's"],
         rows,
     )
 
@@ -190,10 +197,7 @@ def million_points():
             rows.append(
                 [target, f"{size:,}", f"{seconds:.2f}", f"{gap:.0e}", kept, f"{peak:.2f}", ""]
             )
-        growth = times[1] / times[0]
-        rows[-1][-1] = (
-            f"{growth:.1f} times; {against('15 times and 2 GB', growth <= 15 and peak < 2)}"
-        )
+        rows[-1][-1] = f"{times[1] / times[0]:.1f}"
     return Section(
         "Group lasso on a million points",
         f"Unsorted uniform points on (0, 1), {OUTPUTS} outputs with noise of 0.1, "

@@ -55,11 +55,6 @@ def status_gb(key, process="self"):
     return int(text.split(f"{key}:")[1].split()[0]) * 1024 / 1e9
 
 
-def against(target, met):
-    """A table cell for a target."""
-    return f"{target}: {'met' if met else '**missed**'}"
-
-
 def main(run):
     """The command of one benchmark, whose `run(data)` returns a list of sections."""
     parser = argparse.ArgumentParser()

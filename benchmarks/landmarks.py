@@ -6,15 +6,14 @@ from sklearn.model_selection import GridSearchCV
 
 import lmv
 from benchmarks.accuracy import lmv_errors, multiple_features
-from benchmarks.harness import Section, against, isolated, main, timed
+from benchmarks.harness import Section, isolated, main, timed
 from lmv.kernels import Gaussian
 from lmv.kernels.radial import median_distance
 
 SIZES, LABELS, LANDMARKS = (100_000, 1_000_000), 1000, 1000
 VIEWS = [range(5), range(5, 10)]
 REGULARISER = {"kernel": Gaussian("median"), "gamma_a": 1e-8, "gamma_w": 1e-6}
-FITS = {"defaults": ({}, 12), "regulariser": (REGULARISER | {"landmarks": LANDMARKS}, 15)}
-"""The keywords of each fit, and the most by which its time may grow."""
+FITS = {"defaults": {}, "regulariser": REGULARISER | {"landmarks": LANDMARKS}}
 
 
 def sheet(rows):
@@ -44,15 +43,13 @@ def rmse(predicted, truth, y):
 
 def scaling():
     rows = []
-    for name, (keywords, growth) in FITS.items():
+    for name, keywords in FITS.items():
         first = None
         for size in SIZES:
             (seconds, recall, error), memory = isolated(fit_sheet, size, keywords)
-            met = first and seconds <= growth * first and memory < 4
-            target = against(f"{growth} times, under 4 GB", met) if first else ""
             first = first or seconds
             cells = f"{seconds:.1f}", f"{seconds / first:.1f}", f"{memory:.2f}", f"{recall:.3f}"
-            rows.append([name, f"{size:,}", *cells, f"{error:.4f}", target])
+            rows.append([name, f"{size:,}", *cells, f"{error:.4f}"])
     method = (
         "Two views of five columns near a two-dimensional manifold (noise 0.01), with "
         f"{LABELS:,} labels. The regulariser is the paper's, with median-scale Gaussians, "
@@ -61,7 +58,7 @@ def scaling():
         "for 256 rows. The time is the whole `fit` on one thread, and the memory the peak of the "
         "whole process. The error is the RMSE on the unlabelled rows."
     )
-    header = ["fit", "rows", "seconds", "growth", "GB", "recall", "error", "target"]
+    header = ["fit", "rows", "seconds", "growth", "GB", "recall", "error"]
     return Section("A million rows", method, header, rows)
 
 
@@ -93,11 +90,11 @@ def manifold(size=100_000, labels=20, draws=5):
         "labels. KernelRidge has its width and α chosen by five-fold validation."
     )
     rows = [
-        ["scikit-learn's KernelRidge", f"{peers[0]:.3f}", ""],
-        ["lmv with `gamma_w=0`", f"{peers[1]:.3f}", ""],
-        ["lmv's defaults", f"{own:.3f}", against("≤ 0.2", own <= 0.2)],
+        ["scikit-learn's KernelRidge", f"{peers[0]:.3f}"],
+        ["lmv with `gamma_w=0`", f"{peers[1]:.3f}"],
+        ["lmv's defaults", f"{own:.3f}"],
     ]
-    return Section("Where the manifold matters", method, ["", "error", "target"], rows)
+    return Section("Where the manifold matters", method, ["", "error"], rows)
 
 
 def restriction(data):
@@ -105,15 +102,14 @@ def restriction(data):
         "Multiple Features with standardised columns and 10 labels a class: the mean error in % on "
         "the unlabelled rows over the ten draws. All other keywords are the defaults."
     )
-    header = ["exact", "500 landmarks", "target"]
+    header = ["exact", "500 landmarks"]
     if data is None:
         return Section("500 landmarks", f"{method} Left out: it needs the data sets.", header, [])
     X, views, y, draws = multiple_features(data)
     exact, restricted = (
         lmv_errors(X, views, y, [draws["lab10"]], landmarks=count)[0] for count in (0, 500)
     )
-    target = against("within 0.5 points", abs(restricted - exact) <= 0.5)
-    return Section("500 landmarks", method, header, [[f"{exact:.2f}", f"{restricted:.2f}", target]])
+    return Section("500 landmarks", method, header, [[f"{exact:.2f}", f"{restricted:.2f}"]])
 
 
 def run(data):

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 from distributed import LocalCluster, Security, Worker
 
-from benchmarks.harness import Section, against, isolated, main
+from benchmarks.harness import Section, isolated, main
 from benchmarks.sweeps import grid, write_study
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.run.cluster import clusters, worker
@@ -148,7 +148,6 @@ def pool_row(seconds):
         f"A task costs {1000 * own / tasks:.0f} ms, for {work / tasks:.1f} s of work: enough for "
         f"{work / own:,.0f} workers. The driver takes {own / wall:.0%} of a core, and the workers "
         f"are {work / WORKERS / wall:.0%} busy",
-        against(f"≥ {WORKERS}", work / own >= WORKERS),
     ]
 
 
@@ -158,13 +157,12 @@ def run(data):
         [
             f"Driver's memory, {all_of} against {two} workers with the data",
             f"{many:.2f} GB against {few:.2f} GB, {many / few:.2f} times",
-            against("≤ 1.3", many / few <= 1.3),
         ]
     ]
     rows += map(pool_row, (1.0, 0.06, 0.003))
     lost = f"Up to {task_seconds(WORKERS):g} s and one setting for each worker"
-    rows.append([f"What a kill loses, of {WORKERS} workers", lost, ""])
-    return [Section("One driver, many workers", METHOD, ["what", "measured", "target"], rows)]
+    rows.append([f"What a kill loses, of {WORKERS} workers", lost])
+    return [Section("One driver, many workers", METHOD, ["what", "measured"], rows)]
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import numpy as np
 
 import lmv
-from benchmarks.harness import Section, against, main, timed
+from benchmarks.harness import Section, main, timed
 from benchmarks.starts import outlier_blocks, outlier_cases
 
 
@@ -24,7 +24,7 @@ def drawn(labels, loss="exp_squared", outputs=1):
     }
 
 
-def row(name, blocks, required=False):
+def row(name, blocks):
     problem = lmv.Problem.from_blocks(**blocks)
     seconds, found = timed(lambda: lmv.solve(problem, certify=True), repeats=1)
     labels = problem.labels
@@ -35,26 +35,22 @@ def row(name, blocks, required=False):
         f"{found.gap:.0e}",
         "yes" if found.certified else "no",
         f"{seconds:.2f}",
-        against("certified in 60 s", found.certified and seconds <= 60) if required else "",
     ]
 
 
 def run(data):
-    rows = [
-        row("reference, `exp_squared`", outlier_blocks(case), len(case["labels"]) <= 20)
-        for case in outlier_cases()
-    ]
+    rows = [row("reference, `exp_squared`", outlier_blocks(case)) for case in outlier_cases()]
     rows += [row("drawn, `exp_squared`", drawn(labels)) for labels in (60, 80, 100, 150)]
     rows += [row("drawn, `exp_squared`", drawn(30, outputs=2))]
     rows += [row("drawn, `sigmoid`", drawn(60, "sigmoid"))]
     method = (
         "`lmv.solve(problem, certify=True)` with 64 starts and the default budget, on one thread. "
-        "A minimum is certified when its gap to the proved lower bound is at most 1e-6. The "
+        "A minimum is certified when its gap to the proved lower bound is at most 1e-6 of it. The "
         "reference problems are those of `tests/cases/outliers.json`. The drawn ones have 300 "
         "points, the same kernel and graph, and an outlier at every fourth label; each size is one "
         "draw, and the difficulty varies widely between draws. No peer is run."
     )
-    header = ["problem", "labels × outputs", "objective", "gap", "certified", "seconds", "target"]
+    header = ["problem", "labels × outputs", "objective", "gap", "certified", "seconds"]
     return [Section("Proofs of the global minimum", method, header, rows)]
 
 

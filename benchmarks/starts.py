@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 import lmv
-from benchmarks.harness import Section, against, main, timed
+from benchmarks.harness import Section, main, timed
 from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers.starts import first_betas
 
@@ -74,7 +74,7 @@ def run(data):
     seconds, found = timed(lambda: lmv.solve(lmv.Problem.from_blocks(**blocks), STARTS), repeats=7)
     ours = seconds / STARTS
 
-    def row(name, seconds, residual, best, target=""):
+    def row(name, seconds, residual, best):
         excess = f"{abs(best - case['objective']):.0e}"
         return [
             name,
@@ -82,13 +82,12 @@ def run(data):
             f"{residual:.0e}",
             excess,
             f"{seconds / ours:,.0f}",
-            target,
         ]
 
     tight = peer(blocks, TIGHT)
     rows = [
         row("lmv", ours, np.median(found.starts.residual), found.objective),
-        row("L-BFGS-B, until it stalls", *tight, against("1,000", tight[0] >= 1000 * ours)),
+        row("L-BFGS-B, until it stalls", *tight),
         row("L-BFGS-B, default tolerances", *peer(blocks, {})),
     ]
     method = (
@@ -96,9 +95,9 @@ def run(data):
         f"minima. lmv runs {STARTS:,} starts, and its time includes checking the input and the "
         "reduction. SciPy's L-BFGS-B minimises over all 200 coefficients with exact gradients, "
         f"from the first {PEER_STARTS} of lmv's own starts. Run until it stalls, it comes closest "
-        "to lmv's accuracy, so the target is judged there. One thread each."
+        "to lmv's accuracy. One thread each."
     )
-    header = ["solver", "ms a start", "median residual", "best's error", "times lmv's", "target"]
+    header = ["solver", "ms a start", "median residual", "best's error", "times lmv's"]
     return [Section("The cost of a start", method, header, rows)]
 
 

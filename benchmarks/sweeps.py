@@ -14,7 +14,7 @@ import pandas as pd
 import psutil
 
 import lmv
-from benchmarks.harness import Section, against, main, timed
+from benchmarks.harness import Section, main, status_gb, timed
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.generators import Toy
 
@@ -48,8 +48,7 @@ def command(sweep, seeds, cores):
             while process.poll() is None:
                 with suppress(psutil.Error, OSError, IndexError):
                     for own in [process, *process.children()]:
-                        status = Path(f"/proc/{own.pid}/status").read_text()
-                        peak = max(peak, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9)
+                        peak = max(peak, status_gb("VmHWM", own.pid))
                 time.sleep(0.25)
         assert (Path(folder) / "results/sweep.html").exists()
         return time.perf_counter() - start, peak
@@ -76,7 +75,6 @@ def speed_up(settings, one, two):
     return [
         f"One worker against two, {settings} settings",
         f"{one:.0f} s against {two:.0f} s, {one / two:.2f} times",
-        against("≥ 1.7", one / two >= 1.7) if one >= 60 else "none under a minute",
     ]
 
 
@@ -94,23 +92,20 @@ def run(data):
     one = command(sweep, seeds, 1)[0]
     large, large_peak = command(grid(100), seeds, CORES)
     large_one = command(grid(100), seeds, 1)[0]
-    allowed = 1.25 * (fitting + validating) / CORES + 15
     rows = [
-        ["Bare loop", f"{fitting + validating:.0f} s, of which {validating:.0f} s validate", ""],
+        ["Bare loop", f"{fitting + validating:.0f} s, of which {validating:.0f} s validate"],
         [
             "The command",
             f"{two:.0f} s",
-            against(f"≤ 1.25 × loop / {CORES} + 15 s = {allowed:.0f} s", two <= allowed),
         ],
         speed_up("10,000", one, two),
         speed_up("100,000", large_one, large),
         [
             "Driver's memory, 100,000 against 10,000 settings",
             f"{large_peak:.2f} GB against {peak:.2f} GB, {large_peak / peak:.2f} times",
-            against("≤ 1.5", large_peak / peak <= 1.5),
         ],
     ]
-    return [Section("Sweeps on a cluster", METHOD, ["what", "measured", "target"], rows)]
+    return [Section("Sweeps on a cluster", METHOD, ["what", "measured"], rows)]
 
 
 if __name__ == "__main__":

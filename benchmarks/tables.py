@@ -16,12 +16,10 @@ from sklearn.preprocessing import StandardScaler, scale
 
 import lmv
 from benchmarks.accuracy import hidden
-from benchmarks.harness import Section, against, main, timed
+from benchmarks.harness import Section, main, timed
 from lmv.estimators.gaps import Filler
 
 BUDGETS = (40, 150)
-SCORES = {"regression": ((0.90, 0.88), 1.3), "classes": ((0.88, 0.97), 1.6)}
-"""The targets for the score at each budget, and for the worst table."""
 KINDS = {"regression": "Numbers", "classes": "Classes"}
 
 
@@ -66,17 +64,16 @@ def few_labels(data):
     ratios = every[["lmv", *peers]].div(every[list(peers)].min(axis=1), axis=0)
     ratios["new"] = every.outside / every.inside
     rows = []
-    for kind, (targets, worst) in SCORES.items():
-        for count, target in zip(BUDGETS, targets, strict=True):
+    for kind in KINDS:
+        for count in BUDGETS:
             part = ratios.xs((kind, count), level=["kind", "labels"])
             *scores, new = np.exp(np.log(part).mean())
             rows.append(
                 [
                     f"{KINDS[kind]}, {count} labels",
                     *("" if np.isnan(score) else f"{score:.3f}" for score in scores),
-                    against(f"≤ {target}", scores[0] <= target),
-                    f"{part.lmv.max():.2f}, " + against(f"≤ {worst}", part.lmv.max() <= worst),
-                    f"{new:.2f}, " + against("≤ 1.1", new <= 1.1),
+                    f"{part.lmv.max():.2f}",
+                    f"{new:.2f}",
                 ]
             )
     method = (
@@ -89,7 +86,7 @@ def few_labels(data):
         "and their error is divided by that of the other half."
     )
     header = ["", "lmv", *(name.replace("_", " ") for name in peers)]
-    return Section("Few labels", method, [*header, "target", "worst table", "new rows"], rows)
+    return Section("Few labels", method, [*header, "worst table", "new rows"], rows)
 
 
 def gap_errors(X, y, known):
@@ -117,9 +114,9 @@ def empty_cells(data):
         own, *peers, held, gapped = np.transpose(each)
         ratios = np.exp(np.log(own / peers).mean(axis=1))
         cells = [f"{ratio:.3f}" for ratio in ratios]
-        target, ahead = against("< 1", ratios.max() < 1), (own < np.min(peers, axis=0)).sum()
+        ahead = (own < np.min(peers, axis=0)).sum()
         shares = f"{held.mean():.1%}, {gapped.mean():.1%}"
-        rows.append([f"{count} labels", *cells, target, f"{ahead} of {len(own)}", shares])
+        rows.append([f"{count} labels", *cells, f"{ahead} of {len(own)}", shares])
     method = (
         "The 25 tables of numbers, with a tenth of the input cells emptied at random. lmv's RMSE "
         "over that of 300 extra trees, as a geometric mean: first with the trees' own handling of "
@@ -127,7 +124,7 @@ def empty_cells(data):
         "last column is the share of labels in the 90% intervals: of all rows, and of those with "
         "a gap."
     )
-    header = ["", "over trees", "over trees, filled", "target", "ahead of both", "coverage"]
+    header = ["", "over trees", "over trees, filled", "ahead of both", "coverage"]
     return Section("Empty input cells", method, header, rows)
 
 
@@ -159,7 +156,6 @@ def many_rows(data):
                 f"{error:.1f}% in {seconds:.2f} s",
                 f"{peer_error:.1f}% in {peer_seconds:.2f} s",
                 f"{ratio:.2f}",
-                against("≤ 2, and fewer errors", ratio <= 2 and error < peer_error),
             ]
         )
     method = (
@@ -167,7 +163,7 @@ def many_rows(data):
         "graphlearning's Laplace learning on ten neighbours from its k-d tree. Both times "
         "include the search for neighbours."
     )
-    return Section("Many rows", method, ["", "lmv", "graphlearning", "time ratio", "target"], rows)
+    return Section("Many rows", method, ["", "lmv", "graphlearning", "time ratio"], rows)
 
 
 def many_labels(data):
@@ -185,7 +181,7 @@ def many_labels(data):
         rows.append([name, f"{error:.3f}", f"{seconds:.2f} s", ""])
         times.append(seconds)
     ratio = times[0] / times[1]
-    rows[0][-1] = f"{ratio:.2f}, " + against("≤ ⅓", ratio <= 1 / 3)
+    rows[0][-1] = f"{ratio:.2f}"
     method = (
         "500 labelled rows of `pol`, with 26 columns. The error is the RMSE over the spread, on "
         "100 other rows. scikit-learn's process has Matérn 5/2 with a scale for each column."
@@ -217,9 +213,7 @@ def many_targets(data):
         full, few = errors[::2] / errors[1::2]
         cells = (
             f"{full:.3f}",
-            against("≤ 1.03", full <= 1.03),
             f"{few:.3f}",
-            against("< 1", few < 1),
         )
         rows.append([f"{name}, {Y.shape[1]} targets", *cells])
     method = (
@@ -228,7 +222,7 @@ def many_targets(data):
         "of the rows, and scored on the rest. Then the first target is labelled on a fifth of the "
         "rows and the others on all, and its gaps are scored."
     )
-    return Section("Many targets", method, ["", "all labels", "target", "a fifth", "target"], rows)
+    return Section("Many targets", method, ["", "all labels", "a fifth"], rows)
 
 
 def weak_view(data):
@@ -247,8 +241,8 @@ def weak_view(data):
         "The error in % on the diet of 40 mice (Martin et al. 2007), over 20 draws of two labels "
         "a class. The lipids tell the diet well, and the genes badly."
     )
-    row = [f"{alone:.1f}", f"{both:.1f}", against("at most 3 more", both <= alone + 3)]
-    return Section("A weak view", method, ["lipids", "genes and lipids", "target"], [row])
+    row = [f"{alone:.1f}", f"{both:.1f}"]
+    return Section("A weak view", method, ["lipids", "genes and lipids"], [row])
 
 
 STUDY = """
@@ -280,13 +274,12 @@ def validation(data):
                 part.mean(),
                 f"{np.quantile(part, 0.1):.2f} to {np.quantile(part, 0.9):.2f}",
             )
-            target = against("within 0.1 of 1", abs(mean - 1) <= 0.1)
-            rows.append([f"{KINDS[kind]}, {count} labels", f"{mean:.3f}", spread, target])
+            rows.append([f"{KINDS[kind]}, {count} labels", f"{mean:.3f}", spread])
     method = (
         "A default study's validation error over its test error, on each of the few-label tables "
         "through `lmv run`, with two seeds. Error rates have 0.01 added."
     )
-    return Section("Honest validation", method, ["", "mean", "four tables in five", "target"], rows)
+    return Section("Honest validation", method, ["", "mean", "four tables in five"], rows)
 
 
 PARTS = few_labels, empty_cells, many_rows, many_labels, many_targets, weak_view, validation

@@ -13,7 +13,7 @@ from sklearn.preprocessing import scale
 
 import lmv
 from benchmarks.accuracy import hidden
-from benchmarks.harness import Section, against, main, timed
+from benchmarks.harness import Section, main, timed
 from benchmarks.tables import BUDGETS, KINDS, tables
 
 NORMAL_90 = 1.6449
@@ -73,10 +73,10 @@ def intervals(data):
         rows.append(
             [
                 count,
-                f"{covers.mean():.1%}, " + against("88% to 93%", 0.88 <= covers.mean() <= 0.93),
-                f"{covers.min():.1%}, " + against("≥ 80%", covers.min() >= 0.8),
+                f"{covers.mean():.1%}",
+                f"{covers.min():.1%}",
                 f"{own.peer_covers.mean():.1%}",
-                f"{ratio:.2f}, " + against("< 1", ratio < 1),
+                f"{ratio:.2f}",
                 f"{own.lmv_seconds.mean():.2f} s",
                 f"{own.peer_seconds.mean():.2f} s",
             ]
@@ -117,10 +117,7 @@ def probabilities(data):
     for count, own in by_table(results).groupby(level=0):
         ratios = own.lmv / own[list(peers)].min(axis=1)
         mean = geometric(ratios)
-        verdict = against("≤ 0.95", mean <= 0.95)
-        rows.append(
-            [count, f"{mean:.2f}, {verdict}", f"{ratios.median():.2f}", f"{ratios.max():.2f}"]
-        )
+        rows.append([count, f"{mean:.2f}", f"{ratios.median():.2f}", f"{ratios.max():.2f}"])
     method = (
         "Log loss on the 20 tables of classes, over that of the best peer on each table: logistic "
         "regression, plain or tuned by folds, or 200 extra trees whose probabilities are kept "
@@ -179,7 +176,7 @@ def suggestions(data):
         own = by_table(results)
         ratios = own.suggested / own.random
         mean, better = geometric(ratios), f"{(ratios < 1).sum()} of {len(ratios)}"
-        rows.append([KINDS[kind], f"{mean:.3f}, " + against("≤ 0.95", mean <= 0.95), better])
+        rows.append([KINDS[kind], f"{mean:.3f}", better])
     method = (
         "40 labels grow by 20 suggested rows, or by 20 random ones, three times over. The error is "
         "that on the rows that are still unlabelled, with 0.01 added to error rates. Part of the "

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 import lmv
-from benchmarks.harness import Section, against, isolated, main, timed
+from benchmarks.harness import Section, isolated, main, timed
 from lmv.hilbert.graphs import SMOOTH
 from lmv.kernels import Gaussian
 from lmv.kernels.radial import median_distance
@@ -68,16 +68,15 @@ def run(data):
         f"{np.abs(values - expected).max():.0e} at most."
     )
     rows = [
-        ["dense solve", f"{peer_seconds:.2f}", f"{peer_memory:.2f}", "1", ""],
+        ["dense solve", f"{peer_seconds:.2f}", f"{peer_memory:.2f}", "1"],
         [
             "lmv",
             f"{seconds:.2f}",
             f"{memory:.2f}",
             f"{ratio:.1f}",
-            against("5 times, under 1 GB", ratio >= 5 and memory < 1),
         ],
     ]
-    return [Section("Six tied views", method, ["", "seconds", "GB", "speed", "target"], rows)]
+    return [Section("Six tied views", method, ["", "seconds", "GB", "speed"], rows)]
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from lmv.progress import blocks
 
 _SPECTRAL = 4000  # beyond this size an eigendecomposition never pays in a sweep
 _SHIFTS = 3  # Cholesky factors after which a sweep is likely, and the decomposition pays
-_FEW = 2000  # up to this size a matrix is quicker than any factor
+_FEW, _NARROW = 2000, 8  # up to this size, and so many times its rank, a matrix is the quicker
 _HELD_SHARE = 1 / 2  # of the cache's budget, up to which a factor's rows are kept
 
 
@@ -281,7 +281,7 @@ class LowRank(Explicit):
         return len(self.mix)
 
     def compact(self) -> Explicit:
-        if self.size > max(self.rank, _FEW):
+        if self.size > max(self.rank, min(_FEW, _NARROW * self.rank)):
             return self
         features = times_upper(self._compute(self._all), self.mix)
         return Dense(features @ features.T)
