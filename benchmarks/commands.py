@@ -80,7 +80,7 @@ def table_row(rows, columns):
 
 def run(data):
     method = (
-        "Seconds on two cores. The tables are generated CSV files with one target and a test split, "
+        "Seconds on two cores. The tables are generated, with one target and a test split, "
         "under the defaults. A run's baseline is its fit and folds in Python or, for the paper's "
         "example, the import of its libraries. A run also has its peers, checks, store and report. "
         "Memory is the peak of all its processes. `lmv predict` gives every row an interval."

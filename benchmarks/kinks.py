@@ -56,14 +56,21 @@ def waves(rows, columns):
     return x, y, np.where(rng.random(y.shape) < 0.2, np.nan, y)
 
 
+def squares(columns, y, coef):
+    """With an intercept, and KᵀK as the quadratic term, which is Clarabel's fastest form."""
+    columns, y = columns - columns.mean(axis=0), y - y.mean()
+    return cp.quad_form(coef, cp.psd_wrap(columns.T @ columns)) - 2 * y @ columns @ coef + y @ y
+
+
 def by_clarabel(model, x, y):
     """The objective that it reaches on a fitted model's problem."""
     known, coef, intercept = ~np.isnan(y), cp.Variable(y.shape), cp.Variable((1, y.shape[1]))
     gram, y = model.kernel_(x), np.nan_to_num(y)
     mixed = cp.Variable(y.shape)  # keeps the coupling out of the dense kernel's blocks
-    z = gram @ mixed + np.ones((len(x), 1)) @ intercept
-    loss = cp.sum_squares(cp.multiply(known, z - y))
-    loss = cp.sum(cp.pos(1 - cp.multiply(y, z))) if model.loss == "hinge" else loss
+    if model.loss == "hinge":
+        loss = cp.sum(cp.pos(1 - cp.multiply(y, gram @ mixed + np.ones((len(x), 1)) @ intercept)))
+    else:
+        loss = sum(squares(gram[own], y[own, j], mixed[:, j]) for j, own in enumerate(known.T))
     total, limits = norms(coef, model.p)
     objective = loss / len(x) + model.alpha_ * total
     clarabel_solve(

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.semi_supervised import LabelSpreading
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import main, status_gb, timed
+from benchmarks.harness import Section, main, status_gb, timed
 from benchmarks.jobs import INPUTS, JOBS, NEW
 
 CAP = 45
@@ -84,12 +84,12 @@ def figures():
 
 
 METHOD = f"""\
-Every job runs on one thread, on three generated tables with three outputs or five classes: 300 × 6
-with 100 labels, 5,000 × 6 with 1,000, and 300 × 3,000 with 100. It predicts {NEW:,} new rows. A cell
-has the seconds of `fit` and, in brackets, its ratio to the peer's. A job without a peer has one of
-lmv's own as its baseline. Jobs from "Squared loss" to "50 landmarks" have a fixed Gaussian and γ.
-[matrix.csv](matrix.csv) also has the seconds of `predict` and of the intervals or probabilities, the
-error, and the GB that a job adds, all beside the peer's. A job is stopped after {CAP} s."""
+Each job runs on one thread, on three generated tables with three outputs or five classes: 300 × 6
+with 100 labels, 5,000 × 6 with 1,000, and 300 × 3,000 with 100. A cell has the seconds of `fit`
+and, in brackets, its ratio to the peer's. A job without a peer has one of lmv's as its baseline.
+Those from "Squared loss" to "50 landmarks" have a fixed Gaussian and γ. [matrix.csv](matrix.csv)
+adds `predict` and the intervals or probabilities at {NEW:,} new rows, the error, and the GB that a
+job adds, all beside the peer's. A job is stopped after {CAP} s."""
 
 
 def cell(row):

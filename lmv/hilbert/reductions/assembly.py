@@ -3,6 +3,7 @@
 space → features or landmarks → with a graph's Laplacians, a system → G on the labels
 """
 
+import math
 from dataclasses import replace
 from typing import cast
 
@@ -57,10 +58,15 @@ class BlockReduction(Reduction):
     def fitted(self, coef: Array) -> Array:
         """`values` on the model's own rows, from the factors at hand where there are any."""
         model, setting = self._model, self._setting
+        shape, weights = (len(coef), coef.shape[2]), model.combinations.weights
+        plain = setting.supervised and not setting.landmarks and self.size == math.prod(shape)
+        if plain and np.array_equal(weights, np.eye(shape[1])[None]):
+            # Every value has a label, so G holds them all, and the views' shares of β add up.
+            return self.gram.apply(coef.sum(axis=1).ravel()).reshape(shape)
         entries = sum(own.block.space.shares.size * len(own.sites) for own in self._placement.seen)
         if setting.landmarks or (setting.supervised and 8 * entries > _HELD_SHARE * budget()):
             return model.values(coef, model.sample)
-        values = np.zeros((len(coef), coef.shape[2]))
+        values = np.zeros(shape)
         for seen in self._placement.seen:
             space, coupling = seen.block.space, seen.block.coupling
             own = coef.swapaxes(1, 2)[seen.block.cells]

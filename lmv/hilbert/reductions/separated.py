@@ -50,8 +50,9 @@ class Supervised:
             before = slice(part.stop)
             for view, shares in enumerate(self._space.shares[sites].T):
                 gram = self._space.gram(view, sites[part], sites[before])
-                gram *= shares[before]
-                gram *= shares[part, None]
+                if (shares != 1).any():
+                    gram *= shares[before]
+                    gram *= shares[part, None]
                 total[part, before] += gram
             total[: part.start, part] = total[part, : part.start].T
         return Dense(total)

@@ -22,12 +22,12 @@ from lmv.linalg.triangles import INDEFINITE
 from lmv.solution import Status
 
 _ROUNDS, _STEPS = 200, 300
-_ENTERING = 60  # labels a round in each direction, which keeps both signs in a first set
+_ENTERING = 80  # labels a round in each direction, which keeps both signs in a first set
 _ROUGH = 0.3  # the share of its error that a round aims at, while many labels still enter
 _FEW = 3
 # A first ε frees the labels within two errors of their kink, or is half of G's diagonal.
-_WIDE, _OF_DIAGONAL, _FALL = 2.0, 0.5, 0.2
-_SETTLED = 0.05  # of the proximal term: a Newton step that gains less ends its problem
+_WIDE, _OF_DIAGONAL, _FALL = 2.0, 0.5, 0.3
+_SETTLED = 0.02  # of the proximal term: a Newton step that gains less ends its problem
 
 
 def suits(labels: Labels) -> bool:
