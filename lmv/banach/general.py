@@ -14,7 +14,7 @@ from lmv.banach.real import RealSpace
 from lmv.banach.weights import solve_weights
 from lmv.linalg.pairs import pair_blocks
 
-_ROUNDING = 1e-10  # an error that the method of multipliers would not lower either
+_ROUNDING = 1e-8  # an error at which the weights stall only where any method would
 _SMALL = 120  # unknowns up to which one dense system is the faster
 
 

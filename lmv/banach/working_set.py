@@ -80,6 +80,9 @@ class Solver:
         coef = np.empty((0, problem.outputs))
         if problem.loss.is_squared:
             return problem.least_squares(rows, coef)
+        zero = np.zeros(problem.y.shape)
+        if problem.mean_loss(zero) <= problem.floor:
+            return Iterate(rows, coef, zero[0], zero)
         slopes = problem.loss.gradient(problem.labels, np.zeros_like(problem.labels))
         start = Iterate(
             rows, coef, np.zeros(problem.outputs), -problem.table(slopes) / problem.size

@@ -66,17 +66,16 @@ class Assessed(Model[P]):
         """As the model sees them."""
         return replace(rows, points=self._filler(rows.points))
 
-    @property
-    def _training(self) -> Sample:
-        """The rows of the fit, as `_read` would give them."""
-        sample = self._model.sample
-        return replace(sample.parts or sample, points=self._filler.views)
-
-    def _input_deviations(self, rows: Sample, outputs: int) -> Array:
+    def _input_deviations(self, rows: Sample, labelled: Indices, outputs: int) -> Array:
         def predict(tried: Sample) -> Array:
             return self._outputs_at(self._filled(tried))
 
-        return input_deviations(predict, rows, self._training, outputs)
+        return input_deviations(predict, rows, self._as_given(labelled), outputs)
+
+    def _as_given(self, rows: Indices) -> Sample:
+        """Some rows of the fit, as `_read` would give them."""
+        sample = self._model.sample
+        return replace(sample.parts or sample, points=self._filler.views).take(rows)
 
     @abstractmethod
     def _outputs_at(self, sample: Sample) -> Array:
@@ -301,7 +300,9 @@ class Assessment:
             return
         rows = self.fit._model.sample.order(rows)[:_MOST_MISSES] if len(rows) else rows
         errors, deviations = (table - held)[rows], self.process.hidden_deviations(rows, folds)
-        doubts = self.fit._input_deviations(self.fit._training.take(rows), errors.shape[1])
+        doubts = self.fit._input_deviations(
+            self.fit._as_given(rows), self.labelled.rows, len(table.T)
+        )
         self._keep(errors, calibrated_with(doubts, errors, deviations))
 
     def _keep(self, errors: Array, deviations: Array) -> None:

@@ -16,6 +16,7 @@ from sklearn.utils import check_array
 from lmv.arrays import Array, Mask
 from lmv.errors import InputError
 from lmv.estimators.targets import Scaling
+from lmv.hilbert.sample import like_views
 from lmv.kernels.cloud import shuffled
 
 # A stored model is filled anew when it is opened, so a change of these needs a migration.
@@ -57,8 +58,7 @@ class Filler:
         points[np.hstack(empty)] = np.nan
         if (rows := gaps.any(axis=1)).any():
             points[gaps] = self._guesses(points[rows])[gaps[rows]]
-        ends = np.cumsum([own.shape[1] for own in views[:-1]], dtype=int)
-        return list(map(np.ascontiguousarray, np.split(points, ends, axis=1)))
+        return like_views(points, views)
 
     def _guesses(self, points: Array) -> Array:
         scaling, low, high, varies, imputer = self._learnt

@@ -159,14 +159,14 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         fit, problem = found.fit, task.problem
         numbers: Any = unpaired if task.space.paired else np.asarray
         coef, arrays = numbers(fit.coef), {"centres": fit.centres} if task.scheme.free else {}
-        if task.scheme.sharp and space.coupling is not None:
-            coef = np.linalg.solve(space.coupling.T, coef.T).T
+        a = np.eye(coef.shape[1]) if space.coupling is None else space.coupling
         if units is not None:
-            a, arrays["units"] = (
-                np.eye(len(units)) if space.coupling is None else space.coupling,
-                units,
+            arrays["units"] = units
+            coef = (
+                coef * units if task.scheme.sharp else np.linalg.solve(a, (coef @ a.T * units).T).T
             )
-            coef = np.linalg.solve(a, (coef @ a.T * units).T).T
+        if task.scheme.sharp and space.coupling is not None:
+            coef = np.linalg.solve(a.T, coef.T).T
         intercept = numbers(fit.intercept + problem.offset) * arrays.get("units", 1)
         if not task.scheme.free:
             kept, coef = coef, np.zeros((len(prepared.inputs), coef.shape[1]), coef.dtype)
@@ -174,7 +174,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         arrays |= {
             "coef": coef,
             "intercept": intercept.reshape(np.asarray(y).shape[1:]),
-            "coupling": np.eye(coef.shape[1]) if space.coupling is None else space.coupling,
+            "coupling": a,
             "labelled": np.sort(problem.samples),
             "alpha": np.array(fit.alpha),
         }
@@ -382,8 +382,8 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         self.function_: Any = kind(space, self.centres_[self.support_], self.coef_[self.support_])
         self._flat, kernels = not np.ndim(self.intercept_), [as_operator(kernel).localised(outputs)]
         model = HilbertModel(as_sample(self._inputs), Combinations.identity(outputs), kernels)
+        # The Hilbert model of the same kernel tells how far a row is from the labels.
         self._model = model.on_pairs() if np.iscomplexobj(self.coef_) else model
-        """The Hilbert model of the same kernel, which tells how far a row is from the labels."""
         return self
 
     def _read(self, X: Any) -> Sample:

@@ -140,7 +140,8 @@ class LassoTask:
 
     def _along(self, alpha: float) -> Fit:
         """A fit on the guide's path, from the last."""
-        self._last[:] = [self._guide[0].solve(alpha, self.tol, next(iter(self._last), None))]
+        start = next(iter(self._last), None)
+        self._last[:] = [self._guide[0].solve(alpha, self.tol, start, finish=False)]
         return self._last[0]
 
     def weight(self, alpha: float) -> float:

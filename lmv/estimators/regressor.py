@@ -59,9 +59,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
                 if deviates:
                     deviations[part] = self._deviations(process(), sample.take(part))
             if deviates:
-                deviations = self.misses().widened(
-                    deviations, self._input_deviations(rows, len(mean.T))
-                )
+                doubts = self._input_deviations(rows, self.assessment.labelled.rows, len(mean.T))
+                deviations = self.misses().widened(deviations, doubts)
         return self._blanked(mean), self._blanked(deviations)
 
     def _deviations(self, process: Process, sample: Sample) -> Array:

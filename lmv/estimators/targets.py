@@ -86,9 +86,10 @@ class Scaling:
 
 def in_unlike_units(y: Array) -> bool:
     """Whether one output would drown another, and not only by a few far labels."""
-    columns = [own[~np.isnan(own)] for own in y.T]
-    spreads = [(own.std(), np.median(np.abs(own - np.median(own)))) for own in columns if len(own)]
-    varying = np.array([own for own in spreads if min(own) > 0]).reshape(-1, 2)
+    columns = [known for own in y.T if len(np.unique(known := own[~np.isnan(own)])) > 1]
+    each = [(own.std(), np.median(np.abs(own - np.median(own)))) for own in columns]
+    # Labels that are mostly one value have no median deviation.
+    varying = np.array([(spread, usual or spread) for spread, usual in each]).reshape(-1, 2)
     return bool((varying > _UNLIKE * varying.min(axis=0, initial=np.inf)).all(axis=1).any())
 
 

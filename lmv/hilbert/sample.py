@@ -122,3 +122,9 @@ class Sample:
         """These views, or all, side by side. Their median distances give them a common unit."""
         units = self.medians if self.views > 1 else [1.0]
         return np.hstack([self.points[v][rows] / units[v] for v in views or range(self.views)])
+
+
+def like_views(points: Array, views: Sequence[Array]) -> list[Array]:
+    """Columns that stand side by side, parted as these views' are."""
+    ends = np.cumsum([own.shape[1] for own in views[:-1]], dtype=int)
+    return list(map(np.ascontiguousarray, np.split(points, ends, axis=1)))

@@ -212,6 +212,8 @@ class Cholesky(_BlockInverse):
         self._factor = cholesky(matrix)
 
     def apply(self, rhs: Array) -> Array:
+        if not rhs.size:  # LAPACK takes no empty matrix
+            return rhs
         columns, _ = lapack.dpotrs(self._factor.T, rhs.reshape(-1, rhs.shape[-1]).T)
         return np.asarray(columns.T.reshape(rhs.shape))
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmv.arrays import Array, Indices, Mask
-from lmv.hilbert.sample import Sample
+from lmv.arrays import Array, Mask
+from lmv.hilbert.sample import Sample, like_views
 from lmv.progress import blocks
 from lmv.validation import tied_rows
 
@@ -21,27 +21,28 @@ _BEYOND = 0.1  # of a column's range, within which a value outside it is no extr
 _BACK = 0.5  # of the range: the longest stretch over which a trend is measured
 
 
-def input_deviations(predict: Predict, rows: Sample, training: Sample, outputs: int) -> Array:
+def input_deviations(predict: Predict, rows: Sample, labelled: Sample, outputs: int) -> Array:
     """For each row and output, a deviation to add in quadrature. It is 0 for an ordinary row."""
-    variances = np.zeros((rows.rows, outputs))
-    points, known = np.hstack(rows.points), np.hstack(training.points)
-    low, high = np.fmin.reduce(known), np.fmax.reduce(known)
-    varies = low < high
-    for region in np.unique(rows.regions).tolist():
-        gaps = np.isnan(points) & varies & (rows.regions == region)[:, None]
-        own, donors = np.flatnonzero(gaps.any(axis=1)), np.flatnonzero(training.regions == region)
-        if len(own) and len(donors):
-            variances[own] = _of_gaps(predict, gaps[own], training, donors)
-    past = np.where(varies, np.nan_to_num(points - points.clip(low, high)), 0)
-    shares = np.abs(past / np.where(varies, high - low, 1)).max(axis=1)
-    if len(far := np.flatnonzero(shares > _BEYOND)):
-        variances[far] += _off_trend(predict, rows.take(far), past[far], shares[far, None]) ** 2
+    variances, every = np.zeros((rows.rows, outputs)), np.hstack(rows.points)
+    for region in np.intersect1d(rows.regions, labelled.regions).tolist():
+        own = np.flatnonzero(rows.regions == region)
+        points, donors = every[own], labelled.take(np.flatnonzero(labelled.regions == region))
+        low, high = (end.reduce(np.hstack(donors.points)) for end in (np.fmin, np.fmax))
+        gaps = np.isnan(points) & (varies := low < high)
+        if (lacking := gaps.any(axis=1)).any():
+            variances[own[lacking]] = _of_gaps(predict, gaps[lacking], donors)
+        past = np.where(varies, np.nan_to_num(points - points.clip(low, high)), 0)
+        shares = np.abs(past / np.where(varies, high - low, 1)).max(axis=1)
+        if (far := shares > _BEYOND).any():
+            off = _off_trend(predict, rows.take(own[far]), past[far], shares[far, None])
+            variances[own[far]] += off**2
     return np.asarray(np.sqrt(np.nan_to_num(variances)))
 
 
-def _of_gaps(predict: Predict, gaps: Mask, training: Sample, donors: Indices) -> Array:
-    """The mean square by which the fullest training rows' predictions move, given these gaps."""
-    donors, count = training.order(donors), _DONORS if gaps.shape[1] <= _WIDE else _WIDE_DONORS
+def _of_gaps(predict: Predict, gaps: Mask, training: Sample) -> Array:
+    """The mean square by which the fullest of these rows' predictions move, given these gaps."""
+    donors = training.order(np.arange(training.rows))
+    count = _DONORS if gaps.shape[1] <= _WIDE else _WIDE_DONORS
     empty = np.isnan(np.hstack(training.points)[donors]).sum(axis=1)
     donors = donors[np.argsort(empty, kind="stable")[:count]]
     _, firsts, kinds = np.unique(
@@ -57,12 +58,11 @@ def _of_gaps(predict: Predict, gaps: Mask, training: Sample, donors: Indices) ->
 
 
 def _off_trend(predict: Predict, rows: Sample, past: Array, shares: Array) -> Array:
-    """How far each prediction is from where the trend at the edge of the data would lead."""
+    """How far each prediction is from where the trend at the edge of the labels would lead."""
     back = np.minimum(_BACK / shares, 1)
     edge, inside = (predict(_moved(rows, -past * (1 + step))) for step in (0, back))
     return np.asarray(edge + (edge - inside) / back - predict(rows))
 
 
 def _moved(sample: Sample, steps: Array) -> Sample:
-    ends = np.cumsum([points.shape[1] for points in sample.points[:-1]], dtype=int)
-    return replace(sample, points=list(map(np.add, sample.points, np.split(steps, ends, axis=1))))
+    return replace(sample, points=like_views(np.hstack(sample.points) + steps, sample.points))

@@ -340,3 +340,17 @@ def test_one_far_label_is_no_other_unit():
     x, y = rng.random((40, 1)), rng.normal(size=(40, 2))
     y[0, 0] = 1e4
     assert "standardize_targets" not in GroupLassoRegressor(Exponential(1)).fit(x, y).chosen_
+
+
+def test_a_target_that_is_mostly_zero_has_a_unit_too():
+    x = np.linspace(0, 1, 40)[:, None]
+    y = np.c_[np.maximum(np.sin(12 * x) - 0.3, 0), 1000 * x]
+    for keywords in ({}, {"space": "sharp", "coupling": [[1, 0.5], [0, 1]]}):
+        model = GroupLassoRegressor(Exponential(0.3), **keywords).fit(x, y)
+        assert model.chosen_["standardize_targets"]
+        assert model.score(x, y) > 0.9
+
+
+def test_the_quantile_of_equal_labels_is_their_value():
+    model = GroupLassoRegressor(loss="quantile").fit(np.arange(8.0)[:, None], np.full(8, 1e-4))
+    assert model.predict([[0.5]]) == 1e-4

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lmv
-from lmv.kernels import Exponential
+from lmv.kernels import Brownian, Exponential
 
 RNG = np.random.default_rng(0)
 X = RNG.random((460, 3))
@@ -39,8 +39,18 @@ def test_gaps_in_the_fit_do_not_widen_the_intervals_of_full_rows():
     assert lacking.mean() > 2 * full.mean()
 
 
-def test_far_outside_the_data_an_interval_holds_the_trend():
-    model = lmv.MultiviewRegressor().fit(X[:60, :1], Y[:60])
+def test_a_trend_is_measured_within_the_rows_own_region():
+    t = np.append(X[:20, 0], 9 + X[20:40, 0])[:, None]
+    late = {"where": {0: {"from": 5}}, "kernels": Brownian(t=0, domain=(8, 13))}
+    model = lmv.LocalisedRegressor({"early": {"where": {0: {"to": 5}}}, "late": late})
+    lower, upper = model.fit(t, Y[:40]).predict_interval([[12.5]])
+    assert lower < model.predict([[12.5]]) < upper
+
+
+@pytest.mark.parametrize("unlabelled", [[], [3]])
+def test_far_outside_the_labels_an_interval_holds_the_trend(unlabelled):
+    x, y = np.append(X[:60, 0], unlabelled), np.append(Y[:60], [np.nan] * len(unlabelled))
+    model = lmv.MultiviewRegressor().fit(x[:, None], y)
     far = np.array([-3, 1.5, 2, 3, 10])
     lower, upper = model.predict_interval(far[:, None])
     assert ((lower < 5 * far) & (5 * far < upper)).all()

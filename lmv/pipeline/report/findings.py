@@ -52,7 +52,9 @@ class Answer:
         self.store, study, first = store, store.study, int(winners[0])
         self.winners, self.group = winners, study.describe(first, study.compared[:-1])
         chosen = [
-            f"{key} (learnt)" if key in AS_JSON else f"{key}={show(value)} (auto)"
+            f"{key} (learnt)"
+            if key in AS_JSON and value is not True
+            else f"{key}={show(value)} (auto)"
             for key, value in store.chosen(first).items()
             if value is not None and (key, value) not in _NO_REGULARISER
         ]

@@ -80,6 +80,7 @@ def model_at(store: Store, number: int) -> StoredModel:
         model.restore(prepared, kept["arrays"]).with_labels(prepared, case.labels.y, kept["found"])
     else:
         model.from_arrays(case.inputs.X, kept["arrays"])
+    case.model.chosen_ = store.chosen(number)
     if "probe" in kept and store.flat("selected")[number]:
         with within(store.path):
             require_same_kernels(case.model, kept["probe"])
@@ -94,7 +95,7 @@ def _refit(case: Case, chosen: dict[str, Any], landmarks: int, assessed: bool) -
     if chosen.get("alpha") == 0:  # that was α_max, whereas alpha=0 asks for the interpolant
         keywords |= {"alpha": "auto", "alpha_ratio": 1}
     given = {key: getattr(case.model, key) for key in keywords}
-    case.model.set_params(**keywords).fit(case.inputs.X, case.labels.y).chosen_ = chosen
+    case.model.set_params(**keywords).fit(case.inputs.X, case.labels.y)
     if isinstance(case.model, Assessed) and assessed:
         case.model.assessment.reopen(given, folds_of_rows(case))
     else:
