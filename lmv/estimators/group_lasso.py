@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from lmv.errors import InputError, LimitError
 from lmv.estimators.gaps import Filler
 from lmv.estimators.hilbert import RANDOM_STATE, as_seed
 from lmv.estimators.labelled import Labelled
+from lmv.estimators.lasso_inputs import AnyKernel, LassoInputs, as_table, tried, with_scalars
 from lmv.estimators.lasso_task import LassoFit, LassoTask, Screening, as_sample
 from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import Scaling, as_targets, in_unlike_units
@@ -34,7 +35,6 @@ from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, OperatorKernel, Separable
 from lmv.kernels.operators import as_any_kernel, as_operator
-from lmv.linalg.cache import Cache
 from lmv.linalg.matrices import as_invertible
 from lmv.linalg.norms import EXPONENT, as_exponent
 from lmv.linalg.pairs import paired, twice, unpaired
@@ -45,20 +45,7 @@ from lmv.specs import as_plain, keyword
 from lmv.starts import STARTS
 
 _MATRIX = Rule(lambda v: not isinstance(v, str) and as_invertible(v).size, "an invertible matrix")
-_WARM_PROBLEMS = 32  # enough for the folds of a few settings that share a path
 _FOLD_STARTS = 8  # each start is a series of solves, and the first sets out from the inliers
-
-AnyKernel = Kernel | OperatorKernel
-
-
-@dataclass(frozen=True, eq=False)
-class LassoInputs:
-    inputs: Array
-    names: Any
-    kernel: AnyKernel
-    """With the median distance for each open scale."""
-    filler: Filler
-    cache: Cache = field(default_factory=lambda: Cache(_WARM_PROBLEMS))
 
 
 class _LastFit:
@@ -143,11 +130,11 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
     def prepare(self, X: Any) -> LassoInputs:
         filler = Filler(views := [self._points(X, reset=True)])
         (inputs,) = filler(views)
-        kernel = _with_scalars(as_any_kernel(self.kernel), lambda own, _: _tried(own, inputs))
+        kernel = with_scalars(as_any_kernel(self.kernel), lambda own, _: tried(own, inputs))
         return LassoInputs(inputs, getattr(self, "feature_names_in_", None), kernel, filler)
 
     def check_data(self, prepared: LassoInputs, y: Any) -> None:
-        space, labels = self._space(prepared, prepared.kernel, _as_table(prepared, y))
+        space, labels = self._space(prepared, prepared.kernel, as_table(prepared, y))
         labelled = prepared.inputs[~np.isnan(labels).all(axis=1)]
         Design(self._real(space, labels, prepared), labelled).require_fit()
 
@@ -209,7 +196,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
 
     def held_outputs(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
         units = self._arrays.get("units", 1)
-        labels = _as_table(prepared, y).astype(self.coef_.dtype) / units
+        labels = as_table(prepared, y).astype(self.coef_.dtype) / units
         numbers, result = folds.reshape(len(labels), -1), np.full_like(labels, np.nan)
         numbers = np.broadcast_to(numbers, labels.shape)
         for number in np.unique(numbers[numbers >= 0]):
@@ -290,7 +277,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
 
     def _units(self, prepared: LassoInputs, y: Any) -> Array | None:
         """By which the targets are divided, if they are."""
-        table, loss = _as_table(prepared, y), self._loss
+        table, loss = as_table(prepared, y), self._loss
         able = isinstance(prepared.kernel, Kernel) and not loss.margin
         if AUTO.test(wanted := self.standardize_targets):
             # A given α or width is in the labels' own unit.
@@ -304,7 +291,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         self, prepared: LassoInputs, y: Any, units: Array | None
     ) -> tuple[BanachSpace, LassoTask, float]:
         """All that is "auto", and α."""
-        table = _as_table(prepared, y) / (1 if units is None else units)
+        table = as_table(prepared, y) / (1 if units is None else units)
         space, labels = self._space(prepared, prepared.kernel, table)
         task, self.chosen_ = self._task(prepared, space, labels), {}
         if units is not None and AUTO.test(self.standardize_targets):
@@ -313,7 +300,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         task.problem.design.require_fit(FOLDS * self._validates, missing)
         given = as_any_kernel(self.kernel)
         if self._validates and as_operator(given).needs_labels and not task.scheme.sharp:
-            kernel = _with_scalars(given, lambda own, at: self._scaled(prepared, task, own, at))
+            kernel = with_scalars(given, lambda own, at: self._scaled(prepared, task, own, at))
             task = self._task(prepared, space := self._space(prepared, kernel, labels)[0], labels)
             self.chosen_["kernel"] = as_plain(kernel)
         if self._loss.is_open:
@@ -400,32 +387,9 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return paired(values) if self.is_complex else np.asarray(values)
 
     def _labelled(self, prepared: LassoInputs, y: Any) -> Labelled:
-        table = _as_table(prepared, y).astype(self.coef_.dtype)
+        table = as_table(prepared, y).astype(self.coef_.dtype)
         outputs = Combinations.identity(table.shape[1])
         return Labelled(self._model.sample, outputs, table, [Squared()], True, False)
-
-
-def _as_table(prepared: LassoInputs, y: Any) -> Array:
-    return as_targets(y, len(prepared.inputs)).reshape(len(prepared.inputs), -1)
-
-
-def _with_scalars(kernel: AnyKernel, change: Any) -> Any:
-    return change(kernel, None) if isinstance(kernel, Kernel) else kernel.with_scalars(change)
-
-
-def _tried(kernel: Kernel, inputs: Array) -> Kernel:
-    """Resolved, and tried on the outermost points, since a user's own may check nothing."""
-    if kernel.interval:
-        low, high = kernel.interval
-        if inputs.shape[1] != 1 or inputs.min() < low or inputs.max() > high:
-            raise InputError(
-                f"{kernel!r} takes one input column from {low:g} to {high:g}, not "
-                f"{inputs.shape[1]} from {inputs.min():g} to {inputs.max():g}. Give a `domain` "
-                "that covers them, or another kernel."
-            )
-    kernel = kernel.resolved(inputs)
-    kernel(inputs[np.union1d(inputs.argmin(axis=0), inputs.argmax(axis=0))])
-    return kernel
 
 
 def _failure(fit: Fit) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
@@ -46,6 +47,7 @@ def extract_sources(
                 f"data: the cells in use take over {MAX_DATA_BYTES / 1e9:g} GB, which is the "
                 "limit. Use fewer rows, columns or seeds."
             )
+    pa.default_memory_pool().release_unused()  # Arrow would keep the text's memory for the run
     return sources
 
 
