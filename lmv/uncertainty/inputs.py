@@ -18,6 +18,7 @@ Predict = Callable[[Sample], Array]
 _DONORS = 24  # rows that are tried with the same gaps, which gives a deviation to about a seventh
 _WIDE, _WIDE_DONORS = 128, 3  # among more columns, filling is dear and others stand in for a gap
 _BEYOND = 0.1  # of a column's range, within which a value outside it is no extrapolation
+_FARTHEST = 10  # ranges. A value farther out is a wild one, which no trend would follow
 _BACK = 0.5  # of the range: the longest stretch over which a trend is measured
 
 
@@ -61,7 +62,8 @@ def _off_trend(predict: Predict, rows: Sample, past: Array, shares: Array) -> Ar
     """How far each prediction is from where the trend at the edge of the labels would lead."""
     back = np.minimum(_BACK / shares, 1)
     edge, inside = (predict(_moved(rows, -past * (1 + step))) for step in (0, back))
-    return np.asarray(edge + (edge - inside) / back - predict(rows))
+    onward = np.minimum(_FARTHEST / shares, 1) / back
+    return np.asarray(edge + (edge - inside) * onward - predict(rows))
 
 
 def _moved(sample: Sample, steps: Array) -> Sample:
