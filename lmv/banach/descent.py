@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.banach.parabolas import LEAST_DAMPING, parabola, sharpest
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.scheme import Scheme
 from lmv.progress import steps
@@ -17,7 +17,7 @@ STEPS = 300
 _ROUGH = 1e-2  # the share of its gap to which a step is solved
 _FINER = 1e-4  # the share of `tol` that is aimed at, so that one basin gives one objective
 # Least weights, as shares of the largest. A radial loss that levels off needs none to descend.
-_FIRST_DAMPING, _LEAST_DAMPING, _RADIAL_DAMPING, _MOST_DAMPING = 0.1, 1e-4, 1e-12, 1e4
+_FIRST_DAMPING, _RADIAL_DAMPING, _MOST_DAMPING = 0.1, 1e-12, 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +39,19 @@ class Descent:
             (z[known],) = first_values(
                 range(number, number + 1), seed, problem.y[known], box, guess
             )
-            ridge = self.scheme.solver(problem.weighted(z, np.full((len(z), 1), self._unit)))
+            ridge = self.scheme.solver(problem.weighted(z, np.full((len(z), 1), sharpest(problem))))
             last = self.descend(self.scheme.minimise(ridge, self.weight, _ROUGH))
             yield [last], Starts.single([*last.earlier, last.objective], last.residual, last.status)
 
     def descend(self, fit: Fit) -> Fit:
         """The residual is what the last least squares could gain, which is 0 at a stationary f."""
         problem, earlier, status = self.problem, [], Status.MAX_ITERATIONS
-        least = _RADIAL_DAMPING if problem.loss.radial else _LEAST_DAMPING
+        least = _RADIAL_DAMPING if problem.loss.radial else LEAST_DAMPING
         damping, gap = least if problem.loss.radial else _FIRST_DAMPING, np.inf
         values, penalty, objective = self._measured(fit)
         finest = self.tol / 10 * (_FINER if self.scheme.penalty.power == 1 else 1)  # φ aims finer
         for _ in range(STEPS):
-            model = self.parabola(values, damping)
+            model = parabola(problem, values, damping)
             here, size = model.mean_loss(values) + penalty, max(abs(objective), penalty)
             accuracy = np.clip(_ROUGH * gap / (here or 1), finest, _ROUGH)
             ahead = self.scheme.minimise(self.scheme.solver(model), self.weight, accuracy, fit)
@@ -59,39 +59,13 @@ class Descent:
             if fell := (found := self._measured(ahead))[2] < objective:
                 earlier.append(objective)
                 fit, (values, penalty, objective) = ahead, found
-            damping = max(damping / 3, least) if fell else max(10 * damping, _LEAST_DAMPING)
+            damping = max(damping / 3, least) if fell else max(10 * damping, LEAST_DAMPING)
             settled = here - ahead.objective <= self.tol * _FINER * size and gap <= self.tol * size
             if settled or damping > _MOST_DAMPING:
                 status = Status.CONVERGED if gap <= self.tol * size else Status.STALLED
                 break
         found_here = {"objective": objective, "lower_bound": objective - gap, "residual": gap}
         return replace(fit, **found_here, status=status, earlier=earlier, proved=False)  # type: ignore[arg-type]
-
-    def parabola(self, values: Array, damping: float = _LEAST_DAMPING) -> LassoProblem:
-        """Least squares with the loss's slope at these values."""
-        problem, loss, cells = self.problem, self.problem.loss, self.problem.cells(values)
-        slopes = problem.table(loss.gradient(problem.labels, cells))
-        if loss.radial:  # the parabola about the label, which lies above a loss that levels off
-            errors = problem.known * (values - problem.y)
-            squares = np.vecdot(errors, errors)[:, None]
-            weights = np.vecdot(slopes, errors)[:, None] / np.maximum(2 * squares, 1e-300)
-            weights[squares == 0] = self._unit
-        else:
-            weights = problem.table(self._bends(cells))
-        weights = np.maximum(weights, damping * self._unit)
-        return problem.weighted(values - slopes / (2 * weights), weights)
-
-    def _bends(self, cells: Array) -> Array:
-        blocks = self.problem.loss.hessian(self.problem.labels, cells)
-        return np.asarray(blocks.diagonal(axis1=-2, axis2=-1) / 2)
-
-    @cached_property
-    def _unit(self) -> float:
-        """Half the loss's largest curvature, or a guess at it."""
-        labels = self.problem.labels
-        bound = np.max(self.problem.loss.curvature(labels, labels - np.inf, labels + np.inf)) / 2
-        guess = bound if np.isfinite(bound) else np.abs([*map(self._bends, (labels, 0 * labels))])
-        return float(np.max(guess)) or 1.0
 
     def _measured(self, fit: Fit) -> tuple[Array, float, float]:
         """The values at the samples, the regulariser and the objective."""

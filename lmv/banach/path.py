@@ -39,8 +39,8 @@ class Validation:
     """The mean loss of a held-out sample at each α tried, the largest α first."""
     cut: bool = False
     """Whether the limit of the support ended a path that might have gained more."""
-    start: Fit | None = None
-    """A fold's fit at the best α."""
+    starts: list[tuple[Fit, Array]] = field(default_factory=list)
+    """Each fold's fit at the best α, with its problem's offset."""
     slopes: Array = field(default_factory=lambda: np.full(1, np.nan))
     """Of each hidden label's loss at the best α, and NaN for the other samples."""
     unexplained: bool = False
@@ -80,7 +80,9 @@ def guided(solver: PathSolver, guide: LassoProblem) -> Validation:
     hint, walk = cross_validate(Solver(guide), 2), _Walk(solver, 1)
     if walk.begins():
         first = max(hint.place - 1, 1)
-        walk.expect(len(hint.start.rows) if hint.start else 0)
+        walk.expect(max((len(fit.rows) for fit, _ in hint.starts), default=0))
+        if solver.problem.space.coupling is None:
+            walk.adopt(hint.starts)
         # Where the guide finds nothing to learn, it says nothing of another loss.
         walk.descend(first, hint.place + 1 if first > 1 else len(RATIOS))
         while walk.found.place <= first and (first := first - walk.pace) > 0:
@@ -116,9 +118,14 @@ class _Walk:
             return False
         self._last, found.losses[alpha] = steps, self._share * _mean(steps)
         if alpha == found.alpha:
-            found.start, found.place = self._paths[0].fit, place
+            found.starts = [(own.fit, own.problem.offset) for own in self._paths if own.fit]
+            found.place = place
             found.slopes = _slopes(self._solver.problem, steps)
         return True
+
+    def adopt(self, starts: list[tuple[Fit, Array]]) -> None:
+        for path, start in zip(self._paths, starts, strict=False):
+            path.fit = path.problem.adopted(*start)
 
     def expect(self, rows: int) -> None:
         """Take longer steps with fewer folds, if fits keep so many rows."""
@@ -201,9 +208,8 @@ class _Fold:
     ) -> None:
         inputs, self._hidden = problem.design.spread(problem.design.points), hidden
         y = np.where(problem.known & ~hidden[:, None], problem.y, np.nan)
-        self._solver = make(
-            LassoProblem(problem.space, inputs, y, problem.loss, problem.fit_intercept)
-        )
+        self.problem = LassoProblem(problem.space, inputs, y, problem.loss, problem.fit_intercept)
+        self._solver = make(self.problem)
         self._inputs, self._y, self._known = (
             inputs[hidden],
             problem.y[hidden],
@@ -213,7 +219,7 @@ class _Fold:
 
     def __call__(self, alpha: float) -> _Visit:
         self.fit = fit = self._solver.solve(alpha, _TOL, self.fit, finish=False)
-        rest, known, slopes = self._solver.problem, self._known, np.zeros(self._y.shape)
+        rest, known, slopes = self.problem, self._known, np.zeros(self._y.shape)
         cells = -1, 1 if rest.loss.separable else 2
         pair = self._y[known].reshape(cells), rest.predict(fit, self._inputs)[known].reshape(cells)
         slopes[known], total = rest.loss.gradient(*pair).ravel(), rest.loss.value(*pair).sum()

@@ -1,7 +1,7 @@
 """The problem (1/m) Σ V(y_i, F_i) + α Σ ‖c_i‖_p with F = K C Aᵀ + b, and its duality gap."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from lmv.banach.real import RealSpace
 from lmv.errors import InputError
 from lmv.losses import Loss, Squared
 from lmv.solution import Status
+from lmv.validation import tied_rows
 
 _FAR = np.array([10.0])  # a margin that a loss with a flat end no longer rewards
 
@@ -146,6 +147,19 @@ class LassoProblem:
 
     def predict(self, fit: Fit, x: Array) -> Array:
         return self.space.values(x, fit.centres, fit.coef) + (fit.intercept + self.offset)
+
+    def adopted(self, fit: Fit, offset: Array) -> Fit:
+        """A start from the fit of a problem with that offset, and other samples or another loss."""
+        size = len(self.design.centres)
+        places = tied_rows(np.vstack([self.design.centres, fit.centres]))[size:]
+        rows, coef = places[places < size], fit.coef[places < size]
+        intercept = fit.intercept + offset - self.offset
+        dual = self.dual_at(self.values(rows, coef) + intercept)
+        return replace(fit, rows=rows, coef=coef, intercept=intercept, dual=dual)
+
+    def dual_at(self, values: Array) -> Array:
+        slopes = self.loss.gradient(self.labels, self.cells(values))
+        return self.balanced(-self.table(slopes) / self.size)
 
     def correlation(self, dual: Array) -> Array:
         """g = K U A at the centres. At the minimum, ‖g‖_q ≤ α, with equality on the support."""

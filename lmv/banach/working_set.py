@@ -10,6 +10,7 @@ from lmv.banach import interior
 from lmv.banach.faces import solve_faces
 from lmv.banach.general import solve_any_loss, solve_any_norm
 from lmv.banach.hessians import SMALLER_SUPPORT
+from lmv.banach.parabolas import parabola
 from lmv.banach.patience import Patience
 from lmv.banach.problem import Fit, Iterate, LassoProblem, relative_gap
 from lmv.banach.quadratic import Grams, Quadratic
@@ -28,8 +29,10 @@ _CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
 _PATIENCE, _FINISH_PATIENCE = 4, 2
 # The share of its error that a round aims at: one that the next will revise, and one that may end.
 _ROUGH, _FINE = 0.1, 1e-6
-_INTERIOR_STEPS, _INTERIOR_ROUNDS, _INTERIOR_PATIENCE = 60, 12, 6
+# Of a series of least squares that stands for another loss, and of each of them.
+_SQUARES_STEPS, _SQUARES_ROUNDS, _SQUARES_PATIENCE = 60, 12, 6
 _INTERIOR_LOST = 20  # a rise of the error that shows the weights to be too unequal for rounding
+_FIRST_DAMPING, _LEAST_DAMPING = 0.03, 1e-6
 _FAR = 1e-2  # an error above which a short step is no sign of rounding
 
 
@@ -110,6 +113,8 @@ class Solver:
         if interior.suits(self.problem):
             now = best = self._from_inside(now, alpha, tol, earlier) if now.error > tol else now
             finish = False  # the last digits of a kink are never cheap
+        elif (loss := self.problem.loss).smooth and loss.separable and not loss.is_squared:
+            now = best = self._by_parabolas(now, alpha, tol, earlier)
         spare, patience = _FINISH if finish else 0, Patience(_PATIENCE, now.error)
         lowest, fell = now.objective, True
         while len(earlier) < ROUNDS:
@@ -146,8 +151,8 @@ class Solver:
         problem, best, at = self.problem, now, now.at
         values = problem.values(at.rows, at.coef) + at.intercept
         path = interior.CentralPath(problem, values, now.objective - now.bound)
-        patience = Patience(_INTERIOR_PATIENCE)
-        while best.error > tol and now.error > 0 and len(earlier) < _INTERIOR_STEPS:
+        patience = Patience(_SQUARES_PATIENCE)
+        while best.error > tol and now.error > 0 and len(earlier) < _SQUARES_STEPS:
             earlier.append(now.objective)
             squares = Solver(path.least_squares(now.objective - now.bound))
             at = squares._improved(at, alpha, _ROUGH * min(now.error, 1))
@@ -159,10 +164,29 @@ class Solver:
                 break
         return best
 
+    def _by_parabolas(
+        self, now: _Checked, alpha: float, tol: float, earlier: list[float]
+    ) -> _Checked:
+        """Newton's method with the penalty as it is. Rounding may stop it short of `tol`."""
+        problem, damping, patience = self.problem, _FIRST_DAMPING, Patience(_SQUARES_PATIENCE)
+        values = problem.values(now.at.rows, now.at.coef) + now.at.intercept
+        while now.error > tol and len(earlier) < _SQUARES_STEPS:
+            earlier.append(now.objective)
+            squares = Solver(parabola(problem, values, damping))
+            at = squares._improved(now.at, alpha, _ROUGH * min(now.error, 1))
+            there = problem.values(at.rows, at.coef) + at.intercept
+            ahead = self._check(replace(at, dual=problem.dual_at(there)), alpha)
+            if fell := ahead.objective <= now.objective + _ROUNDING * abs(now.objective):
+                now, values = ahead, there
+            damping = max(damping / 10, _LEAST_DAMPING) if fell else min(30 * damping, 1)
+            if patience.runs_out(now.error, excused=fell and now.error > _FAR):
+                break
+        return now
+
     def _improved(self, at: Iterate, alpha: float, accuracy: float) -> Iterate:
         """A few rounds of a squared loss, with no look at the gap."""
         at = self.problem.least_squares(at.rows, at.coef)
-        for turn in range(_INTERIOR_ROUNDS):
+        for turn in range(_SQUARES_ROUNDS):
             g, kept = self.problem.correlation(at.dual), at.rows[at.coef.any(axis=1)]
             heights = self.problem.space.heights(g)
             if turn and heights.max() <= alpha * (1 + accuracy):

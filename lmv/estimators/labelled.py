@@ -126,8 +126,10 @@ class Labelled:
 
     @cached_property
     def guided(self) -> Labels:
-        """Under a robust loss, with a start from the inliers."""
-        return self._labels(self._screened[1][self._known]) if self._robust.any() else self.labels
+        """Under a robust loss that has several minima, with a start from the inliers."""
+        if self.labels.convex or not self._robust.any():
+            return self.labels
+        return self._labels(self._screened[1][self._known])
 
     def _labels(self, guess: Array | None) -> Labels:
         losses = self._losses_in(self._sample.regions[self.rows])

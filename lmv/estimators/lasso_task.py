@@ -1,13 +1,14 @@
 """One y of the group lasso with its keywords made definite: the choice of α, and the solves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.descent import Descent
+from lmv.banach.parabolas import parabola
 from lmv.banach.path import Validation, cross_validate, guided
 from lmv.banach.penalty import PathSolver
 from lmv.banach.problem import Fit, LassoProblem
@@ -21,7 +22,6 @@ from lmv.linalg.pairs import paired
 from lmv.losses import Loss, Squared
 from lmv.solution import Starts, Status
 from lmv.starts import best_start
-from lmv.validation import tied_rows
 
 
 def as_sample(inputs: Array) -> Sample:
@@ -114,10 +114,8 @@ class LassoTask:
     def validate(self) -> Validation:
         solver, factor = self._guide
         found = guided(solver, self._plain) if self._is_dear(solver) else cross_validate(solver)
-        if found.start and solver.problem.loss.is_squared and not self.scheme.sharp:
-            points = solver.problem.design.points
-            places = tied_rows(np.vstack([points, found.start.centres]))[len(points) :]
-            self._last[:] = [replace(found.start, rows=places)]
+        if found.starts and not self.scheme.sharp:
+            self._last[:] = [solver.problem.adopted(*found.starts[0])]
         # The folds ask for fewer digits, and may reach an α at which rounding stops the fit itself.
         while (best := found.alpha) < solver.alpha_max and self._along(
             best
@@ -171,7 +169,7 @@ class LassoTask:
         (fit,), starts = best_start(partial(self.run, weight, seed), range(count), earlier)
         descent = Descent(self.problem, self.scheme, weight, self.tol)
         fit = descent.descend(fit) if self.scheme.free else fit
-        last = self.scheme.solver(descent.parabola(self.problem.fitted(fit)))
+        last = self.scheme.solver(parabola(self.problem, self.problem.fitted(fit)))
         return LassoFit(fit, starts, self.scheme.examined(last, weight, self.tol, fit)[1], False)
 
     def lower_bound(self, fit: Fit) -> float:
