@@ -8,6 +8,7 @@ from contextlib import contextmanager
 @contextmanager
 def frozen_imports() -> Iterator[None]:
     """What is made inside stays, so the collector walks through it neither now nor later."""
+    gc.collect()  # or the data that were checked before would stay too
     gc.disable()
     try:
         yield

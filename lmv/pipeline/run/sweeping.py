@@ -1,5 +1,6 @@
 """Running what the journals lack: blocks of starts, then settings, then what follows them up."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -29,6 +30,7 @@ def due_sweeps(workspace: Workspace) -> dict[str, "Sweep"]:
     for name in workspace.datasets(due=True):
         part = workspace.part(name)
         sweeps[name] = Sweep(Snapshot.unpacked(part.snapshot.read_bytes()), part.journal, name)
+        gc.collect()  # the cases that made its plan hold its table, in cycles
         write_whole(part.plan, sweeps[name].plan.packed())
     return sweeps
 
