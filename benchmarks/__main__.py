@@ -57,6 +57,7 @@ pip install -e ".[bench]" && python -m benchmarks DATA
 The machine has {os.cpu_count()} virtual cores ({next(names, platform.machine())}) and
 {memory:.0f} GiB of memory. It runs Python {platform.python_version()} with
 {", ".join(f"{name} {version(name)}" for name in PACKAGES)}.
+A virtual machine's speed can vary twofold, so compare times only within a section.
 """
 
 

@@ -27,7 +27,6 @@ from lmv.pipeline.tables.table import Table
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEADER_SEARCH = 200
-_BATCH_CELLS = 100_000
 _COMPARED = 20_000  # cells with which a first row is compared
 _FAR = 10  # ranges of a column, by which a second header lies off it
 _SUMMARY = re.compile(r"((grand )?totals?|totale|sum|summe|somme|suma|gesamt|mean|average) ?:?")
@@ -79,9 +78,7 @@ def _role(records: pa.ChunkedArray, form: Format) -> str:
 def to_table(name: str, rows: Iterable[Row], form: Format, wanted: Sequence[str]) -> Table:
     """Columns without a name and rows without a value are left out."""
     rows, lines, chunks, kind = filled_rows(rows), [], [], pa.large_list(pa.large_string())
-    step = 2
-    while batch := list(islice(rows, step)):  # Python's strings take several times their length
-        step = 1 + min(_BATCH_CELLS // len(batch[-1][1]), 256)
+    while batch := list(islice(rows, 256)):  # Python's strings take several times their length
         lines += [row[0] for row in batch]
         chunks.append(pa.array([row[1] for row in batch], kind))
     if not lines:
