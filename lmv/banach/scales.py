@@ -1,8 +1,7 @@
 """The scales that a kernel leaves at "auto", by cross-validation under the squared loss."""
 
-from dataclasses import replace
 from functools import cache as memoised
-from typing import Any
+from itertools import repeat
 
 import numpy as np
 
@@ -32,10 +31,7 @@ def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) ->
     rows = rows[shuffled(inputs[rows])[:ROWS]] if len(rows) > ROWS else rows
 
     def scaled(doublings: int) -> Kernel:
-        def fill(leaf: Any) -> Any:
-            return replace(leaf, scale=median * 2.0**doublings) if leaf.open_scale else leaf
-
-        return kernel.with_leaves(fill).resolved(inputs)
+        return kernel.with_scales(repeat(median * 2.0**doublings)).resolved(inputs)
 
     @memoised
     def trial(doublings: int) -> Validation:
@@ -52,8 +48,8 @@ def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) ->
         clear = np.mean(before - after) > doubt * np.std(before - after) / np.sqrt(len(after))
         return bool(clear and after @ after < (1 - _GAIN) * (before @ before))
 
-    best, is_open = 0, any(leaf.open_scale for leaf in kernel.leaves())
-    for step in (-2, 2) if len(rows) and is_open else ():
+    best = 0
+    for step in (-2, 2) if len(rows) and kernel.open_scales else ():
         tried = best
         while _NARROWEST <= (tried := tried + step) <= _WIDEST:
             if gains(tried, best):

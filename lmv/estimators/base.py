@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
@@ -14,11 +15,14 @@ from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
 from lmv.estimators.targets import correlation
 from lmv.kernels import Gaussian, Kernel
-from lmv.rules import AUTO
+from lmv.rules import AUTO, NONE, Rule, whole
 from lmv.solution import Solution, Starts
 from lmv.specs import Named, Registry, check_keywords
 
 P = TypeVar("P")
+
+_GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
+RANDOM_STATE = whole(0) | NONE | _GENERATOR
 
 MODELS: "Registry[Model[Any]]" = Registry("model type")
 
@@ -145,6 +149,10 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
             if "__" in key:
                 _set_nested(self, key, value)
         return self
+
+
+def as_seed(state: Any) -> int:
+    return int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
 
 
 def _set_nested(model: "Model[Any]", key: str, value: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array, Mask
-from lmv.estimators.assessed import Assessment
+from lmv.estimators.assessment import Assessment
 from lmv.hilbert.sample import Sample
 from lmv.uncertainty.calibration import FOLDS
 

@@ -18,13 +18,13 @@ from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError, LimitError, within
 from lmv.estimators.choice import Gamma
 from lmv.estimators.curve_assessment import CurveAssessment
-from lmv.estimators.hilbert import Described, Preparation
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.multiview import inputs
 from lmv.estimators.multiview.base import ViewModel, recipe_of, without_coupling
+from lmv.estimators.posed import Described, Preparation
 from lmv.estimators.positions import as_positions, positions_in
 from lmv.estimators.regressor import Regressor
-from lmv.estimators.targets import Scaling, as_targets
+from lmv.estimators.targets import Scaling
 from lmv.hilbert.model import Combinations, HilbertModel, Pattern
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Constant, Gaussian, Kernel, Nugget, Separable, as_kernel
@@ -122,8 +122,7 @@ class FunctionalRegressor(Regressor[Preparation], ViewModel):
         return {"grid": self.grid_, "curve_kernel": along} | super().to_arrays()
 
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
-        targets = as_targets(y, prepared.sample.rows)
-        self._flat, table = targets.ndim == 1, targets.reshape(len(targets), -1)
+        table = self._target_table(y, prepared.sample.rows)
         grid, count = self.grid, table.shape[1]
         if grid is None and isinstance(y, pd.DataFrame):
             grid = positions_in(list(y.columns))

@@ -24,8 +24,8 @@ from lmv.banach.scheme import Scheme
 from lmv.banach.spaces import BanachSpace, Function, SharpFunction
 from lmv.banach.supremum import peaks_at_knots
 from lmv.errors import InputError, LimitError
+from lmv.estimators.base import RANDOM_STATE, as_seed
 from lmv.estimators.gaps import Filler
-from lmv.estimators.hilbert import RANDOM_STATE, as_seed
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.lasso_inputs import AnyKernel, LassoInputs, as_table, tried, with_scalars
 from lmv.estimators.lasso_task import LassoFit, LassoTask, Screening, as_sample

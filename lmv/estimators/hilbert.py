@@ -2,11 +2,10 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -15,31 +14,28 @@ from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
 from lmv.estimators.assessed import Assessed
-from lmv.estimators.choice import Gamma, choose
-from lmv.estimators.known import Informed, Posed, as_known, news
+from lmv.estimators.base import as_seed
+from lmv.estimators.choice import Gamma, Settings, choose
+from lmv.estimators.known import Informed, as_known, news, with_known
 from lmv.estimators.labelled import Labelled
+from lmv.estimators.posed import Described, Posed, Preparation
 from lmv.estimators.targets import Scaling
-from lmv.hilbert.held_out import held_out
-from lmv.hilbert.labels import Labels
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.reduction import Objective
-from lmv.hilbert.reductions.assembly import reduce
-from lmv.hilbert.reductions.sizes import EXACT_LABELS, landmark_count
+from lmv.hilbert.reductions.sizes import EXACT_LABELS
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
-from lmv.kernels import Constant, Gaussian, Kernel, OperatorKernel
+from lmv.kernels import Constant, Kernel, OperatorKernel
 from lmv.learning.operator import OWN_KERNELS, Wishes
 from lmv.linalg.cache import Cache
 from lmv.linalg.pairs import paired
 from lmv.losses import Loss, as_loss
-from lmv.rules import AUTO, NONE, Rule, one_of, to_float, whole
-from lmv.solution import BLOCK, Solution, Starts
+from lmv.rules import AUTO, NONE, one_of, to_float, whole
+from lmv.solution import Solution, Starts
 from lmv.specs import as_plain
 from lmv.uncertainty.importance import unexplained
 
-_GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
-RANDOM_STATE = whole(0) | NONE | _GENERATOR
 LANDMARKS = whole(0) | AUTO | NONE
 _CORRELATION = one_of("correlation")
 
@@ -47,25 +43,6 @@ GRAPH_LABELS = 2000
 """With more labelled rows than this, no kernel of the unlabelled ones is tried."""
 
 _COMPARED = 2000  # rows at which a fit is compared with one that has no graph
-
-
-@dataclass(frozen=True, eq=False)
-class Preparation:
-    sample: Sample
-    attributes: Mapping[str, Any]
-    """What a fitted estimator records of X."""
-    cache: Cache = field(default_factory=Cache)
-
-
-class Described(NamedTuple):
-    model: HilbertModel
-    kernels: Sequence[OperatorKernel]
-    """Those from which the model was made."""
-    chosen: dict[str, Any]
-    """The keywords that stand for what was learnt."""
-    noise: float | None
-    along: Kernel | None = None
-    """The kernel between the outputs, where they are the positions of a curve."""
 
 
 class HilbertEstimator(Assessed[Preparation]):
@@ -88,7 +65,6 @@ class HilbertEstimator(Assessed[Preparation]):
     """False learns nothing that is not "auto" by name, takes the losses as they are given, and
     draws every start from the hypercube."""
 
-    _smooths = True
     _learnt = True
     """Whether the labels shaped the kernel. A fit from arrays must assume so."""
 
@@ -130,7 +106,7 @@ class HilbertEstimator(Assessed[Preparation]):
     def _graphs(self, sample: Sample) -> Graphs:
         """Those of the regulariser, where γ_W may be above 0."""
 
-    def _chosen_losses(self, losses: Sequence[Loss], chosen: dict[str, Any]) -> dict[str, Any]:
+    def _chosen_losses(self, losses: Sequence[Loss], chosen: Mapping[str, Any]) -> dict[str, Any]:
         """The keywords that stand for each region's loss in use, beside those already `chosen`."""
         return {"loss": as_plain(losses[0])} if self._losses()[0] != losses[0] else {}
 
@@ -165,17 +141,15 @@ class HilbertEstimator(Assessed[Preparation]):
         return bool(AUTO.test(self.gamma_w) and AUTO.test(self.graph))
 
     def check_data(self, prepared: Preparation, y: Any) -> None:
-        (model, *_), labelled = self._pose(prepared, *self._table(prepared, y), learn=False)
-        self._settings(model, labelled, prepared.cache)
+        described, labelled = self._learn(prepared, *self._table(prepared, y), learn=False)
+        self._settings(described.model, labelled, prepared.cache)
 
     def solve(self, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Self:
         with progress.shown(f"Fitting {prepared.sample.rows:,} rows"):
-            described, labelled = self._pose(prepared, *self._table(prepared, y))
-            model, self._setting = (
-                described.model,
-                self._choose(described, labelled, prepared.cache),
-            )
-            self.solution_, fitted = self._minimise(model, labelled, prepared.cache, earlier)
+            described, labelled = self._learn(prepared, *self._table(prepared, y))
+            posed = self._pose(described, labelled, prepared.cache)
+            self.solution_, fitted = self._minimise(posed, prepared.cache, earlier)
+        model, self._setting = posed.model, posed.setting
         self._kernels, self._along = described.kernels, described.along
         self._become(prepared, model, self.solution_.coef, labelled.scaling)
         outputs = labelled.scaling.outputs(model, model.sample, fitted)
@@ -183,13 +157,7 @@ class HilbertEstimator(Assessed[Preparation]):
         self.solution_ = replace(self.solution_, coef=self._numbers(self._coef))
         self.fitted_outputs_ = self._numbers(self._blanked(outputs))
         self.transduction_ = self._decode(self.fitted_outputs_)
-        self.gamma_a_, self.gamma_w_ = float(self._setting.gamma_a), float(self._setting.gamma_w)
-        self.landmarks_ = self._setting.landmarks
-        graph = "plain" if self.gamma_w_ else "none"
-        used: dict[str, Any] = {"gamma_a": self.gamma_a_, "gamma_w": self.gamma_w_, "graph": graph}
-        self.chosen_ = {key: v for key, v in used.items() if AUTO.test(getattr(self, key, None))}
-        learnt = described.chosen | self._chosen_losses(labelled.given, described.chosen)
-        self.chosen_, self._learnt = self.chosen_ | learnt, any(learnt.values())
+        self._record_choices(described, labelled)
         if not self.solution_.converged:
             warnings.warn(
                 f"The best start ended as {self.solution_.status.name.lower()}, with a residual of "
@@ -199,11 +167,18 @@ class HilbertEstimator(Assessed[Preparation]):
             )
         return self.with_labels(prepared, y)
 
+    def _record_choices(self, described: Described, labelled: Labelled) -> None:
+        self.gamma_a_, self.gamma_w_ = float(self._setting.gamma_a), float(self._setting.gamma_w)
+        self.landmarks_ = self._setting.landmarks
+        graph = "plain" if self.gamma_w_ else "none"
+        used: dict[str, Any] = {"gamma_a": self.gamma_a_, "gamma_w": self.gamma_w_, "graph": graph}
+        self.chosen_ = {key: v for key, v in used.items() if AUTO.test(getattr(self, key, None))}
+        learnt = {**described.chosen, **self._chosen_losses(labelled.given, described.chosen)}
+        self.chosen_, self._learnt = self.chosen_ | learnt, any(learnt.values())
+
     def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
-        described, labelled = self._pose(prepared, *self._table(prepared, y))
-        setting = self._choose(described, labelled, prepared.cache)
-        objective = self._objective(described.model, labelled, setting, prepared.cache)
-        return search(objective, starts, setting.seed)
+        posed = self._pose_labels(prepared, y)
+        return search(posed.objective(prepared.cache), starts, posed.setting.seed)
 
     def held_outputs(self, prepared: Preparation, y: Any, folds: Indices) -> Array:
         table, combinations = self._table(prepared, y)
@@ -216,18 +191,9 @@ class HilbertEstimator(Assessed[Preparation]):
                 kept = np.where(hidden, np.nan, table)
                 outputs[hidden] = self._refit(prepared, kept, combinations, rows)[hidden[rows]]
             return outputs
-        (model, *_), labelled = self._pose(prepared, table, combinations)
-        cells = labelled.pattern.rows, labelled.pattern.outputs
-        z = held_out(
-            reduce(model, labelled.pattern, self._setting, prepared.cache),
-            self._labels(labelled),
-            folds.repeat(labelled.width, axis=1)[cells],
-            labelled.centres,
-            apart=model.independent and labelled.width == 1,
-            starts=self.starts,
-            seed=self._setting.seed,
-        )
-        outputs.view(np.float64)[cells] = labelled.unscaled(z)
+        described, labelled = self._learn(prepared, table, combinations)
+        held = self._posed(described.model, labelled, self._setting).held_out(folds, prepared.cache)
+        outputs.view(np.float64)[labelled.pattern.rows, labelled.pattern.outputs] = held
         return outputs
 
     def _refit(
@@ -236,16 +202,12 @@ class HilbertEstimator(Assessed[Preparation]):
         """What a whole new fit to these labels predicts at these rows."""
         if np.isnan(table).all():
             return np.zeros(table[rows].shape)
-        described, labelled = self._pose(prepared, table, combinations)
-        return self._numbers(self._fit_at(rows, described, labelled, prepared.cache))
+        posed = self._pose(*self._learn(prepared, table, combinations), prepared.cache)
+        return self._numbers(self._fit_at(rows, posed, prepared.cache))
 
-    def _fit_at(
-        self, rows: Indices, described: Described, labelled: Labelled, cache: Cache
-    ) -> Array:
-        model, setting = described.model, self._choose(described, labelled, cache)
-        objective, at = self._objective(model, labelled, setting, cache), model.sample.take(rows)
-        coef = solve(objective, min(self.starts, BLOCK), setting.seed).coef
-        return self._evaluate(model, coef, labelled.scaling, at)
+    def _fit_at(self, rows: Indices, posed: Posed, cache: Cache) -> Array:
+        model, coef = posed.model, posed.quick_coef(posed.objective(cache))
+        return self._evaluate(model, coef, posed.labelled.scaling, model.sample.take(rows))
 
     def _informed(self, sample: Sample, known: Any) -> Iterable[Informed]:
         assessment = self.assessment
@@ -264,17 +226,16 @@ class HilbertEstimator(Assessed[Preparation]):
                 self._evaluate(model, coef, scaling, sample.take(rows)),
                 partial(self._process, model, *told, units),
             )
-            for rows, model, coef, told in assessment.posed.solutions(sample, table)
+            for rows, model, coef, told in with_known(assessment.posed, sample, table)
         )
 
     def _related(self, prepared: Preparation, y: Any, labelled: Labelled) -> Posed:
         """The fit's problem. Labels without gaps needed no relation, so theirs is learnt now."""
-        model, setting, outputs = self._model, self._setting, labelled.examples.y.shape[1]
-        relates = self._wishes(model.sample, labelled, outputs).relation and outputs <= OWN_KERNELS
-        if relates and not labelled.examples.has_gaps:
-            described, labelled = self._pose(prepared, *self._table(prepared, y), gaps=True)
-            model, setting = described.model, self._choose(described, labelled, prepared.cache)
-        return Posed(model, labelled, setting, min(self.starts, BLOCK))
+        outputs = labelled.examples.y.shape[1]
+        wishes = self._wishes(self._model.sample, labelled, outputs)
+        if not wishes.relation or outputs > OWN_KERNELS or labelled.examples.has_gaps:
+            return self._posed(self._model, labelled, self._setting)
+        return self._pose_labels(prepared, y, gaps=True)
 
     def _share_of_graphs(self, labelled: Labelled) -> float:
         model = self._model
@@ -282,9 +243,9 @@ class HilbertEstimator(Assessed[Preparation]):
         if not (self._setting.gamma_w or any(leaf.is_graph for leaf in leaves)):
             return 0.0
         bare = replace(model, kernels=[own.with_scalars(_without_graphs) for own in model.kernels])
-        rows, plain = model.sample.order(np.arange(model.sample.rows))[:_COMPARED], copy(self)
-        plain._smooths = False
-        without = plain._fit_at(rows, Described(bare, (), {}, None), labelled, Cache())
+        rows, cache = model.sample.order(np.arange(model.sample.rows))[:_COMPARED], Cache()
+        plain = self._pose(Described(bare), labelled, cache, graphs=False)
+        without = self._fit_at(rows, plain, cache)
         spreads = 1 if self.classifies else labelled.spreads
         return unexplained(self._outputs_at(model.sample.take(rows)) / spreads, without / spreads)
 
@@ -321,7 +282,7 @@ class HilbertEstimator(Assessed[Preparation]):
     def _stored(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
         """The model and its coefficients, from what `to_arrays` gave."""
 
-    def _pose(
+    def _learn(
         self,
         prepared: Preparation,
         table: Array,
@@ -333,9 +294,8 @@ class HilbertEstimator(Assessed[Preparation]):
         labelled = self._scaled(prepared, table, combinations, learn, gaps)
         described = self._describe(prepared, combinations, labelled, learn)
         if labelled.width == 2:
-            described = described._replace(
-                model=prepared.cache(HilbertModel.on_pairs, described.model)
-            )
+            on_pairs = prepared.cache(HilbertModel.on_pairs, described.model)
+            described = described._replace(model=on_pairs)
         return described, labelled
 
     def _labelled(self, prepared: Preparation, y: Any) -> Labelled:
@@ -364,35 +324,35 @@ class HilbertEstimator(Assessed[Preparation]):
         labels, cells = len(labelled.rows), len(labelled.pattern.rows)
         # Where two targets share no row, only the evidence can tell their correlation.
         unpaired = self.guided and _CORRELATION.test(self.coupling) and labelled.unpaired
-        relation = (
-            bool(AUTO.test(self.coupling) or unpaired) and outputs > 1 and not self.classifies
-        )
-        unlabelled = self._graph_kernels and 2 * labels <= sample.rows and labels <= GRAPH_LABELS
+        several_targets = outputs > 1 and not self.classifies
+        relation = several_targets and bool(AUTO.test(self.coupling) or unpaired)
+        mostly_unlabelled = 2 * labels <= sample.rows
+        unlabelled = self._graph_kernels and mostly_unlabelled and labels <= GRAPH_LABELS
         exact = cells <= EXACT_LABELS and not whole(1).test(self._landmarks)
         return Wishes(relation, unlabelled, self.neighbors if unlabelled else None, exact)
 
+    def _pose_labels(self, prepared: Preparation, y: Any, gaps: bool = False) -> Posed:
+        described, labelled = self._learn(prepared, *self._table(prepared, y), gaps=gaps)
+        return self._pose(described, labelled, prepared.cache)
+
+    def _pose(
+        self, described: Described, labelled: Labelled, cache: Cache, graphs: bool = True
+    ) -> Posed:
+        settings = self._settings(described.model, labelled, cache, graphs)
+        gammas = to_float(self.gamma_a), to_float(self.gamma_w)
+        setting = choose(described, labelled, settings, *gammas, cache)
+        return self._posed(described.model, labelled, setting)
+
+    def _posed(self, model: HilbertModel, labelled: Labelled, setting: Regulariser) -> Posed:
+        labels = labelled.guided if self.guided else labelled.labels
+        return Posed(model, labelled, labels, setting, self.starts)
+
     def _settings(
-        self, model: HilbertModel, labelled: Labelled, cache: Cache
-    ) -> tuple[Callable[[float, float], Regulariser], Gamma]:
-        """What makes a setting of γ_A and γ_W, and the γ_W that the graphs leave.
-
-        A fit that would not have room in memory is refused.
-        """
-        smooths = self._smooths and bool(self.gamma_w) and not self._graph_kernels
+        self, model: HilbertModel, labelled: Labelled, cache: Cache, graphs: bool = True
+    ) -> Settings:
+        smooths = graphs and bool(self.gamma_w) and not self._graph_kernels
         unit = self._regulariser(model, 1.0, 1.0 * smooths, 0)
-        counts = {
-            within: landmark_count(
-                model, labelled.pattern, replace(unit, gamma_w=within), self._landmarks, cache
-            )
-            for within in ([True, False] if unit.graphs else [False])
-        }
-
-        def setting(a: float, w: float) -> Regulariser:
-            return Regulariser(
-                a, w, unit.gamma_b, unit.graphs if w else (), counts[w > 0], unit.seed
-            )
-
-        return setting, to_float(self.gamma_w) if unit.graphs else 0.0
+        return Settings(model, labelled.pattern, unit, self._landmarks, cache)
 
     def _regulariser(self, model: HilbertModel, a: float, w: float, landmarks: int) -> Regulariser:
         seed, sample = as_seed(self.random_state), model.sample
@@ -400,26 +360,13 @@ class HilbertEstimator(Assessed[Preparation]):
         gamma_b = float(self.gamma_b) if sample.views > 1 else 0.0
         return Regulariser(a, w, gamma_b, graphs[:1] if sample.parts else graphs, landmarks, seed)
 
-    def _choose(self, described: Described, labelled: Labelled, cache: Cache) -> Regulariser:
-        setting, gamma_w = self._settings(described.model, labelled, cache)
-        gammas = to_float(self.gamma_a), gamma_w
-        return choose(described.model, labelled, setting, gammas, described.noise, cache)
-
-    def _labels(self, labelled: Labelled) -> Labels:
-        return labelled.guided if self.guided else labelled.labels
-
-    def _objective(
-        self, model: HilbertModel, labelled: Labelled, setting: Regulariser, cache: Cache
-    ) -> Objective:
-        return Objective(reduce(model, labelled.pattern, setting, cache), self._labels(labelled))
-
     def _minimise(
-        self, model: HilbertModel, labelled: Labelled, cache: Cache, earlier: Starts | None
+        self, posed: Posed, cache: Cache, earlier: Starts | None
     ) -> tuple[Solution, Array]:
         """The solution, and its latent functions on the training rows."""
-        reduction = reduce(model, labelled.pattern, self._setting, cache)
-        problem = Objective(reduction, self._labels(labelled))
-        solution = solve(problem, self.starts, self._setting.seed, "reduced", self.certify, earlier)
+        model, reduction = posed.model, posed.reduction(cache)
+        problem = Objective(reduction, posed.labels)
+        solution = solve(problem, self.starts, posed.setting.seed, "reduced", self.certify, earlier)
         self.neighbor_recall_ = reduction.recall()
         if model.needs_values:
             return solution, model.values(solution.coef, model.sample)
@@ -447,14 +394,6 @@ class HilbertEstimator(Assessed[Preparation]):
         return scaling.outputs(model, at, model.values(coef, at))
 
 
-def as_seed(state: Any) -> int:
-    return int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
-
-
 def _without_graphs(kernel: Kernel) -> Kernel:
     """No kernel is zero, but a constant changes nothing that is compared."""
     return kernel.with_leaves(lambda leaf: Constant() if leaf.is_graph else leaf)
-
-
-def stand_in(kernel: OperatorKernel) -> OperatorKernel:
-    return kernel.with_scalars(lambda own, _: Gaussian(1) if own.is_open else own)

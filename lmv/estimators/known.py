@@ -1,7 +1,7 @@
 """A fit that also takes in the targets that are known at new rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.estimators.labelled import Labelled
+from lmv.estimators.posed import Posed
 from lmv.estimators.targets import as_values
 from lmv.hilbert.laplacians import Weights
-from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
+from lmv.hilbert.model import HilbertModel, Pattern
 from lmv.hilbert.reduction import Objective
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
-from lmv.hilbert.solve import solve
 from lmv.linalg.cache import Cache
 from lmv.linalg.pairs import paired
 from lmv.progress import steps
@@ -66,32 +66,24 @@ def news(labelled: Labelled, training: Sample, sample: Sample, known: Array) -> 
     return np.where(labelled.whole(~np.isnan(fresh)), known, np.nan)
 
 
-@dataclass(frozen=True, eq=False)
-class Posed:
-    """A problem with all chosen. New labels change neither its kernel, its scale nor its noise."""
+def with_known(posed: Posed, sample: Sample, known: Array) -> Iterator[tuple[Indices, *Solved]]:
+    """The rows of each solve, with its result. New labels change no kernel, scale or noise."""
+    if any(isinstance(graph, Weights) for graph in posed.setting.graphs):
+        raise InputError("known: your graph has no new rows. Fit with them and their labels.")
+    counts = np.count_nonzero(~np.isnan(known), axis=1)
+    parts = max(1, round(counts.sum() / TOGETHER))
+    # Along the first input, so that rows share a solve with their neighbours.
+    order = np.argsort(sample.points[0][:, 0], kind="stable")
+    ends = np.searchsorted(np.cumsum(counts[order]), np.arange(1, parts) * counts.sum() / parts)
+    for rows in steps(np.split(order, ends), "Taking in the known targets"):
+        added = rows[counts[rows] > 0]
+        yield rows, *_solve(posed, sample.take(added), known[added])
 
-    model: HilbertModel
-    labelled: Labelled
-    setting: Regulariser
-    starts: int
 
-    def solutions(self, sample: Sample, known: Array) -> Iterator[tuple[Indices, *Solved]]:
-        if any(isinstance(graph, Weights) for graph in self.setting.graphs):
-            raise InputError("known: your graph has no new rows. Fit with them and their labels.")
-        counts = np.count_nonzero(~np.isnan(known), axis=1)
-        parts = max(1, round(counts.sum() / TOGETHER))
-        # Along the first input, so that rows share a solve with their neighbours.
-        order = np.argsort(sample.points[0][:, 0], kind="stable")
-        ends = np.searchsorted(np.cumsum(counts[order]), np.arange(1, parts) * counts.sum() / parts)
-        for rows in steps(np.split(order, ends), "Taking in the known targets"):
-            added = rows[counts[rows] > 0]
-            yield rows, *self._solve(sample.take(added), known[added])
-
-    def _solve(self, added: Sample, known: Array) -> Solved:
-        model = replace(self.model, sample=self.model.sample.followed_by(added))
-        labelled, cache = self.labelled, Cache()
-        pattern, labels, telling = labelled.extended(model.sample, known)
-        landmark_count(model, pattern, self.setting, self.setting.landmarks, cache)
-        objective = Objective(reduce(model, pattern, self.setting, cache), labels)
-        coef = solve(objective, self.starts, self.setting.seed).coef
-        return model, coef, (pattern.keep(telling), labels.values[telling])
+def _solve(posed: Posed, added: Sample, known: Array) -> Solved:
+    model = replace(posed.model, sample=posed.model.sample.followed_by(added))
+    setting, cache = posed.setting, Cache()
+    pattern, labels, telling = posed.labelled.extended(model.sample, known)
+    landmark_count(model, pattern, setting, setting.landmarks, cache)
+    coef = posed.quick_coef(Objective(reduce(model, pattern, setting, cache), labels))
+    return model, coef, (pattern.keep(telling), labels.values[telling])

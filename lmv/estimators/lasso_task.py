@@ -14,7 +14,6 @@ from lmv.banach.penalty import PathSolver
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.real import RealSpace
 from lmv.banach.scheme import Scheme
-from lmv.estimators.choice import pull
 from lmv.estimators.labelled import Labelled
 from lmv.hilbert.model import Combinations
 from lmv.hilbert.sample import Sample
@@ -104,7 +103,7 @@ class LassoTask:
         problem, factor = self.problem, 1.0
         if not problem.loss.proximal:
             problem = self._posed(self.labels.inliers, Squared())
-            factor = pull(self.problem.loss) * problem.size / self.problem.size
+            factor = self.problem.loss.relative_slope * problem.size / self.problem.size
         return Scheme(self.scheme.sharp).solver(problem), factor
 
     @property

@@ -63,6 +63,12 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
                 deviations = self.misses().widened(deviations, doubts)
         return self._blanked(mean), self._blanked(deviations)
 
+    def _target_table(self, y: Any, rows: int) -> Array:
+        """A column for each output. Predictions then take the form of this y."""
+        targets = as_targets(y, rows)
+        self._flat = targets.ndim == 1
+        return targets.reshape(rows, -1)
+
     def _deviations(self, process: Process, sample: Sample) -> Array:
         return self.assessment.deviations(process, sample)
 

@@ -10,7 +10,7 @@ from sklearn.impute import KNNImputer
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.kernels import OperatorKernel
-from lmv.kernels.cloud import Cloud, OnRows, shuffled
+from lmv.kernels.cloud import Cloud, shuffled
 from lmv.kernels.radial import median_distance
 
 
@@ -89,8 +89,7 @@ class Sample:
 
     def with_rows(self, kernel: OperatorKernel, view: int = 0) -> OperatorKernel:
         """With this view's rows wherever it depends on them."""
-        leaves = (leaf for own in kernel.scalar_kernels() for leaf in own.leaves())
-        if not any(isinstance(leaf, OnRows) for leaf in leaves):
+        if not any(leaf.needs_rows for leaf in kernel.leaves()):
             return kernel
         return kernel.with_scalars(lambda own, _: own.on(self.cloud(view)))
 

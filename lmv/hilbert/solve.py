@@ -22,13 +22,13 @@ METHOD = one_of("reduced", "cube")
 CERTIFY = parsed(as_budget)
 _SEED = whole(0)
 
-Posed = Problem | Objective
+AnyProblem = Problem | Objective
 """A problem by its blocks, or in label space alone, where the cube cannot be had."""
 Batches = Iterable[tuple[Ends | Array, Starts]]
 
 
 def solve(
-    problem: Posed,
+    problem: AnyProblem,
     starts: int = BLOCK,
     seed: int = 0,
     method: str = "reduced",
@@ -61,14 +61,16 @@ def solve(
     return replace(found, coef=unpaired(found.coef)) if is_complex else found
 
 
-def search(problem: Posed, starts: range, seed: int = 0, method: str = "reduced") -> Starts:
+def search(problem: AnyProblem, starts: range, seed: int = 0, method: str = "reduced") -> Starts:
     """The outcomes of these starts alone, to be joined and given to `solve`."""
     objective = Objective(problem.reduction, problem.labels)
     batches = _run(problem, objective, seed, method, range(1) if problem.labels.convex else starts)
     return Starts.join([outcomes for _, outcomes in batches])
 
 
-def _run(problem: Posed, objective: Objective, seed: int, method: str, starts: range) -> Batches:
+def _run(
+    problem: AnyProblem, objective: Objective, seed: int, method: str, starts: range
+) -> Batches:
     _SEED.check("seed", seed)
     if METHOD.check("method", method) == "cube":
         return [run_cube(cast(Problem, problem), starts, seed)]

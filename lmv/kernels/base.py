@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -52,6 +52,8 @@ class Kernel(Named, Checked, ABC):
     """True where k links only equal points, and so holds the noise of a label."""
     is_graph: ClassVar[bool] = False
     """True where k is made of the graph over the training rows."""
+    needs_rows: ClassVar[bool] = False
+    """True where k depends on the training rows, which `on` gives it."""
     has_dear_entries: ClassVar[bool] = False
     """True where an `expansion` costs far less than the matrix that it stands for."""
     _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")
@@ -110,6 +112,20 @@ class Kernel(Named, Checked, ABC):
     def open_scale(self) -> bool:
         """Whether it has a field `scale` that the labels are to choose."""
         return False
+
+    @property
+    def open_scales(self) -> int:
+        """How many of its `leaves` have one."""
+        return sum(leaf.open_scale for leaf in self.leaves())
+
+    def with_scales(self, scales: Iterable[float]) -> "Kernel":
+        """With these in the place of those, in turn."""
+        left = iter(scales)
+
+        def fill(leaf: Any) -> Any:
+            return replace(leaf, scale=float(next(left))) if leaf.open_scale else leaf
+
+        return self.with_leaves(fill)
 
     def with_parts(self, change: Callable[["Kernel"], "Kernel"]) -> "Kernel":
         """This kernel with a change to each of those that it is directly made of."""

@@ -171,6 +171,8 @@ class OnRows(Kernel):
         default=None, repr=False, kw_only=True, metadata=keyword(parsed(_as_cloud)).metadata
     )
 
+    needs_rows = True
+
     def on(self, rows: Cloud | None) -> Kernel:
         return replace(self, rows=rows) if None in (rows, self.rows) else self
 

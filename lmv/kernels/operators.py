@@ -12,6 +12,7 @@ from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.kernels.base import KERNEL, Kernel, as_kernel, as_points
 from lmv.kernels.localised import Cells, FunctionTerm, LocalisedKernel, ScalarTerm, Term
+from lmv.kernels.radial import Gaussian
 from lmv.linalg.matrices import as_square, spectrum
 from lmv.rules import AUTO, FLAG, Rule, parsed
 from lmv.specs import Checked, Registry, keyword
@@ -57,6 +58,9 @@ class OperatorKernel(Checked, ABC):
     def scalar_kernels(self) -> list[Kernel]:
         return []
 
+    def leaves(self) -> list[Kernel]:
+        return [leaf for kernel in self.scalar_kernels() for leaf in kernel.leaves()]
+
     def with_scalars(self, change: Change) -> "OperatorKernel":
         """This kernel with a change to each scalar one, which learns of its own output if any."""
         return self
@@ -64,8 +68,19 @@ class OperatorKernel(Checked, ABC):
     @property
     def needs_labels(self) -> bool:
         """Whether the labels are to choose a kernel or a scale in it."""
-        leaves = (leaf for kernel in self.scalar_kernels() for leaf in kernel.leaves())
-        return any(leaf.is_open or leaf.open_scale for leaf in leaves)
+        return any(leaf.is_open or leaf.open_scale for leaf in self.leaves())
+
+    @property
+    def is_open(self) -> bool:
+        """Whether they are to choose each of its scalar kernels as a whole."""
+        return bool(scalars := self.scalar_kernels()) and all(own.is_open for own in scalars)
+
+    def stand_in(self) -> "OperatorKernel":
+        """One that takes as much memory, for a check before anything is learnt."""
+        return self.with_scalars(lambda own, _: Gaussian(1) if own.is_open else own)
+
+    def without_rows(self) -> "OperatorKernel":
+        return self.with_scalars(lambda own, _: own.on(None))
 
     def spec(self) -> Any:
         """The plain data from which `as_operator` makes this kernel again."""

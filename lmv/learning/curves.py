@@ -4,7 +4,6 @@ C = (Σ_q s_q k_q(x, x')) · b(t, t') + σ² I    on patches of the labelled cel
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +49,7 @@ def learn_curve(
     given: Kernel, grid: Array, y: Array, grams: Callable[[Indices], Array], priors: Array
 ) -> LearntCurve:
     """For labels of unit size, a row a curve, in a random order. `grams` stacks the k_q on rows."""
-    span, open_scales = np.ptp(grid) or 1.0, sum(leaf.open_scale for leaf in given.leaves())
+    span, open_scales = np.ptp(grid) or 1.0, given.open_scales
     own = [_SCALE, _DETAIL, _LEVEL, _ROUGH] if given.is_open else [_SCALE] * open_scales
     prior, count = np.array([*own, *priors, _NOISE], "d"), len(own)
     patches = [_patch(y, rows, columns, grid, grams) for rows, columns in _choose_patches(y, grid)]
@@ -61,12 +60,7 @@ def learn_curve(
             return as_kernel(
                 [Matern(smooth, 2.5), values[2] * Constant(), values[3] * Exponential(fine)]
             )
-        left = iter(values)
-
-        def fill(leaf: Any) -> Any:
-            return replace(leaf, scale=float(span * next(left))) if leaf.open_scale else leaf
-
-        return given.with_leaves(fill).resolved(grid[:, None])
+        return given.with_scales(span * values).resolved(grid[:, None])
 
     # Given kernels may have any size.
     first = curve(np.exp(prior[:count, 0]))

@@ -41,6 +41,9 @@ class Wishes:
     """False on landmarks, which cannot hold one."""
     apart: bool = False
 
+    def leave_a_choice(self, kernels: Sequence[OperatorKernel]) -> bool:
+        return self.relation or self.unlabelled or any(own.needs_labels for own in kernels)
+
 
 class LearntOperator(NamedTuple):
     kernel: OperatorKernel
@@ -52,7 +55,7 @@ def learn_operator(
     given: OperatorKernel, examples: Examples, wishes: Wishes, cache: Cache
 ) -> LearntOperator:
     outputs, scalars = examples.y.shape[1], given.scalar_kernels()
-    free = bool(scalars) and all(kernel.is_open for kernel in scalars)
+    free = given.is_open
     relate = wishes.relation and 1 < outputs <= OWN_KERNELS and not examples.classes
     if relate and free and isinstance(given, Separable):
         given = PerOutput(scalars * outputs)
@@ -94,7 +97,7 @@ def learn_scalar(
         offset = float(np.abs(np.divide(*examples.moments)).max())
         if offset > _OFF_CENTRE and not examples.classes:
             kernel, noise = kernel + tidy(offset**2) * Constant(), max(noise, _RESOLVED * offset**2)
-    elif any(leaf.open_scale for leaf in kernel.leaves()):
+    elif kernel.open_scales:
         kernel = cache(learn_scales, kernel, examples)
     if wishes.unlabelled and cloud.varies.sum() > 1:  # on a line, a graph knows only the distance
         found = cache(with_unlabelled, kernel, gain, examples, wishes.neighbors)

@@ -1,8 +1,5 @@
 """The scales that a named kernel leaves at "auto"."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from lmv.arrays import Array
@@ -18,30 +15,22 @@ _STEP = 1e-5  # by which any kernel's matrix is differenced
 
 
 def learn_scales(kernel: Kernel, examples: Examples) -> Kernel:
-    count = sum(leaf.open_scale for leaf in kernel.leaves())
+    count = kernel.open_scales
     batches = [(examples.points[rows], y) for rows, y in examples.batches]
     median = examples.cloud.cache(median_distance, examples.cloud.points[:500])
     prior = np.array([*_PRIORS, *[(0, _SPREAD)] * count], "d")
 
-    def scaled(scales: Any) -> Kernel:
-        left = iter(scales)
-
-        def fill(leaf: Any) -> Kernel:
-            return replace(leaf, scale=float(next(left))) if leaf.open_scale else leaf  # type: ignore[no-any-return]
-
-        return kernel.with_leaves(fill)
-
     first = batches[0][0]
-    unit = scaled([median] * count).matrix(first, first).diagonal().mean() or 1.0
+    unit = kernel.with_scales([median] * count).matrix(first, first).diagonal().mean() or 1.0
 
     def likelihood(x: Array) -> tuple[float, Array]:
         size, noise, *shares = log_normal(x, prior)
         scales, total, gradient = median * np.array(shares), 0.0, np.zeros(len(x))
         for points, y in batches:
-            gram = size / unit * scaled(scales).matrix(points, points)
+            gram = size / unit * kernel.with_scales(scales).matrix(points, points)
             floor = FLOOR * gram.trace() / len(y)
             cost, slope = misfit(gram + (noise + floor) * np.eye(len(y)), y)
-            wider = [scaled(scales * np.exp(_STEP * step)) for step in np.eye(count)]
+            wider = [kernel.with_scales(scales * np.exp(_STEP * step)) for step in np.eye(count)]
             changes = [size / unit * own.matrix(points, points) - gram for own in wider]
             total += cost
             gradient[:2] += np.vdot(slope, gram) + floor * slope.trace(), noise * slope.trace()
@@ -57,4 +46,4 @@ def learn_scales(kernel: Kernel, examples: Examples) -> Kernel:
     heavy = slice(len(_PRIORS), None)
     start = min(starts, key=lambda x: most_probable(likelihood, x, heavy, 0).cost)
     best = most_probable(likelihood, start, heavy)
-    return scaled(tidy(median * log_normal(best.x, prior)[heavy]))
+    return kernel.with_scales(tidy(median * log_normal(best.x, prior)[heavy]))

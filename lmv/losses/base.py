@@ -92,6 +92,11 @@ class Loss(Named, Checked, ABC):
         return None
 
     @property
+    def relative_slope(self) -> float:
+        """A margin loss's slope at z = 0, as a share of the squared loss's. Any other has 1."""
+        return (self.margin and abs(float(self.gradient(np.ones(1), np.zeros(1))[0])) / 2) or 1.0
+
+    @property
     def is_straight(self) -> bool:
         """Whether V is two straight `pieces`, as `hinge` and `quantile` are."""
         return self.hinge_tail == "flat" or bool(self.pinball)

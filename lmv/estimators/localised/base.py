@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.estimators.gaps import Filler
-from lmv.estimators.hilbert import Described, HilbertEstimator, Preparation, stand_in
+from lmv.estimators.hilbert import HilbertEstimator
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.localised.columns import Columns
 from lmv.estimators.localised.layout import Layout
@@ -26,11 +26,11 @@ from lmv.estimators.localised.regions import (
     position,
     tested,
 )
+from lmv.estimators.posed import Described, Posed, Preparation
 from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import Scaling, as_targets
-from lmv.hilbert.model import HilbertModel, Regulariser
+from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.problem import Problem
-from lmv.hilbert.reductions.dense import matrices
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
 from lmv.kernels import Cells, OperatorKernel
@@ -75,14 +75,14 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         """The dense problem that `fit(X, y)` solves, for the targets as they are standardised."""
         self.check_params()
         own: RegionModel = clone(self)
-        problem, model, _ = own._dense(own.prepare(X), y)
-        return replace(problem, is_complex=model.of_complex is not None)
+        posed = own._pose_labels(own.prepare(X), y)
+        return replace(posed.dense(), is_complex=posed.model.of_complex is not None)
 
     def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
         if self.method != "cube":
             return super().search(prepared, y, starts)
-        problem, _, setting = self._dense(prepared, y)
-        return search(problem, starts, setting.seed, "cube")
+        posed = self._pose_labels(prepared, y)
+        return search(posed.dense(), starts, posed.setting.seed, "cube")
 
     def cells(self, X: Any) -> Cells:
         """These rows as `function_` and its kernel take them, each with its own components."""
@@ -122,8 +122,7 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Layout]:
         outputs = self._output_names(y, prepared.sample.rows)
         layout = prepared.cache(Layout, prepared.attributes["_columns"].regions, outputs)
-        targets = as_targets(_by_name(y, outputs), prepared.sample.rows)
-        self._flat, table = targets.ndim == 1, targets.reshape(len(targets), -1)
+        table = self._target_table(_by_name(y, outputs), prepared.sample.rows)
         layout.require_own(prepared.sample.regions, table)
         return table, layout
 
@@ -147,8 +146,8 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         if any(kernel.correlated for kernel in given):
             correlation = layout.correlation(labelled.correlation(self.correlation))
         self._correlation, chosen = correlation, {}
-        kernels, noise = list(map(stand_in, given)), None
-        if learn and (wishes.relation or wishes.unlabelled or any(k.needs_labels for k in given)):
+        kernels, noise = [own.stand_in() for own in given], None
+        if learn and wishes.leave_a_choice(given):
             learning = sample, layout, given, labelled, wishes, prepared.cache
             kernels, noise = prepared.cache(learn_regions, *learning)
             chosen = layout.keywords(self.kernels, given, kernels)
@@ -160,7 +159,7 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         unrelated = relation or AUTO.test(self.coupling)
         return layout.operators(self.kernels, None if unrelated else self.coupling)
 
-    def _chosen_losses(self, losses: Sequence[Loss], chosen: dict[str, Any]) -> dict[str, Any]:
+    def _chosen_losses(self, losses: Sequence[Loss], chosen: Mapping[str, Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         regions = as_regions(self.regions).items()
         for (name, region), given, used in zip(regions, self._losses(), losses, strict=True):
@@ -179,24 +178,13 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         model = _model_of_regions(prepared.sample, layout, kernels, self._correlation)
         return model, model.unflatten(arrays["coef"])
 
-    def _dense(self, prepared: Preparation, y: Any) -> tuple[Problem, HilbertModel, Regulariser]:
-        described, labelled = self._pose(prepared, *self._table(prepared, y))
-        setting = self._choose(described, labelled, prepared.cache)
-        return self._problem(described.model, labelled, setting), described.model, setting
-
-    def _problem(self, model: HilbertModel, labelled: Labelled, setting: Regulariser) -> Problem:
-        own = matrices(model, labelled.pattern, setting.graphs)
-        gammas = float(setting.gamma_a), float(setting.gamma_w)
-        manifold = own.within if setting.graphs else None
-        return Problem(own.gram, manifold, own.picks, self._labels(labelled), *gammas)
-
     def _minimise(
-        self, model: HilbertModel, labelled: Labelled, cache: Cache, earlier: Starts | None
+        self, posed: Posed, cache: Cache, earlier: Starts | None
     ) -> tuple[Solution, Array]:
         if self.method != "cube":
-            return super()._minimise(model, labelled, cache, earlier)
-        problem, seed = self._problem(model, labelled, self._setting), self._setting.seed
-        solution = solve(problem, self.starts, seed, "cube", self.certify, earlier)
+            return super()._minimise(posed, cache, earlier)
+        model, seed = posed.model, posed.setting.seed
+        solution = solve(posed.dense(), self.starts, seed, "cube", self.certify, earlier)
         coef, self.neighbor_recall_ = model.unflatten(solution.coef), 1.0
         return replace(solution, coef=coef), model.values(coef, model.sample)
 

@@ -31,21 +31,17 @@ def learn_regions(
         ready = _with_medians(sample.with_rows(kernel), sample, layout.uses[:, part])
         examples, own = replace(labelled.examples, y=y), replace(wishes, apart=apart)
         found, noise = learn_operator(ready, examples, own, cache)
-        if _is_free(kernel) and layout.combined[part].any():
+        if kernel.is_open and layout.combined[part].any():
             found = _resized(found, sizes)
         outcomes.append((kernel if found == ready else found, noise))
     kernels, noises = (list(each) for each in zip(*outcomes, strict=True))
     noise = noises[0] if len(parts) == 1 and not layout.combined.any() else None
-    if noise is None and all(map(_is_free, given)) and any(noises):
+    if noise is None and all(own.is_open for own in given) and any(noises):
         # One γ_A serves all parts, so each kernel's size makes up for its own noise.
         noise = USUAL_NOISE
         kernels = [_resized(k, np.array([noise / (own or noise)])) for k, own in outcomes]
     each = zip(kernels, given, strict=True)
-    return [k if k is own else k.with_scalars(lambda s, _: s.on(None)) for k, own in each], noise
-
-
-def _is_free(kernel: OperatorKernel) -> bool:
-    return bool(scalars := kernel.scalar_kernels()) and all(own.is_open for own in scalars)
+    return [k if k is own else k.without_rows() for k, own in each], noise
 
 
 def _labels_of(

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from lmv.errors import InputError
+from lmv.estimators.base import RANDOM_STATE
 from lmv.estimators.choice import Gamma
-from lmv.estimators.hilbert import LANDMARKS, RANDOM_STATE
+from lmv.estimators.hilbert import LANDMARKS
 from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.layout import Layout
 from lmv.estimators.localised.regions import KERNELS, NAMES, Name, Region, as_regions, is_per_output

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.estimators.hilbert import RANDOM_STATE
+from lmv.estimators.base import RANDOM_STATE
 from lmv.estimators.localised.base import RegionModel
 from lmv.estimators.localised.regions import Name, Region
 from lmv.hilbert.laplacians import GivenGraph, Graphs

@@ -10,15 +10,11 @@ from sklearn.utils.validation import validate_data
 
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.estimators.gaps import Filler
-from lmv.estimators.hilbert import (
-    Described,
-    HilbertEstimator,
-    Preparation,
-    stand_in,
-)
+from lmv.estimators.hilbert import HilbertEstimator
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.multiview import inputs
 from lmv.estimators.multiview.learning import learn_views
+from lmv.estimators.posed import Described, Preparation
 from lmv.estimators.targets import Scaling
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel
@@ -81,7 +77,7 @@ class ViewModel(HilbertEstimator):
         sample, outputs = prepared.sample, len(combinations.components)
         wishes = self._wishes(sample, labelled, outputs)
         given = self._operators(wishes.relation)
-        free = all(_is_open(own) for own in given)
+        free = all(isinstance(own, Separable) and own.is_open for own in given)
         if inputs.spans_views(given) or (free and self._may_join(sample)):
             sample = prepared.cache(Sample.filled_from, sample, sample)
         given = given * (sample.views // len(given))
@@ -126,10 +122,6 @@ class ViewModel(HilbertEstimator):
         return graphs if any(graphs) else ()
 
 
-def _is_open(kernel: OperatorKernel) -> bool:
-    return isinstance(kernel, Separable) and kernel.kernel.is_open
-
-
 def without_coupling(kernel: OperatorKernel) -> Any:
     """A view's kernel without the coupling, if it has only one."""
     return kernel.kernel if isinstance(kernel, Separable) else kernel
@@ -147,8 +139,8 @@ def _described(
 ) -> Described:
     given = [cache(Sample.resolved, sample, own, view, False) for view, own in enumerate(given)]
     chosen: dict[str, Any] = {}
-    kernels, noise = list(map(stand_in, given)), None
-    if wishes and (wishes.relation or wishes.unlabelled or any(k.needs_labels for k in given)):
+    kernels, noise = [own.stand_in() for own in given], None
+    if wishes and wishes.leave_a_choice(given):
         kernels, noise = learn_views(sample, given, labelled, wishes, weigh, cache)
     kernels = [cache(Sample.resolved, sample, own, view) for view, own in enumerate(kernels)]
     if wishes and list(map(without_coupling, kernels)) != list(map(without_coupling, given)):
@@ -164,7 +156,7 @@ def _described(
 
 def recipe_of(sample: Sample, kernel: OperatorKernel, view: int) -> Any:
     """Plain data, without the training rows wherever they are this sample's."""
-    bare = kernel.with_scalars(lambda own, _: own.on(None))
+    bare = kernel.without_rows()
     return as_plain(without_coupling(bare if sample.resolved(bare, view) == kernel else kernel))
 
 

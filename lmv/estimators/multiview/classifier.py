@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from lmv import progress
 from lmv.arrays import Array
-from lmv.estimators.hilbert import Preparation
 from lmv.estimators.multiview import classes
 from lmv.estimators.multiview.estimators import MultiviewModel
+from lmv.estimators.posed import Preparation
 from lmv.hilbert.model import Combinations
 from lmv.hilbert.sample import Sample
 from lmv.specs import keyword

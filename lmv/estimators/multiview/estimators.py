@@ -4,16 +4,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lmv.arrays import Array, NamedArrays
+from lmv.estimators.base import RANDOM_STATE
 from lmv.estimators.choice import Gamma
-from lmv.estimators.hilbert import (
-    LANDMARKS,
-    RANDOM_STATE,
-    Preparation,
-)
+from lmv.estimators.hilbert import LANDMARKS
 from lmv.estimators.multiview import inputs
 from lmv.estimators.multiview.base import ViewModel
+from lmv.estimators.posed import Preparation
 from lmv.estimators.regressor import Regressor
-from lmv.estimators.targets import as_targets
 from lmv.hilbert.model import Combinations
 from lmv.hilbert.solve import CERTIFY
 from lmv.kernels.operators import ANY_COUPLING
@@ -63,6 +60,5 @@ class MultiviewRegressor(Regressor[Preparation], MultiviewModel):
     name = "multiview_regressor"
 
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
-        targets = as_targets(y, prepared.sample.rows)
-        self._flat, table = targets.ndim == 1, targets.reshape(len(targets), -1)
+        table = self._target_table(y, prepared.sample.rows)
         return table, prepared.cache(Combinations.identity, table.shape[1])

@@ -266,10 +266,7 @@ def test_the_reduction_gives_what_its_matrix_does():
     X, y = table(gaps=True)
     model = regressor(**CASES["coupled both"])
     prepared = model.prepare(X)
-    (described, *_), labelled = model.solve(prepared, y)._pose(
-        prepared, *model._encode(prepared, y)
-    )
-    mine = assembly.reduce(described, labelled.pattern, model._setting, prepared.cache)
+    mine = model.solve(prepared, y)._pose_labels(prepared, y).reduction(prepared.cache)
     dense = twin(model, X, y)[0].reduction
     vector, folds = np.linspace(1, 2, mine.size), np.arange(mine.size) % 5 - 1
     np.testing.assert_allclose(mine.matrix, dense.matrix, atol=1e-10)
