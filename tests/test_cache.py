@@ -3,8 +3,11 @@ import weakref
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from lmv import MultiviewRegressor
+from lmv.kernels import Gaussian
+from lmv.learning import operator
 from lmv.linalg.cache import Cache, budget
 
 
@@ -51,3 +54,17 @@ def test_a_preparation_is_freed_without_the_garbage_collector():
         assert cache() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("targets", "hidden"), [(8, 8), (3, 1)])
+def test_a_sweep_learns_each_target_once_for_each_set_of_its_labels(targets, hidden, monkeypatch):
+    calls = []
+    learnt = Gaussian(1), 0.1, 0.0
+    monkeypatch.setattr(operator, "learn_columns", lambda own: calls.append(own) or learnt)
+    X, y = np.hsplit(np.random.default_rng(0).random((40, 2 + targets)), [2])
+    folds = np.where(np.arange(targets) < hidden, np.arange(40)[:, None] % 10, -1)
+    model = MultiviewRegressor()
+    prepared = model.prepare(X)
+    for gamma in (0.1, 0.01):
+        model.set_params(gamma_a=gamma).solve(prepared, y).held_out(prepared, y, folds)
+    assert len(calls) == targets + 10 * hidden

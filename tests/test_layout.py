@@ -4,9 +4,10 @@ import ast
 from collections import Counter
 from pathlib import Path
 
-import lmv
-from lmv.kernels.base import KERNELS
-from lmv.losses import LOSSES
+import lmv.estimators
+from lmv.kernels import Kernel
+from lmv.linalg.grams import Gram, Inverse
+from lmv.losses import Loss
 
 NODES = [
     node
@@ -21,8 +22,13 @@ def test_a_class_name_means_one_thing():
     assert not [name for name, count in names.items() if count > 1]
 
 
-def test_nothing_asks_for_the_class_of_a_loss_or_a_kernel():
-    concrete = {cls.__name__ for family in (LOSSES, KERNELS) for cls in family.types.values()}
+def kinds_of(cls):
+    return {name for own in cls.__subclasses__() for name in (own.__name__, *kinds_of(own))}
+
+
+def test_nothing_asks_for_the_class_of_a_loss_a_kernel_or_a_gram():
+    concrete = set().union(*map(kinds_of, (Loss, Kernel, Gram, Inverse)))
+    assert {"Huber", "OnRows", "Kronecker"} <= concrete
     calls = [node for node in NODES if isinstance(node, ast.Call)]
     asked = {
         name.id

@@ -17,7 +17,7 @@ from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
 from lmv.arrays import Array
 from lmv.kernels.base import Kernel, is_piecewise_linear
 from lmv.kernels.products import on_line
-from lmv.linalg.memory import has_room
+from lmv.linalg.memory import fits_in_memory
 from lmv.linalg.norms import as_exponent
 
 MAX_ROWS = 4000
@@ -47,7 +47,7 @@ def dense_points(kernel: BlockKernel, points: Array) -> Array | None:
     if (nodes := distinct(points, MAX_ROWS // kernel.outputs)) is None:
         return None
     floats = check_floats(len(nodes) * kernel.outputs, points.shape[1])
-    return nodes if has_room(floats, f"The Lebesgue check of {len(nodes):,} points") else None
+    return nodes if fits_in_memory(floats, f"The Lebesgue check of {len(nodes):,} points") else None
 
 
 def check_floats(rows: int, columns: int) -> int:

@@ -69,8 +69,6 @@ class Descent:
 
     def _measured(self, fit: Fit) -> tuple[Array, float, float]:
         """The values at the samples, the regulariser and the objective."""
-        values, penalty = (
-            self.problem.fitted(fit),
-            self.weight * float(self.scheme.penalty(fit.norm)),
-        )
+        values = self.problem.fitted(fit)
+        penalty = self.weight * float(self.scheme.penalty(fit.norm))
         return values, penalty, self.problem.mean_loss(values) + penalty

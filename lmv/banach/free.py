@@ -37,6 +37,8 @@ _ROUNDING = 1e-12
 
 
 class FreeCentres:
+    cubic_in_support = True
+
     def __init__(self, problem: LassoProblem) -> None:
         self.problem, self._fixed = problem, Solver(problem)
         points, interval = problem.design.points, problem.space.interval

@@ -146,10 +146,8 @@ class _AnyLoss(ConvexSum):
         self.problem, self.rows, self.alpha = problem, start.rows, alpha
         size, space, self.start = len(start.rows), problem.space, start.coef
         kind = BlockColumns if space.block else KernelColumns
-        self.columns, a = (
-            kind(problem.design.columns(start.rows), space),
-            space.matrix(problem.outputs),
-        )
+        self.columns = kind(problem.design.columns(start.rows), space)
+        a = space.matrix(problem.outputs)
         if problem.fit_intercept:
             self.columns, self.means = self.columns.with_intercept()
             last = start.intercept + (self.means @ start.coef)[0]

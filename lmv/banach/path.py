@@ -30,6 +30,10 @@ _EXACT = 1e-9  # of the constant's loss: an error that no user would tell from n
 _MET = 0.01  # of the held-out loss: a training loss at which the fit is all but an interpolant
 # Fits with this many rows are dear and their differences clear, so fewer hidden points do.
 _DEAR, _ENOUGH = 150, 300
+_DEAREST = 3 * _DEAR  # from which every other ratio is left out
+# Ratios without a gain that end a path: fewer once fits interpolate, or have outgrown the best.
+_PATIENCE, _PATIENCE_OUTGROWN, _PATIENCE_AT_THE_END = 8, 4, 2
+_SPARE_ROWS, _NEARLY_ALL = 10, 0.7  # outgrown: twice the best's rows and these, or this share
 _CHANCE, _SLIGHT = 3.0, 0.01  # a correlation counts beyond so many deviations, and this size
 
 
@@ -131,7 +135,7 @@ class _Walk:
         """Take longer steps with fewer folds, if fits keep so many rows."""
         if rows <= _DEAR:
             return
-        self.pace, self._gain = max(self._stride, 2 if rows > 3 * _DEAR else 1), _COARSE_GAIN
+        self.pace, self._gain = max(self._stride, 2 if rows > _DEAREST else 1), _COARSE_GAIN
         kept, loss = -(-_ENOUGH * FOLDS // self._size), self._share * _mean(self._last)
         if kept < len(self._paths) and loss > 0:
             self._paths, self._last = self._paths[:kept], self._last[:kept]
@@ -150,13 +154,14 @@ class _Walk:
                 found.unexplained = _alike(problem, found.slopes)
             exact = loss - floor <= _EXACT * (constant - floor) < np.inf
             met = max(step.trained for step in self._last) - floor <= _MET * (loss - floor) < np.inf
+            outgrown = rows >= min(2 * best_rows + _SPARE_ROWS, _NEARLY_ALL * self._size)
+            overfits = idle >= (_PATIENCE_OUTGROWN if outgrown else _PATIENCE)
+            past = (met or place >= guided_to) and idle >= _PATIENCE_AT_THE_END
             # A flat stretch is no reason to stop while neighbours err alike: a wiggly target shows
             # only at a small α.
-            overfits = idle >= (4 if rows >= min(2 * best_rows + 10, 0.7 * self._size) else 8)
-            past = (met or place >= guided_to) and idle >= 2
             if exact or past or (overfits and not found.unexplained):
                 break
-            if rows > MOST_ROWS and type(self._solver) is Solver:  # B^# keeps all rows at no cost
+            if rows > MOST_ROWS and self._solver.cubic_in_support:
                 found.cut = True
                 break
             self.expect(rows)
@@ -210,11 +215,9 @@ class _Fold:
         y = np.where(problem.known & ~hidden[:, None], problem.y, np.nan)
         self.problem = LassoProblem(problem.space, inputs, y, problem.loss, problem.fit_intercept)
         self._solver = make(self.problem)
-        self._inputs, self._y, self._known = (
-            inputs[hidden],
-            problem.y[hidden],
-            problem.known[hidden],
-        )
+        self._inputs = inputs[hidden]
+        self._y = problem.y[hidden]
+        self._known = problem.known[hidden]
         self.fit: Fit | None = None
 
     def __call__(self, alpha: float) -> _Visit:

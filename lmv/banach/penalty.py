@@ -34,6 +34,8 @@ class PathSolver(Protocol):
     """Minimises a convex loss plus α times a norm."""
 
     problem: LassoProblem
+    cubic_in_support: bool
+    """Whether a step's time grows as the cube of the rows kept."""
 
     @property
     def alpha_max(self) -> float: ...

@@ -28,6 +28,8 @@ _FINER = 1e-4  # the share of `tol` that a finished solve aims at
 class SharpSolver:
     """For a space without a coupling, which changes the coefficients of g but not its values."""
 
+    cubic_in_support = False
+
     def __init__(self, problem: LassoProblem) -> None:
         self.problem, self.empty = problem, Solver(problem).empty
         self.inverse = Inverses(problem.design, problem.outputs)

@@ -52,6 +52,8 @@ class _Checked:
 class Solver:
     """Solves one problem at any α > 0, and keeps what solves at neighbouring α can share."""
 
+    cubic_in_support = True
+
     def __init__(self, problem: LassoProblem) -> None:
         self.problem = problem
         self._grams = Grams(problem)

@@ -170,10 +170,8 @@ class FunctionalRegressor(Regressor[Preparation], ViewModel):
 
     def _stored(self, prepared: Preparation, arrays: NamedArrays) -> tuple[HilbertModel, Array]:
         model, coef = super()._stored(prepared, arrays)
-        self.grid_, self._along = (
-            arrays["grid"],
-            as_kernel(json.loads(arrays["curve_kernel"].item())),
-        )
+        self.grid_ = arrays["grid"]
+        self._along = as_kernel(json.loads(arrays["curve_kernel"].item()))
         parts = list(map(without_coupling, self._kernels)), self._along, self.grid_
         return _model_of_curves(model.sample, model.combinations, *parts), coef
 

@@ -60,10 +60,8 @@ class Posed:
         return Objective(self.reduction(cache), self.labels)
 
     def dense(self) -> Problem:
-        own, setting = (
-            matrices(self.model, self.labelled.pattern, self.setting.graphs),
-            self.setting,
-        )
+        own = matrices(self.model, self.labelled.pattern, self.setting.graphs)
+        setting = self.setting
         gammas = float(setting.gamma_a), float(setting.gamma_w)
         manifold = own.within if setting.graphs else None
         return Problem(own.gram, manifold, own.picks, self.labels, *gammas)

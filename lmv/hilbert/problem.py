@@ -87,10 +87,8 @@ class Problem:
             return cls(*blocks, Labels(flat, sizes, losses), *gammas)
         require_dense(2 * size, 2 * len(flat))
         losses = losses.on_pairs() if isinstance(losses, Loss) else [v.on_pairs() for v in losses]
-        pairs, manifold = (
-            Labels(paired(flat), 2 * sizes, losses),
-            None if manifold is None else real_form(manifold),
-        )
+        pairs = Labels(paired(flat), 2 * sizes, losses)
+        manifold = None if manifold is None else real_form(manifold)
         return cls(real_form(gram), manifold, real_form(picks), pairs, *gammas, True)
 
     @cached_property

@@ -42,10 +42,8 @@ def solve(
     the first starts, from `search`, which then need not run again. Convex losses take one start.
     """
     STARTS.check("starts", starts)
-    objective, budget = (
-        Objective(problem.reduction, problem.labels),
-        CERTIFY.check("certify", certify),
-    )
+    objective = Objective(problem.reduction, problem.labels)
+    budget = CERTIFY.check("certify", certify)
     if budget and objective.convex:
         budget = None
     elif budget:

@@ -81,8 +81,8 @@ def learn_curve(
             total, gradient[-1] = total + cost, gradient[-1] + noise * slope.trace()
             slope.flat[:: len(labels) + 1] += FLOOR * slope.trace() / len(labels)
             gradient[count:-1] += sizes * np.tensordot(stack, slope * cells)
-            pulls = np.bincount(places.ravel(), (slope * across).ravel(), along.size)
-            gradient[:count] += [pulls @ (other - along).ravel() / _STEP for other in others]
+            by_entry = np.bincount(places.ravel(), (slope * across).ravel(), along.size)
+            gradient[:count] += [by_entry @ (other - along).ravel() / _STEP for other in others]
         return total, gradient * prior[:, 1]
 
     # From too wide a scale, all detail passes for noise.

@@ -54,6 +54,11 @@ class LearntOperator(NamedTuple):
 def learn_operator(
     given: OperatorKernel, examples: Examples, wishes: Wishes, cache: Cache
 ) -> LearntOperator:
+    """Callers keep the whole result, and this keeps the parts too. Neither does for the other.
+
+    Folds that hide one target share the other targets' kernels. But many targets in many folds
+    have more kernels than a step keeps, and each setting of a sweep would learn them all again.
+    """
     outputs, scalars = examples.y.shape[1], given.scalar_kernels()
     free = given.is_open
     relate = wishes.relation and 1 < outputs <= OWN_KERNELS and not examples.classes

@@ -32,7 +32,7 @@ class Allowance:
     crowded: bool = False
     """Whether other workers may be busy on this machine."""
     most: float = 0.0
-    cramped: bool = False
+    forced_landmarks: bool = False
     """Whether an exact fit was too large for the plan."""
 
 
@@ -63,7 +63,7 @@ def affords_exact(floats: float) -> bool:
     """Whether "auto" takes an exact fit of this many numbers."""
     budget = _budget.get() or Allowance(memory_limit())
     fits = 8 * floats <= _EXACT_SHARE * budget.planned
-    budget.cramped |= not fits
+    budget.forced_landmarks |= not fits
     return bool(fits)
 
 
@@ -80,7 +80,7 @@ def require_memory(floats: float, what: str, remedy: str) -> None:
             raise Crowded(what)
 
 
-def has_room(floats: float, what: str) -> bool:
+def fits_in_memory(floats: float, what: str) -> bool:
     """For a step that can be left out. A study fails it instead, so that a rerun tries again."""
     if _budget.get():
         require_memory(floats, what, "Run the study again with more memory.")

@@ -88,10 +88,8 @@ class CurveProcess(Process):
         found = np.empty((sample.rows, len(self._at)))
         for part in blocks(sample.rows, max(len(self._rows), len(heights)), "Computing variances"):
             at = Places(sample, rows := np.arange(sample.rows)[part], 0 * rows)
-            turned, sizes = (
-                against(at, None) * self._of_rows @ self._vectors,
-                self._prior.diagonal(at),
-            )
+            turned = against(at, None) * self._of_rows @ self._vectors
+            sizes = self._prior.diagonal(at)
             explained, (known,) = turned**2 @ self._gains, np.nonzero(own[part] >= 0)
             vectors = self._vectors[own[part][known]]
             lost = (vectors * turned[known] @ self._gains) ** 2 / (vectors**2 @ self._gains)

@@ -12,7 +12,8 @@ from lmv.kernels import Gaussian, Matern
 from lmv.kernels.cloud import Cloud
 from lmv.learning import candidate, columns, evidence, relation, scales
 from lmv.learning.examples import Examples
-from lmv.linalg.grams import Dense, LowRank
+from lmv.linalg.grams import Dense
+from lmv.linalg.low_rank import LowRank
 from lmv.linalg.outputs import Coupled, Separate
 
 

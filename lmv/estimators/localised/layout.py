@@ -112,16 +112,13 @@ class Layout(Combinations):
             if after == before:
                 continue
             own, scalars = as_plain(after), list(map(as_plain, after.scalar_kernels()))
+            same_coupling = getattr(after, "coupling", None) == getattr(before, "coupling", None)
             # Scalar kernels stay scalar, since a coupling may go with them.
             if is_per_output(spec) and isinstance(after, PerOutput):
                 own = dict(
                     zip([self.names[i] for i in self.components[part]], scalars, strict=True)
                 )
-            elif (
-                is_scalar(spec)
-                and isinstance(after, Separable)
-                and after.coupling == getattr(before, "coupling", None)
-            ):
+            elif is_scalar(spec) and isinstance(after, Separable) and same_coupling:
                 own = scalars[0]
             if region is None:
                 chosen["kernels"] = own

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import dijkstra
 from lmv.arrays import Array, Indices
 from lmv.hilbert.laplacians import Laplacian
 from lmv.hilbert.reductions.blocks import Space
-from lmv.linalg.grams import LowRank
+from lmv.linalg.low_rank import LowRank
 from lmv.linalg.triangles import (
     cholesky,
     divide,

@@ -44,7 +44,7 @@ class _Box(NamedTuple):
     def clip(self, beta: Array) -> Array:
         return np.minimum(np.maximum(beta, self.low), self.high)
 
-    def pulls(self, beta: Array, short: Array) -> Array:
+    def violations(self, beta: Array, short: Array) -> Array:
         """How far each z is on the wrong side of its kink: two rows, for a rise and a fall of β."""
         return np.array([short * (beta < self.high), -short * (beta > self.low)])
 
@@ -74,17 +74,17 @@ def _working_sets(gram: Array, kinks: Array, box: _Box) -> Iterator[tuple[Array,
     roots, unit = np.sqrt(gram.diagonal().clip(0)), np.abs(kinks).max() or 1.0
     reach, size = np.mean(box.high - box.low), np.mean(roots**2) or 1.0
     for _ in range(_ROUNDS):
-        pulls = box.pulls(beta, short)
-        error, noise = pulls.max(), 4 * EPS * (unit + roots.max() * (roots @ np.abs(beta)))
+        violations = box.violations(beta, short)
+        error, noise = violations.max(), 4 * EPS * (unit + roots.max() * (roots @ np.abs(beta)))
         yield beta, short, error <= noise
         if error <= noise:
             return
         inside = (beta[kept] > box.low[kept]) & (beta[kept] < box.high[kept])
         kept = kept[inside | (np.abs(short[kept]) < error)]
-        pulls[:, kept] = 0
+        violations[:, kept] = 0
         count = min(max(_ENTERING, int(np.count_nonzero(beta)) // 4), len(beta))
-        worst = np.argpartition(-pulls, count - 1)[:, :count]
-        new = worst[np.take_along_axis(pulls, worst, axis=1) > noise]
+        worst = np.argpartition(-violations, count - 1)[:, :count]
+        new = worst[np.take_along_axis(violations, worst, axis=1) > noise]
         kept = np.concatenate([kept, new])
         rows = gram.take(kept, axis=0)
         first = error * min(_WIDE / reach, _OF_DIAGONAL * size / unit)
@@ -107,12 +107,10 @@ def _proximal(gram: Array, beta: Array, short: Array, box: _Box, eps: float, goa
         beta, short = beta + length * step, short - length * change
         moved = (wanted := box.clip(centre + short / eps)) - centre
         off = wanted - beta
-        if (
-            gain <= _SETTLED * eps * (moved @ moved)
-            or off @ off <= EPS * (miss @ miss)
-            or not length
-        ):
-            if box.pulls(wanted, short - gram @ off).max() <= goal:
+        settled = gain <= _SETTLED * eps * (moved @ moved)
+        arrived = off @ off <= EPS * (miss @ miss)
+        if settled or arrived or not length:
+            if box.violations(wanted, short - gram @ off).max() <= goal:
                 break
             centre, eps = wanted, max(_FALL * eps, least)
     return wanted

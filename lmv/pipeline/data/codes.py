@@ -53,10 +53,8 @@ def _is_code(value: float) -> bool:
 def _stands_out(code: float, repeated: bool, rest: Array) -> bool:
     if len(rest) < (1 if abs(code) >= _SURE else 2 if abs(code) >= _LARGE else 5):
         return False
-    gap, step = (
-        max(rest[0] - code, code - rest[-1]),
-        np.median(np.diff(rest)) if rest[1:].size else 0,
-    )
+    gap = max(rest[0] - code, code - rest[-1])
+    step = np.median(np.diff(rest)) if rest[1:].size else 0
     if abs(code) < _LARGE and not repeated:
         return bool(gap > 5 * np.ptp(rest))
     # The ends of a grid lie one step off, and a quantity that is never negative shows no far tail.

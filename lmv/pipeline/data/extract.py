@@ -93,10 +93,8 @@ def _generated(maker: Generator, seed: int) -> NamedArrays:
 
 def _of_one_type(values: NDArray[Any], form: Format) -> NDArray[Any]:
     """Objects of several types become text, to be read as a file's cells would be."""
-    if (
-        infer_dtype(values, skipna=True) not in ("mixed", "mixed-integer", "complex")
-        or values.dtype.kind == "c"
-    ):
+    mixed = infer_dtype(values, skipna=True) in ("mixed", "mixed-integer", "complex")
+    if not mixed or values.dtype.kind == "c":
         return values
     spelt = (str(v).replace(".", form.decimal or ".") if type(v) is float else v for v in values)
     return np.array(["" if own is None else str(own) for own in spelt])
@@ -181,10 +179,8 @@ class _Picker:
     def _geographic(self, kinds: dict[str, str], inputs: NamedArrays) -> list[str]:
         with within("data.geographic"):
             pair = [self.spellings.get(c, c) for c in self._matching(self.data.geographic or [])]
-            if pair and (
-                len(pair) != 2
-                or any(kinds.get(c) != "number" or np.iscomplexobj(inputs[c]) for c in pair)
-            ):
+            real = all(kinds.get(c) == "number" and np.isrealobj(inputs[c]) for c in pair)
+            if pair and not (len(pair) == 2 and real):
                 raise InputError("these must be two of the inputs, and numbers in degrees.")
             if pair and LONGITUDE.fullmatch(pair[0]) and LATITUDE.fullmatch(pair[1]):
                 pair.reverse()

@@ -55,7 +55,7 @@ class Snapshot(Packable):
                 with budgeted(planned_memory()) as budget:
                     notes += _check_data(cases)
                     _check_competitors(cases)
-        memory = budget.planned if budget.cramped else math.inf
+        memory = budget.planned if budget.forced_landmarks else math.inf
         return cls(cases.study.content, sources, budget.most, notes, files, memory)
 
     @contextmanager

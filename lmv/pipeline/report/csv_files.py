@@ -38,9 +38,8 @@ def write_rows(file: TextIO, columns: Mapping[str, NDArray[Any]]) -> None:
 
 def _cells(column: NDArray[Any]) -> Iterable[object]:
     for value in column.tolist():
-        if (
-            isinstance(value, complex) and value == value
-        ):  # the brackets keep it from being a formula
+        if isinstance(value, complex) and value == value:
+            # The brackets keep it from being a formula.
             value = f"({value.real}{value.imag:+}j)"
         yield _as_text(value) if isinstance(value, str) else value if value == value else None
 

@@ -203,10 +203,8 @@ class StoreWriter:
     def _baseline(self, name: str, position: int) -> Row:
         """Its setting that validates best, with the time and the failures of all."""
         entries, words = self.baselines[name][position], self.cases.competitors[name].words
-        records, best = (
-            list(map(self._record, entries)),
-            int(merits(self.journal, entries).argmin()),
-        )
+        records = list(map(self._record, entries))
+        best = int(merits(self.journal, entries).argmin())
         failures = [own["message"] for own in records if "message" in own]
         count = f"{len(failures):,} of {len(records):,} settings failed: " * (len(records) > 1)
         times = [own["seconds"] for own in records if "seconds" in own]

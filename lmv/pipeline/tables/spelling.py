@@ -5,10 +5,8 @@ import unicodedata
 from fnmatch import fnmatchcase
 
 GAPS = ("", "na", "n/a", "nan", "#n/a", "<na>", "null", "(nan+0j)", "(nan+nanj)", "nan+nani")
-GAPS_AMONG_WORDS, GAPS_OR_NAMES = (
-    ("#N/A", "<NA>", "NaN", "nan"),
-    ("NA", "N/A", "n/a", "NULL", "null"),
-)
+GAPS_AMONG_WORDS = ("#N/A", "<NA>", "NaN", "nan")
+GAPS_OR_NAMES = ("NA", "N/A", "n/a", "NULL", "null")
 SPACES = " \u00a0\u2009\u202f'’"
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u2060\ufeff"))
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # NFKC would also take m² for m2

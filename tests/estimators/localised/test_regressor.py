@@ -16,7 +16,7 @@ from lmv import Graph, InputError, LocalisedRegressor
 from lmv.hilbert import held_out
 from lmv.hilbert.reductions import separated
 from lmv.kernels import Exponential, Gaussian, MatrixFunction, PerOutput, Separable, Wendland
-from lmv.linalg import grams
+from lmv.linalg import grams, low_rank
 from lmv.losses import ExpSquared
 from lmv.solution import Starts
 
@@ -187,7 +187,7 @@ def test_each_structure_equals_its_dense_twin(name, gamma_w, rows):
 @pytest.mark.parametrize("name", CASES)
 def test_landmarks_equal_the_twin_with_the_projected_kernel(name, gamma_w, streamed, monkeypatch):
     if streamed:
-        monkeypatch.setattr(grams, "_FEW", 0)
+        monkeypatch.setattr(low_rank, "_FEW", 0)
     keywords, blocks, combine, loss = CASES[name]
     X, y, _ = survey()
     y = signed(X, y, loss)

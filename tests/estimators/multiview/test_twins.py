@@ -100,9 +100,9 @@ def assert_like_twin(model, X, y, centres=None, tolerance=1e-8):
 @pytest.fixture
 def streamed(monkeypatch):
     """Small problems take the path of many labels, with kernel rows that are never held."""
-    monkeypatch.setattr("lmv.linalg.grams._FEW", 0)
+    monkeypatch.setattr("lmv.linalg.low_rank._FEW", 0)
     monkeypatch.setattr(landmarks, "_PATCH", 8)
-    monkeypatch.setattr("lmv.linalg.grams.budget", lambda: 0)
+    monkeypatch.setattr("lmv.linalg.low_rank.budget", lambda: 0)
 
 
 def landmark_rows(model):

@@ -27,7 +27,7 @@ class LassoInputs:
     cache: Cache = field(default_factory=lambda: Cache(_WARM_PROBLEMS))
 
 
-def as_table(prepared: LassoInputs, y: Any) -> Array:
+def label_table(prepared: LassoInputs, y: Any) -> Array:
     return as_targets(y, len(prepared.inputs)).reshape(len(prepared.inputs), -1)
 
 

@@ -14,21 +14,18 @@ from sklearn.utils.validation import validate_data
 from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.banach.design import Design
-from lmv.banach.free import MOST_COLUMNS
 from lmv.banach.path import CUT, FOLDS, RATIOS
 from lmv.banach.penalty import PENALTY, Penalty
 from lmv.banach.problem import Fit
-from lmv.banach.real import RealSpace
 from lmv.banach.scales import validated_scale
 from lmv.banach.scheme import Scheme
 from lmv.banach.spaces import BanachSpace, Function, SharpFunction
-from lmv.banach.supremum import peaks_at_knots
-from lmv.errors import InputError, LimitError
+from lmv.errors import InputError
 from lmv.estimators.base import RANDOM_STATE, as_seed
 from lmv.estimators.gaps import Filler
 from lmv.estimators.labelled import Labelled
-from lmv.estimators.lasso_inputs import AnyKernel, LassoInputs, as_table, tried, with_scalars
-from lmv.estimators.lasso_task import LassoFit, LassoTask, Screening, as_sample
+from lmv.estimators.lasso.inputs import AnyKernel, LassoInputs, label_table, tried, with_scalars
+from lmv.estimators.lasso.task import LassoFit, LassoTask, Screening, as_sample, real_space
 from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import Scaling, as_targets, in_unlike_units
 from lmv.hilbert.model import Combinations, HilbertModel
@@ -37,7 +34,7 @@ from lmv.kernels import Kernel, OperatorKernel, Separable
 from lmv.kernels.operators import as_any_kernel, as_operator
 from lmv.linalg.matrices import as_invertible
 from lmv.linalg.norms import EXPONENT, as_exponent
-from lmv.linalg.pairs import paired, twice, unpaired
+from lmv.linalg.pairs import paired, twice
 from lmv.losses import Loss, Squared, as_loss
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed
 from lmv.solution import BLOCK, Solution, Starts, Status
@@ -134,35 +131,25 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return LassoInputs(inputs, getattr(self, "feature_names_in_", None), kernel, filler)
 
     def check_data(self, prepared: LassoInputs, y: Any) -> None:
-        space, labels = self._space(prepared, prepared.kernel, as_table(prepared, y))
+        space, labels = self._space(prepared, prepared.kernel, label_table(prepared, y))
         labelled = prepared.inputs[~np.isnan(labels).all(axis=1)]
-        Design(self._real(space, labels, prepared), labelled).require_fit()
+        Design(real_space(space, self._scheme, labels, labelled.shape[1]), labelled).require_fit()
 
     def solve(self, prepared: LassoInputs, y: Any, earlier: Starts | None = None) -> Self:
         with progress.shown(f"Fitting {len(prepared.inputs):,} rows"):
             units = self._units(prepared, y)
             space, task, weight = self._choose(prepared, y, units)
             found = self._minimise(prepared, task, weight, self.starts, earlier)
-        fit, problem = found.fit, task.problem
-        numbers: Any = unpaired if task.space.paired else np.asarray
-        coef, arrays = numbers(fit.coef), {"centres": fit.centres} if task.scheme.free else {}
-        a = np.eye(coef.shape[1]) if space.coupling is None else space.coupling
+        fit, coef = found.fit, task.coefficients(found.fit, space, units)
+        intercept = task.numbers(fit.intercept + task.problem.offset)
+        arrays = {"centres": fit.centres} if task.scheme.free else {}
         if units is not None:
-            arrays["units"] = units
-            coef = (
-                coef * units if task.scheme.sharp else np.linalg.solve(a, (coef @ a.T * units).T).T
-            )
-        if task.scheme.sharp and space.coupling is not None:
-            coef = np.linalg.solve(a.T, coef.T).T
-        intercept = numbers(fit.intercept + problem.offset) * arrays.get("units", 1)
-        if not task.scheme.free:
-            kept, coef = coef, np.zeros((len(prepared.inputs), coef.shape[1]), coef.dtype)
-            coef[problem.samples[problem.design.firsts[fit.rows]]] = kept
+            arrays["units"], intercept = units, intercept * units
         arrays |= {
             "coef": coef,
             "intercept": intercept.reshape(np.asarray(y).shape[1:]),
-            "coupling": a,
-            "labelled": np.sort(problem.samples),
+            "coupling": np.eye(coef.shape[1]) if space.coupling is None else space.coupling,
+            "labelled": np.sort(task.problem.samples),
             "alpha": np.array(fit.alpha),
         }
         self._become(prepared, space.kernel, arrays)
@@ -196,7 +183,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
 
     def held_outputs(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
         units = self._arrays.get("units", 1)
-        labels = as_table(prepared, y).astype(self.coef_.dtype) / units
+        labels = label_table(prepared, y).astype(self.coef_.dtype) / units
         numbers, result = folds.reshape(len(labels), -1), np.full_like(labels, np.nan)
         numbers = np.broadcast_to(numbers, labels.shape)
         for number in np.unique(numbers[numbers >= 0]):
@@ -254,30 +241,16 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         self._require_fitting(labels, _as_loss(self.loss))
         return space, labels
 
-    def _real(self, space: BanachSpace, labels: Array, prepared: LassoInputs) -> RealSpace:
-        columns, scheme = prepared.inputs.shape[1], self._scheme
-        if scheme.sharp:
-            space = BanachSpace(space.kernel, space.p)
-        real = space.real(labels.shape[1], np.iscomplexobj(labels))
-        if scheme.sharp and (real.block or not peaks_at_knots(real, columns)):
-            raise InputError(
-                "space: 'sharp' needs the exact norm of B^#. That takes one input column, and for "
-                "each output an exponential kernel, or a sum of Brownian and Wendland kernels."
-            )
-        if scheme.free and columns > MOST_COLUMNS:
-            raise LimitError(f"centres: 'free' takes up to {MOST_COLUMNS} columns, not {columns}.")
-        return real
-
     def _task(self, prepared: LassoInputs, space: BanachSpace, labels: Array) -> LassoTask:
         screening = Screening(prepared.inputs, labels, self._loss)
         if self.robust:
             screening = prepared.cache(Screening, prepared.inputs, labels, self._loss)
-        real = self._real(space, labels, prepared)
+        real = real_space(space, self._scheme, labels, prepared.inputs.shape[1])
         return LassoTask(screening, real, self._scheme, bool(self.fit_intercept), self.tol)
 
     def _units(self, prepared: LassoInputs, y: Any) -> Array | None:
         """By which the targets are divided, if they are."""
-        table, loss = as_table(prepared, y), self._loss
+        table, loss = label_table(prepared, y), self._loss
         able = isinstance(prepared.kernel, Kernel) and not loss.margin
         if AUTO.test(wanted := self.standardize_targets):
             # A given α or width is in the labels' own unit.
@@ -291,7 +264,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         self, prepared: LassoInputs, y: Any, units: Array | None
     ) -> tuple[BanachSpace, LassoTask, float]:
         """All that is "auto", and α."""
-        table = as_table(prepared, y) / (1 if units is None else units)
+        table = label_table(prepared, y) / (1 if units is None else units)
         space, labels = self._space(prepared, prepared.kernel, table)
         task, self.chosen_ = self._task(prepared, space, labels), {}
         if units is not None and AUTO.test(self.standardize_targets):
@@ -387,7 +360,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return paired(values) if self.is_complex else np.asarray(values)
 
     def _labelled(self, prepared: LassoInputs, y: Any) -> Labelled:
-        table = as_table(prepared, y).astype(self.coef_.dtype)
+        table = label_table(prepared, y).astype(self.coef_.dtype)
         outputs = Combinations.identity(table.shape[1])
         return Labelled(self._model.sample, outputs, table, [Squared()], True, False)
 

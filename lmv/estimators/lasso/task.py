@@ -3,21 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.descent import Descent
+from lmv.banach.free import MOST_COLUMNS
 from lmv.banach.parabolas import parabola
 from lmv.banach.path import Validation, cross_validate, guided
 from lmv.banach.penalty import PathSolver
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.real import RealSpace
 from lmv.banach.scheme import Scheme
+from lmv.banach.spaces import BanachSpace
+from lmv.banach.supremum import peaks_at_knots
+from lmv.errors import InputError, LimitError
 from lmv.estimators.labelled import Labelled
 from lmv.hilbert.model import Combinations
 from lmv.hilbert.sample import Sample
-from lmv.linalg.pairs import paired
+from lmv.linalg.pairs import paired, unpaired
 from lmv.losses import Loss, Squared
 from lmv.solution import Starts, Status
 from lmv.starts import best_start
@@ -25,6 +30,21 @@ from lmv.starts import best_start
 
 def as_sample(inputs: Array) -> Sample:
     return Sample([inputs], np.ones(1), np.zeros(len(inputs), dtype=np.intp))
+
+
+def real_space(space: BanachSpace, scheme: Scheme, labels: Array, columns: int) -> RealSpace:
+    """As the solvers see it. A scheme that cannot work in it is refused."""
+    if scheme.sharp:
+        space = BanachSpace(space.kernel, space.p)
+    real = space.real(labels.shape[1], np.iscomplexobj(labels))
+    if scheme.sharp and (real.block or not peaks_at_knots(real, columns)):
+        raise InputError(
+            "space: 'sharp' needs the exact norm of B^#. That takes one input column, and for "
+            "each output an exponential kernel, or a sum of Brownian and Wendland kernels."
+        )
+    if scheme.free and columns > MOST_COLUMNS:
+        raise LimitError(f"centres: 'free' takes up to {MOST_COLUMNS} columns, not {columns}.")
+    return real
 
 
 class Screening:
@@ -116,9 +136,9 @@ class LassoTask:
         if found.starts and not self.scheme.sharp:
             self._last[:] = [solver.problem.adopted(*found.starts[0])]
         # The folds ask for fewer digits, and may reach an α at which rounding stops the fit itself.
-        while (best := found.alpha) < solver.alpha_max and self._along(
-            best
-        ).status != Status.CONVERGED:
+        while (best := found.alpha) < solver.alpha_max:
+            if self._along(best).status == Status.CONVERGED:
+                break
             found.losses = {alpha: loss for alpha, loss in found.losses.items() if alpha > best}
         found.losses = {alpha * factor: loss for alpha, loss in found.losses.items()}
         return found
@@ -170,6 +190,28 @@ class LassoTask:
         fit = descent.descend(fit) if self.scheme.free else fit
         last = self.scheme.solver(parabola(self.problem, self.problem.fitted(fit)))
         return LassoFit(fit, starts, self.scheme.examined(last, weight, self.tol, fit)[1], False)
+
+    def numbers(self, values: Array) -> Any:
+        """With each pair as the complex number that it stands for."""
+        return unpaired(values) if self.space.paired else values
+
+    def coefficients(self, fit: Fit, space: BanachSpace, units: Array | None) -> Array:
+        """In this space, for targets that were divided by `units`.
+
+        Unless the centres are free, there is a row for each row of X.
+        """
+        coef, problem = self.numbers(fit.coef), self.problem
+        a = np.eye(coef.shape[1]) if space.coupling is None else space.coupling
+        if self.scheme.sharp:  # its solver knows no coupling, and finds the values Aᵀc
+            coef = coef if units is None else coef * units
+            coef = coef if space.coupling is None else np.linalg.solve(a.T, coef.T).T
+        elif units is not None:
+            coef = np.linalg.solve(a, (coef @ a.T * units).T).T
+        if self.scheme.free:
+            return np.asarray(coef)
+        every = np.zeros((len(self.labels.inputs), coef.shape[1]), coef.dtype)
+        every[problem.samples[problem.design.firsts[fit.rows]]] = coef
+        return every
 
     def lower_bound(self, fit: Fit) -> float:
         """What is proved."""
