@@ -7,7 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv import GroupLassoRegressor
 from lmv.banach import path
-from lmv.kernels import Exponential, Gaussian
+from lmv.estimators.lasso.task import LassoTask
+from lmv.kernels import Exponential, Gaussian, Separable
 from lmv.losses import ExpSquared, as_loss
 from lmv.solution import Starts
 
@@ -113,3 +114,28 @@ def test_more_starts_extend_fewer():
     assert whole.basins > 1
     assert_allclose(joined.starts.objective, whole.starts.objective)
     assert_allclose(joined.coef, whole.coef)
+
+
+@pytest.mark.parametrize("keywords", [{"p": 1.5}, {"loss": "huber"}])
+def test_a_guided_path_ends_where_the_whole_path_does(keywords, monkeypatch):
+    x, y = sine(2, 60)
+    y = np.column_stack([y, x[:, 0] - y])
+    guided = GroupLassoRegressor(KERNEL, **keywords).fit(x, y)
+    monkeypatch.setattr(LassoTask, "_is_dear", lambda *_: False)
+    whole = GroupLassoRegressor(KERNEL, **keywords).fit(x, y)
+    assert len(guided.cv_alphas_) < len(whole.cv_alphas_)
+    assert guided.alpha_ == whole.alpha_
+    assert_allclose(guided.predict(NEW), whole.predict(NEW), atol=1e-3)
+
+
+def test_a_correlation_inside_the_kernel_is_that_of_the_labels():
+    x, y = sine(1, 30)
+    y = np.column_stack([y, x[:, 0] - y])
+
+    def predicted(kernel, **keywords):
+        return GroupLassoRegressor(kernel, alpha=0.01, **keywords).fit(x, y).predict(NEW)
+
+    expected = predicted(KERNEL, coupling=np.corrcoef(y.T))
+    half = Separable(0.5 * KERNEL, "correlation")
+    assert_allclose(predicted(Separable(KERNEL, "correlation")), expected, atol=1e-8)
+    assert_allclose(predicted(half + half), expected, atol=1e-3)

@@ -3,9 +3,12 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 
-from lmv.banach import programme
+from lmv.banach import general, programme
+from lmv.banach.hessians import Hessian
 from lmv.banach.programme import cone_step, damped_cholesky
+from lmv.banach.real import RealSpace
 
 
 @pytest.mark.parametrize("shares", [programme._SHARES, (0.0,)])
@@ -28,3 +31,15 @@ def test_a_cone_step_descends_to_the_minimum_of_its_face(seed, entries, shares, 
     least = cp.Problem(cp.Minimize(objective), [met @ (x + step) == 0]).solve(cp.CLARABEL)
     assert least < 0
     np.testing.assert_allclose(z, x + step.value, atol=1e-6)
+
+
+def test_a_newton_step_by_outputs_equals_the_joint_one():
+    rng = np.random.default_rng(0)
+    roots, right = rng.normal(size=(3, 50, 60)), rng.normal(size=(50, 3))
+    grams, diagonal, normal = roots @ roots.mT, 1 + rng.random((50, 3)), rng.random((50, 3)) / 2
+    joint = np.einsum("aij,ab->iajb", grams, np.eye(3)).reshape(150, 150)
+    joint += block_diag(
+        *(np.diag(d) - np.outer(n, n) for d, n in zip(diagonal, normal, strict=True))
+    )
+    step = general._solve(Hessian(grams, RealSpace([]), 3), diagonal, normal, None, right)
+    np.testing.assert_allclose(joint @ step.ravel(), right.ravel(), atol=1e-9)

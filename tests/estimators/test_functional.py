@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 from lmv import FunctionalRegressor, InputError, MultiviewRegressor
 from lmv.estimators.positions import positions_in
 from lmv.kernels import Exponential, Gaussian, Matern
+from lmv.learning.curves import USUAL, learn_curve
 from lmv.linalg import kronecker
+from lmv.linalg.grams import Dense
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -160,3 +162,19 @@ def test_dates_and_bad_grids():
         FunctionalRegressor([1, 2]).fit(x, y)
     with pytest.raises(InputError, match="at: "):
         model.predict(x, at=[[1, np.nan]])
+
+
+@pytest.mark.usefixtures("iterates")
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_the_evidence_of_a_grid_is_the_twins(gaps):
+    x, t, y, _ = curves(8, 6, gaps)
+    cells = ~np.isnan(y.ravel())
+    gram = kronecker.Kronecker(Dense(ACROSS(x)), *np.linalg.eigh(ALONG(t)), ~np.isnan(y))
+    whole = np.kron(ACROSS(x), ALONG(t))[np.ix_(cells, cells)] + 0.1 * np.eye(cells.sum())
+    assert_allclose(gram.inverse(0.1).log_determinant(), np.linalg.slogdet(whole)[1])
+
+
+def test_patches_of_many_labels_find_their_noise():
+    x, t, y, _ = curves(30, 40, 0.2)
+    found = learn_curve(Matern(), t, y, lambda rows: ACROSS(x[rows])[None], np.array([USUAL]))
+    assert found.noise == pytest.approx(0.1**2, rel=0.3)

@@ -7,6 +7,7 @@ import lmv
 from lmv import Problem
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Objective, Reduction
+from lmv.hilbert.solvers import descent
 from lmv.linalg.grams import Dense
 from lmv.losses import Hinge, LeakyHockeyStick, Quantile, Squared
 from tests.hilbert.problems import Huber, LowRank, many_labels, random_blocks, whitened
@@ -119,3 +120,17 @@ def test_working_sets_equal_the_interior_point_method(loss, scale):
     assert by_sets.objective == pytest.approx(inside.objective, rel=1e-7)
     assert by_sets.lower_bound <= inside.objective
     assert by_sets.certified or scale == 1e6
+
+
+@pytest.mark.parametrize("loss", ["logistic", "huber"])
+def test_newton_steps_without_a_matrix_reach_the_same_minimum(loss, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((30, 2)), rng.choice([-1.0, 1.0], 30)
+    gram = lmv.kernels.Gaussian(0.3)(x)
+    problem = Problem.from_blocks(gram, None, [1] * 30, y, loss=loss, gamma_a=1e-4)
+    dense = lmv.solve(problem)
+    monkeypatch.setattr(descent, "_DENSE_NEWTON", 0)
+    monkeypatch.setattr(descent.Newton, "_dense", None)
+    found = lmv.solve(problem)
+    assert found.certified
+    assert_allclose(gram @ found.coef, gram @ dense.coef, atol=1e-7)
