@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from lmv import MultiviewRegressor
-from lmv.kernels import Gaussian
+from lmv.hilbert import sample
+from lmv.kernels import Gaussian, radial
 from lmv.learning import operator
 from lmv.linalg.cache import Cache, budget
 
@@ -68,3 +69,13 @@ def test_a_sweep_learns_each_target_once_for_each_set_of_its_labels(targets, hid
     for gamma in (0.1, 0.01):
         model.set_params(gamma_a=gamma).solve(prepared, y).held_out(prepared, y, folds)
     assert len(calls) == targets + 10 * hidden
+
+
+def test_a_views_kernel_and_the_joint_graph_share_its_median(monkeypatch):
+    calls, median = [], radial.median_distance
+    for module in (radial, sample):
+        monkeypatch.setattr(module, "median_distance", lambda x: calls.append(x) or median(x))
+    X = np.random.default_rng(0).random((50, 2))
+    model = MultiviewRegressor([[0], [1]], Gaussian("median"), gamma_w=0.1).fit(X, X[:, 0])
+    assert len(calls) == 2
+    assert model.kernels_[1] == Gaussian(median(X[:, 1:]))

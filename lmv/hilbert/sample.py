@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from sklearn.impute import KNNImputer
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.kernels import OperatorKernel
+from lmv.kernels import Kernel, OperatorKernel
 from lmv.kernels.cloud import Cloud, shuffled
 from lmv.kernels.radial import median_distance
 
@@ -24,6 +25,7 @@ class Sample:
     parts: "Sample | None" = None
     """The views that stand side by side in its one view, if they do."""
     _clouds: dict[int, Cloud] = field(default_factory=dict, init=False)
+    _medians: dict[int, float] = field(default_factory=dict, init=False)
 
     @property
     def rows(self) -> int:
@@ -44,10 +46,11 @@ class Sample:
         weights = self.present * self.weights
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    @cached_property
-    def medians(self) -> list[float]:
-        """Each view's median distance, which is its unit in the joint graph."""
-        return [median_distance(self.own_points(view)) for view in range(self.views)]
+    def median(self, view: int) -> float:
+        """The view's median distance: a kernel's "median" scale, and a unit in the joint graph."""
+        if view not in self._medians:
+            self._medians[view] = median_distance(self.own_points(view))
+        return self._medians[view]
 
     def own_points(self, view: int) -> Array:
         """The points of the rows that have this view."""
@@ -83,9 +86,15 @@ class Sample:
         """With this view's rows and median distance filled in. "auto" takes that with `scales`."""
 
         points = self.own_points(view)
-        return self.with_rows(kernel, view).with_scalars(
-            lambda own, _: own.resolved(points) if scales else own.with_medians(points)
-        )
+
+        def shared(leaf: Any) -> Any:
+            return replace(leaf, scale=self.median(view)) if leaf.median_scale else leaf
+
+        def fill(own: Kernel, _output: int | None) -> Kernel:
+            own = own.with_leaves(shared)
+            return own.resolved(points) if scales else own.with_medians(points)
+
+        return self.with_rows(kernel, view).with_scalars(fill)
 
     def with_rows(self, kernel: OperatorKernel, view: int = 0) -> OperatorKernel:
         """With this view's rows wherever it depends on them."""
@@ -119,8 +128,11 @@ class Sample:
 
     def joint_points(self, rows: Indices, views: Sequence[int] = ()) -> Array:
         """These views, or all, side by side. Their median distances give them a common unit."""
-        units = self.medians if self.views > 1 else [1.0]
-        return np.hstack([self.points[v][rows] / units[v] for v in views or range(self.views)])
+        if self.views == 1:
+            return self.points[0][rows]
+        return np.hstack(
+            [self.points[v][rows] / self.median(v) for v in views or range(self.views)]
+        )
 
 
 def like_views(points: Array, views: Sequence[Array]) -> list[Array]:

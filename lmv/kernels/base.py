@@ -114,6 +114,11 @@ class Kernel(Named, Checked, ABC):
         return False
 
     @property
+    def median_scale(self) -> bool:
+        """Whether it has a field `scale` that is to be the median distance."""
+        return False
+
+    @property
     def open_scales(self) -> int:
         """How many of its `leaves` have one."""
         return sum(leaf.open_scale for leaf in self.leaves())

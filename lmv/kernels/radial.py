@@ -75,6 +75,10 @@ class WithScale(Kernel):
     def open_scale(self) -> bool:
         return bool(self.scale == "auto")
 
+    @property
+    def median_scale(self) -> bool:
+        return bool(self.scale == "median")
+
     def lengths(self, x: Array) -> Array:
         """The scale of these points' columns."""
         if isinstance(self.scale, str):
