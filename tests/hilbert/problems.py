@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from lmv.hilbert.reduction import Reduction
-from lmv.linalg import grams
+from lmv.linalg import low_rank
 from lmv.losses import Loss, as_loss
 
 
@@ -74,7 +74,7 @@ class LowRank(Reduction):
 
     def __init__(self, features):
         super().__init__(
-            grams.LowRank(len(features), features.__getitem__, np.eye(len(features.T)))
+            low_rank.LowRank(len(features), features.__getitem__, np.eye(len(features.T)))
         )
         self.features = features
 
