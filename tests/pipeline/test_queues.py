@@ -174,6 +174,24 @@ def test_the_sites_file_gives_the_defaults_but_not_the_security(home, capsys):
     assert config("slurm", cores=2).job_memory == 8 * 2**30
 
 
+@pytest.mark.parametrize(
+    ("kind", "site", "lines"),
+    [
+        ("slurm", "job-cpu: 2, job-mem: 3G", ["--cpus-per-task=16", "--mem=32G"]),
+        ("slurm", "job-extra-directives: [-c 2, --mem=3G --qos=a]", ["task=16", "=32G", "--qos=a"]),
+        ("pbs", "resource-spec: 'select=1:ncpus=2:mem=3GB:os=a'", ["ncpus=16:mem=32768MB:os=a"]),
+        ("sge", "resource-spec: 'm_mem_free=3G,os=a'", ["-pe smp 16", "m_mem_free=2048M,os=a"]),
+        ("lsf", "ncpus: 2, mem: 3000", ["-n 16", "-M 34359739"]),
+    ],
+)
+def test_the_users_sizes_beat_the_sites(home, kind, site, lines):
+    (home / "jobqueue.yaml").write_text(f"jobqueue: {{{kind}: {{{site}}}}}")
+    with queue_cluster(config(kind, cores=16, memory="32GiB"), home / "logs") as cluster:
+        directives = directives_of(cluster.job_script())
+    assert all(line in directives for line in lines), directives
+    assert not re.search(r"[= ](2|3GB?|3000)\b", directives), directives
+
+
 def test_the_scheduler_has_an_address_of_its_own(home):
     where = {"interface": "lo", "port": free_port()}
     own = ClusterConfig.read({"type": "pbs", "interface": "ib0", "scheduler": where})

@@ -1,6 +1,6 @@
 """The `cluster:` section, which says where studies run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -64,6 +64,8 @@ class ClusterConfig:
     directives: list[str] = keyword(TEXTS, [])
     logs: str | None = keyword(TEXT, None)
     keys: str = keyword(TEXT, "~/.cache/lmv")
+    sized_by_user: bool = field(default=False, init=False)
+    """Whether `cores` or `memory` was given, so that nothing of the site's may size a job."""
 
     @classmethod
     def read(cls, section: Any, place: str = "") -> Self:
@@ -78,7 +80,9 @@ class ClusterConfig:
         if not config.queued:
             return config
         with within(f"the site's jobqueue.yaml: {config.type}", "."):
-            return from_fields(cls, Site(config.type).defaults(section) | section)
+            config = from_fields(cls, Site(config.type).defaults(section) | section)
+        object.__setattr__(config, "sized_by_user", bool(section.keys() & {"cores", "memory"}))
+        return config
 
     @property
     def queued(self) -> bool:

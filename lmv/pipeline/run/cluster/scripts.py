@@ -10,6 +10,7 @@ from typing import Any
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.forks import ONE_THREAD
 from lmv.pipeline.run.cluster.site import Site
+from lmv.pipeline.run.cluster.sizes import resized, size_options
 
 WORKER_SETTINGS: dict[str, Any] = {
     # A solve's memory cannot be spilled, so a worker that paused for it would wait for ever.
@@ -48,9 +49,13 @@ def job_options(config: ClusterConfig, site: Site, key_lines: list[str]) -> dict
     settings = {f"DASK_{k}": v for k, v in zip(names, WORKER_SETTINGS.values(), strict=True)}
     exports = [f"export {k}={shlex.quote(str(v))}" for k, v in (ONE_THREAD | settings).items()]
     prologue = [*site.lines("job-script-prologue"), *config.prologue]
-    directives = [*site.lines("job-extra-directives"), *config.directives]
+    of_site = site.lines("job-extra-directives")
+    if config.sized_by_user:
+        of_site = list(filter(None, (resized(line, config) for line in of_site)))
+    directives = [*of_site, *config.directives]
     # Workers retire this long before the wall time ends.
     margin, shebang = min(config.wall_seconds // 5, 300), site.keys.get("shebang", "")
+    share = f"--memory-limit {config.job_memory // config.cores}"
     options: dict[str, Any] = {
         "job_name": "lmv",
         "queue": config.queue,
@@ -67,6 +72,7 @@ def job_options(config: ClusterConfig, site: Site, key_lines: list[str]) -> dict
         "job_extra_directives": [*_log_directives(config), *directives],
         "worker_extra_args": [
             *site.lines("worker-extra-args"),  # first, since the last of a repeated option counts
+            *[f"--nworkers {config.cores} --nthreads 1 {share}"] * config.sized_by_user,
             f"--lifetime {config.wall_seconds - margin}s --lifetime-stagger {margin // 4}s",
             "--no-dashboard --dashboard-address 127.0.0.1:0",
             '--tls-ca-file "$LMV_KEYS/cert.pem" --tls-cert "$LMV_KEYS/cert.pem"',
@@ -77,10 +83,13 @@ def job_options(config: ClusterConfig, site: Site, key_lines: list[str]) -> dict
     if config.type == "lsf":
         minutes = math.ceil(config.wall_seconds / 60)
         options["walltime"] = f"{minutes // 60}:{minutes % 60:02}"
+    if config.sized_by_user:
+        options |= size_options(config, site)
     if config.type == "sge":
         parallel = config.cores > 1 and not any("-pe " in line for line in directives)
         each = f"mem_free={math.ceil(config.job_memory / config.cores / 2**20)}M"
-        options["resource_spec"] = ",".join(filter(None, [each, site.keys.get("resource-spec")]))
+        more = options.get("resource_spec", site.keys.get("resource-spec")) or ""
+        options["resource_spec"] = more if "mem_free=" in more else f"{each},{more}".rstrip(",")
         options["job_extra_directives"] += ["-S /bin/bash", *[f"-pe smp {config.cores}"] * parallel]
     return options
 
