@@ -159,7 +159,7 @@ def against_peers():
     rows = []
     for p in (2, 1, 1.5, math.inf):
         case = Case(p, RATIO)
-        rows.append([f"{p:g}", *row(case, "**lmv**", case.seconds, case.model.coef_)[1:]])
+        rows.append([f"{p:g}", *row(case, "**lmv**", case.seconds, case.model.dual_coef_)[1:]])
         rows += [row(case, *result) for result in peers(case)]
         by_hand = timed(lambda case=case: clarabel_by_hand(case), repeats=1)
         rows.append(row(case, "Clarabel, K⁻¹ by hand", *by_hand))

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -150,9 +151,13 @@ def predict(
     names = names if known or no_known else files.known_by_default(model, present)
     rows = model.rows(cells, names or None)
     aimed = model if at is None else model.along([own.strip() for own in at.split(",")])
-    write_csv(output, files.predictions(aimed, rows, level, probabilities))
-    print(f"Wrote {len(cells):,} rows to {output}, with {model.setting or 'the only model'}.")
-    notes = *cells.notes, *model.case.inputs.notes(rows.columns)
+    with warnings.catch_warnings(record=True) as caught:
+        columns = files.predictions(aimed, rows, level, probabilities)
+    write_csv(output, files.with_empty_rows(columns, cells))
+    count = len(cells) + len(cells.empty_rows)
+    print(f"Wrote {count:,} rows to {output}, with {model.setting or 'the only model'}.")
+    notes = [*cells.notes, *model.case.inputs.encoding.notes(rows.columns)]
+    notes += dict.fromkeys(str(warning.message) for warning in caught)
     for note in (*notes, *files.known_notes(model, rows, present)):
         print(note)
     if picture:
@@ -177,7 +182,10 @@ def suggest(
     from lmv.pipeline.report.csv_files import write_csv, write_rows
 
     model = _model(store, chosen, imports, table, output, picture)
-    rows, measured = model.candidates(table and model.read(table, _pairs(form)))
+    cells = model.read(table, _pairs(form)) if table else None
+    for note in cells.notes if cells else ():
+        print(note, file=sys.stderr)
+    rows, measured = model.candidates(cells)
     picks, targets = model.pick(rows, measured, count)
     if not len(picks):
         raise InputError(f"No row of {rows.name} lacks a label. Give a file of other rows.")
@@ -200,14 +208,20 @@ def _model(
 ) -> "StoredModel":
     from lmv.pipeline.report.files import check_map
     from lmv.pipeline.store.model import load_model, open_questions
+    from lmv.pipeline.store.protection import require_free, require_no_data
     from lmv.pipeline.store.read import Store
 
-    if out and table and out.exists() and table.exists() and out.samefile(table):
-        raise InputError(f"{out} is the file to predict from. Give -o another name.")
+    for path in filter(None, (out, picture)):
+        require_free(path, store, filter(None, (table, *(imports or ()))))
+    if out and picture and out.resolve() == picture.resolve():
+        raise InputError(f"-o and --map both name {out}. Give two names.")
     labels = _pairs(chosen)
     for key, values in open_questions(Store(store), labels).items() if sys.stdin.isatty() else ():
         labels[key] = typer.prompt(f"Which {key} ({values})")
     model = load_model(store, **(labels | {"imports": imports or []}))
+    if out and out.is_file():
+        inputs = [name for name in model.inputs if name not in model.case.source.ids]
+        require_no_data(out, model.case.setting.data, inputs, model.targets)
     if picture:
         check_map(model, picture)
     return model

@@ -31,6 +31,14 @@ def _mean(cells: Array) -> Array:
     return np.asarray(np.nansum(cells, axis=0) / np.where(known.any(axis=0), known.sum(0), np.nan))
 
 
+def _rmse(observed: Array, predicted: Array) -> Array:
+    return np.sqrt(_mean(np.abs(observed - predicted) ** 2))
+
+
+def _mae(observed: Array, predicted: Array) -> Array:
+    return _mean(np.abs(observed - predicted))
+
+
 def _r2(observed: Array, predicted: Array) -> Array:
     variance = _mean(np.abs(observed - _mean(observed)) ** 2)
     return 1 - _mean(np.abs(observed - predicted) ** 2) / np.where(variance > 0, variance, np.nan)
@@ -38,6 +46,10 @@ def _r2(observed: Array, predicted: Array) -> Array:
 
 def _missed(flags: Mask, values: Array) -> Mask:
     return np.asarray(flags.argmax(axis=1) != values.argmax(axis=1))
+
+
+def _error_rate(flags: Mask, values: Array) -> float:
+    return float(_missed(flags, values).mean())
 
 
 def _balanced_error(flags: Mask, values: Array) -> float:
@@ -58,10 +70,10 @@ def _auc(flags: Mask, values: Array) -> float:
 
 
 METRICS = {
-    "rmse": Metric(lambda y, z: np.sqrt(_mean(np.abs(y - z) ** 2)), has_unit=True),
-    "mae": Metric(lambda y, z: _mean(np.abs(y - z)), has_unit=True),
+    "rmse": Metric(_rmse, has_unit=True),
+    "mae": Metric(_mae, has_unit=True),
     "r2": Metric(_r2, sign=-1),
-    "error_rate": Metric(lambda flags, values: _missed(flags, values).mean(), classes=True),
+    "error_rate": Metric(_error_rate, classes=True),
     "balanced_error": Metric(_balanced_error, classes=True),
     "log_loss": Metric(_log_loss, classes=True, probabilities=True),
     "auc": Metric(_auc, classes=True, sign=-1, probabilities=True),

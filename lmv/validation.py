@@ -13,21 +13,26 @@ from lmv.linalg.grams import Inverse
 _UNDETERMINED = 1e-12  # an eigenvalue below this share of the weights' squares is rounding
 
 
-def tied_rows(*tables: Array | Indices) -> Indices:
-    """A number for each set of rows that must leave together: those equal in any of the tables.
+def tied_rows(table: Array | Indices) -> Indices:
+    """A number for each set of equal rows, in the order of their first. NaN equals NaN here."""
+    cells = np.ascontiguousarray(np.nan_to_num(table, nan=np.inf) + 0.0)  # −0.0 is 0.0
+    return deal_folds(cells.view(f"V{cells[0].nbytes}").ravel())
 
-    A copy that stayed behind would predict its twin. NaN equals NaN here.
-    """
-    leaders = []
-    for table in tables:
-        cells = np.ascontiguousarray(np.nan_to_num(table, nan=np.inf) + 0.0)  # −0.0 is 0.0
-        whole_rows = cells.view(f"V{cells[0].nbytes}").ravel()
-        _, first, same = np.unique(whole_rows, return_index=True, return_inverse=True)
-        leaders.append(first[same])
-    size = len(tables[0])
-    ends = np.tile(np.arange(size), len(tables)), np.concatenate(leaders)
-    links = coo_array((np.ones(len(ends[0])), ends), (size, size))
+
+def linked(size: int, rows: Indices, others: Indices) -> Indices:
+    """A number for each set of rows that these pairs connect."""
+    links = coo_array((np.ones(len(rows)), (rows, others)), (size, size))
     return np.asarray(connected_components(links, directed=False)[1], dtype=np.intp)
+
+
+def joined(*numberings: Indices) -> Indices:
+    """A number for each set of rows that any of these numberings keeps together."""
+    leaders = []
+    for numbers in numberings:
+        _, first, same = np.unique(numbers, return_index=True, return_inverse=True)
+        leaders.append(first[same])
+    size = len(numberings[0])
+    return linked(size, np.tile(np.arange(size), len(leaders)), np.concatenate(leaders))
 
 
 def deal_folds(units: Indices, count: int = 0) -> Indices:
@@ -38,6 +43,11 @@ def deal_folds(units: Indices, count: int = 0) -> Indices:
     _, first, same = np.unique(units, return_index=True, return_inverse=True)
     turns = np.argsort(np.argsort(first))[same]
     return turns % count if count else turns
+
+
+def fold_count(folds: Indices) -> int:
+    """How many folds hide a label. Few units fill fewer than were asked for."""
+    return len(np.unique(folds[folds >= 0]))
 
 
 def deal_by_class(units: Indices, classes: Indices, count: int) -> Indices:

@@ -53,7 +53,7 @@ def test_the_group_lasso_takes_any_loss_that_is_proximal():
         GroupLassoRegressor(alpha=0.01, loss=loss).fit(X, np.sign(Y)) for loss in (*twins, Hinge())
     )
     assert plain.objective_ == pytest.approx(known.objective_, rel=1e-6)
-    assert_array_equal(own.coef_, known.coef_)
+    assert_array_equal(own.dual_coef_, known.dual_coef_)
     with pytest.raises(InputError, match="ConvexLoss"):
         GroupLassoRegressor(loss=twin(Hinge())).fit(X, np.sign(Y))
 

@@ -40,7 +40,8 @@ class Design:
         return other
 
     def _place(self, centres: Array) -> None:
-        self.centres, self.near, kernels = centres, Neighbourhood(centres), list(self.space.scalars)
+        self.centres, kernels = centres, list(self.space.scalars)
+        self.near = Neighbourhood(centres, self.space.aspect)
         self.grams: list[PointGram] = []
         """One for each of the space's scalar kernels."""
         for kernel in kernels:

@@ -129,7 +129,7 @@ class FreeCentres:
         reach = self._spacing * np.exp(rng.normal(-0.5, 1, (len(seeds), 1)))
         probes = np.clip(seeds + reach * rng.normal(size=seeds.shape), *self._box)
         order, firsts = sorted_rows(probes)
-        return Neighbourhood(probes[order[firsts]])
+        return Neighbourhood(probes[order[firsts]], self.problem.space.aspect)
 
     def _peaks(self, land: Landscape, fit: Fit) -> tuple[Array, Supremum]:
         """The local maxima that pass α, and the highest of all that were found."""
@@ -175,7 +175,7 @@ class FreeCentres:
         self, land: Landscape, which: int, centres: Array, coef: Array, level: float
     ) -> Array:
         """A row of flags for each set of centres between which g stays above this level."""
-        nearest = Neighbourhood(centres / self._spacing).nearest
+        nearest = Neighbourhood(centres, self._spacing).nearest
         own, other = nearest[:, :1].repeat(nearest.shape[1]), nearest.ravel()
         ways = (centres[own] + share * (centres[other] - centres[own]) for share in _BETWEEN)
         ridge = np.all([land.hills(way)[:, which] >= level for way in ways], axis=0)

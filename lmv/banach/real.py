@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -40,6 +40,12 @@ class RealSpace:
     def interval(self) -> Interval | None:
         terms = [term.kernel for term in self.block.terms if term.kernel] if self.block else []
         return as_kernel(every).interval if (every := [*self.scalars, *terms]) else None
+
+    @cached_property
+    def aspect(self) -> Array | float:
+        """By how much more slowly than along the fastest one each kernel varies along a column."""
+        aspects = [term.aspect for kernel in self.scalars for _, term in kernel.terms()]
+        return reduce(np.minimum, aspects) if aspects else 1.0
 
     def matrix(self, outputs: int) -> Array:
         """A itself."""

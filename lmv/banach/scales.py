@@ -18,6 +18,8 @@ from lmv.losses import Squared
 ROWS = 300
 """The choice looks at no more labelled rows than this."""
 
+_CONSTANT = 1e-13  # a spread below this share of the values is rounding
+_ALIKE = 1e-9  # spreads that agree so well take one scale
 _STRIDE = 2
 _WIDEST, _NARROWEST = 4, -8  # doublings of the median distance
 _GAIN = 0.01  # the least share of the loss that is worth another scale
@@ -25,9 +27,29 @@ _GAIN = 0.01  # the least share of the loss that is worth another scale
 _NARROWER, _WIDER = 2.0, 1.0
 
 
+def median_scales(inputs: Array) -> Array | float:
+    """The median distance among the standardised rows, in the unit of each column."""
+    spreads, low, high = inputs.std(axis=0), inputs.min(axis=0), inputs.max(axis=0)
+    # By its standard deviation, a rare category would lie far from all other rows.
+    two_valued = ((inputs == low) | (inputs == high)).all(axis=0)
+    spreads = np.where(two_valued, high - low, spreads)
+    spreads = np.where(spreads > _CONSTANT * np.abs(high), spreads, np.abs(high))
+    spreads[spreads == 0] = 1
+    if np.ptp(spreads) <= _ALIKE * spreads.min():
+        return median_distance(inputs)
+    return np.asarray(median_distance(inputs / spreads) * spreads)
+
+
+def with_median_scales(kernel: Kernel, inputs: Array) -> Kernel:
+    """Resolved, so that no scale that was left open depends on the columns' units."""
+    if kernel.open_scales:
+        kernel = kernel.with_scales(repeat(median_scales(inputs)))
+    return kernel.resolved(inputs)
+
+
 def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) -> Kernel:
-    """All open scales become one multiple of the median distance."""
-    median, rows = median_distance(inputs), np.flatnonzero(~np.isnan(y).all(axis=1))
+    """All open scales become one multiple of the `median_scales`."""
+    median, rows = median_scales(inputs), np.flatnonzero(~np.isnan(y).all(axis=1))
     rows = rows[shuffled(inputs[rows])[:ROWS]] if len(rows) > ROWS else rows
 
     def scaled(doublings: int) -> Kernel:

@@ -93,7 +93,7 @@ class Landscape:
         """A true bound above the supremum, or inf, and the highest point that is now known.
 
         This is branch and bound. In a box of sides h, ‖g‖_q exceeds its values at the corners by
-        at most bend · Σ h² / 8.
+        at most bend · Σ (h / aspect)² / 8.
         """
         columns, level = self.centres.shape[1], known.value
         if columns > _MOST_COLUMNS or not (level and math.isfinite(self._bend)):
@@ -113,7 +113,8 @@ class Landscape:
             if values.max() > known.value:
                 known = Supremum(float(values.max()), x[values.argmax()], False)
             bounds = values.reshape(len(lows), -1)[:, corners].max(axis=2)
-            unsettled = bounds + self._bend * (sides @ sides) / 8 > known.value * (1 + tolerance)
+            steps = sides / self.space.aspect
+            unsettled = bounds + self._bend * (steps @ steps) / 8 > known.value * (1 + tolerance)
             lows = (lows[:, None] + halves * sides)[unsettled]
         return known.value * (1 + tolerance) + self._rounding, known
 
@@ -146,7 +147,8 @@ class Landscape:
     def _box(self, level: float) -> tuple[Array, Array]:
         """Outside it, g is below this level."""
         low, high = self.centres.min(axis=0), self.centres.max(axis=0)
-        margins = np.full(len(low), (np.max(high - low) or 1) / 64)
+        aspect = np.broadcast_to(self.space.aspect, low.shape)
+        margins = aspect * (np.max((high - low) / aspect) or 1) / 64
         while (near := self._fallen(np.diag(margins)) > level).any():
             margins[near] *= 1.5
         return low - margins, high + margins

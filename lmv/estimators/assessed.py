@@ -1,7 +1,7 @@
 """What a fit can say of itself: how sure it is, what it rests on, and what to label next."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -20,6 +20,8 @@ from lmv.estimators.known import Informed
 from lmv.estimators.labelled import Labelled
 from lmv.hilbert.model import HilbertModel, Pattern
 from lmv.hilbert.sample import Sample
+from lmv.inputs.encoder import Encoder, column_names
+from lmv.inputs.frames import as_pandas, named_columns
 from lmv.linalg.pairs import twice, unpaired
 from lmv.losses import Loss
 from lmv.rules import whole
@@ -39,8 +41,10 @@ class Assessed(Model[P]):
     """Whether the outputs are one quantity at many positions, and so share a scale."""
     _assessed_by: ClassVar[type[Assessment]] = Assessment
     _model: HilbertModel
+    _encoder: Encoder
     _filler: Filler
     _flat: bool
+    _target_names: Sequence[Hashable] = ()
     _uninformed: Indices
 
     blanks = True
@@ -76,10 +80,6 @@ class Assessed(Model[P]):
 
     @abstractmethod
     def _labelled(self, prepared: P, y: Any) -> Labelled: ...
-
-    @abstractmethod
-    def _positions(self) -> list[Indices]:
-        """Where each view's columns are in X."""
 
     @abstractmethod
     def held_outputs(self, prepared: P, y: Any, folds: Indices) -> Array:
@@ -120,6 +120,13 @@ class Assessed(Model[P]):
                 "or use a classifier or another loss."
             )
 
+    def _in_order(self, y: Any) -> Any:
+        """With the columns in the order of the fit's y, where their names tell that."""
+        names = column_names(y := as_pandas(y))
+        if names == self._target_names or set(names).isdisjoint(self._target_names):
+            return y
+        return named_columns(y, self._target_names, "y")
+
     def _decode(self, outputs: Array) -> NDArray[Any]:
         """Predictions in the form of the y of the fit."""
         return outputs[:, 0] if self._flat else outputs
@@ -157,13 +164,13 @@ class Assessed(Model[P]):
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of what moves the predictions."""
-        shares, columns = self.assessment.importances, np.concatenate(self._positions())
+        shares, columns = self.assessment.importances, np.concatenate(self._encoder.origins)
         return np.bincount(columns, shares, self.n_features_in_).astype("d")
 
     @property
     def view_importances_(self) -> Array:
         """The shares of each view's columns together."""
-        shares, widths = self.assessment.importances, list(map(len, self._positions()))
+        shares, widths = self.assessment.importances, list(map(len, self._encoder.origins))
         return np.add.reduceat(shares, np.cumsum(widths) - widths)
 
     @property

@@ -12,13 +12,13 @@ from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.estimators.labelled import Labelled
 from lmv.estimators.posed import Posed
 from lmv.hilbert.sample import Sample
+from lmv.inputs.copies import copies
 from lmv.linalg.cache import Cache
 from lmv.linalg.pairs import paired
 from lmv.uncertainty.calibration import by_class, calibrated_with, floors, sharpness, some_folds
 from lmv.uncertainty.covariance import Places
 from lmv.uncertainty.importance import importances
 from lmv.uncertainty.process import Process, is_among
-from lmv.validation import tied_rows
 
 if TYPE_CHECKING:
     from lmv.estimators.assessed import Assessed
@@ -73,7 +73,7 @@ class Assessment:
         labelled, sample = self.labelled, self.fit._model.sample
         rows, folds = sample.order(labelled.rows), np.full(sample.rows, -1)
         classes = by_class(labelled.table[rows]).argmax(axis=1) * self.fit.classifies
-        folds[rows] = some_folds(tied_rows(sample.take(rows).table), classes)
+        folds[rows] = some_folds(copies(sample.take(rows).table, labelled.table[rows]), classes)
         return folds
 
     def calibrate(self, folds: Indices, held: Array | None = None) -> None:

@@ -27,6 +27,7 @@ from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import Scaling
 from lmv.hilbert.model import Combinations, HilbertModel, Pattern
 from lmv.hilbert.sample import Sample
+from lmv.inputs.frames import as_pandas
 from lmv.kernels import Constant, Gaussian, Kernel, Nugget, Separable, as_kernel
 from lmv.kernels.base import KERNEL
 from lmv.kernels.localised import LocalisedKernel, ScalarTerm
@@ -124,7 +125,7 @@ class FunctionalRegressor(Regressor[Preparation], ViewModel):
     def _encode(self, prepared: Preparation, y: Any) -> tuple[Array, Combinations]:
         table = self._target_table(y, prepared.sample.rows)
         grid, count = self.grid, table.shape[1]
-        if grid is None and isinstance(y, pd.DataFrame):
+        if grid is None and isinstance(y := as_pandas(y), pd.DataFrame):
             grid = positions_in(list(y.columns))
         self.grid_ = np.arange(count, dtype="d") if grid is None else as_positions("grid", grid)
         if len(self.grid_) != count:

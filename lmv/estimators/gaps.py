@@ -11,31 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.linear_model import Ridge
-from sklearn.utils import check_array
 
 from lmv.arrays import Array, Mask
 from lmv.errors import InputError
 from lmv.estimators.targets import Scaling
 from lmv.hilbert.sample import like_views
+from lmv.inputs.encoding import fillable
 from lmv.kernels.cloud import shuffled
 
 # A stored model is filled anew when it is opened, so a change of these needs a migration.
 _DONORS, _NEIGHBOURHOOD = 2000, 500  # rows for the regressions, and among which neighbours are
 _CHAINED = 128  # columns, beyond which a regression for each would cost more than the fit
 _ROUNDS, _RIDGE = 5, 3.0  # of the chained ridge regressions, on standard scores
-
-
-def as_inputs(X: Any) -> Array:
-    """A copy as floats, with NaN for an empty cell."""
-    options = {"order": "C", "copy": True, "ensure_all_finite": "allow-nan", "input_name": "X"}
-    return np.asarray(check_array(X, dtype=np.float64, **options))
-
-
-def fillable(views: Sequence[Mask]) -> list[Mask]:
-    """Each view's empty cells, but for those of a view that a row lacks while it has another."""
-    absent = np.column_stack([empty.all(axis=1) for empty in views])
-    absent &= ~absent.all(axis=1, keepdims=True)
-    return [empty & ~own[:, None] for empty, own in zip(views, absent.T, strict=True)]
 
 
 class Filler:

@@ -82,10 +82,6 @@ class HilbertEstimator(Assessed[Preparation]):
             raise InputError("A class is told by a real value. Give a real kernel and coupling.")
         return table.astype(complex), combinations
 
-    def _in_order(self, y: Any) -> Any:
-        """With the columns in the order of the fit's y, where their names tell that."""
-        return y
-
     @abstractmethod
     def _operators(self) -> Sequence[OperatorKernel]:
         """The kernels as the keywords give them."""

@@ -1,5 +1,6 @@
 """What every regressor does once it is fitted."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,15 @@ from lmv.estimators.assessed import Assessed
 from lmv.estimators.base import P
 from lmv.estimators.targets import as_targets, mean_r2
 from lmv.hilbert.sample import Sample
+from lmv.inputs.encoder import column_names
+from lmv.inputs.frames import as_pandas
 from lmv.uncertainty.calibration import LEVEL, Misses
 from lmv.uncertainty.process import Process
+
+UNCALIBRATED = (
+    "Some intervals are blank, since no label of their target could be hidden from the others. "
+    "Label at least two rows that differ, from different groups."
+)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[misc]
@@ -43,6 +51,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
     def misses(self) -> Misses:
         return Misses(self.assessment.calibration)
 
+    @property
+    def is_uncalibrated(self) -> bool:
+        """Whether some output that is predicted has no interval."""
+        return bool((self._blanked(1.0 * np.isnan(self.misses().scales)[None]) == 1).any())
+
     def forecast(self, X: Any, known: Any = None, deviates: bool = True) -> tuple[Array, Array]:
         """Tables of the predictions and of the process's deviations, which `misses` calibrate.
 
@@ -61,12 +74,15 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
             if deviates:
                 doubts = self._input_deviations(rows, self.assessment.labelled.rows, len(mean.T))
                 deviations = self.misses().widened(deviations, doubts)
+        if deviates and self.is_uncalibrated:
+            warnings.warn(UNCALIBRATED, stacklevel=3)
         return self._blanked(mean), self._blanked(deviations)
 
     def _target_table(self, y: Any, rows: int) -> Array:
         """A column for each output. Predictions then take the form of this y."""
         targets = as_targets(y, rows)
         self._flat = targets.ndim == 1
+        self._target_names = [name for name in column_names(as_pandas(y)) if isinstance(name, str)]
         return targets.reshape(rows, -1)
 
     def _deviations(self, process: Process, sample: Sample) -> Array:
@@ -75,4 +91,4 @@ class Regressor(MultiOutputMixin, RegressorMixin, Assessed[P]):  # type: ignore[
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of each output on the rows that have its label, averaged over the outputs."""
         predicted = self.predict(X)
-        return mean_r2(as_targets(y, len(predicted)), predicted, sample_weight)
+        return mean_r2(as_targets(self._in_order(y), len(predicted)), predicted, sample_weight)

@@ -12,6 +12,7 @@ from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
+from lmv.inputs.frames import as_pandas
 from lmv.linalg.pairs import narrowed, paired
 
 _UNLIKE = 10  # a ratio of spreads, at which the smaller has a hundredth of the say
@@ -43,7 +44,7 @@ def as_values(given: Any, name: str) -> Array:
         options = {"ensure_2d": False, "ensure_all_finite": "allow-nan", "input_name": name}
         return np.asarray(check_array(part, dtype=np.float64, **options))
 
-    values = np.asarray(given)
+    values = np.asarray(given := as_pandas(given))
     if values.dtype == object and any(isinstance(cell, complex) for cell in values.flat):
         values = np.where(pd.isna(values), np.nan, values).astype(complex)
     if not np.iscomplexobj(values):

@@ -123,12 +123,12 @@ class Kernel(Named, Checked, ABC):
         """How many of its `leaves` have one."""
         return sum(leaf.open_scale for leaf in self.leaves())
 
-    def with_scales(self, scales: Iterable[float]) -> "Kernel":
+    def with_scales(self, scales: Iterable[Array | float]) -> "Kernel":
         """With these in the place of those, in turn."""
         left = iter(scales)
 
         def fill(leaf: Any) -> Any:
-            return replace(leaf, scale=float(next(left))) if leaf.open_scale else leaf
+            return replace(leaf, scale=next(left)) if leaf.open_scale else leaf
 
         return self.with_leaves(fill)
 
@@ -186,6 +186,11 @@ class Kernel(Named, Checked, ABC):
     def product_of(self) -> list["Kernel"]:
         """The kernels of which this one is the product, if it is one."""
         return []
+
+    @property
+    def aspect(self) -> Array | float:
+        """Each column's scale over the least one."""
+        return 1.0
 
     def bend_norm(self) -> float:
         """The Hilbert norm of f ↦ f″(x) on a line, which is √k⁗(0)."""

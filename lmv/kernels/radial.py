@@ -79,6 +79,10 @@ class WithScale(Kernel):
     def median_scale(self) -> bool:
         return bool(self.scale == "median")
 
+    @property
+    def aspect(self) -> Array | float:
+        return np.array(self.scale) / min(self.scale) if np.ndim(self.scale) else 1.0
+
     def lengths(self, x: Array) -> Array:
         """The scale of these points' columns."""
         if isinstance(self.scale, str):

@@ -17,8 +17,9 @@ _FIRST, _DIFFERENCE, _SETTLED = 0.05, 1e-4, 1e-7  # in the unit of the coordinat
 class Neighbourhood:
     """Of distinct points. On a line they are sorted."""
 
-    def __init__(self, points: Array) -> None:
-        self.points = points
+    def __init__(self, points: Array, units: Array | float = 1.0) -> None:
+        """Distances count each column in its unit."""
+        self.points, self._units = points, units
 
     def peaks(self, heights: Array, above: float) -> Indices:
         """The points where a column of `heights` has a local maximum above this level.
@@ -41,8 +42,9 @@ class Neighbourhood:
         if self.points.shape[1] == 1:
             places = np.abs(np.arange(size)[:, None] + np.array([0, 1, -1, 2, -2])[:count])
             return np.asarray(size - 1 - np.abs(size - 1 - places))
-        search = NearestNeighbors(n_neighbors=count).fit(self.points)
-        return np.asarray(search.kneighbors(self.points, return_distance=False))
+        points = self.points / self._units
+        search = NearestNeighbors(n_neighbors=count).fit(points)
+        return np.asarray(search.kneighbors(points, return_distance=False))
 
 
 def climb(

@@ -22,13 +22,13 @@ from lmv.pipeline.data.extract import MAX_DATA_BYTES
 from lmv.pipeline.data.packing import digest
 from lmv.pipeline.data.snapshot import Snapshot, planned_memory
 from lmv.pipeline.report.shown import keep_lines
-from lmv.pipeline.report.table_files import require_own_files
 from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.journal import Journal
 from lmv.pipeline.run.link import LINK, Request
 from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.run.workspace import Workspace
+from lmv.pipeline.store.protection import record, require_apart, require_own_files
 from lmv.pipeline.store.swap import attributes, repair, replacing, require_replaceable
 from lmv.pipeline.study.datasets import place, read_studies
 from lmv.pipeline.study.settings import Study
@@ -38,8 +38,11 @@ from lmv.pipeline.tables.form import require_size
 class DatasetSteps:
     """A data set, or a study that has no `datasets`: what makes one store with its page."""
 
-    def __init__(self, study: Study, workspace: Workspace, content: Callable[[str], bytes]) -> None:
+    def __init__(
+        self, path: Path, study: Study, workspace: Workspace, content: Callable[[str], bytes]
+    ) -> None:
         self.study, self.workspace, contents = study, workspace, []
+        self.files = [path, *(path.parent / name for name in study.files())]
         keys = dict.fromkeys(study.spec.imports, "imports") | {study.variants[0].file: "data.file"}
         for name in study.files():
             with within(keys.get(name, "data.labelled.file")):
@@ -83,7 +86,8 @@ class DatasetSteps:
             writer = StoreWriter(snapshot, cases, plan, Journal(workspace.journal))
             if writer.selection.succeeded.any():  # or the driver has said why not
                 with replacing(workspace) as path:
-                    writer.write(path, workspace.marker("data").read_text())
+                    fingerprint = workspace.marker("data").read_text()
+                    writer.write(path, fingerprint, record(self.files, workspace.store))
 
     def lacks_page(self) -> bool:
         return not (self.workspace.report.exists() and self.workspace.marker("report").exists())
@@ -102,7 +106,7 @@ class StudySteps:
         content = functools.cache(lambda name: _content(path.parent / name))
         for name, study in read_studies(path).items():
             with within(place(path, name)):
-                self.parts[name] = DatasetSteps(study, self.workspace.part(name), content)
+                self.parts[name] = DatasetSteps(path, study, self.workspace.part(name), content)
         self.sums_up = "" not in self.parts
         self.fingerprint = digest([(k, own.fingerprint) for k, own in self.parts.items()]).hex()
         self._checked: dict[str, Snapshot] | None = None
@@ -110,13 +114,14 @@ class StudySteps:
 
     def claim(self, locks: ExitStack) -> None:
         parts = (part.workspace for part in self.parts.values() if self.sums_up)
+        files = [file for part in self.parts.values() for file in part.files]
         for workspace in (self.workspace, *parts):
+            require_apart(workspace, files)
+            require_own_files(workspace, tables=self.sums_up and workspace is self.workspace)
             locks.enter_context(workspace.lock_run())
             with workspace.lock_step():
                 repair(workspace)
             require_replaceable(workspace.store)
-        if self.sums_up:
-            require_own_files(self.workspace)
 
     def check(self) -> dict[str, Snapshot]:
         """Read what is due, and refuse all bad input in it."""

@@ -126,7 +126,7 @@ def test_many_outputs_from_a_warm_and_a_cold_start(p, kind):
     cold = model.set_params(alpha_ratio=1e-4).fit(x, y)
     known = ~np.isnan(y)  # the minimum can leave the other cells open
     np.testing.assert_allclose(warm.transduction_[known], cold.transduction_[known], atol=1e-8)
-    np.testing.assert_array_equal(warm.coef_ == 0, cold.coef_ == 0)
+    np.testing.assert_array_equal(warm.dual_coef_ == 0, cold.dual_coef_ == 0)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -52,7 +52,9 @@ def test_the_scale_is_validated_with_alpha():
     model = GroupLassoRegressor("gaussian").fit(x, y)
     assert model.kernel_.scale < 0.15
     assert model.score(NEW, np.sin(20 * np.pi * NEW[:, 0])) > 0.97
-    assert_allclose(GroupLassoRegressor(**model.chosen_).fit(x, y).coef_, model.coef_, atol=1e-3)
+    assert_allclose(
+        GroupLassoRegressor(**model.chosen_).fit(x, y).dual_coef_, model.dual_coef_, atol=1e-3
+    )
     assert model.set_params(alpha=1).fit(x, y).kernel_ == Gaussian("median").resolved(x)
 
 

@@ -27,7 +27,7 @@ def test_two_spikes_between_the_samples_are_recovered(strength, heights):
     y = KERNEL(X, SPIKES) @ heights
     model = GroupLassoRegressor(KERNEL, centres="free", **strength).fit(X, y)
     assert_allclose(model.centres_[:, 0], SPIKES, atol=1e-5)
-    assert_allclose(model.coef_[:, 0], heights, atol=1e-4)
+    assert_allclose(model.dual_coef_[:, 0], heights, atol=1e-4)
     assert model.solution_.certified
     assert model.domain_gap_exact_
 

@@ -62,7 +62,7 @@ def row_norms(rows, p):
 
 def optimum(model, x, y, phi=lambda norm: norm):
     labelled = ~np.isnan(y).all(axis=1)
-    x, y, is_complex = x[labelled], y[labelled], np.iscomplexobj(model.coef_)
+    x, y, is_complex = x[labelled], y[labelled], np.iscomplexobj(model.dual_coef_)
     centres, outputs = np.unique(x, axis=0), y.shape[1]
     coef = cp.Variable((len(centres), outputs), complex=is_complex)
 

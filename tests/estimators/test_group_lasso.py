@@ -63,7 +63,7 @@ def test_alpha_is_twice_scikit_learns(data):
     kernel = Exponential(0.01)
     model = GroupLassoRegressor(kernel, alpha=0.01).fit(x, y)
     peer = MultiTaskLasso(alpha=0.005, tol=1e-13, max_iter=100_000).fit(kernel(x), y)
-    np.testing.assert_allclose(model.coef_, peer.coef_.T, atol=1e-7)
+    np.testing.assert_allclose(model.dual_coef_, peer.coef_.T, atol=1e-7)
     np.testing.assert_allclose(model.intercept_, peer.intercept_, atol=1e-7)
     np.testing.assert_array_equal(model.support_, np.flatnonzero(peer.coef_.any(axis=0)))
 
@@ -105,8 +105,8 @@ def test_unlabelled_rows_change_nothing(data):
     y[::2] = np.nan
     model = GroupLassoRegressor(KERNEL, alpha=0.01)
     full, half = clone(model).fit(x, y), model.fit(x[1::2], y[1::2])
-    np.testing.assert_array_equal(full.coef_[1::2], half.coef_)
-    assert not full.coef_[::2].any()
+    np.testing.assert_array_equal(full.dual_coef_[1::2], half.dual_coef_)
+    assert not full.dual_coef_[::2].any()
     np.testing.assert_allclose(full.transduction_, half.predict(x))
     np.testing.assert_array_equal(full.kernel_sets()[0][1], x[1::2])
 
@@ -311,7 +311,7 @@ def test_arrays_and_pickles_give_the_same_model(data, columns):
     x, y = data
     model = GroupLassoRegressor(alpha=0.01, coupling="correlation").fit(x, y[:, columns])
     arrays = model.to_arrays()
-    assert all(value.dtype.kind in "fi" for value in arrays.values())
+    assert all(value.dtype.kind in "fiU" for value in arrays.values())
     for copy in (clone(model).from_arrays(x, arrays), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.predict(x / 2), model.predict(x / 2))
         assert copy.kernel_sets()[0][0] == model.kernel_
@@ -354,3 +354,14 @@ def test_a_target_that_is_mostly_zero_has_a_unit_too():
 def test_the_quantile_of_equal_labels_is_their_value():
     model = GroupLassoRegressor(loss="quantile").fit(np.arange(8.0)[:, None], np.full(8, 1e-4))
     assert model.predict([[0.5]]) == 1e-4
+
+
+@pytest.mark.parametrize("keys", [{}, {"alpha_ratio": 0.05}, {"kernel": "gaussian", "p": 1}])
+def test_an_open_scale_makes_the_fit_the_same_in_any_units(keys):
+    X = (rng := np.random.default_rng(0)).random((160, 3))
+    y = np.sin(6 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.1, 160)
+    plain, other = (
+        GroupLassoRegressor(**keys).fit(rows[:60], y[:60]).predict(rows[60:])
+        for rows in (X, X * [0.01, 1, 100] + 5)
+    )
+    assert_allclose(other, plain, atol=1e-5)

@@ -118,6 +118,7 @@ def test_a_code_in_a_single_new_row_stops_too(lab):
 
 @pytest.mark.parametrize("code", ["?", "-1"])
 def test_a_class_that_is_spelt_like_a_code(lab, code):
+    put(lab, "kind", lab.table.kind == "-2", "low")
     put(lab, "kind", [2, 3], code)
     put(lab, "b", [0], -1)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, StackingRegressor
 from sklearn.linear_model import LogisticRegression, MultiTaskLasso, RidgeCV
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.metrics import root_mean_squared_error as rmse
@@ -193,3 +193,24 @@ def test_a_competitor_that_did_not_converge_is_named(lab):
     assert (lab.open("u").baseline_warning != "").values.tolist() == [[False] * 4 + [True]]
     assert "u: The baseline early did not converge" in summary.attrs["failures"]
     assert "early did not converge" in " ".join(store_lines(lab.workspace.part("u").store))
+
+
+def test_class_weights_reach_a_nested_estimator(lab):
+    lab.table["kind"] = np.where(lab.table.a > 0.5, 1, 2)
+    lab.save()
+    weighted = {"type": "sklearn.linear_model.LogisticRegression", "class_weight": {1: 1000}}
+    piped = {"type": "sklearn.pipeline.Pipeline", "steps": [["model", weighted]]}
+    keys = {"competitors": {"top": weighted, "piped": piped}, "validation": {"folds": 2}}
+    errors = lab.run({"targets": ["kind"]}, CLASSIFIER, **keys).baseline_validation_error.squeeze()
+    assert (
+        errors.sel(baseline="top") == errors.sel(baseline="piped") > errors.sel(baseline="linear")
+    )
+
+
+def test_a_stack_is_a_regressor(lab):
+    members = [["svm", {"type": "sklearn.svm.SVR"}]]
+    stack = {"type": "sklearn.ensemble.StackingRegressor", "estimators": members}
+    store = lab.run(model=FIXED, competitors={"stack": stack}, validation={"folds": 2})
+    (X, train, test), y = split(lab, store.squeeze("seed")), lab.table.u
+    expected = StackingRegressor([("svm", SVR())]).fit(X[train], y[train]).predict(X[test])
+    assert_allclose(store.baseline_test_error.sel(baseline="stack"), rmse(y[test], expected), 1e-6)

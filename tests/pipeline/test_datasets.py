@@ -1,5 +1,6 @@
 """One study over many data sets, its summary, and `lmv compare`."""
 
+import re
 import zipfile
 from pathlib import Path
 
@@ -132,7 +133,8 @@ def test_compare_pairs_equal_splits_and_says_where_others_differ(lab, tmp_path):
 
 def block_of(losses):
     methods = [f"m{i}" for i in range(losses.shape[1])]
-    return Standings({}, methods, list(range(len(losses))), losses, losses, losses)
+    failed = np.zeros(losses.shape[:2], int)
+    return Standings({}, methods, list(range(len(losses))), losses, losses, losses, failed)
 
 
 def test_the_statistics_are_those_of_the_books():
@@ -140,15 +142,47 @@ def test_the_statistics_are_those_of_the_books():
     block, means = block_of(losses), losses.mean(axis=2)
     assert_allclose(block.ranks, pd.DataFrame(means).rank(axis=1).mean())
     assert block.critical_difference == pytest.approx(1.25, abs=0.005)  # Demšar's own example
-    shares = 2 * (means[:, 1:] - means[:, :1]) / (means[:, 1:] + means[:, :1])
-    for lead, own in zip(block.leads, shares.T, strict=True):
+    logs = np.log(means[:, 1:] / means[:, :1])
+    for lead, own in zip(block.leads, logs.T, strict=True):
         low, high = stats.ttest_1samp(own, 0).confidence_interval()
         assert_allclose(lead.overall[:2], [(low + high) / 2, (high - low) / 2])
-    chances = stats.wilcoxon(shares).pvalue
+    chances = stats.wilcoxon(logs).pvalue
     assert min(lead.chance for lead in block.leads) == pytest.approx(3 * chances.min())
     assert_allclose(holm(np.array([0.04, 0.01, 0.03])), [0.06, 0.03, 0.06])
     low, high = stats.ttest_rel(losses[3, 2], losses[3, 0]).confidence_interval()
     assert block.paired(3, 2).reach == pytest.approx((high - low) / 2)
+
+
+def test_a_lead_is_a_ratio_and_is_clear_only_if_its_test_says_so():
+    (lead,) = block_of(np.array([[[1.0], [7]], [[2], [14.01]]])).leads
+    assert lead.ratio.startswith("7 (")
+    assert lead.overall.clear
+    assert not lead.clear
+
+
+FLAKY = """
+from sklearn.linear_model import Ridge
+
+class Flaky(Ridge):
+    def fit(self, X, y):
+        assert not self.random_state, "diverged"
+        return super().fit(X, y)
+"""
+
+
+def test_a_method_with_failed_seeds_has_no_rank_and_is_never_bold(lab):
+    lab.table["u"] = lab.table.a + np.random.default_rng(1).normal(0, 1e-3, 40)
+    lab.save()
+    (lab.folder / "mine.py").write_text(FLAKY)
+    keys = {"imports": ["mine.py"], "seeds": 2, "validation": {"folds": 2}, "pages": True}
+    flaky = {"type": "mine.Flaky", "alpha": 0}
+    summary = lab.run_rules(model=FIXED, datasets={"u": {}}, competitors={"flaky": flaky}, **keys)
+    assert summary.failed.sum("seed").values.tolist() == [[0, 0, 0, 0, 0, 1]]
+    assert pd.read_csv(lab.workspace.tables[0]).flaky_failed.tolist() == [1]
+    *_, errors, ranks, _, _ = lab.workspace.tables[1].read_text().splitlines()
+    assert re.fullmatch(r" \$[^b]*\$ \(1 seed failed\) \\\\", errors.split("&")[-1])
+    assert ranks.endswith(r"& -- \\")
+    assert "so no rank: flaky" in lab.workspace.report.read_text()
 
 
 def test_ties_zeros_and_gaps():

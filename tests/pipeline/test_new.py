@@ -1,6 +1,7 @@
 """`lmv new` writes a study that runs as it stands."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -44,7 +45,6 @@ def test_an_untidy_table(lab, new):
         "geographic": ["Latitude", "Longitude"],
         "targets": ["u", "v"],
         "transform": "auto",
-        "test": {"fraction": 0.25},
     }
     for text in (lab.said, lab.path.read_text()):
         assert all(word in text for word in ("'<0.5'", "codes", "name the rows"))
@@ -80,6 +80,37 @@ def test_views_and_repeated_subjects(lab, new):
     assert study["validation"] == {"groups": "patient"}
 
 
+@pytest.mark.parametrize(("name", "mark"), [("train", "0"), ("is_test", "1")])
+def test_a_flag_marks_the_test(lab, new, name, mark):
+    study = new("--targets", "u", table=lab.table[["a", "u"]].assign(**{name: [0, 1] * 20}))
+    assert study["data"]["test"] == {"column": name, "value": mark}
+    assert study["data"]["inputs"] == ["a"]
+
+
+def test_a_small_code_is_found_in_every_column(lab, new):
+    table = pd.DataFrame(
+        {"facies": 10 * lab.table.site + 30, "salt": 400 + 9 * lab.table.b.round()}
+    )
+    table = table.astype(int)
+    table.iloc[[0, 7, 20]] = -9
+    study = new("--targets", "u", table=table.assign(u=lab.table.u))
+    assert study["data"]["missing"] == {"facies": ["-9"], "salt": ["-9"]}
+
+
+def test_minus_one_on_a_scale_is_a_class(lab, new):
+    study = new("--targets", "y", table=lab.table[["a"]].assign(y=np.arange(40) % 5 - 2))
+    assert "missing" not in study["data"]
+    assert len(np.unique(Snapshot.take(lab.path).largest().observed)) == 5
+
+
+def test_the_users_missing_values_add_to_the_guessed_ones(lab, new):
+    table = lab.table[["a"]].assign(conv=["-", *range(39)], u=[*range(39), ">90"])
+    assert new("--targets", "u", "--format", "missing=>90", table=table)["data"]["inputs"] == [
+        "a",
+        "conv",
+    ]
+
+
 def test_names_stay_names(lab, new):
     names = ["a: b, #c", "[x]*", "no", "1e3", "null", 'it\'s\x07 "long" ' * 12 + "end", "{y}"]
     table = lab.table[["a", "b", "soil", "site", "v", "a", "u"]].set_axis(names, axis=1)
@@ -95,4 +126,5 @@ def test_new_and_run_as_commands(lab):
     lab.command(*words, "--format", "columns=a,b,u")
     store = lab.run()
     assert store.sizes["row"] == 40
-    assert store.test_error.min() < store.baseline_test_error.sel(baseline="constant") / 3
+    constant = store.baseline_validation_error.sel(baseline="constant")
+    assert store.validation_error.min() < constant / 3

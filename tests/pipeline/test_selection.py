@@ -134,15 +134,14 @@ def test_given_draws_have_a_row_for_each_seed(lab):
     assert [np.flatnonzero(row).tolist() for row in labelled] == draws.tolist()
 
 
-def test_groups_and_identical_rows_leave_together(lab):
+def test_groups_leave_together_and_identical_rows_do_not_chain_them(lab):
     lab.table.loc[29, ["a", "b"]] = lab.table.loc[0, ["a", "b"]]
     lab.save()
     with Snapshot.take(lab.write(validation={"groups": "site"})).opened() as cases:
         folds = cases.folds(cases.case(0), 0)[:, 0]
     assert (folds[30:] == -1).all()
     assert (folds[:28].reshape(7, 4) == folds[:28:4, None]).all()
-    assert folds[29] == folds[0]
-    assert len(set(folds[:30])) == 7
+    assert len(set(folds[:30])) == 8
 
 
 def test_a_test_fraction_takes_whole_groups(lab):

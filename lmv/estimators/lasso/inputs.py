@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.banach.scales import with_median_scales
 from lmv.errors import InputError
 from lmv.estimators.gaps import Filler
 from lmv.estimators.targets import as_targets
+from lmv.inputs.encoder import Encoder
 from lmv.kernels import Kernel, OperatorKernel
 from lmv.linalg.cache import Cache
 
@@ -20,9 +22,9 @@ AnyKernel = Kernel | OperatorKernel
 @dataclass(frozen=True, eq=False)
 class LassoInputs:
     inputs: Array
-    names: Any
+    encoder: Encoder
     kernel: AnyKernel
-    """With the median distance for each open scale."""
+    """With the median scales in place of each open one."""
     filler: Filler
     cache: Cache = field(default_factory=lambda: Cache(_WARM_PROBLEMS))
 
@@ -45,6 +47,6 @@ def tried(kernel: Kernel, inputs: Array) -> Kernel:
                 f"{inputs.shape[1]} from {inputs.min():g} to {inputs.max():g}. Give a `domain` "
                 "that covers them, or another kernel."
             )
-    kernel = kernel.resolved(inputs)
+    kernel = with_median_scales(kernel, inputs)
     kernel(inputs[np.union1d(inputs.argmin(axis=0), inputs.argmax(axis=0))])
     return kernel

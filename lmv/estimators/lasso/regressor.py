@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import validate_data
 
 from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
@@ -30,6 +29,7 @@ from lmv.estimators.regressor import Regressor
 from lmv.estimators.targets import Scaling, as_targets, in_unlike_units
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
+from lmv.inputs.encoder import Encoder, as_table
 from lmv.kernels import Kernel, OperatorKernel, Separable
 from lmv.kernels.operators import as_any_kernel, as_operator
 from lmv.linalg.matrices import as_invertible
@@ -125,10 +125,12 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return self.alpha == "auto" and self.alpha_ratio is None
 
     def prepare(self, X: Any) -> LassoInputs:
-        filler = Filler(views := [self._points(X, reset=True)])
+        table = as_table(X)
+        encoder = Encoder.of(table, [np.arange(table.shape[1])])
+        filler = Filler(views := encoder(table))
         (inputs,) = filler(views)
         kernel = with_scalars(as_any_kernel(self.kernel), lambda own, _: tried(own, inputs))
-        return LassoInputs(inputs, getattr(self, "feature_names_in_", None), kernel, filler)
+        return LassoInputs(inputs, encoder, kernel, filler)
 
     def check_data(self, prepared: LassoInputs, y: Any) -> None:
         space, labels = self._space(prepared, prepared.kernel, label_table(prepared, y))
@@ -137,6 +139,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
 
     def solve(self, prepared: LassoInputs, y: Any, earlier: Starts | None = None) -> Self:
         with progress.shown(f"Fitting {len(prepared.inputs):,} rows"):
+            self._target_table(y, len(prepared.inputs))
             units = self._units(prepared, y)
             space, task, weight = self._choose(prepared, y, units)
             found = self._minimise(prepared, task, weight, self.starts, earlier)
@@ -183,7 +186,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
 
     def held_outputs(self, prepared: LassoInputs, y: Any, folds: Indices) -> Array:
         units = self._arrays.get("units", 1)
-        labels = label_table(prepared, y).astype(self.coef_.dtype) / units
+        labels = label_table(prepared, y).astype(self.dual_coef_.dtype) / units
         numbers, result = folds.reshape(len(labels), -1), np.full_like(labels, np.nan)
         numbers = np.broadcast_to(numbers, labels.shape)
         for number in np.unique(numbers[numbers >= 0]):
@@ -215,7 +218,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         } | ({"path_cut": float(self._cut)} if self._validates else {})
 
     def to_arrays(self) -> NamedArrays:
-        own = self.kernel_ != self._prepared_kernel
+        own = self.kernel_ != as_any_kernel(self.kernel)
         return self._arrays | ({"kernel": np.array(json.dumps(self.kernel_.spec()))} if own else {})
 
     def _space(
@@ -325,42 +328,36 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         return self._become(prepared, as_any_kernel(spec), arrays)
 
     def _become(self, prepared: LassoInputs, kernel: AnyKernel, arrays: NamedArrays) -> Self:
-        self.n_features_in_ = prepared.inputs.shape[1]
-        self.feature_names_in_ = prepared.names
-        if prepared.names is None:
-            del self.feature_names_in_
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(prepared.encoder.attributes, _encoder=prepared.encoder)
         self._inputs, self._filler, self._arrays = prepared.inputs, prepared.filler, arrays
         self._uninformed = arrays.get("uninformed", np.arange(0))
-        self.kernel_, self._prepared_kernel = kernel, prepared.kernel
+        self.kernel_ = kernel
         self.coupling_, self.centres_ = arrays["coupling"], arrays.get("centres", self._inputs)
-        self.coef_, self.intercept_ = arrays["coef"], arrays["intercept"][()]
-        self.alpha_, outputs = float(arrays["alpha"]), self.coef_.shape[1]
-        self.support_ = np.flatnonzero(self.coef_.any(axis=1))
+        self.dual_coef_, self.intercept_ = arrays["coef"], arrays["intercept"][()]
+        self.alpha_, outputs = float(arrays["alpha"]), self.dual_coef_.shape[1]
+        self.support_ = np.flatnonzero(self.dual_coef_.any(axis=1))
         coupled = not np.array_equal(self.coupling_, np.eye(outputs))
         space = BanachSpace(kernel, self.p, self.coupling_ if coupled else None)
         kind = SharpFunction if self._scheme.sharp else Function
-        self.function_: Any = kind(space, self.centres_[self.support_], self.coef_[self.support_])
+        self.function_: Any = kind(
+            space, self.centres_[self.support_], self.dual_coef_[self.support_]
+        )
         self._flat, kernels = not np.ndim(self.intercept_), [as_operator(kernel).localised(outputs)]
         model = HilbertModel(as_sample(self._inputs), Combinations.identity(outputs), kernels)
         # The Hilbert model of the same kernel tells how far a row is from the labels.
-        self._model = model.on_pairs() if np.iscomplexobj(self.coef_) else model
+        self._model = model.on_pairs() if np.iscomplexobj(self.dual_coef_) else model
         return self
 
     def _read(self, X: Any) -> Sample:
-        return as_sample(self._points(X, reset=False))
-
-    def _points(self, X: Any, reset: bool) -> Any:
-        return validate_data(self, X, dtype=np.float64, reset=reset, ensure_all_finite="allow-nan")
-
-    def _positions(self) -> list[Indices]:
-        return [np.arange(self.n_features_in_)]
+        return as_sample(*self._encoder(X))
 
     def _outputs_at(self, sample: Sample) -> Array:
         values = self.function_(*sample.points).reshape(sample.rows, -1) + self.intercept_
         return paired(values) if self.is_complex else np.asarray(values)
 
     def _labelled(self, prepared: LassoInputs, y: Any) -> Labelled:
-        table = label_table(prepared, y).astype(self.coef_.dtype)
+        table = label_table(prepared, y).astype(self.dual_coef_.dtype)
         outputs = Combinations.identity(table.shape[1])
         return Labelled(self._model.sample, outputs, table, [Squared()], True, False)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from lmv.arrays import Array, Indices, NamedArrays
+from lmv.arrays import Array, NamedArrays
 from lmv.estimators.gaps import Filler
 from lmv.estimators.hilbert import HilbertEstimator
 from lmv.estimators.labelled import Labelled
@@ -33,6 +33,7 @@ from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.problem import Problem
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
+from lmv.inputs.frames import as_pandas
 from lmv.kernels import Cells, OperatorKernel
 from lmv.kernels.expansion import KernelExpansion
 from lmv.kernels.operators import as_operator
@@ -63,7 +64,8 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
     def prepare(self, X: Any) -> Preparation:
         columns = Columns.of(as_regions(self.regions), X, self.inputs)
         filler = Filler((rows := columns.read(X)).points)
-        facts = {"_columns": columns, "_filler": filler, "n_features_in_": len(columns.names)}
+        facts = {"_columns": columns, "_encoder": columns.encoder, "_filler": filler}
+        facts |= columns.encoder.attributes
         return Preparation(replace(rows, points=filler(rows.points)), facts)
 
     def solve(self, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Self:
@@ -108,9 +110,6 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
 
     def _read(self, X: Any) -> Sample:
         return self._columns.read(X)
-
-    def _positions(self) -> list[Indices]:
-        return [np.array([self._columns.names.index(name) for name in self._columns.inputs])]
 
     def _in_order(self, y: Any) -> Any:
         return _by_name(y, self.outputs_)
@@ -201,7 +200,7 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
 
 def _by_name(y: Any, outputs: Sequence[Name]) -> Any:
     """A data frame's columns for these outputs, if it has any of them. Others go by position."""
-    if not isinstance(y, pd.DataFrame) or not any(name in y for name in outputs):
+    if not isinstance(y := as_pandas(y), pd.DataFrame) or not any(name in y for name in outputs):
         return y
     return y.iloc[:, [position(name, list(y), "y") for name in outputs]]
 

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from lmv.arrays import Array, Indices, Mask
-from lmv.errors import InputError, choices
-from lmv.estimators.gaps import as_inputs
+from lmv.arrays import Indices, Mask
+from lmv.errors import InputError, within
 from lmv.estimators.localised.regions import Name, Region, listed, position, tested
 from lmv.hilbert.sample import Sample
+from lmv.inputs.encoder import Encoder
+from lmv.inputs.encoding import are_names
+from lmv.inputs.frames import as_pandas, named_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,48 +25,46 @@ class Columns:
 
     regions: Mapping[str, Region]
     names: list[Hashable]
-    inputs: list[Hashable]
+    encoder: Encoder
+    """Of the inputs."""
 
     @classmethod
     def of(cls, regions: Mapping[str, Region], X: Any, inputs: Sequence[Name] | None) -> Self:
-        """By default the inputs are the numeric columns that no `where` tests by equality."""
+        """By default the inputs are the columns that no `where` tests by equality, but names."""
         table = _table(X)
         names: list[Hashable] = list(table)
         if inputs is not None:
-            return cls(regions, names, [names[position(n, names, "inputs: X")] for n in inputs])
-        labels = {
-            position(key, names, f"regions: {name}: where: X")
-            for name, region in regions.items()
-            for key, test in region.tests.items()
-            if not isinstance(test, Mapping)
-        }
-        # An array has one type throughout, which says nothing of a single column.
-        framed = isinstance(X, pd.DataFrame)
-        numeric = (pd.api.types.is_numeric_dtype(kind) or not framed for kind in table.dtypes)
-        chosen = [names[i] for i, flag in enumerate(numeric) if flag and i not in labels]
+            chosen = [position(name, names, "inputs: X") for name in inputs]
+        else:
+            markers = {
+                position(key, names, f"regions: {name}: where: X")
+                for name, region in regions.items()
+                for key, test in region.tests.items()
+                if not isinstance(test, Mapping)
+            }
+            chosen = [at for at in range(len(names)) if at not in markers]
+            chosen = [at for at in chosen if not _names_the_rows(table.iloc[:, at])]
         if not chosen:
-            raise InputError("inputs: X has no numeric column for the kernels. Name the inputs.")
-        return cls(regions, names, chosen)
-
-    def points(self, X: Any) -> Array:
-        table = self._named(X)[self.inputs]
-        try:
-            return as_inputs(table)
-        except ValueError as error:
-            raise InputError(f"inputs: {str(error).splitlines()[0]} Give finite numbers.") from None
+            raise InputError("inputs: X has no column left for the kernels. Name the inputs.")
+        with within("inputs"):
+            return cls(regions, names, Encoder.of(table, [np.array(chosen)]))
 
     def read(self, X: Any) -> Sample:
-        regions = _assign(self.regions, X, self._named(X))
-        return Sample([self.points(X)], np.ones(1), regions)
+        table = self._named(X)
+        regions = _assign(self.regions, X, table)
+        try:
+            return Sample(self.encoder(table), np.ones(1), regions)
+        except ValueError as error:
+            raise InputError(f"inputs: {str(error).splitlines()[0]}") from None
 
     def _named(self, X: Any) -> pd.DataFrame:
         """X with its columns as they were at the fit. A data frame's are matched by name."""
         table = _table(X)
-        if isinstance(X, pd.DataFrame) and any(isinstance(name, str) for name in self.names):
-            marks = [self.names[position(key, self.names, "X")] for key in self._tested()]
-            for name in [*self.inputs, *marks]:
-                if name not in table:
-                    raise InputError(f"X has no column {name!r}. {choices(name, list(table))}")
+        if any(isinstance(name, str) for name in table) and any(
+            isinstance(name, str) for name in self.names
+        ):
+            markers = [position(key, self.names, "X") for key in self._tested()]
+            named_columns(table, [self.names[at] for at in [*self.encoder.views[0], *markers]])
             return table.reindex(columns=pd.Index(self.names))
         if table.shape[1] != len(self.names):
             raise InputError(
@@ -78,7 +78,7 @@ class Columns:
 
 
 def _table(X: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
+    if not isinstance(X := as_pandas(X), pd.DataFrame):
         # As objects, rows that mix text and numbers keep their numbers.
         rows = np.array(X, dtype=object) if isinstance(X, list) else X
         X = pd.DataFrame(check_array(rows, dtype=None, ensure_all_finite=False))
@@ -86,6 +86,11 @@ def _table(X: Any) -> pd.DataFrame:
         raise InputError("X has two columns of one name. Rename one.")
     table: pd.DataFrame = X.infer_objects()
     return table
+
+
+def _names_the_rows(column: "pd.Series[Any]") -> bool:
+    is_text = pd.api.types.infer_dtype(column) == "string"
+    return is_text and are_names(column.fillna("").to_numpy(str))
 
 
 def _assign(regions: Mapping[str, Region], X: Any, table: pd.DataFrame) -> Indices:

@@ -19,6 +19,7 @@ from lmv.hilbert.graphs import PLAIN, as_graph
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import CERTIFY, METHOD
+from lmv.inputs.frames import as_pandas
 from lmv.kernels.operators import ANY_COUPLING
 from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed, whole
@@ -76,7 +77,7 @@ class LocalisedRegressor(RegionModel):
         """The names of y's columns: given, its own, in the order of first mention, or positions."""
         if self.outputs is not None:
             return list(self.outputs)
-        if isinstance(y, pd.DataFrame) and all(isinstance(name, str) for name in y):
+        if isinstance(y := as_pandas(y), pd.DataFrame) and all(isinstance(name, str) for name in y):
             return list(y.columns)
         names = _mentioned(list(as_regions(self.regions).values()), self.kernels)
         if any(not isinstance(name, Integral) for name in names):

@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
-from lmv.arrays import Array, Indices, NamedArrays
+from lmv.arrays import Array, NamedArrays
 from lmv.estimators.gaps import Filler
 from lmv.estimators.hilbert import HilbertEstimator
 from lmv.estimators.labelled import Labelled
@@ -19,14 +17,13 @@ from lmv.estimators.targets import Scaling
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
+from lmv.inputs.encoder import Encoder, as_table
 from lmv.kernels import Constant, OperatorKernel, Separable
 from lmv.kernels.operators import as_coupling, as_operator
 from lmv.learning.operator import Wishes
 from lmv.linalg.cache import Cache
 from lmv.rules import AUTO
 from lmv.specs import as_plain, plain
-
-_INPUT_FACTS = ("n_features_in_", "feature_names_in_", "_filler")
 
 
 class ViewModel(HilbertEstimator):
@@ -41,10 +38,11 @@ class ViewModel(HilbertEstimator):
         inputs.check_counts(self.views, self.kernel, self.graph, self.view_weights)
 
     def prepare(self, X: Any) -> Preparation:
-        rows = self._read(X, reset=True)
-        self._filler = Filler(rows.points)
-        facts = {key: getattr(self, key) for key in _INPUT_FACTS if hasattr(self, key)}
-        return Preparation(replace(rows, points=self._filler(rows.points)), facts)
+        table = as_table(X)
+        encoder = Encoder.of(table, inputs.positions(self.views, table))
+        filler = Filler(points := encoder(table))
+        facts = {"_encoder": encoder, "_filler": filler, **encoder.attributes}
+        return Preparation(self._of_views(filler(points)), facts)
 
     def to_arrays(self) -> NamedArrays:
         each = enumerate(self._kernels)
@@ -52,19 +50,14 @@ class ViewModel(HilbertEstimator):
             recipe_of(self._model.sample, k, v) for v, k in each
         ]
         kernels = np.array([json.dumps(plain(recipe)) for recipe in recipes])
-        return {"coef": self.coef_, "kernels": kernels} | super().to_arrays()
+        return {"coef": self.dual_coef_, "kernels": kernels} | super().to_arrays()
 
-    def _read(self, X: Any, reset: bool = False) -> Sample:
-        table = inputs.as_table(X)
-        validate_data(self, table, reset=reset, skip_check_array=True)
-        points = inputs.split_views(table, self.views)
+    def _read(self, X: Any) -> Sample:
+        return self._of_views(self._encoder(X))
+
+    def _of_views(self, points: list[Array]) -> Sample:
         weights = [1] * len(points) if self.view_weights is None else self.view_weights
-        return Sample(points, np.array(weights, "d"), np.zeros(len(table), dtype=np.intp))
-
-    def _positions(self) -> list[Indices]:
-        views = [slice(None)] if self.views is None else self.views
-        names = list(getattr(self, "feature_names_in_", ()))
-        return [inputs.columns(v, names, self.n_features_in_) for v in views]
+        return Sample(points, np.array(weights, "d"), np.zeros(len(points[0]), dtype=np.intp))
 
     def _operators(self, relation: bool = False) -> list[OperatorKernel]:
         """One for each view, or one for all of them."""
@@ -110,8 +103,8 @@ class ViewModel(HilbertEstimator):
     ) -> None:
         super()._become(prepared, model, coef, scaling)
         self.kernels_: list[Any] = list(map(without_coupling, self._kernels))
-        self.coef_, terms = self._numbers(coef), (model.of_complex or model).kernels[0].terms
-        self.coupling_: Array = np.zeros((self.coef_.shape[2],) * 2, self.coef_.dtype)
+        self.dual_coef_, terms = self._numbers(coef), (model.of_complex or model).kernels[0].terms
+        self.coupling_: Array = np.zeros((self.dual_coef_.shape[2],) * 2, self.dual_coef_.dtype)
         for term in terms:
             if term.kernel and (term.kernel != Constant() or len(terms) == 1):
                 self.coupling_[np.ix_(term.outputs, term.outputs)] += term.coupling

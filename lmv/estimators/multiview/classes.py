@@ -37,9 +37,17 @@ def labelled(labels: NDArray[Any], unlabelled: Any, classes: NDArray[Any] | None
     given = labels[known]
     marked, plus = _equal(given, unlabelled), _equal(given, 1)
     signs = plus.any() and (marked | plus).all() if classes is None else _equal(classes, -1).any()
+    if unlabelled == -1 and marked.any() and not signs and _is_on_a_scale(given):
+        return known
     if unlabelled is not None and not (unlabelled == -1 and signs):
         known[known.copy()] = ~marked
     return known
+
+
+def _is_on_a_scale(labels: NDArray[Any]) -> bool:
+    """Whether −1 is not the only negative class, as on a scale from −2 to 2."""
+    numbers = pd.to_numeric(pd.unique(labels), errors="coerce")
+    return bool(((numbers < 0) & (numbers != -1)).any())
 
 
 def _equal(labels: NDArray[Any], value: Any) -> Mask:

@@ -25,8 +25,8 @@ from lmv.uncertainty.calibration import by_class
 class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc]
     """Kernel classification with a function for each view, smoothed over the unlabelled rows.
 
-    None, NaN, "" and the value of `unlabelled` mark a row without a label, but labels that are
-    exactly {−1, 1} are two classes. docs/multiview.md describes the keywords and the attributes.
+    None, NaN, "" and the value of `unlabelled` mark a row without a label. But −1 is a class
+    beside another negative one, or beside 1 alone. docs/multiview.md describes the keywords.
     """
 
     class_weight: Any = keyword(classes.WEIGHTS, None)

@@ -7,16 +7,14 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Indices
 from lmv.errors import InputError, choices
-from lmv.estimators.gaps import as_inputs
 from lmv.hilbert.graphs import Graph, as_graph
 from lmv.hilbert.laplacians import Graphs, Weights
 from lmv.hilbert.sample import Sample
+from lmv.inputs.encoder import column_names
 from lmv.kernels import OperatorKernel
 from lmv.kernels.operators import as_any_kernel, as_operator
 from lmv.rules import AUTO, NONE, POSITIVE, Rule, is_list, list_of, one_of
@@ -83,25 +81,13 @@ def view_graphs(spec: Any, neighbors: int | None, sample: Sample) -> Graphs:
     return tuple(graphs if len(graphs) == sample.views else graphs * sample.views)
 
 
-def as_table(X: Any) -> Any:
-    """X as floats. A data frame stays as it is, since columns outside the views may hold text."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    return check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
+def positions(views: Any, table: Any) -> list[Indices]:
+    """Where each view's columns are in a table."""
+    names, width = column_names(table), table.shape[1]
+    return [np.arange(width)] if views is None else [_columns(view, names, width) for view in views]
 
 
-def split_views(table: Any, views: Any) -> list[Array]:
-    """A copy of each view's columns as floats."""
-    framed, parts = isinstance(table, pd.DataFrame), [table]
-    if views is not None:
-        each = (
-            columns(view, list(table.columns) if framed else [], table.shape[1]) for view in views
-        )
-        parts = [table.iloc[:, picked] if framed else table[:, picked] for picked in each]
-    return [as_inputs(part) for part in parts]
-
-
-def columns(view: Any, names: Sequence[object], width: int) -> Indices:
+def _columns(view: Any, names: Sequence[object], width: int) -> Indices:
     """The positions that a selection picks. A whole number is always a position."""
     picks: Any
     if isinstance(view, slice):

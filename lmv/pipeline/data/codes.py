@@ -1,4 +1,4 @@
-"""Cells that read well but are likely no data: codes for "missing", and identifiers."""
+"""Cells that read well but are likely no data: codes for "missing"."""
 
 import json
 import re
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Array, Mask, Texts
-from lmv.errors import InputError
 from lmv.pipeline.tables import Column
 
 # ±99, ±999.9, ±8888 and the like; the integer types' ends; −1, −9, −200; anything from 1e20.
@@ -18,8 +17,8 @@ _CODE = re.compile(
 )
 _CLASS_CODE = re.compile(r"\?+|-1|-9+|9{3,}")
 _ENDS = 3  # values at each end of a column that may be codes
+_STEPS = 3  # between neighbouring values, by which the end of a grid cannot lie off
 _LARGE, _SURE = 97, 997  # sizes from which a code needs fewer other values to stand out
-_FEW_NAMES, _DISTINCT = 8, 0.9
 
 
 def find_codes(values: NDArray[Any], usual: Array | None = None) -> Mask:
@@ -27,7 +26,8 @@ def find_codes(values: NDArray[Any], usual: Array | None = None) -> Mask:
     if values.dtype.kind == "U":
         names = set(np.unique(values).tolist()) - {""}
         codes = set(filter(_CLASS_CODE.fullmatch, names))
-        signs = {"-1"} if names - codes == {"1"} else set()
+        on_a_scale = any(re.fullmatch(r"-[\d.]+", name) for name in names - codes)
+        signs = {"-1"} if names - codes == {"1"} or on_a_scale else set()
         return np.isin(values, list(codes - signs if names - codes else ()))
     usual = np.empty(0) if usual is None else usual
     # A code has no imaginary part, and must stand out from the other numbers' moduli.
@@ -55,10 +55,13 @@ def _stands_out(code: float, repeated: bool, rest: Array) -> bool:
         return False
     gap = max(rest[0] - code, code - rest[-1])
     step = np.median(np.diff(rest)) if rest[1:].size else 0
+    # Among positive values, one negative value that recurs is no tail of theirs.
+    if repeated and code < 0 < rest[0] and gap > _STEPS * step:
+        return True
     if abs(code) < _LARGE and not repeated:
         return bool(gap > 5 * np.ptp(rest))
     # The ends of a grid lie one step off, and a quantity that is never negative shows no far tail.
-    far = gap > (1 if repeated else 3) * np.ptp(rest) and gap > 3 * step
+    far = gap > (1 if repeated else 3) * np.ptp(rest) and gap > _STEPS * step
     return bool(far or (code < 0 <= rest[0] and gap > 10 * step))
 
 
@@ -73,18 +76,3 @@ def refuse_codes(column: Column, values: Array | Texts, usual: Array | None = No
         f"If it is one, give it in data.missing, as {example}. If it is data, list it in "
         "data.keep, or keep all such values by `missing: []`.",
     )
-
-
-def are_names(values: Texts) -> bool:
-    """Whether nearly every row has a value of its own."""
-    given = values[values != ""]
-    return len(given) >= _FEW_NAMES and len(np.unique(given)) >= _DISTINCT * len(given)
-
-
-def refuse_names(column: Column, values: Texts) -> None:
-    if not column.categorical and are_names(values):
-        raise InputError(
-            f"{column.file}: column {column.name!r} has a different text in nearly every row, "
-            "which tells nothing of a new row. List it in data.id or data.exclude, and not among "
-            "the inputs by name. To use it all the same, list it in data.categories."
-        )

@@ -2,29 +2,39 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError, LimitError, choices, within
-from lmv.pipeline.data.codes import refuse_codes, refuse_names
+from lmv.inputs.encoding import refuse_names
+from lmv.inputs.frames import table_of
+from lmv.pipeline.data.codes import refuse_codes
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.globe import LATITUDE, LIMITS, LONGITUDE
+from lmv.pipeline.data.leaks import leak_notes
 from lmv.pipeline.data.size import require_small_store
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
+from lmv.pipeline.data.units import find_units, unit_notes
 from lmv.pipeline.study.generators import Generator
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Study
-from lmv.pipeline.tables import Column, Format, Table, fold, fold_category, read_array, read_table
+from lmv.pipeline.tables import Column, Table, fold, fold_category, read_array, read_table
 from lmv.validation import deal_folds
 
 MAX_DATA_BYTES = 4e9
+
+_NOTED = 5  # columns
+_OF_NAMES = (
+    "List it in data.id or data.exclude, and not among the inputs by name. To use it all the same, "
+    "list it in data.categories."
+)
 
 
 def extract_sources(
@@ -63,19 +73,21 @@ def read_cells(column: Column, kind: str, usual: Array | None = None) -> NDArray
     return values
 
 
+def require_same_percent(column: Column, values: Array, usual: Array, had_signs: bool) -> None:
+    """A spreadsheet holds 47% as 0.47, and saves it either way."""
+    if not had_signs and not (np.abs(usual) > 1).any():
+        problem = "has a percent sign, and the study's values are all within ±1"
+        column.refuse(column.percent, problem, "Write it as they are, such as 0.47 for 47%.")
+    elif had_signs and not (column.typed or column.percent.any() or (np.abs(values) > 1).any()):
+        problem = "may be a fraction, and the study's values are percentages"
+        column.refuse(np.abs(values) > 0, problem, "Write it with a % too.")
+
+
 def require_angles(table: Table, geographic: list[str], inputs: NamedArrays) -> None:
     remedy = "data.geographic takes the latitude and then the longitude, in degrees."
     for name, limit in zip(geographic, LIMITS, strict=False):
         if name in inputs:
             table[name].refuse(np.abs(inputs[name]) > limit, f"lies beyond ±{limit}°", remedy)
-
-
-def table_of(name: str, columns: NamedArrays, form: Format) -> Table:
-    """A table from arrays in memory, with rows counted from 0."""
-    rows = np.arange(len(next(iter(columns.values()))))
-    return Table(
-        name, list(columns), [_of_one_type(own, form) for own in columns.values()], rows, form
-    )
 
 
 def _generated(maker: Generator, seed: int) -> NamedArrays:
@@ -89,15 +101,6 @@ def _generated(maker: Generator, seed: int) -> NamedArrays:
     if len(shapes) != 1 or len(shapes.pop()) != 1:
         raise InputError(f"data.generator: {maker.name} must give flat columns of one length.")
     return columns
-
-
-def _of_one_type(values: NDArray[Any], form: Format) -> NDArray[Any]:
-    """Objects of several types become text, to be read as a file's cells would be."""
-    mixed = infer_dtype(values, skipna=True) in ("mixed", "mixed-integer", "complex")
-    if not mixed or values.dtype.kind == "c":
-        return values
-    spelt = (str(v).replace(".", form.decimal or ".") if type(v) is float else v for v in values)
-    return np.array(["" if own is None else str(own) for own in spelt])
 
 
 class _Picker:
@@ -114,6 +117,9 @@ class _Picker:
             c for c in (data.test and data.test.column, study.spec.validation.groups) if c
         ]
         self.spellings: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.case_sensitive: list[str] = []
+        self.percentages: list[str] = []
         if data.file:
             wanted = [*self.inputs, *self.targets, *self.markers, *regions, *data.id]
             with within("data.file"):
@@ -125,6 +131,8 @@ class _Picker:
     def source(self, classes: bool, robust: bool) -> Source:
         with within("data.id"):
             ids = {c: self.table[c].categories(exact=True) for c in self._matching(self.data.id)}
+        with within("data.case_sensitive"):
+            self._matching(self.data.case_sensitive or ())
         with within("data.exclude"):
             self.excluded = self._matching(self.data.exclude)
         with within("data.targets"):
@@ -143,13 +151,14 @@ class _Picker:
             for name in dict.fromkeys(used):
                 kinds[name] = (column := self.table[name]).kind()
                 inputs[name] = read_cells(column, kinds[name])
+                self._note(name, column, kinds[name])
                 if kinds[name] == "text":
-                    refuse_names(column, inputs[name])
+                    refuse_names(column, inputs[name], _OF_NAMES)
         with within("model.regions"):
             kinds |= {column: self.table[column].kind() for column in self.regions}
             regions = {column: self.table[column].read(kinds[column]) for column in self.regions}
         budgets = [data.labelled for data in self.study.variants if data.labelled]
-        return Source(
+        source = Source(
             name=self.table.name,
             rows=self.table.rows,
             inputs=inputs,
@@ -164,14 +173,32 @@ class _Picker:
             draws={draw_key(budget): self._draws(budget) for budget in budgets if budget.file},
             ids=ids,
             geographic=self._geographic(kinds, inputs),
-            notes=list(self.table.notes),
+            case_sensitive=self.case_sensitive,
+            percentages=self.percentages,
         )
+        source = replace(source, units=find_units(source))
+        more = len(self.notes) - _NOTED
+        notes = [*self.table.notes, *self.notes[:_NOTED]]
+        notes += [f"The like holds for {more:,} more columns."] * (more > 0)
+        notes += unit_notes(source, self.study.spec.validation.groups)
+        # A generator's targets are calculated from its inputs on purpose.
+        return replace(source, notes=[*notes, *(leak_notes(source) if self.data.file else ())])
+
+    def _note(self, name: str, column: Column, kind: str) -> None:
+        """How a column was read, for the summary and for reading new rows alike."""
+        self.notes += column.notes(kind)
+        if kind == "text" and column.keeps_case:
+            self.case_sensitive.append(name)
+        if kind == "number" and column.percent.any():
+            self.percentages.append(name)
 
     def _matching(self, patterns: Iterable[str]) -> list[str]:
         return [column for pattern in patterns for column in self.table.select(pattern)]
 
     def _labels(self, name: str, classes: bool, robust: bool) -> NDArray[Any]:
-        values = (column := self.table[name]).read("text" if classes else "number")
+        column, kind = self.table[name], "text" if classes else "number"
+        values = column.read(kind)
+        self._note(name, column, kind)
         if classes or not robust:
             refuse_codes(column, values)
         return values
@@ -238,10 +265,10 @@ class _Picker:
             return None
         with within("validation.groups"):
             names = self.table[column].categories()
-            for row in self.table.rows[names == ""]:
-                raise InputError(f"{self.table.name}, row {row}, has no {column!r}. Fill it in.")
+            if (names == "").all():
+                raise InputError(f"column {column!r} of {self.table.name} is empty. Fill it in.")
         # Numbered as they first appear, so that a name's spelling cannot change a split.
-        return deal_folds(np.unique(names, return_inverse=True)[1])
+        return np.where(names == "", -1, deal_folds(np.unique(names, return_inverse=True)[1]))
 
     def _draws(self, budget: LabelBudget) -> Indices:
         with within("data.labelled"):

@@ -109,11 +109,17 @@ class Abilities:
         return cls(tags.estimator_type, targets.multi_output, targets.single_output, semi)
 
 
+def _will_have(estimator: Any, method: str) -> bool:
+    """A stack has its methods only once it is fitted, since that picks its final estimator."""
+    undecided = getattr(estimator, "final_estimator", True) is None
+    return hasattr(type(estimator) if undecided else estimator, method)
+
+
 def require_fitting(estimator: Any, metric: Metric, name: str) -> None:
     """Refuse one that cannot give what this metric scores."""
     own, wanted = type(estimator).__name__, "classifier" if metric.classes else "regressor"
-    if Abilities.of(estimator).kind not in (None, wanted) or not hasattr(estimator, "predict"):
+    if Abilities.of(estimator).kind not in (None, wanted) or not _will_have(estimator, "predict"):
         raise InputError(f"type: {own} is no {wanted}, as the study's model is. Give one.")
     ranks = name == "auc" and hasattr(estimator, "decision_function")
-    if metric.probabilities and not (ranks or hasattr(estimator, "predict_proba")):
+    if metric.probabilities and not (ranks or _will_have(estimator, "predict_proba")):
         raise InputError(f"type: this {own} has no `predict_proba`, which {name} needs.")

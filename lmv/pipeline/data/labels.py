@@ -72,16 +72,20 @@ class SplitLabels:
             return std
         return np.asarray(np.exp(mean + std**2 / 2) * np.sqrt(np.expm1(std**2)))
 
+    def class_key(self, name: str) -> str:
+        """Equal for the spellings of one class."""
+        return fold_category(name, self._source.targets[0] in self._source.case_sensitive)
+
     def class_weights(self, weights: dict[Any, Any]) -> dict[int, Any]:
         """By the classes' numbers in place of their names, and without those that y lacks."""
         names = [name for name in np.unique(self._source.observed).tolist() if name]
-        folded = {fold_category(str(name)): weight for name, weight in weights.items()}
+        folded = {self.class_key(str(name)): weight for name, weight in weights.items()}
         for name in weights:
-            if fold_category(str(name)) not in map(fold_category, names):
+            if self.class_key(str(name)) not in map(self.class_key, names):
                 raise InputError(
                     f"model.class_weight: no label is {name!r}. {choices(name, names)}"
                 )
-        return {i: folded.get(fold_category(name), 1) for i, name in enumerate(self.classes)}
+        return {i: folded.get(self.class_key(name), 1) for i, name in enumerate(self.classes)}
 
     def score(self, values: Array, cells: Mask, role: str) -> dict[str, float | Array]:
         """The metric overall and of each target, or NaN without a cell to score.

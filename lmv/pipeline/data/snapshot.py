@@ -124,7 +124,7 @@ def _check_data(cases: Cases) -> list[str]:
             if case.source.regions:  # a test label too must be one that its region has
                 case.model.check_data(prepared, np.where(case.split.test, 1, case.labels.y))
         if (layout := layout_key(case.setting.data)) not in notes:
-            notes[layout] = [*case.source.notes, *case.inputs.notes(case.source.inputs)]
+            notes[layout] = [*case.source.notes, *case.inputs.encoding.notes(case.source.inputs)]
     return list(dict.fromkeys(note for own in notes.values() for note in own))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Indices, Mask, NamedArrays
@@ -31,6 +32,7 @@ class Source(Packable):
     """The targets that are scored."""
     test_rows: Mask | None
     groups: Indices | None
+    """A number for each one that is named, and −1 for a row that names none."""
     regions: NamedArrays
     """The columns, unscaled, that tell a localised model's regions apart."""
     draws: dict[str, Indices]
@@ -38,6 +40,11 @@ class Source(Packable):
     geographic: list[str] = field(default_factory=list)
     """The inputs that are the latitude and the longitude."""
     notes: list[str] = field(default_factory=list)
+    units: Indices = field(default_factory=lambda: np.arange(0))
+    """A number for each set of rows that belong together."""
+    case_sensitive: list[str] = field(default_factory=list)
+    percentages: list[str] = field(default_factory=list)
+    """The columns that had a percent sign."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,8 +61,7 @@ class Source(Packable):
 
     @cached_property
     def _digest(self) -> bytes:
-        # All swept inputs count, since rows that are identical in any of them share a fold.
-        shared = self.targets, self.observed, self.tested, self.test_rows, self.groups
+        shared = self.targets, self.observed, self.tested, self.test_rows, self.units
         return digest(shared, self.inputs, sorted(self.layouts), self.regions)
 
 

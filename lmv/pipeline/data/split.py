@@ -7,10 +7,11 @@ import numpy as np
 
 from lmv.arrays import Indices, Mask
 from lmv.errors import InputError
+from lmv.inputs.encoding import is_empty
 from lmv.pipeline.data.source import Source, draw_key
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.schema import Data, LabelBudget
-from lmv.validation import deal_by_class, tied_rows
+from lmv.validation import deal_by_class, deal_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +23,9 @@ class Split:
 
     @classmethod
     def of(cls, source: Source, data: Data, seed: int) -> Self:
-        observed = source.observed != "" if source.has_classes else ~np.isnan(source.observed)
+        observed = ~is_empty(source.observed)
         scored = observed & source.tested
-        test_rows = _test_rows(source, data, scored.any(axis=1), seed)
+        test_rows = _test_rows(source, data, np.any(scored, axis=1), seed)
         test = scored & test_rows[:, None]
         known = observed & ~test
         if data.labelled:
@@ -32,7 +33,9 @@ class Split:
             hidden = pool & ~_budget(source, data.labelled, pool, seed)
             known[hidden] = False
             if data.test is None:
-                test = scored & hidden[:, None]
+                # The rest of a unit at which the budget ran out is neither known nor tested.
+                new = ~np.isin(source.units, source.units[pool & ~hidden])
+                test = scored & (hidden & new)[:, None]
         if not (known & source.tested).any():
             raise InputError(
                 "data.targets: no label is left to train on. Label more rows, or keep fewer for "
@@ -46,8 +49,8 @@ def _test_rows(source: Source, data: Data, labelled: Mask, seed: int) -> Mask:
         return source.test_rows
     if data.test is None or data.test.fraction is None:
         return np.zeros(len(source), bool)
-    # No label's value is looked at, so the test labels cannot steer what is learnt.
-    units = np.arange(len(source)) if source.groups is None else source.groups
+    # The draw looks at no label, so the test labels cannot steer what is learnt.
+    units = source.units
     order = stream(seed, "test").permutation(np.unique(units[labelled]))
     return np.isin(units, order[: max(1, round(data.test.fraction * len(order)))])
 
@@ -56,6 +59,7 @@ def _budget(source: Source, budget: LabelBudget, pool: Mask, seed: int) -> Mask:
     """The rows that keep their labels. One order serves every budget, so budgets are nested."""
     order = stream(seed, "labels").permutation(len(source))
     order = order[pool[order]]
+    order = order[np.argsort(deal_folds(source.units[order]), kind="stable")]  # unit after unit
     if budget.count:
         kept = _first(order, budget.count, "count", "rows have")
     elif budget.per_class:
@@ -96,17 +100,5 @@ def make_folds(source: Source, split: Split, seed: int, count: int) -> Indices:
     if source.has_classes:
         classes = np.unique(source.observed[rows, 0], return_inverse=True)[1]
     of_row = np.full(len(source), -1)
-    of_row[rows] = deal_by_class(_units(source, rows), classes, count)
+    of_row[rows] = deal_by_class(source.units[rows], classes, count)
     return np.where(cells, of_row[:, None], -1)
-
-
-def _units(source: Source, rows: Indices) -> Indices:
-    """Numbers the sets of rows that must leave together: identical inputs, or one group.
-
-    Every choice of inputs that the study sweeps counts, so that all settings share the folds.
-    """
-    codes = {c: np.unique(v[rows], return_inverse=True)[1] for c, v in source.inputs.items()}
-    ties = [] if source.groups is None else [source.groups[rows, None]]
-    for views in source.layouts.values():
-        ties.append(np.column_stack([codes[c] for columns in views.values() for c in columns]))
-    return tied_rows(*ties)

@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from lmv.errors import InputError, within
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.new.guesses import Entry, Guesses
+from lmv.pipeline.store.protection import require_outside_stores
 from lmv.pipeline.study.schema import format_keys
 from lmv.pipeline.tables import Format, Table, fold, read_table
 from lmv.specs import from_fields
@@ -27,6 +28,7 @@ def write_study(
     out = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}.yaml")
     if out.exists():
         raise InputError(f"{out} exists. Move it, or give -o another name.")
+    require_outside_stores(out)
     with within("--format"):
         reading = from_fields(Format, keys := format_keys(form))
     try:
@@ -69,10 +71,7 @@ def _sections(guesses: Guesses, keys: dict[str, Any]) -> dict[str, list[Entry]]:
     data |= {entry[0]: entry for entry in guesses.data()}
     model = "multiview_classifier" if guesses.classes else "multiview_regressor"
     sections = {"data": list(data.values()), "model": [("type", model, guesses.remark)]}
-    if guesses.groups:
-        remark = "This recurs, so its rows are tested and validated together."
-        sections["validation"] = [("groups", guesses.groups, remark)]
-    return sections
+    return sections | ({"validation": guesses.validation} if guesses.validation else {})
 
 
 def _lines(sections: dict[str, list[Entry]]) -> Iterator[str]:

@@ -12,12 +12,14 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from lmv.arrays import Array, Mask
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import first_few
 from lmv.metrics import METRICS
 from lmv.pipeline.study.sweep import show
 
 LEVEL = 0.95
 _TIE = 10  # decimals to which two errors are equal
+_FOR_ZERO = 0.01  # is added to both errors of a ratio if one is 0
 
 
 class Estimate(NamedTuple):
@@ -53,15 +55,26 @@ class Lead(NamedTuple):
     """Of lmv over one method. Above 0, lmv is better."""
 
     method: str
-    shares: Array
-    """For each data set, the difference of the two errors over their mean."""
+    logs: Array
+    """For each data set, the logarithm of the method's error over lmv's."""
     overall: Estimate
     chance: float
     """Of Wilcoxon's signed-rank test, with Holm's correction for the number of methods."""
 
     @property
     def record(self) -> str:
-        return " / ".join(str(np.sum(np.sign(self.shares) == side)) for side in (1, 0, -1))
+        return " / ".join(str(np.sum(np.sign(self.logs) == side)) for side in (1, 0, -1))
+
+    @property
+    def ratio(self) -> str:
+        """The geometric mean, with its interval."""
+        middle, reach, size = self.overall
+        low, high = np.exp([middle - reach, middle + reach])
+        return f"{np.exp(middle):.3g}" + f" ({low:.3g} to {high:.3g})" * (size > 1)
+
+    @property
+    def clear(self) -> bool:
+        return self.overall.clear and self.chance < 1 - LEVEL
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,10 @@ class Standings:
     losses: Array
     """The same, with 1 − value where more is better."""
     seconds: Array
+    failed: Indices
+    """How many seeds failed, by row and method."""
+    lost: int = 0
+    """Further data sets, on which lmv failed with every seed, so that nothing else ran."""
 
     @property
     def name(self) -> str:
@@ -110,13 +127,24 @@ class Standings:
         return np.round(means / np.where(size > 0, size, 1), _TIE)
 
     @cached_property
+    def complete(self) -> Mask:
+        """Where a mean is over all seeds. One over the seeds that did not fail may flatter."""
+        return np.asarray((self.failed == 0) & ~np.isnan(self.means))
+
+    @cached_property
     def best(self) -> Mask:
-        return np.asarray(self.means == np.fmin.reduce(self.means, axis=1, keepdims=True))
+        means = np.where(self.complete, self.means, np.nan)
+        return np.asarray(means == np.fmin.reduce(means, axis=1, keepdims=True))
+
+    def remark(self, row: int, method: int) -> str:
+        count = self.failed[row, method]
+        return f"{count} seed{'s' * int(count > 1)} failed" if count else ""
 
     @cached_property
     def ranks(self) -> Array:
-        """Each method's mean rank. One that lacks a data set has none."""
-        ranks, whole = np.full(len(self.methods), np.nan), ~np.isnan(self.means).any(axis=0)
+        """Each method's mean rank. One that lacks a data set or a seed has none."""
+        ranks, whole = np.full(len(self.methods), np.nan), np.array(self.complete.all(axis=0))
+        whole[0] &= not self.lost
         ranks[whole] = stats.rankdata(self.means[:, whole], axis=1).mean(axis=0)
         return ranks
 
@@ -134,14 +162,14 @@ class Standings:
 
     @cached_property
     def leads(self) -> list[Lead]:
-        both = ~np.isnan(self.losses + self.losses[:, :1])
-        own, other = (mean(np.where(both, of, np.nan)) for of in (self.losses[:, :1], self.losses))
-        middle = (np.abs(own) + np.abs(other)) / 2
-        shares = np.round((other - own) / np.where(middle == 0, 1, middle), _TIE).T
-        present = [at for at in range(1, len(self.methods)) if np.isfinite(shares[at]).any()]
-        chances = holm(np.array([_signed_ranks(shares[at]) for at in present]))
+        """Over the data sets on which both have all their seeds."""
+        errors = np.where(self.complete, np.abs(mean(self.losses)), np.nan).T
+        added = _FOR_ZERO * (np.minimum(errors, errors[0]) == 0)
+        logs = np.round(np.log((errors + added) / (errors[0] + added)), _TIE)
+        present = [at for at in range(1, len(self.methods)) if np.isfinite(logs[at]).any()]
+        chances = holm(np.array([_signed_ranks(logs[at]) for at in present]))
         return [
-            Lead(self.methods[at], shares[at], Estimate.of(shares[at]), chance)
+            Lead(self.methods[at], logs[at], Estimate.of(logs[at]), chance)
             for at, chance in zip(present, chances.tolist(), strict=True)
         ]
 
@@ -158,6 +186,9 @@ class Comparison:
         """The labels by which each data set is judged."""
         self.errors = summary.test_error.where(tested, summary.validation_error)
         self.signs = np.array([METRICS[name].sign if name else 1 for name in self.metrics])
+        # Before format 7, only another method's result shows that a seed was run.
+        ran = self.errors.notnull() | self.summary.seconds.notnull()
+        self.failed = summary.get("failed", ~ran & ran.any("method"))
         self.blocks = list(self._blocks())
 
     def _blocks(self) -> Iterator[Standings]:
@@ -167,9 +198,10 @@ class Comparison:
             if rows := np.flatnonzero(~np.isnan(values[:, 0]).all(axis=1)).tolist():
                 losses = np.where(self.signs[:, None, None] > 0, values, 1 - values)
                 place = {k: own[i] for k, own, i in zip(self.keys, labels, at, strict=True)}
-                yield Standings(
-                    place, self.methods, rows, values[rows], losses[rows], seconds[rows]
-                )
+                failed = self.failed.values[:, :, *at].sum(axis=-1)
+                lost = np.count_nonzero(np.delete(failed[:, 0], rows))
+                tables = values[rows], losses[rows], seconds[rows], failed[rows]
+                yield Standings(place, self.methods, rows, *tables, int(lost))
 
     def measure(self, row: int) -> str:
         return f"{self.roles[row]} {self.metrics[row]}"
@@ -191,19 +223,19 @@ class Comparison:
         count, ranked = len(block.rows), int(np.isfinite(block.ranks).sum())
         sets = f"{count} data set{'s' * (count > 1)}"
         words = f"lmv has a mean rank of {block.ranks[0]:.1f} among {ranked} methods on {sets}."
-        if not block.leads:
-            return words
-        lead = min(block.leads, key=lambda own: own.overall.mean)
-        share, side = lead.overall, "leads" if lead.overall.mean >= 0 else "trails"
-        doubt = "which one data set cannot tell from luck"
-        if share.size > 1:
-            doubt = (
-                f"give or take {share.reach:.0%}, so that is {'' if share.clear else 'not '}clear"
-            )
-        return (
-            f"{words} It {side} the strongest other, {lead.method}, by {abs(share.mean):.0%} "
-            f"of their mean error, {doubt}."
-        )
+        if np.isnan(block.ranks[0]):
+            return "lmv failed on some seeds or data sets, so it has no rank."
+        failing = [block.methods[at] for at in np.flatnonzero(block.failed.any(axis=0))]
+        unranked = f" With failed seeds, and so no rank: {first_few(failing)}." * bool(failing)
+        leads = [lead for lead in block.leads if lead.method not in failing]
+        if not leads:
+            return words + unranked
+        lead = min(leads, key=lambda lead: lead.overall.mean)
+        doubt = "One data set cannot tell that from luck."
+        if lead.overall.size > 1:
+            doubt = f"That is {'clear' if lead.clear else 'not clear'} (p = {lead.chance:.2g})."
+        ratio = f"The strongest other, {lead.method}, has {lead.ratio} times lmv's error."
+        return f"{words} {ratio} {doubt}{unranked}"
 
     def split_notes(self) -> Iterator[str]:
         """How the splits differ, of studies that ran apart."""
@@ -270,6 +302,6 @@ def holm(chances: Array) -> Array:
     return np.minimum(corrected, 1)
 
 
-def _signed_ranks(shares: Array) -> float:
-    moved = shares[np.abs(shares) > 0]
+def _signed_ranks(logs: Array) -> float:
+    moved = logs[np.abs(logs) > 0]
     return float(stats.wilcoxon(moved).pvalue) if len(moved) > 1 else 1.0

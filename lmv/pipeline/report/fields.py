@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError
-from lmv.pipeline.data.encoding import Number
+from lmv.inputs.encoding import Number
 from lmv.pipeline.data.globe import Globe
 from lmv.pipeline.report.curves import along_grid, colours, draw_curve, draw_labels
 from lmv.pipeline.report.drawing import (
@@ -161,7 +161,8 @@ def _centres(model: StoredModel) -> Array:
     if not hasattr(model.estimator, "centres_"):
         return np.empty(0)
     (feature,), centres = *model.case.inputs.views.values(), model.estimator.function_.centres
-    return np.asarray(cast(Number, feature).scaling.undo(centres)[:, 0])
+    number = cast(Number, feature)
+    return np.asarray(centres[:, 0] * number.spread + number.centre)
 
 
 def _on_grid(model: StoredModel, markers: dict[str, Any], rows: Mask) -> list[Layer]:

@@ -9,6 +9,7 @@ from lmv.arrays import Indices, Mask, NamedArrays
 from lmv.errors import InputError, first_few
 from lmv.estimators.hilbert import HilbertEstimator
 from lmv.pipeline.store.predictor import Query, StoredModel
+from lmv.pipeline.tables import Table
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -63,6 +64,12 @@ def predictions(
     if len(dict(columns)) < len(columns):
         raise InputError("Two columns of the result would have one name. Rename a target.")
     return _with_ids(dict(columns), rows, slice(None))
+
+
+def with_empty_rows(columns: NamedArrays, table: Table) -> NamedArrays:
+    """With an empty row for each of the table's, so that the two can stand side by side."""
+    places = np.searchsorted(table.rows, table.empty_rows)
+    return {name: np.insert(cells.astype(object), places, "") for name, cells in columns.items()}
 
 
 def suggestions(model: StoredModel, rows: Query, picks: Indices, targets: Mask) -> NamedArrays:

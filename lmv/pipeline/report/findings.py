@@ -269,6 +269,8 @@ def overall(store: Store, targets: int) -> str:
 def spread(errors: Array) -> str:
     """The mean over seeds, with the standard deviation where there are several."""
     known = errors[~np.isnan(errors)]
-    if len(known) < 2:
-        return f"{known[0]:.4g}" if len(known) else "–"
-    return f"{known.mean():.4g} ± {known.std(ddof=1):.2g}"
+    if not len(known):
+        return "–"
+    deviation = f" ± {known.std(ddof=1):.2g}" if len(known) > 1 else ""
+    seeds = f" on {len(known)} of {len(errors)} seeds" * (len(known) < len(errors))
+    return f"{known.mean():.4g}{deviation}{seeds}"

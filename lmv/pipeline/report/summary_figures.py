@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from lmv.pipeline.data.competitors import CONSTANT
 from lmv.pipeline.report.comparison import LEVEL, Comparison, Standings, deviation, mean
@@ -109,17 +109,22 @@ def leads(comparison: Comparison) -> Iterator[Picture]:
         shown = [lead for lead in block.leads if lead.method != CONSTANT]
         for level, lead in enumerate(shown):
             style = method_style(block.methods.index(lead.method))
-            levels = np.full(len(lead.shares), level)
-            axes.plot(lead.shares, levels, "|", color=style["color"], alpha=0.5, markersize=9)
-            axes.errorbar(lead.overall.mean, level, xerr=lead.overall.reach, **style)
-        axes.axvline(0, color="0.3", lw=0.8)
+            levels = np.full(len(lead.logs), level)
+            axes.plot(np.exp(lead.logs), levels, "|", color=style["color"], alpha=0.5, markersize=9)
+            middle, reach, _ = lead.overall
+            low, ratio, high = np.exp([middle - reach, middle, middle + reach])
+            axes.errorbar(ratio, level, xerr=[[ratio - low], [high - ratio]], **style)
+        axes.axvline(1, color="0.3", lw=0.8)
         axes.set_yticks(range(len(shown)), [short(lead.method, 20) for lead in shown])
-        axes.set(xlabel="lmv's lead", ylim=(max(len(shown), 1) - 0.5, -0.5))
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        axes.locator_params(axis="x", nbins=4)
+        axes.set(xlabel="error over lmv's", xscale="log", ylim=(max(len(shown), 1) - 0.5, -0.5))
+        # Within a decade, a logarithmic axis has too few ticks of its own.
+        narrow = axes.get_xlim()[1] < 6 * axes.get_xlim()[0]
+        axes.xaxis.set_major_locator(MaxNLocator(4) if narrow else LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_locator(NullLocator())
     if each:
         yield Picture.of(
             figure,
             f"Right of the line, lmv is better. Strokes are data sets, and bars are {LEVEL:.0%} "
-            "intervals of their mean.",
+            "intervals of their geometric mean.",
         )

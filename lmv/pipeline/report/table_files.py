@@ -6,34 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmv.errors import InputError
 from lmv.pipeline.report.csv_files import write_csv
 from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.workspace import Workspace
+from lmv.pipeline.store.protection import TEX_OPENING
 
 if TYPE_CHECKING:
-    from lmv.pipeline.report.comparison import Comparison
+    from lmv.pipeline.report.comparison import Comparison, Standings
 
-_TEX_OPENING = "% Written by lmv, which replaces this file. It needs \\usepackage{booktabs}."
-_OWN = {
-    ".csv": rb"dataset,.*metric,labels,seeds,lmv,",
-    ".tex": re.escape(_TEX_OPENING.encode()),
-    ".html": rb"(?s).*lmv</title>",
-}
 _SIGNS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater"}
 _ESCAPES = {ord(sign): f"\\text{name}{{}}" for sign, name in (_SIGNS | {"|": "bar"}).items()}
 _ESCAPES |= {ord(sign): f"\\{sign}" for sign in "&%$#_{}"} | dict.fromkeys(range(32), " ")
 _ESCAPES |= {ord(sign): f"{{{sign}}}" for sign in "[*"}  # either would join the \\ before it
-
-
-def require_own_files(workspace: Workspace) -> None:
-    """A summary's name may be that of the user's data or manuscript."""
-    for path in filter(lambda own: own.exists(), (*workspace.tables, workspace.report)):
-        with path.open("rb") as file:
-            if not re.match(_OWN[path.suffix], file.read(4000)):
-                raise InputError(
-                    f"{path} is in the way, and lmv did not write it. Move it, or use another name."
-                )
 
 
 def write_tables(workspace: Workspace, comparison: "Comparison") -> None:
@@ -44,7 +28,8 @@ def write_tables(workspace: Workspace, comparison: "Comparison") -> None:
 
 def _columns(comparison: "Comparison") -> dict[str, Any]:
     names = ["dataset", *comparison.keys, "metric", "labels", "seeds"]
-    for name in (method + end for method in comparison.methods for end in ("", "_sd")):
+    errors = [method + end for method in comparison.methods for end in ("", "_sd")]
+    for name in (*errors, *(f"{method}_failed" for method in comparison.methods)):
         while name in names:
             name += " (method)"
         names.append(name)
@@ -56,6 +41,7 @@ def _columns(comparison: "Comparison") -> dict[str, Any]:
             comparison.roles[row],
             int(np.isfinite(block.values[at, 0]).sum()),
             *np.column_stack([block.centres[at], block.deviations[at]]).ravel().tolist(),
+            *block.failed[at].tolist(),
         ]
         for block in comparison.blocks
         for at, row in enumerate(block.rows)
@@ -68,7 +54,7 @@ def _latex(comparison: "Comparison") -> Iterator[str]:
         return " & ".join([name.translate(_ESCAPES), *cells]) + r" \\"
 
     methods = comparison.methods
-    yield _TEX_OPENING
+    yield TEX_OPENING
     yield f"% The {', '.join(comparison.measures)}: mean and standard deviation over the seeds."
     yield rf"\begin{{tabular}}{{l{'r' * len(methods)}}}"
     yield r"\toprule"
@@ -79,11 +65,16 @@ def _latex(comparison: "Comparison") -> Iterator[str]:
             name = block.name.translate(_ESCAPES)
             yield rf"\multicolumn{{{len(methods) + 1}}}{{l}}{{\emph{{{name}}}}} \\"
         for at, row in enumerate(block.rows):
-            cells = (_maths(block.cell(at, i), block.best[at, i]) for i in range(len(methods)))
+            cells = (_cell(block, at, method) for method in range(len(methods)))
             yield line(comparison.title(row), cells)
         yield line("mean rank", (f"{own:.2f}" if own == own else "--" for own in block.ranks))
     yield r"\bottomrule"
     yield r"\end{tabular}"
+
+
+def _cell(block: "Standings", row: int, method: int) -> str:
+    remark = block.remark(row, method)
+    return _maths(block.cell(row, method), block.best[row, method]) + f" ({remark})" * bool(remark)
 
 
 def _maths(cell: str, best: bool) -> str:

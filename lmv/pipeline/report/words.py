@@ -32,10 +32,11 @@ def _judged_rows(answer: Answer) -> int:
 
 def _against_baselines(answer: Answer) -> str:
     own, metric = answer.errors["lmv"], overall(answer.store, len(answer.targets))
+    # A baseline that failed on some seeds would be judged by the others alone.
     leads = {
-        name: ahead[~np.isnan(ahead)]
+        name: answer.store.metric.sign * (errors - own)[~np.isnan(own)]
         for name, errors in answer.errors.items()
-        if name != "lmv" and not np.isnan(ahead := answer.store.metric.sign * (errors - own)).all()
+        if name != "lmv" and not np.isnan(errors[~np.isnan(own)]).any()
     }
     if not leads:
         return "No baseline has a result to compare with."

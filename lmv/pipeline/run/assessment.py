@@ -1,5 +1,6 @@
 """What is found only of a selected model: its intervals or probabilities, and what it rests on."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.estimators.multiview.classifier import MultiviewClassifier
-from lmv.estimators.regressor import Regressor
+from lmv.estimators.regressor import UNCALIBRATED, Regressor
 from lmv.linalg.pairs import paired, unpaired
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.split import make_folds
@@ -42,7 +43,8 @@ def _of_numbers(case: Case, model: Regressor[Any], folds: Indices, held: Array) 
     """The two parts of a complex label have an interval each, and count as two labels."""
     labels, width = case.labels, 1 + model.is_complex
     observed = paired(case.source.observed) if model.is_complex else case.source.observed.real
-    (mean, deviations), misses = model.forecast(case.inputs.X), model.misses()
+    with warnings.catch_warnings(action="ignore"):  # the record holds its message
+        (mean, deviations), misses = model.forecast(case.inputs.X), model.misses()
     lower, upper = (labels.decode(mean + s * deviations * misses.reach(LEVEL)) for s in (-1, 1))
     scored = case.split.test.repeat(width, axis=1) & ~np.isnan(lower)
     flags = scored, scored & (lower <= observed) & (observed <= upper)
@@ -57,6 +59,7 @@ def _of_numbers(case: Case, model: Regressor[Any], folds: Indices, held: Array) 
         "test_coverage": inside / np.where(counts, counts, np.nan),
         "covering_level": numbers(np.where(scored & np.isnan(possible), 1, levels)),
         "validation_prediction": np.where(folds < 0, np.nan, labels.decode(held)),
+        "message": UNCALIBRATED if model.is_uncalibrated else "",
     }
 
 

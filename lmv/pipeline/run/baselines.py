@@ -14,7 +14,9 @@ from lmv.linalg.pairs import by_parts
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.competitors import CONSTANT, Competitor
 from lmv.pipeline.data.foreign import Abilities, build
+from lmv.pipeline.data.labels import SplitLabels
 from lmv.pipeline.run.trials import Trial, hold_out
+from lmv.validation import fold_count
 
 FOLDS_FOR_ONE_OUT = 10
 """In place of leave-one-out, for a competitor that would need too many new fits."""
@@ -39,7 +41,7 @@ def on_trial(cases: Cases, case: Case, name: str, setting: int, folds: int) -> d
         else:
             trial = _Foreign(cases, case, section, competitor).trial(dealt)
     warning = str(caught[0].message).partition("\n")[0] if caught else ""
-    return trial.errors(case, dealt) | {"folds": folds, "warning": warning}
+    return trial.errors(case, dealt) | {"folds": folds and fold_count(dealt), "warning": warning}
 
 
 def constant(case: Case, folds: Indices) -> Trial:
@@ -70,8 +72,7 @@ class _Foreign:
     """A scikit-learn estimator. It is made anew for each fit, and predicts only what is scored."""
 
     def __init__(self, cases: Cases, case: Case, section: dict[str, Any], own: Competitor) -> None:
-        if isinstance(weights := section.get("class_weight"), dict):
-            section = section | {"class_weight": case.labels.class_weights(weights)}
+        section = _with_class_numbers(section, case.labels)
         self.new: Callable[[], Any] = lambda: build(section, cases.imports, case.setting.seed)
         standardize, semi = own.standardize or case.setting.data.standardize, own.semi_supervised
         self.case, self.X = case, cases.filled_inputs(case.setting, standardize)
@@ -134,6 +135,20 @@ class _Foreign:
         decisions = _finite(fit.decision_function(X))
         both = np.outer(decisions, [-1, 1]) if decisions.ndim == 1 else decisions
         return np.arctan(both) + np.pi / 2  # only their order is scored, and none may be below 0
+
+
+def _with_class_numbers(spec: Any, labels: SplitLabels, weights: bool = False) -> Any:
+    """An estimator is fitted to the classes' numbers, so each `class_weight` in it needs those."""
+    if isinstance(spec, list):
+        return [_with_class_numbers(part, labels, weights) for part in spec]
+    if not isinstance(spec, dict):
+        return spec
+    if weights:
+        return labels.class_weights(spec)
+    return {
+        key: _with_class_numbers(part, labels, key.rpartition("__")[2] == "class_weight")
+        for key, part in spec.items()
+    }
 
 
 def _finite(predicted: Any) -> Array:

@@ -29,6 +29,7 @@ from lmv.pipeline.run.baselines import on_trial
 from lmv.pipeline.run.trials import Trial, hold_out
 from lmv.solution import Starts
 from lmv.specs import keys_of
+from lmv.validation import fold_count
 
 Record = dict[str, Any]
 AS_JSON = (
@@ -115,6 +116,7 @@ class Jobs:
             "starts": asdict(starts),
             "converged": starts.converged,
             "accepted": starts.accepted,
+            "validation_folds": folds and fold_count(dealt),
             "n_starts": len(starts),
             "basins": solution.basins,
             "new_basin_chance": 0.0 if model.convex else starts.new_basin_chance,

@@ -29,9 +29,10 @@ _NOT_NUMERIC = (
     *("__init__.py", "errors.py", "imports.py", "progress.py", "rules.py", "specs.py"),
     "linalg/machine.py",
     # What these give is hashed itself: the cells in use, and each setting's values.
-    *("pipeline/tables/", "pipeline/study/", "pipeline/data/extract.py"),
+    *("pipeline/tables/", "pipeline/study/", "pipeline/data/extract.py", "pipeline/data/units.py"),
+    *(f"inputs/{name}.py" for name in ("cells", "notation", "table", "times")),
     # These refuse a study or keep its books, and compute no part of a record.
-    *(f"pipeline/data/{name}.py" for name in ("codes", "size", "snapshot")),
+    *(f"pipeline/data/{name}.py" for name in ("codes", "leaks", "size", "snapshot")),
     *(
         f"pipeline/run/{name}.py"
         for name in ("files", "locks", "selection", "versions", "workspace")

@@ -15,7 +15,12 @@ from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.run.assessment import folds_of_rows
 from lmv.pipeline.store.imported import require_imports, require_same_kernels
-from lmv.pipeline.store.migration import fit_as_format_1, fit_as_format_3, section_of_format_1
+from lmv.pipeline.store.migration import (
+    fit_as_format_1,
+    fit_as_format_3,
+    fit_as_format_6,
+    section_of_format_1,
+)
 from lmv.pipeline.store.predictor import StoredModel
 from lmv.pipeline.store.read import Store
 from lmv.pipeline.store.swap import steadily
@@ -73,6 +78,8 @@ def model_at(store: Store, number: int) -> StoredModel:
         fit_as_format_1(case.model)
     if store.version < 4:
         fit_as_format_3(case.model)
+    if store.version < 7:
+        case = fit_as_format_6(case)
     if not store.flat("selected")[number]:
         _refit(case, store.chosen(number), int(store.landmarks[number]), "found" in kept)
     elif isinstance(model := case.model, Assessed) and "found" in kept:

@@ -1,8 +1,10 @@
 """A model from a store, which speaks in the terms of the study's own file."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -14,13 +16,15 @@ from lmv.arrays import Array, Indices, Mask, NamedArrays, Texts
 from lmv.errors import InputError, choices, within
 from lmv.estimators.assessed import Assessed
 from lmv.estimators.targets import as_targets, mean_r2
+from lmv.inputs.encoder import column_names
+from lmv.inputs.frames import as_pandas, table_of
+from lmv.inputs.spelling import matches
 from lmv.linalg.pairs import narrowed
 from lmv.pipeline.data.cases import Case
-from lmv.pipeline.data.extract import read_cells, require_angles, table_of
-from lmv.pipeline.store.migration import durations_of_format_3
+from lmv.pipeline.data.extract import read_cells, require_angles, require_same_percent
+from lmv.pipeline.store.migration import as_once_read
 from lmv.pipeline.study.schema import format_keys
-from lmv.pipeline.tables import Format, Table, fold, fold_category, read_table
-from lmv.pipeline.tables.spelling import matches
+from lmv.pipeline.tables import Format, Table, fold, read_table
 from lmv.specs import from_fields, keys_of
 
 _OF_ONE_FILE = ("sheet", "header_row", "unit_rows", "footer_rows")
@@ -135,9 +139,12 @@ class StoredModel:
         """R² or the accuracy, on the labels that y has."""
         predicted = self.predict(X)
         if not self.case.source.has_classes:
+            if set(column_names(y := as_pandas(y))) >= set(self.targets):
+                y = y[self.targets]
             return mean_r2(as_targets(y, len(predicted)), predicted, sample_weight)
-        names = table_of("y", {"y": np.ravel(y)}, self.case.setting.data)["y"].categories()
-        right = list(map(fold_category, names)) == np.array(list(map(fold_category, predicted)))
+        target, key = self.targets[0], self.case.labels.class_key
+        names = table_of("y", {target: np.ravel(y)}, self._form({}))[target].categories()
+        right = list(map(key, names)) == np.array(list(map(key, predicted)))
         weights = (names != "") * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average(right, weights=weights))
 
@@ -153,11 +160,15 @@ class StoredModel:
 
     def read(self, path: Path, keys: Mapping[str, str]) -> Table:
         """A file that is written like the study's own, but for these keys of its format."""
+        return read_table(path, self._form(keys), self.inputs)
+
+    def _form(self, keys: Mapping[str, str]) -> Format:
         with within("--format"):
             data = self.case.setting.data
             own = {key: getattr(data, key) for key in keys_of(Format) if key not in _OF_ONE_FILE}
             form = from_fields(Format, own | format_keys(keys))
-        return read_table(path, form, self.inputs)
+        # The study has settled which columns are categories, and which spellings are the same.
+        return replace(form, categories=[], case_sensitive=["*"])
 
     def present(self, table: Table, names: Iterable[str] | None = None) -> list[str]:
         """The targets, or those of these names, that this table has a column for."""
@@ -168,8 +179,11 @@ class StoredModel:
         if isinstance(X, Query):
             return X
         table, source = self._table(X), self.case.source
-        usual = source.inputs | source.regions
-        columns = {c: read_cells(table[c], source.kinds[c], usual[c]) for c in self.inputs}
+        usual, columns = source.inputs | source.regions, {}
+        for name in self.inputs:
+            columns[name] = read_cells(column := table[name], source.kinds[name], usual[name])
+            if source.kinds[name] == "number":
+                require_same_percent(column, columns[name], usual[name], name in source.percentages)
         require_angles(table, source.geographic, columns)
         ids = {c: table[c].categories(exact=True) for c in self.present(table, source.ids)}
         values = None if known is None else self._read_known(table, known)
@@ -182,7 +196,7 @@ class StoredModel:
         listed = list(known) if isinstance(known, list | tuple) else [known]
         if all(isinstance(name, str) for name in listed):
             names = [name for given in listed for name in self._matching(table, given)]
-        elif isinstance(known, pd.DataFrame | Mapping):
+        elif isinstance(as_pandas(known), pd.DataFrame | Mapping):
             table = self._table(known, "known")
             names = table.columns
         else:
@@ -199,6 +213,8 @@ class StoredModel:
             values[:, at] = (
                 column.numbers() if self.estimator.robust else read_cells(column, "number", usual)
             )
+            had_signs = self.targets[at] in self.case.source.percentages
+            require_same_percent(column, values[:, at], usual, had_signs)
         return narrowed(values)
 
     def _matching(self, table: Table, pattern: str) -> list[str]:
@@ -234,18 +250,20 @@ class StoredModel:
         return self._assessed()
 
     def _table(self, X: Any, name: str = "X", order: Sequence[str] = ()) -> Table:
-        table = self._as_table(X, name, order)
-        return table if self._version > 3 else durations_of_format_3(self.case.source, table)
+        return as_once_read(self._as_table(X, name, order), self.case.source, self._version)
 
     def _as_table(self, X: Any, name: str, order: Sequence[str]) -> Table:
         if isinstance(X, Table):
             return X
         if isinstance(X, str | os.PathLike):
-            return self.read(Path(X), {})
-        if not isinstance(X, pd.DataFrame | Mapping):
+            for note in (table := self.read(Path(X), {})).notes:
+                warnings.warn(f"{table.name}: {note}", stacklevel=5)
+            return table
+        if not isinstance(X := as_pandas(X), pd.DataFrame | Mapping):
             order = list(order or self.inputs)
             if np.ndim(X) != 2 or np.shape(X)[1] != len(order):
                 raise InputError(f"{name} must have a column for each of {order}, in that order.")
             X = pd.DataFrame(X, columns=order).infer_objects()
-        columns = {str(key): values.to_numpy() for key, values in pd.DataFrame(X).items()}
-        return table_of(name, columns, self.case.setting.data)
+        frame = pd.DataFrame(X)
+        levels = [level for level in frame.index.names if level in self.inputs and level not in X]
+        return table_of(name, frame.reset_index(levels) if levels else frame, self._form({}))

@@ -21,7 +21,7 @@ from lmv.pipeline.data.packing import digest
 from lmv.pipeline.store.chunks import create
 from lmv.pipeline.store.read import Store, require_version
 from lmv.pipeline.store.swap import steadily
-from lmv.pipeline.store.variables import FORMAT_VERSION, OF_METHODS, OF_SPLITS
+from lmv.pipeline.store.variables import FAILED, FORMAT_VERSION, OF_METHODS, OF_SPLITS
 from lmv.pipeline.study.settings import DATA_KEYS, SEED, Study, root
 from lmv.pipeline.study.sweep import show
 
@@ -51,6 +51,10 @@ class _Results:
             shape, kept = (*values.shape, len(methods) - 1), data.get(f"baseline_{name}")
             others = np.full(shape, np.nan) if kept is None else kept.values
             arrays[name] = np.insert(others, 0, np.where(won.any(axis=-1), values, np.nan), axis=-1)
+        # The others run only on the splits for which lmv has a result.
+        scored = ~np.isnan(arrays["test_error"]) | ~np.isnan(arrays["validation_error"])
+        failed = (data.baseline_message.values != "") & ~scored[..., 1:]
+        arrays["failed"] = np.insert(failed & won.any(-1, keepdims=True), 0, ~won.any(-1), axis=-1)
         if splits:
             arrays |= _hashed_splits(store, won.any(axis=-1))
         notes = [f"{n:,} settings of lmv failed." for n in [store.flat("failed").sum()] if n]
@@ -124,6 +128,9 @@ def write_summary(
         _write(group, name, ["dataset"], np.array(values))
     for name, variable in OF_METHODS.items():
         _write(group, name, list(grid.labels), grid.gathered(name), variable.meaning)
+    failed = grid.gathered("failed") == 1
+    failed[[name not in found for name in stores], 0] = True
+    _write(group, "failed", list(grid.labels), failed, FAILED.meaning)
     for name, variable in () if fingerprint else OF_SPLITS.items():
         dims = [dim for dim in grid.labels if dim != "method"]
         _write(group, name, dims, grid.gathered(name)[:, 0], variable.meaning)
@@ -157,7 +164,7 @@ class _Grid:
 
     def gathered(self, name: str) -> Any:
         """A variable along all of `labels`. One that no method has stands under the first."""
-        shape, by_method = list(map(len, self.labels.values())), name in OF_METHODS
+        shape, by_method = list(map(len, self.labels.values())), name not in OF_SPLITS
         whole = np.full(shape, np.nan) if by_method else np.full(shape, "", "U16")
         for dataset, own in self._found.items():
             places = [

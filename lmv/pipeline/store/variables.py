@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ OF_SETTINGS = {
     "admissibility": Variable("verdict of the Lebesgue check", "undetermined"),
     "admissibility_reason": Variable("what the verdict rests on", ""),
     "validation_error": Variable("error on training labels, each hidden in turn"),
-    "validation_folds": Variable("folds of the validation; 0 is leave-one-out", _NONE),
+    "validation_folds": Variable("folds that hid a label; 0 is leave-one-out", _NONE),
     "test_error": Variable("error on the test labels"),
     "target_validation_error": Variable("validation error of each target", dims=_TARGET),
     "target_test_error": Variable("test error of each target", dims=_TARGET),
@@ -66,11 +66,12 @@ OF_METHODS = {
     "validation_error": Variable("its error on training labels, each hidden in turn"),
     "seconds": Variable("time of all the method's settings, with their validation"),
 }
+FAILED = Variable("whether the method was to run, and has no result", False)
 OF_SPLITS = {
     "table": Variable("hash of the table's labels", ""),
     "split": Variable("hash of which are trained on and which are tested on", ""),
 }
-"""These two sets are those of a summary."""
+"""These are those of a summary."""
 
 _OF_NUMBERS = {
     "prediction_lower": Variable("lower end of the 90% interval", dims=_CELLS),

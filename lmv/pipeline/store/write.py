@@ -63,7 +63,7 @@ class StoreWriter:
         self.uninformed: dict[str, None] = {}
         self.sizes = {name: len(labels) for name, labels in self.labels.items()} | {"bound": 2}
 
-    def write(self, path: Path, fingerprint: str) -> None:
+    def write(self, path: Path, fingerprint: str, files: str = "[]") -> None:
         group = zarr.open_group(path, mode="w", zarr_format=2)
         drawn = next((axis.values for axis in self.study.axes if axis.name == SAMPLE), {})
         sampled = {dimension(key): np.array(values) for key, values in drawn.items()}
@@ -80,6 +80,7 @@ class StoreWriter:
             data_hash=hashlib.sha256(b"".join(self.snapshot.sources.values())).hexdigest(),
             code_hash=code_hash(),
             fingerprint=fingerprint,
+            files=files,
             imports=json.dumps(self.cases.imports.record()),
             data_notes=json.dumps([*self.snapshot.notes, *self.uninformed]),
             failed_settings=int((~self.selection.succeeded).sum()),
@@ -153,7 +154,6 @@ class StoreWriter:
             "failed": False,
             "message": "",
             "admissible": record.get("admissibility") == "admissible",
-            "validation_folds": self.plan.folds[number],
             "selected": self.selection.selected[number],
             "coef": record["arrays"]["coef"] if "coef" in variables else None,
             "centre_position": record["arrays"].get("centres"),
@@ -227,11 +227,11 @@ class StoreWriter:
 
 
 class _Blobs:
-    """Packed models and tables, one after another in the array `model_bytes`."""
+    """Packed models and tables, one after another in `model_bytes`. netCDF 3 needs them signed."""
 
     def __init__(self, group: zarr.Group) -> None:
         attrs = {"long_name": "the selected models and their training data"}
-        self.array = create(group, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.uint8(0), **attrs)
+        self.array = create(group, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.int8(0), **attrs)
         self.places: dict[object, Row] = {}
         self.pending = bytearray()
 
@@ -247,5 +247,5 @@ class _Blobs:
         return self.places[key]
 
     def flush(self) -> None:
-        self.array.append(np.frombuffer(self.pending, np.uint8))
+        self.array.append(np.frombuffer(self.pending, np.int8))
         self.pending = bytearray()

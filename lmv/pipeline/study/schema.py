@@ -14,7 +14,7 @@ from lmv.rules import MAPPING, TEXT, TEXTS, YES_OR_NO, Rule, is_number, one_of, 
 from lmv.specs import from_fields, keyword
 
 MAX_STARTS = 1_000_000
-_LISTS = ("missing", "keep", "categories", "columns")
+_LISTS = ("missing", "keep", "categories", "columns", "case_sensitive")
 
 NAMES = Rule(lambda v: v and TEXTS.test(v), "a name, or a list of names", TEXTS.read)
 SECTION = replace(MAPPING, read=lambda v: v or {})
@@ -48,7 +48,7 @@ def _together(section: object, first: str, second: str) -> None:
 def format_keys(texts: Mapping[str, str]) -> dict[str, Any]:
     """Keys for reading a file, from the text that a command gives for each."""
     return {
-        key: next(csv.reader([text])) if key in _LISTS else text or None
+        key: next(csv.reader([text.removeprefix("[]")])) if key in _LISTS else text or None
         for key, text in texts.items()
     }
 

@@ -1,6 +1,8 @@
 """From the rows of a text file or a sheet to a table: its header, its body and its footer."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
@@ -9,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lmv.errors import InputError
-from lmv.pipeline.tables.cells import among, fits
-from lmv.pipeline.tables.form import Format
-from lmv.pipeline.tables.spelling import (
+from lmv.errors import InputError, first_few
+from lmv.inputs.cells import among, fits
+from lmv.inputs.spelling import (
     DATE_LIKE,
     GAPS,
+    NO_VALUE,
     NUMBER,
     NUMBER_LIKE,
     fold,
@@ -22,7 +24,8 @@ from lmv.pipeline.tables.spelling import (
     matches,
     tidy,
 )
-from lmv.pipeline.tables.table import Table
+from lmv.inputs.table import Table
+from lmv.pipeline.tables.form import Format
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
@@ -32,23 +35,64 @@ _FAR = 10  # ranges of a column, by which a second header lies off it
 _SUMMARY = re.compile(r"((grand )?totals?|totale|sum|summe|somme|suma|gesamt|mean|average) ?:?")
 
 
+def _is_void(text: str) -> bool:
+    """A file that was saved once with commas and then with semicolons has cells of separators."""
+    return not text.strip().strip(",; \t")
+
+
 def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
-    return (row for row in rows if "".join(row[1]).strip())
+    return (row for row in rows if not _is_void("".join(row[1])))
 
 
 def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[int, int]:
     """The position of the first row that holds the most wanted names, and how many it holds."""
-    filled = [list(filter(str.strip, cells)) for cells in rows]
-    patterns, width, scores = set(map(fold, wanted)), max(map(len, filled)), []
+    width = max(len(list(filter(str.strip, cells))) for cells in rows)
+    patterns, scores = set(map(fold, wanted)), []
     wild = list(filter(is_wild, patterns))
-    for cells in (list(map(fold, own)) for own in filled):
+    for at, row in enumerate(rows):
+        joined = _joined_names(rows, at)
+        cells = [fold(cell) for cell in joined or row if cell.strip()]
         names, wide = set(cells), 2 * len(cells) > width  # a title is narrow
         found = len(patterns & names)
         found += sum(p not in names and any(matches(p, name) for name in names) for p in wild)
-        scores.append((found, wide))
-        if wide and 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells):
+        # A row that names each column by itself is a whole header, and the next has its units.
+        completes = bool(joined) and len({*map(tidy, rows[at - 1])} - {""}) < len(names)
+        scores.append((found, wide, completes))
+        if wide and _mostly_numbers(cells):
             break  # at the first numbers, so that no data are taken for a title
     return scores.index(max(scores)), max(scores)[0]
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+
+
+def _joined_names(rows: Sequence[list[str]], at: int) -> list[str]:
+    """The names of a header of two rows, if the row above tells this one's equal cells apart."""
+    lower = list(map(tidy, rows[at])) if at and len(rows[at]) == len(rows[at - 1]) else []
+    counts = Counter(filter(None, lower))
+    if len(counts) == counts.total() or _mostly_numbers(list(counts.elements())):
+        return []
+    upper = list(map(tidy, rows[at - 1]))
+    spanning = upper.copy()
+    for j in range(1, len(upper)):  # a merged cell has its text only in its first column
+        spanning[j] = upper[j] or spanning[j - 1]
+    names = [
+        f"{span} {name}".strip() if counts[name] > 1 else name or above
+        for name, above, span in zip(lower, upper, spanning, strict=True)
+    ]
+    return names if max(Counter(filter(None, names)).values()) == 1 else []
+
+
+def _first_data(rows: Sequence[list[str]], width: int) -> int:
+    """Where a table without a header starts. Its first rows may be empty but for one number."""
+    for at, row in enumerate(rows):
+        first, *others = filter(str.strip, row)
+        is_number = bool(fits(pa.array([first.strip()]), f"{NUMBER_LIKE}|{DATE_LIKE}")[0])
+        is_title = not others and width > 2 and not any(first in below for below in rows[at + 1 :])
+        if len(row) >= width and (is_number or not is_title or first != row[0]):
+            return at
+    return 0
 
 
 def _role(records: pa.ChunkedArray, form: Format) -> str:
@@ -58,11 +102,11 @@ def _role(records: pa.ChunkedArray, form: Format) -> str:
     cells = np.array([[cell.strip() for cell in row] for row in rows if len(row) == width], object)
     text = pa.array(cells.ravel(), "string")
     lists = form.missing.values() if isinstance(form.missing, dict) else [form.missing or ()]
-    filled = ~among(text, chain(GAPS, *lists)).reshape(cells.shape)
+    filled = ~among(text, chain(GAPS, NO_VALUE, *lists)).reshape(cells.shape)
     numeric = fits(text, f"{NUMBER_LIKE}|{DATE_LIKE}").reshape(cells.shape) & filled
     of_numbers = 2 * numeric[1:].sum(axis=0) > filled[1:].sum(axis=0)
     words, recurs = filled[0] & ~numeric[0], (cells[1:] == cells[0]).any(axis=0)
-    if (words & of_numbers).any() or not (both := numeric[0] & of_numbers).any():
+    if (words & of_numbers & ~recurs).any() or not (both := numeric[0] & of_numbers).any():
         remarks = (numeric[0] | words & recurs).any()  # such as n.d., which is no unit
         return "units" if (words & of_numbers).any() and not remarks else ""
     values = pd.to_numeric(np.char.replace(cells[:, both].astype(str), ",", ".").ravel(), "coerce")
@@ -76,27 +120,31 @@ def _role(records: pa.ChunkedArray, form: Format) -> str:
 
 
 def to_table(name: str, rows: Iterable[Row], form: Format, wanted: Sequence[str]) -> Table:
-    """Columns without a name and rows without a value are left out."""
-    rows, lines, chunks, kind = filled_rows(rows), [], [], pa.large_list(pa.large_string())
-    while batch := list(islice(rows, 256)):  # Python's strings take several times their length
-        lines += [row[0] for row in batch]
-        chunks.append(pa.array([row[1] for row in batch], kind))
+    """Columns without a name and rows without a value are left out. Notes tell of full rows."""
+    lines, records, void = _records(rows)
     if not lines:
         raise InputError(f"{name} is empty. Save or export it again.")
     if form.header_row and form.header_row not in lines:
         raise InputError(f"{name}: row {form.header_row} is empty. Correct data.header_row.")
-    records = pa.chunked_array(chunks, kind)
     at, found = find_header(head := records[:HEADER_SEARCH].to_pylist(), wanted)
-    at = lines.index(form.header_row) if form.header_row else at
-    header, first, notes = list(map(tidy, records[at].as_py())), at + 1, []
+    if form.header_row:
+        at = lines.index(form.header_row)
+    joined = _joined_names(records[max(0, at - 1) : at + 1].to_pylist(), min(at, 1))
+    header = ["" if _is_void(cell) else tidy(cell) for cell in joined or records[at].as_py()]
+    title, first = at - bool(joined), at + 1
     hint = f" The header was taken from row {lines[at]}; see data.header_row, data.columns"
     # A file to predict from may have the header that the study's own lacks.
     if form.columns and (form.header_row or found < (len(set(map(fold, wanted))) or 1)):
-        at = at if form.header_row else find_header(head, [])[0] - 1
-        header, first, hint = form.columns, at + 1, " The names are given; see data.columns"
+        if not form.header_row:
+            title = first = _first_data(head, len(form.columns))
+        header, at, hint = form.columns, first - 1, " The names are given; see data.columns"
     elif not form.header_row and {*header} - {*wanted} and _role(records[at:], form) == "data":
         cause = f"{name} has no header: row {lines[at]} looks like data. Name the columns"
         raise InputError(f"{cause} in data.columns, or set data.header_row to {lines[at]}.")
+    notes = []
+    full = [lines[i] for i, cells in enumerate(head[:title]) if len(cells) >= len(header)]
+    if full and not form.header_row:
+        notes.append(f"Taken for a title, not data: {_listed(full)}; see data.header_row.")
     while form.unit_rows is None and first < len(lines):
         if (role := _role(records[first:], form)) == "scale":
             cause = f"{name}, row {lines[first]} lies far off the others, as a second header would"
@@ -107,9 +155,45 @@ def to_table(name: str, rows: Iterable[Row], form: Format, wanted: Sequence[str]
         notes.append(f"Row {lines[first]} was taken for units, not data; see data.unit_rows.")
         first += 1
     body = slice(first + (form.unit_rows or 0), max(0, len(lines) - (form.footer_rows or 0)))
+    above = lines[body.start - 1] if 0 < body.start <= len(lines) else 0
+    below = lines[body.stop] if form.footer_rows else math.inf
+    # A blank line is a row only of a table with one column, and not at the end of the file.
+    empty = [
+        line
+        for line, length in void
+        if above < line < below and max(length, line < lines[-1]) >= len(header)
+    ]
+    if empty:
+        notes.append(f"Empty, and so not used: {_listed(empty)}.")
     lines, records, hint = lines[body], records[body], f"{hint}, data.separator and data.encoding."
-    # A row of totals would pass for data whenever the study ignores the column that says so.
-    for at in range(max(1, len(lines) - 3), len(lines)) if form.footer_rows is None else ():
+    if form.footer_rows is None:
+        _refuse_totals(name, lines, records)
+    _refuse_ragged(name, header, lines, records, hint)
+    data = [pc.list_element(records, j).combine_chunks() for j, own in enumerate(header) if own]
+    named, numbers = list(filter(None, header)), np.array(lines, np.intp)
+    return Table(name, named, data, numbers, form, hint=hint, notes=notes, empty_rows=empty)
+
+
+def _records(rows: Iterable[Row]) -> tuple[list[int], pa.ChunkedArray, list[tuple[int, int]]]:
+    """The numbers and the cells of the rows with a value, and each other's number and length."""
+    rows, kind = iter(rows), pa.large_list(pa.large_string())
+    lines, chunks, void = [], [], []
+    while batch := list(islice(rows, 256)):  # Python's strings take several times their length
+        filled = dict(filled_rows(batch))
+        lines += list(filled)
+        chunks.append(pa.array(list(filled.values()), kind))
+        void += [(line, len(cells)) for line, cells in batch if line not in filled]
+    return lines, pa.chunked_array(chunks, kind), void
+
+
+def _listed(lines: list[int]) -> str:
+    numbers = first_few(list(map(str, lines[:7])), 6)
+    return f"{len(lines):,} rows ({numbers})" if len(lines) > 1 else f"row {numbers}"
+
+
+def _refuse_totals(name: str, lines: list[int], records: pa.ChunkedArray) -> None:
+    """A row of totals would pass for data whenever the study ignores the column that says so."""
+    for at in range(max(1, len(lines) - 3), len(lines)):
         label = next(cell for cell in records[at].as_py() if cell.strip())
         above = pc.list_flatten(records[:at]) if _SUMMARY.fullmatch(fold(label)) else None
         if above is not None and pc.index(above, label).as_py() < 0:
@@ -117,10 +201,6 @@ def to_table(name: str, rows: Iterable[Row], form: Format, wanted: Sequence[str]
             raise InputError(
                 f"{cause}. Set data.footer_rows to {len(lines) - at}, or 0 to keep it."
             )
-    _refuse_ragged(name, header, lines, records, hint)
-    data = [pc.list_element(records, j).combine_chunks() for j, own in enumerate(header) if own]
-    named = list(filter(None, header))
-    return Table(name, named, data, np.array(lines, np.intp), form, hint=hint, notes=notes)
 
 
 def _refuse_ragged(

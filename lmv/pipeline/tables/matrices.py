@@ -1,21 +1,24 @@
 """Named arrays: NumPy's npz and MATLAB's .mat."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
+from scipy.io import matlab
 from scipy.sparse import issparse
 
 from lmv.errors import InputError, choices
+from lmv.inputs.spelling import fold, matches
+from lmv.inputs.table import Table
 from lmv.pipeline.tables.form import Format, require_size
-from lmv.pipeline.tables.spelling import fold, matches
-from lmv.pipeline.tables.table import Table
 
 _NOT_PLAIN = "is not a plain array of numbers, dates or text. Save it as one, without objects."
+_MATLAB_ARRAY = re.compile(r"(complex )?(double|single|u?int\d+|logical|char|cell|struct|sparse)")
 
 
 def read_matrix(path: Path, name: str) -> Any:
@@ -50,8 +53,7 @@ def read_matrices(path: Path, form: Format, wanted: Sequence[str]) -> Table:
             data.append(_dense(path, name, array))
         elif name in asked or not (wanted and issparse(array)):
             groups[name] = range(len(columns), len(columns) + array.shape[1])
-            matrix = _dense(path, name, array)
-            data.extend((matrix.view(np.uint8) if matrix.dtype == bool else matrix).T)
+            data.extend(_dense(path, name, array).T)
             columns.extend(f"{name}_{j}" for j in range(array.shape[1]))
     return Table(path.name, columns, data, np.arange(1, length + 1), form, groups, unusable)
 
@@ -60,6 +62,8 @@ def _dense(path: Path, name: str, array: Any) -> Any:
     if issparse(array):
         require_size(8 * math.prod(array.shape), f"{path.name}: {name!r}")
         array = array.toarray()
+    if array.dtype == bool and (array.ndim > 1 or path.suffix.lower() == ".mat"):
+        return array.astype(np.uint8)  # only NumPy's flat arrays of flags are words, as in a table
     # Arrow takes only the usual precisions, in this machine's byte order.
     usual = {"f": "f4" if array.itemsize == 4 else "f8", "M": "M8[us]", "m": "m8[us]"}
     return np.asarray(array, usual.get(array.dtype.kind, array.dtype.newbyteorder("=")))
@@ -81,19 +85,18 @@ def _load_npz(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _load_mat(path: Path) -> Iterator[tuple[str, Any]]:
-    if scipy.io.matlab.matfile_version(str(path))[0] == 2:  # 7.3, which is HDF5
-        from matio import load_from_mat as load
-        from matio import whosmat
+    from matio import load_from_mat, whosmat
 
-        listed = [(name, *about) for name, about in whosmat(path).items()]
-    else:
-        try:
-            listed, load = scipy.io.whosmat(str(path)), scipy.io.loadmat
-        except TypeError:  # how SciPy fails on an object, which has no shape
-            raise ValueError("a table or string must go through table2array or cellstr") from None
-    require_size(8 * sum(math.prod(size) for _, size, k in listed if k != "sparse"), path.name)
-    content = load(str(path))
-    return (own for name, _, _ in listed for own in _unnest(name, content[name]))
+    listed = whosmat(str(path))
+    sizes = (math.prod(shape) for shape, kind in listed.values() if kind != "sparse")
+    require_size(8 * sum(sizes), path.name)
+    # An object such as a table stays undecoded, so that it cannot keep the arrays from loading.
+    plain = [name for name, (_, kind) in listed.items() if _MATLAB_ARRAY.fullmatch(kind)]
+    # Only mat-io reads version 7.3, and only SciPy the accented text that it wrote itself.
+    is_hdf5 = matlab.matfile_version(str(path))[0] == 2
+    load = partial(load_from_mat, raw_data=True) if is_hdf5 else matlab.loadmat
+    content = load(str(path), variable_names=plain) if plain else {}
+    return (pair for name in listed for pair in _unnest(name, content.get(name)))
 
 
 def _unnest(name: str, array: Any) -> Iterator[tuple[str, Any]]:

@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmv.errors import InputError
+from lmv.inputs.frames import table_of
+from lmv.inputs.table import Table
 from lmv.pipeline.tables.form import Format, require_size
-from lmv.pipeline.tables.table import Table
 
 
 def read_table(path: Path, form: Format, wanted: Sequence[str] = ()) -> Table:
     """Open a data file. The names or patterns in `wanted` locate its sheet and its header."""
     if (suffix := path.suffix.lower()) in (".parquet", ".pq"):
         read = _read_parquet
-    elif suffix in (".xlsx", ".xlsm"):
+    elif suffix == ".dta":
+        read = _read_stata
+    elif suffix in (".xlsx", ".xlsm", ".xls"):
         from lmv.pipeline.tables.workbook import read_workbook as read
     elif suffix in (".npz", ".mat"):
         from lmv.pipeline.tables.matrices import read_matrices as read
@@ -45,8 +49,27 @@ def _read_parquet(path: Path, form: Format, wanted: Sequence[str]) -> Table:
         # Repeated values are encoded in next to nothing, so the cells are counted as well.
         require_size(max(encoded, 8 * about.num_rows * about.num_columns), path.name)
         (table := file.read()).validate(full=True)
-    data = [column.combine_chunks() for column in table.columns]
-    return Table(path.name, table.column_names, data, np.arange(1, len(table) + 1), form)
+    columns = list(zip(table.column_names, table.columns, strict=True))
+    columns = [(name, values.combine_chunks()) for name, values in columns]
+    # pandas saves its index too. One without a name only numbers the rows.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict):  # a range, which has no column in the file
+            numbers = np.arange(index["start"], index["stop"], index["step"])
+            if index["name"] not in (None, *table.column_names) and len(numbers) == len(table):
+                columns.append((str(index["name"]), numbers))
+        elif index.startswith("__index_level_") and index not in wanted:
+            columns = [column for column in columns if column[0] != index]
+    names, data = [name for name, _ in columns], [values for _, values in columns]
+    return Table(path.name, names, data, np.arange(1, len(table) + 1), form)
+
+
+def _read_stata(path: Path, form: Format, wanted: Sequence[str]) -> Table:
+    frame = pd.read_stata(path)
+    for name, values in frame.select_dtypes("category").items():
+        # A measurement may have labels for its codes alone, such as "refused" for 99.
+        if not all(isinstance(value, str) for value in values.cat.categories):
+            frame[name] = values.astype(object)
+    return table_of(path.name, frame, form, first_row=1)
 
 
 @contextmanager

@@ -7,19 +7,20 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import reduce
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from xml.etree import ElementTree
 
 import python_calamine as calamine
 
 from lmv.errors import InputError, choices
+from lmv.inputs.spelling import fold
+from lmv.inputs.table import Table
 from lmv.pipeline.tables.form import Format
 from lmv.pipeline.tables.grid import HEADER_SEARCH, Row, filled_rows, find_header, to_table
-from lmv.pipeline.tables.spelling import fold
-from lmv.pipeline.tables.table import Table
 
 _Blanks = dict[int, list[bytes]]
 _SHOWN = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
-_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v>([^<]*))?')
+_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)>\s*<f[^>]*>(?:[^<]*</f>)?\s*(?:<v>([^<]*))?')
 
 
 def read_workbook(path: Path, form: Format, wanted: Sequence[str]) -> Table:
@@ -36,22 +37,38 @@ def read_workbook(path: Path, form: Format, wanted: Sequence[str]) -> Table:
         cause = found or f"no data in a sheet {given or 'that is visible'}. {choices(given, names)}"
         raise InputError(f"{path.name} has {cause} Name one in data.sheet.")
     name = f"{path.name} (sheet {best[0].name!r})" if len(names) > 1 else path.name
-    blanks = _uncalculated(path, names.index(best[0].name) + 1)
+    blanks = _uncalculated(path, best[0].name)
     table = to_table(name, _rows(best[0], form.decimal or ".", blanks), form, wanted)
     table.uncalculated = r"=formula in \w+" * bool(blanks)
     return table
 
 
-def _uncalculated(path: Path, sheet: int) -> _Blanks:
+def _uncalculated(path: Path, sheet: str) -> _Blanks:
     """By row, the columns of formulas saved with 0 or nothing for a value, which calamine hides."""
+    blanks: _Blanks = defaultdict(list)
+    if not zipfile.is_zipfile(path):
+        return blanks
     with zipfile.ZipFile(path) as archive:
-        parts, has = ("xl/workbook.xml", f"xl/worksheets/sheet{sheet}.xml"), archive.namelist()
-        pending = {*parts} <= {*has} and b'fullCalcOnLoad="1"' in archive.read(parts[0])
-        xml = archive.read(parts[1]) if pending else b""
-    formulas, blanks = _FORMULA.findall(xml) if b"<f" in xml else [], defaultdict(list)
-    for letters, row, _ in formulas if all(own[2] in b"0" for own in formulas) else ():
-        blanks[int(row)].append(letters)
+        if "xl/workbook.xml" not in archive.namelist():
+            return blanks
+        book = archive.read("xl/workbook.xml")
+        xml = archive.read(_part_of(sheet, book, archive.read("xl/_rels/workbook.xml.rels")))
+    # A program that cannot calculate asks the next one to do so, and saves 0 in the meantime.
+    pending = re.search(rb'fullCalcOnLoad="(1|true)"', book)
+    for letters, row, attributes, value in _FORMULA.findall(xml) if b"<f" in xml else ():
+        may_be_empty = b't="str"' in attributes
+        if value in (b"", b"0") if pending else not (value or may_be_empty):
+            blanks[int(row)].append(letters)
     return blanks
+
+
+def _part_of(sheet: str, book: bytes, links: bytes) -> str:
+    """The sheet's file in the archive. Its number there need not be its place in the book."""
+    entries = ElementTree.fromstring(book).iterfind("{*}sheets/*")
+    entry = next(entry for entry in entries if entry.get("name") == sheet)
+    key = next(value for name, value in entry.items() if name.endswith("}id"))
+    targets = {link.get("Id"): link.get("Target", "") for link in ElementTree.fromstring(links)}
+    return str(PurePosixPath("/xl", targets[key])).lstrip("/")
 
 
 def _rows(sheet: calamine.CalamineSheet, decimal: str, blanks: _Blanks) -> Iterator[Row]:

@@ -56,8 +56,8 @@ def test_every_form_of_where_finds_the_same_rows(first, second, expected):
     assert_array_equal(model(first, second, inputs=["x"]).fit(X, Y).predict(X), expected)
 
 
-def test_the_default_inputs_leave_out_text_and_codes_but_not_ranges(expected):
-    table = X[["zone", "code", "x"]]
+def test_the_default_inputs_leave_out_codes_but_not_ranges(expected):
+    table = X[["code", "x"]]
     fitted = model({"code": 1, "x": {"to": 0}}, {"code": 2}).fit(table, Y)
     assert_array_equal(fitted.predict(table), expected)
     assert fitted.region_columns() == ["code", "x"]

@@ -25,6 +25,7 @@ KERNELS = {"h": SMOOTH, "s": ROUGH}
 B = np.array([[1.5, 0.7], [0.7, 1.0]])
 GRAPH = Graph(neighbors=4)
 GAMMAS = {"gamma_a": 0.01, "gamma_w": 0.05, "graph": GRAPH}
+COLUMNS = {"inputs": ["a", "b"], "outputs": ["h", "s"]}
 
 
 def regions(inland=(), coast=()):
@@ -166,7 +167,7 @@ def test_each_structure_equals_its_dense_twin(name, gamma_w, rows):
     y = signed(X, y, loss)
     problem, uses = dense_twin(X, y, blocks, combine, loss, gamma_w)
     expected = lmv.solve(problem, starts=8)
-    model = LocalisedRegressor(**keywords, **GAMMAS, outputs=["h", "s"], starts=8)
+    model = LocalisedRegressor(**keywords, **GAMMAS, **COLUMNS, starts=8)
     model.set_params(gamma_w=gamma_w, standardize_targets=False).fit(X, y)
     assert model.solution_.objective == pytest.approx(expected.objective, rel=1e-8)
     assert_allclose(model.solution_.coef, expected.coef, atol=1e-6)
@@ -191,7 +192,7 @@ def test_landmarks_equal_the_twin_with_the_projected_kernel(name, gamma_w, strea
     keywords, blocks, combine, loss = CASES[name]
     X, y, _ = survey()
     y = signed(X, y, loss)
-    model = LocalisedRegressor(**keywords, **GAMMAS, outputs=["h", "s"], starts=8, landmarks=4)
+    model = LocalisedRegressor(**keywords, **GAMMAS, **COLUMNS, starts=8, landmarks=4)
     model.set_params(gamma_w=gamma_w, standardize_targets=False).fit(X, y)
     centres = np.flatnonzero(model.solution_.coef)
     assert model.landmarks_ == 4 <= len(centres) <= 4 * model.function_.kernel.size

@@ -65,8 +65,7 @@ def test_views_select_from_a_frame_with_other_columns(views):
     model = MultiviewRegressor(views).fit(frame, pd.Series(y))
     expected = MultiviewRegressor(HALVES).fit(X, y).predict(X)
     np.testing.assert_allclose(model.predict(frame), expected)
-    with pytest.raises(ValueError, match="feature names"):
-        model.predict(frame[["b", "a", "c", "d", "note"]])
+    np.testing.assert_allclose(model.predict(frame[["b", "a", "c", "d"]]), expected)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +95,13 @@ def test_minus_one_is_a_class_only_beside_one():
     assert model.score(X, np.full(60, -1)) == pytest.approx(1 / 3)
     assert model.fit(X, np.where(y < 0, np.nan, signs)).score(X, signs) == 1
     assert model.fit(X, y).classes_.tolist() == [0, 1, 2]
+
+
+def test_minus_one_on_a_scale_is_a_class():
+    X, _, classes = blobs()
+    model = MultiviewClassifier().fit(X, classes - 2)
+    assert model.classes_.tolist() == [-2, -1, 0]
+    assert model.score(X, np.where(classes == 0, -2, -1)) == pytest.approx(2 / 3)
 
 
 def test_one_label_a_class_spreads_along_the_graph():
@@ -200,7 +206,7 @@ def test_rows_that_lack_a_view_are_fitted_and_predicted():
     X[::3, :2] = X[1::6, 2:] = np.nan
     model = MultiviewClassifier(HALVES, gamma_b=1e-6).fit(X, y)
     assert model.score(X, classes) > 0.9
-    assert not model.coef_[::3, 0].any()
+    assert not model.dual_coef_[::3, 0].any()
     assert model.predict(X[:1]) == model.transduction_[0]
 
 

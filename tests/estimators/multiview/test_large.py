@@ -87,8 +87,8 @@ def test_landmarks_follow_the_manifold_and_the_seed():
         > 0.9
         > MultiviewClassifier(gamma_w=0).fit(X, y).score(X, classes)
     )
-    np.testing.assert_array_equal(first.coef_, again.coef_)
-    assert not np.array_equal(first.coef_ != 0, other.coef_ != 0)
+    np.testing.assert_array_equal(first.dual_coef_, again.dual_coef_)
+    assert not np.array_equal(first.dual_coef_ != 0, other.dual_coef_ != 0)
 
 
 @pytest.mark.parametrize("gamma_b", [0, 0.1])

@@ -93,8 +93,8 @@ def assert_like_twin(model, X, y, centres=None, tolerance=1e-8):
     np.testing.assert_allclose(model.transduction_, predict(dense.coef), atol=100 * tolerance)
     np.testing.assert_allclose(model.predict(X), model.transduction_, atol=tolerance)
     if centres is None:
-        assert problem.objective(model.coef_[has].ravel()) == pytest.approx(dense.objective)
-        assert problem.residual(model.coef_[has].ravel()) < 1e3 * tolerance
+        assert problem.objective(model.dual_coef_[has].ravel()) == pytest.approx(dense.objective)
+        assert problem.residual(model.dual_coef_[has].ravel()) < 1e3 * tolerance
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def streamed(monkeypatch):
 
 
 def landmark_rows(model):
-    return [np.flatnonzero(model.coef_[:, v].any(axis=1)) for v in range(len(VIEWS))]
+    return [np.flatnonzero(model.dual_coef_[:, v].any(axis=1)) for v in range(len(VIEWS))]
 
 
 @pytest.mark.parametrize("small", [0, 1000], ids=["separated", "dense"])

@@ -49,7 +49,7 @@ def test_numbers(column, cells, form, expected):
         (["n.d."] * 2000 + ["1"], "row 2, column 'x': 'n.d.' .*1,999 more"),
         (["<0.5", "n.d."], "row 2"),
         (["12 kg", "3 kg"], "row 2"),
-        (["5%"], "row 2"),
+        (["5‰"], "row 2"),
         (["1", "10²"], "row 3"),
         (["1", "1_000"], "row 3"),
         (["1", "0x10"], "row 3"),
@@ -181,3 +181,35 @@ def test_kinds(column):
     assert column("1", "2", categories="X")["x"].kind() == "text"
     with pytest.raises(InputError, match="no column 'y'"):
         column("1", categories=["y"])["x"].kind()
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "values"),
+    [
+        (["47%", "3,5 %", "12"], {}, [47, 3.5, 12]),
+        (["142.3 ± 1.5", "99+/-2", "7", "(4.5 ± 0.1)%"], {}, [142.3, 99, 7, 4.5]),
+        (["12:00:00", "36:00:00"], {}, [0.5, 1.5]),
+        (["12:00", "6:00"], {"date_format": "%H:%M"}, [0.5, 0.25]),
+        (["1440:00", "2160:00"], {"date_format": "%M:%S"}, [1, 1.5]),
+    ],
+)
+def test_numbers_with_a_sign_an_error_or_a_colon(column, cells, keys, values):
+    x = column(*cells, **keys)["x"]
+    assert (x.kind(), x.numbers().tolist()) == ("number", values)
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [(["47%", "0.3"], "fraction or a percentage"), (["12:30", "1:05"], "hours and minutes, or")],
+)
+def test_numbers_that_read_two_ways_stop(column, cells, words):
+    with pytest.raises(InputError, match=words):
+        column(*cells)["x"].numbers()
+
+
+@pytest.mark.parametrize("cells", [["c1ccccc1", "C1CCCCC1"], ["Co", "CO"], ["AaBb", "AABB"]])
+def test_case_may_part_symbols(column, cells):
+    with pytest.raises(InputError, match=r"only in case.*data\.case_sensitive"):
+        column(*cells)["x"].categories()
+    assert column(*cells, case_sensitive=["x"])["x"].categories().tolist() == cells
+    assert len(set(column(*cells, case_sensitive=[])["x"].categories())) == 1

@@ -3,10 +3,10 @@
 import datetime
 import decimal
 import re
-import struct
 import zipfile
 
 import h5py
+import matio
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -15,7 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.io
 import scipy.sparse
-from numpy.testing import assert_array_equal
+import xlsxwriter
+import xlwt
+from numpy.testing import assert_allclose, assert_array_equal
 
 from lmv import InputError
 from lmv.errors import LimitError
@@ -202,16 +204,66 @@ def test_a_formula_that_was_never_calculated_is_no_number(tmp_path, saved):
             table["b"].numbers()
 
 
-def test_matlab_objects_are_refused(tmp_path):
-    path = save(tmp_path, ".mat", {"x": np.ones(3)})
-    # A matrix whose flags give class 17, with its name, type system, class and a 1×1 content.
-    names = b"".join(struct.pack("<2I8s", 1, len(s), s) for s in (b"t", b"MCOS", b"table"))
-    content = struct.pack("<16I", 14, 56, 6, 8, 13, 0, 5, 8, 1, 1, 1, 0, 6, 4, 0, 0)
-    body = struct.pack("<4I", 6, 8, 17, 0) + names + content
-    opaque = struct.pack("<2I", 14, len(body)) + body
-    path.write_bytes(path.read_bytes() + opaque)
-    with pytest.raises(InputError, match="table2array"):
-        read_table(path, Format())
+@pytest.mark.parametrize("chart_first", [False, True])
+def test_a_formula_is_found_behind_a_chart_and_beside_a_calculated_one(tmp_path, chart_first):
+    with xlsxwriter.Workbook(path := tmp_path / "data.xlsx") as book:
+        if chart_first:
+            (chart := book.add_chart({"type": "line"})).add_series({"values": "=data!A2:A3"})
+            book.add_chartsheet().set_chart(chart)
+        sheet = book.add_worksheet("data")
+        for at, row in enumerate([["a", "b"], [1], [2, "=A3*2"]]):
+            sheet.write_row(at, 0, row)
+        sheet.write_formula("B2", "=A2*2", value=2)
+    with pytest.raises(InputError, match=r"row 3, column 'b'.*never calculated"):
+        read_table(path, Format(), ["a", "b"])["b"].numbers()
+
+
+def test_a_sheets_minutes_and_seconds_are_days(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "data.xlsx") as book:
+        sheet, clock = book.add_worksheet(), book.add_format({"num_format": "mm:ss"})
+        sheet.write("A1", "t")
+        sheet.write_column("A2", [90 / 86400, 754.5 / 86400], clock)
+    assert_allclose(read_table(path, Format(), ["t"])["t"].numbers() * 86400, [90, 754.5])
+
+
+def test_the_old_excel_format(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("data")
+    for at, row in enumerate([["Pit 4"], ["x", "y", "soil"], [0.1, 1, "Forêt"], [2, 3, "Pré"]]):
+        for column, cell in enumerate(row):
+            sheet.write(at, column, cell)
+    book.save(tmp_path / "data.xls")
+    table = read_table(tmp_path / "data.xls", Format(), ["y"])
+    assert table["x"].numbers().tolist() == [0.1, 2]
+    assert table["soil"].categories().tolist() == ["Forêt", "Pré"]
+
+
+def test_stata_with_its_labels_and_dates(tmp_path):
+    frame = pd.DataFrame(COLUMNS).assign(soil=["peat", "", "clay"], grade=[1, 2, 1])
+    labels = {"grade": {1: "low", 2: "high"}}
+    frame.to_stata(tmp_path / "a.dta", write_index=False, value_labels=labels)
+    table = read_table(tmp_path / "a.dta", Format())
+    assert_array_equal(table["x"].numbers(), COLUMNS["x"])
+    assert table["grade"].categories().tolist() == ["low", "high", "low"]
+    assert_array_equal(table["day"].dates(), COLUMNS["day"].astype(float))
+
+
+@pytest.mark.parametrize("index", [[2, 0, 1], pd.RangeIndex(3)])
+@pytest.mark.parametrize("name", [None, "pit"])
+def test_the_index_of_pandas_is_a_column_only_if_it_has_a_name(tmp_path, index, name):
+    pd.DataFrame({"x": COLUMNS["x"]}, index).rename_axis(name).to_parquet(tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet", Format()).columns == ["x", *filter(None, [name])]
+
+
+@pytest.mark.parametrize("version", ["v7", "v7.3"])
+@pytest.mark.filterwarnings("ignore")
+def test_matlabs_logicals_are_numbers_and_only_its_objects_are_refused(tmp_path, version):
+    content = {"wet": np.array([[True], [False]]), "t": pd.DataFrame({"a": [1.0, 2.0]})}
+    matio.save_to_mat(str(tmp_path / "a.mat"), content, version=version)
+    table = read_table(tmp_path / "a.mat", Format(), ["wet", "t"])
+    assert (table["wet"].kind(), table["wet"].numbers().tolist()) == ("number", [1, 0])
+    with pytest.raises(InputError, match="not a plain array"):
+        table.select("t")
 
 
 def test_npz_never_unpickles(tmp_path):

@@ -1,6 +1,7 @@
 """Text tables as other programs write them, and what stands between a header and its data."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -30,6 +31,8 @@ FORMS = {
     "R": '"depth" "pH" "clay"\n' + lines('"{i}" {} {} {}'),
     "R with tabs": "depth\tpH\tclay\n" + lines("pit{i}\t{}\t{}\t{}"),
     "R with commas": '"depth","pH","clay"\n' + lines('"{i}",{},{},{}'),
+    "R with decimal names": '"depth" "pH" "clay"\n' + lines('"{i}.1" {} {} {}'),
+    "separators as cells": "depth;pH;clay;;,,\n" + lines("{};{};{};;,,"),
     "R's write.csv": '"","depth","pH","clay"\n' + lines('"{i}",{},{},{}'),
     "GSLIB": "Pit 4\n3\ndepth\npH     in water\nclay\n" + lines(" {}  {}\t{}"),
     "GSLIB with a grid": "Pit 4\n3 5 1 1\ndepth\npH\nclay\n" + lines("{} {} {}"),
@@ -83,6 +86,47 @@ def test_arff_classes_quotes_and_gaps(read):
     assert_array_equal(table["x"].numbers(), [0.5, np.nan, 2])
     assert table["site"].categories().tolist() == ["Elm, north", "it's", "plain"]
     assert (table["y"].kind(), table["y"].categories().tolist()) == ("text", ["1", "2", ""])
+
+
+def test_arff_tokens_and_dates(read):
+    head = (
+        "@attribute x real\n@attribute on date 'dd.MM.yy'\n@attribute soil {'a b',c}\n@data % 4\n"
+    )
+    rows = ["1,02.01.70,'a b'", '2, 03.01.70, "a b" % wet', "3\t04.01.70\tc", "4 05.01.70 'a b' "]
+    table = read(head + "\n".join(rows))
+    assert table["soil"].categories().tolist() == ["a b", "a b", "c", "a b"]
+    assert table["on"].read(table["on"].kind()).tolist() == table["x"].numbers().tolist()
+
+
+def test_first_rows_with_one_cell_are_no_title(read):
+    rows = "1,?,?\n2,?,?\n" + CSV
+    assert len(read(f"{ARFF}\n@data\n{rows}", NAMES)) == 7
+    assert len(read(rows.replace("?", ""), NAMES, columns=NAMES)) == 7
+
+
+def test_a_row_of_the_full_length_that_is_left_out_is_told(read):
+    notes = read(f"Pit 4,,\ndepth,pH,clay\n{CSV},,\n1,2,3\n", NAMES).notes
+    assert re.fullmatch(r".*title.*row 1;.* Empty.*row 8\.", " ".join(notes))
+
+
+def test_a_header_of_two_rows_names_repeated_columns(read):
+    table = read(",Visit 1,Visit 2\nage,HR,HR\n" + CSV, ["age"])
+    assert (table.columns, len(table)) == (["age", "Visit 1 HR", "Visit 2 HR"], 5)
+
+
+def test_a_question_mark_makes_no_header(read):
+    with pytest.raises(InputError, match="has no header"):
+        read("12,?,20.5\n" + CSV, ["*"])
+
+
+def test_gslib_names_may_start_with_digits(read):
+    table = read("Pit 4\n3\n137Cs\n210Pb\nclay\n" + lines("{} {} {}"), ["clay"])
+    assert_array_equal(table["137Cs"].numbers(), VALUES[:, 0])
+
+
+def test_the_escaped_quotes_of_r(read):
+    table = read('"core" "x"\n"1" "a 2\\" tube" 1\n"2" "plain" 2\n', ["x"])
+    assert table["core"].categories().tolist() == ['a 2" tube', "plain"]
 
 
 def test_spaces_within_cells_part_nothing(read):

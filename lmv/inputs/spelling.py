@@ -2,15 +2,20 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 GAPS = ("", "na", "n/a", "nan", "#n/a", "<na>", "null", "(nan+0j)", "(nan+nanj)", "nan+nani")
 GAPS_AMONG_WORDS = ("#N/A", "<NA>", "NaN", "nan")
 GAPS_OR_NAMES = ("NA", "N/A", "n/a", "NULL", "null")
+NO_VALUE = ("?", "-", "--", ".", "missing", "n.a.")
+"""Likely gaps among numbers. n.d. may be a low value, so it is not one of them."""
 SPACES = " \u00a0\u2009\u202f'’"
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u2060\ufeff"))
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # NFKC would also take m² for m2
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)(?:[.,]\d*)?(?:[eE][-+]\d\d?)?", re.ASCII)
+_WORD = re.compile(r"(?=.*[aeiouy])[^\W\d_]{3,}")
+_PLAIN_LABEL = re.compile(r"[^\W\d_]|no|ok|[^\W\d_]+[-_ ]?\d+")
 
 
 def number(mark: str, grouping: str = "") -> str:
@@ -26,6 +31,10 @@ NUMBER_LIKE += r"|[-+−]?\d+[.,]\d+[\pL/]+|\d+:\d\d[\d:.]*|[-+]?inf"
 _SIZE = r"(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+−]?\d+)?"
 IMAGINARY = rf"\(?(?:[-+−]?{_SIZE} ?[-+−] ?|[-+−])?(?:{_SIZE})? ?\*?(?:[ij]|im)\)?"
 NUMBER_LIKE += rf"|\(?[-+−]?{_SIZE} ?[-+−] ?{_SIZE} ?\*?(?:[ij]|im)\)?"
+PLUS_MINUS = r"\pZ*(?:±|\+/?[-−])\pZ*"
+NUMBER_LIKE += rf"|\(?{number('.,', '.,')}\pZ*%?{PLUS_MINUS}[\d.,].*"
+CLOCK = r"-?\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?"
+NUMBER_LIKE += f"|{CLOCK}"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NAMED = rf"(?:[a-z]+,? )?(?:\d\d?\.?[- /]?{_MONTH}|{_MONTH}(?: \d\d?)?),?[- /]?\d\d(?:\d\d)?"
 _DIGITS = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
@@ -43,9 +52,26 @@ def fold(name: str) -> str:
     return tidy(name).translate(_NARROW).casefold()
 
 
-def fold_category(value: str) -> str:
+def fold_category(value: str, keep_case: bool = False) -> str:
     """The key under which categories are compared: folded, with no full stop after a last word."""
-    return re.sub(r"(?<=[^\W\d_])\.$", "", fold(value))
+    key = tidy(value).translate(_NARROW) if keep_case else fold(value)
+    return re.sub(r"(?<=[^\W\d_])\.$", "", key)
+
+
+def case_is_incidental(spellings: Collection[str]) -> bool:
+    """Whether spellings that differ only in case are surely one category.
+
+    That holds for words and labels, as Oak and OAK or P7 and p7. In symbols and formulas case has a
+    meaning: Co is not CO, nor is AaBb AABB.
+    """
+    first = fold_category(next(iter(spellings)))
+    if _PLAIN_LABEL.fullmatch(first):
+        return True
+    if not any(map(_WORD.fullmatch, re.split(r"[-\s_/.,]", first))):
+        return False
+    # A word is written in capitals, in small letters, or with a capital in front.
+    words = (word for spelling in spellings for word in re.findall(r"[^\W\d_]+", spelling))
+    return all(word in (word.lower(), word.upper(), word.title()) for word in words)
 
 
 def is_wild(pattern: str) -> bool:

@@ -2,23 +2,23 @@
 
 import re
 import reprlib
-import warnings
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from lmv.arrays import Array, Indices, Mask, Texts
 from lmv.errors import InputError
+from lmv.inputs import spelling as spelt
+from lmv.inputs.notation import Notation
+from lmv.inputs.times import CLOCK_FORMATS, days_since_1970, duration_days, likely_formats
+from lmv.linalg.memory import require_memory
 from lmv.linalg.pairs import narrowed
-from lmv.pipeline.tables import spelling as spelt
-from lmv.pipeline.tables.form import Format, require_size
 
 _SAMPLE = 1000  # cells, by which most columns are settled
 _OTHER = {".": ",", ",": "."}
@@ -26,6 +26,13 @@ _AS_PYTHON = str.maketrans("i,−", "j.-", f"*m{spelt.SPACES}")
 _ORDER = 'Set data.date_format, for example to "%d/%m/%Y" or "%m/%d/%Y".'
 _MARK = 'Use one decimal mark throughout, and set data.decimal to it: "." or ",".'
 _MEND = "Correct it, list it in data.missing, or its column in data.categories or data.id."
+_CLOCK = 'Set data.date_format to "%H:%M" or "%M:%S", or list the column in data.categories.'
+_ERROR = spelt.number(".,", ".,")
+_WITH_ERROR = rf"^\(?([^(]*?\d\.?(?:\pZ*%)?){spelt.PLUS_MINUS}{_ERROR}\)?(\pZ*%)?$"
+
+
+class CaseError(InputError):
+    """Two categories differ only in case, and nothing says whether they are one."""
 
 
 def fits(text: pa.Array, pattern: str) -> Mask:
@@ -51,9 +58,10 @@ class Column:
     file: str
     name: str
     rows: Indices
-    form: Format
+    form: Notation
     usual_mark: str  # the decimal mark of the rest of the file
     categorical: bool  # whatever the cells look like
+    advice: str = ""  # ends each message
 
     @property
     def typed(self) -> bool:
@@ -73,21 +81,59 @@ class Column:
     def filled(self) -> Mask:
         return ~among(self.text, spelt.GAPS)
 
-    def refuse(self, bad: Mask, problem: str, remedy: str) -> None:
+    @property
+    def keeps_case(self) -> bool:
+        return self.form.keeps_case(self.name)
+
+    @property
+    def _date_format(self) -> str | None:
+        return None if self.form.date_format in CLOCK_FORMATS else self.form.date_format
+
+    @cached_property
+    def _is_clean(self) -> bool:
+        """Whether Arrow takes every cell for a number. A wide table has no time for patterns."""
+        with suppress(pa.ArrowInvalid):
+            return self.typed or bool(self.text.filter(self.filled).cast("f8").type)
+        return False
+
+    @cached_property
+    def _without_errors(self) -> pa.Array:
+        """142.3 in place of 142.3 ± 1.5."""
+        return pc.replace_substring_regex(self.text, _WITH_ERROR, r"\1\2")
+
+    @property
+    def percent(self) -> Mask:
+        """The cells with a percent sign."""
+        if self._is_clean:
+            return np.zeros(len(self.rows), bool)
+        return np.asarray(pc.ends_with(self._without_errors, "%"))
+
+    def notes(self, kind: str) -> Iterator[str]:
+        """What reading the column as this kind leaves out or merges."""
+        if kind == "number" and not self._is_clean and self._without_errors != self.text:
+            yield f"Of each cell of {self.name} with a ±, only the number in front is used."
+        if kind == "text" and (twins := self._case_twins()):
+            spellings = " and ".join(map(reprlib.repr, twins[0][:3]))
+            more = f", and likewise {len(twins) - 1:,} more" * (len(twins) > 1)
+            yield f"In {self.name}, {spellings} are one category{more}; see data.case_sensitive."
+
+    def refuse(
+        self, bad: Mask, problem: str, remedy: str, kind: type[InputError] = InputError
+    ) -> None:
         """Report the first bad cell, if there is one, and count the others."""
         if len(found := np.flatnonzero(bad)):
             rows = ", ".join(map(str, self.rows[found[1:6]])) + ", …" * (len(found) > 6)
             others = rows and f" (likewise {len(found) - 1:,} more: row {rows})"
             place = f"{self.file}, row {self.rows[found[0]]}, column {self.name!r}"
             cell = reprlib.repr(self.text[found[0]].as_py())
-            raise InputError(f"{place}: {cell} {problem}{others}. {remedy}")
+            raise kind(f"{place}: {cell} {problem}{others}. {remedy}{self.advice}")
 
     def kind(self) -> str:
         """A column is text only if none of its cells looks like a number or a date."""
         if self.categorical or self.typed or not self.filled.any():
             return "text" if self.categorical else "number"
-        text, given = self.text.filter(self.filled), self.form.date_format
-        if given and np.isfinite(_days(text[:_SAMPLE], given)).mean() > 0.5:
+        text, given = self.text.filter(self.filled), self._date_format
+        if given and np.isfinite(days_since_1970(text[:_SAMPLE], given)).mean() > 0.5:
             return "date"
         with suppress(pa.ArrowInvalid):  # a wide table has no time for patterns in clean columns
             if np.isfinite(np.asarray(text.cast("f8"))).all():
@@ -105,7 +151,8 @@ class Column:
 
     def numbers(self) -> Array:
         """Finite floats, with NaN for a missing cell. They are complex if a cell is, as 1+2i."""
-        values = np.array(self.values.cast("f8", safe=False)) if self.typed else self._parsed()
+        castable = self.typed or pa.types.is_boolean(self.values.type)
+        values = np.array(self.values.cast("f8", safe=False)) if castable else self._parsed()
         if self.form.missing:  # a code such as -999 is missing however it is spelled
             values[~self.filled | self.holds(self.form.missing, values)] = np.nan
         self.refuse(np.isinf(values), "is infinite", "Give a finite number, or empty the cell.")
@@ -126,6 +173,27 @@ class Column:
             self.refuse(odd, "is not a number", _MEND)
             cells = pc.if_else(self.filled, pc.utf8_lower(text), "nan").to_pylist()
             return narrowed(np.array([complex(cell.translate(_AS_PYTHON)) for cell in cells]))
+        if (clocks := fits(text, spelt.CLOCK)).any():
+            return self._durations(clocks)
+        text = pc.replace_substring_regex(self._without_errors, r"([\d.,])\pZ*%(?:\pZ*%)?$", r"\1")
+        values = self._decimals(text, given)
+        if self.percent.any():  # a spreadsheet holds 47% as 0.47
+            fractions = ~self.percent & (abs(values) > 0) & (abs(values) <= 1)
+            self.refuse(fractions, "may be a fraction or a percentage", "Write it with a % too.")
+        return values
+
+    def _durations(self, clocks: Mask) -> Array:
+        others = self.filled & ~clocks & ~fits(self.text, "0")
+        self.refuse(others, "is no duration such as 1:02:30, as other cells are", _MEND)
+        given = CLOCK_FORMATS.get(self.form.date_format or "")
+        if not given and not fits(self.text, r"-?\d+:\d\d[.,]\d+").any():  # only seconds have those
+            two_parts = fits(self.text, r"-?\d+:\d\d")
+            self.refuse(two_parts, "may be hours and minutes, or minutes and seconds", _CLOCK)
+        days = np.where(self.filled, 0.0, np.nan)
+        days[clocks] = duration_days(self.text.filter(clocks), given or 1)
+        return days
+
+    def _decimals(self, text: pa.Array, given: str | None) -> Array:
         mark = given or likelier_mark(text, self.usual_mark)
         if (odd := self.filled & ~fits(text, f"{spelt.number(mark)}|[-+]?inf(inity)?")).any():
             own, other = (fits(text, spelt.number(m, _OTHER[m])) for m in (mark, _OTHER[mark]))
@@ -138,14 +206,15 @@ class Column:
 
     def dates(self) -> Array:
         """Days since 1970-01-01. ISO dates, as which a file's own dates arrive, always pass."""
-        text, given = self.text, self.form.date_format
-        days = _days(text, given) if given else np.full(len(text), np.nan)
+        text, given = self.text, self._date_format
+        days = days_since_1970(text, given) if given else np.full(len(text), np.nan)
         iso = np.isnan(days) & fits(text, spelt.ISO_DATE)
-        days[iso] = _days(text.filter(iso), "ISO8601")
+        days[iso] = days_since_1970(text.filter(iso), "ISO8601")
         if not given and (rest := ~iso & fits(text, spelt.DATE_LIKE)).any():
             # A spreadsheet converts the cells that fit its own order, and may swap day and month.
             self.refuse(rest & iso.any(), "is not like the ISO or spreadsheet dates", _ORDER)
-            readings = [_days(text, own) for own in _formats(text.filter(rest))] + [days] * 2
+            formats = likely_formats(text.filter(rest))
+            readings = [days_since_1970(text, tried) for tried in formats] + [days] * 2
             days, other, *_ = sorted(readings, key=lambda own: int(np.isnan(own).sum()))
             tied = np.isnan(days).sum() == np.isnan(other).sum()
             self.refuse(tied & (abs(days - other) > 0), "may have the day or month first", _ORDER)
@@ -157,17 +226,21 @@ class Column:
         """Each in its commonest spelling, unless they are `exact`, with "" for a missing cell."""
         encoded, missing = self.text.dictionary_encode(), self.form.missing
         codes, cells = np.asarray(encoded.indices), encoded.dictionary.to_pylist()
-        require_size(4 * max(map(len, cells)) * len(codes), f"{self.file}: column {self.name!r}")
+        what = f"{self.file}: column {self.name!r}"
+        require_memory(max(map(len, cells)) * len(codes) / 2, what, "Shorten its longest cell.")
         if exact:
             return np.take(np.array(cells, dtype=np.str_), codes)
         if self.typed:
             self.numbers()  # refuses infinities
-        values = [spelt.canonical(own, "." if self.typed else self.form.decimal) for own in cells]
-        usual = {spelt.fold_category(spelt.canonical(gap, ".")): "" for gap in missing or ()}
+        if self.form.case_sensitive is None:
+            self._refuse_case_twins()
+        key = partial(spelt.fold_category, keep_case=self.keeps_case)
+        values = [spelt.canonical(cell, "." if self.typed else self.form.decimal) for cell in cells]
+        usual = {key(spelt.canonical(gap, ".")): "" for gap in missing or ()}
         # Ties go by the alphabet, so that the order of the rows does not matter.
         for _, value in sorted(zip(-np.bincount(codes), values, strict=True)):
-            usual.setdefault(spelt.fold_category(value), value)
-        text = np.array([usual[spelt.fold_category(own)] for own in values], dtype=np.str_)[codes]
+            usual.setdefault(key(value), value)
+        text = np.array([usual[key(value)] for value in values], dtype=np.str_)[codes]
         # NA is missing among numbers. Among words it may be a name, so the study has to say.
         others = self.text.filter(self.filled).unique()
         if fits(others, spelt.number(".,")).all() and (len(others) or missing is None):
@@ -177,25 +250,29 @@ class Column:
         self.refuse(unsure, "may be a category or a missing value", remedy)
         return np.where(np.isin(cells, spelt.GAPS_AMONG_WORDS)[codes], "", text)
 
+    def _case_twins(self) -> list[list[str]]:
+        """Each set of spellings that are one category only because case is ignored."""
+        if self.keeps_case or self.typed:
+            return []
+        spellings = defaultdict[str, dict[str, str]](dict)
+        for cell in self.text.filter(self.filled).unique().to_pylist():
+            spellings[spelt.fold_category(cell)][spelt.fold_category(cell, keep_case=True)] = cell
+        return [list(cases.values()) for cases in spellings.values() if len(cases) > 1]
+
+    def _refuse_case_twins(self) -> None:
+        twins = self._case_twins()
+        # Where some are plainly words, the column was typed with no care for case.
+        if twins and not any(map(spelt.case_is_incidental, twins)):
+            first, second, *_ = twins[0]
+            self.refuse(
+                np.asarray(pc.equal(self.text, second)),
+                f"differs from {reprlib.repr(first)} only in case, and would be merged with it",
+                "To keep them apart, list the column in data.case_sensitive. To merge them, set "
+                "that to [].",
+                CaseError,
+            )
+
 
 def _floats(text: pa.Array, mark: str) -> pa.Array:
     text = pc.replace_substring_regex(text, f"[{spelt.SPACES}{_OTHER[mark]}]", "")
     return pc.replace_substring(pc.replace_substring(text, mark, "."), "−", "-").cast("f8")
-
-
-def _days(text: pa.Array, date_format: str) -> Array:
-    """NaN where a cell does not fit. A time with an offset counts in UTC."""
-    cells = (encoded := text.dictionary_encode()).dictionary.to_pandas()  # dates recur
-    try:
-        times = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
-    except Exception as error:  # a repeated directive raises re.error, an unknown one ValueError
-        raise InputError(f"data.date_format: {error}. Give a format such as %d/%m/%Y.") from None
-    stamps = times.dt.tz_localize(None).to_numpy("datetime64[us]")[np.asarray(encoded.indices)]
-    return np.array((stamps - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
-
-
-def _formats(dates: pa.Array) -> list[str]:
-    some = (distinct := dates.unique().to_pylist())[:: len(distinct) // 20 + 1]
-    with warnings.catch_warnings(action="ignore"):
-        orders = [(cell, dayfirst) for cell in some for dayfirst in (False, not cell[:4].isdigit())]
-        return sorted(filter(None, {guess_datetime_format(*own) for own in orders}))

@@ -1,8 +1,8 @@
-"""A file's columns by name. A column's cells are parsed and judged only when it is asked for."""
+"""A table's columns by name. A column's cells are parsed and judged only when it is asked for."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from lmv.arrays import Indices
 from lmv.errors import InputError, choices
-from lmv.pipeline.tables.cells import Column, fits, likelier_mark
-from lmv.pipeline.tables.form import Format
-from lmv.pipeline.tables.spelling import fold, matches, tidy
+from lmv.inputs.cells import Column, fits, likelier_mark
+from lmv.inputs.notation import Notation
+from lmv.inputs.spelling import fold, matches, tidy
 
 
 @dataclass(eq=False)
@@ -22,17 +22,23 @@ class Table:
     columns: list[str]
     data: Sequence[Any]  # an Arrow or NumPy array for each column
     rows: Indices  # their numbers in the file
-    form: Format
+    form: Notation
     arrays: Mapping[str, Sequence[int]] = field(default_factory=dict)  # each one's columns
     unusable: Mapping[str, str] = field(default_factory=dict)  # why a name gives no column
     hint: str = ""  # ends the message about an unknown name
     notes: Sequence[str] = ()  # what was taken for something other than data
     uncalculated: str = ""  # the pattern of the cells that stand for formulas without a value
+    declared: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By column, the keys of `form` that the table itself gives."""
+    empty_rows: Sequence[int] = ()
+    """The numbers of the rows that have all their cells, but nothing in them."""
+    advice: str = ""  # ends each message about a cell
 
     def __post_init__(self) -> None:
         self.columns, self._named = list(map(tidy, self.columns)), defaultdict(list)
         for key, own in [*((c, [at]) for at, c in enumerate(self.columns)), *self.arrays.items()]:
             self._named[fold(key)].append((tidy(key), own))
+        self.declared = {tidy(name): keys for name, keys in self.declared.items()}
         self._categories = {at for pattern in self.form.categories for at in self._find(pattern)}
         heads = [c[:1000] for c in self.data if getattr(c, "type", None) == pa.large_string()]
         text = pa.chunked_array(heads, pa.large_string()).fill_null("")
@@ -45,6 +51,9 @@ class Table:
         at, *others = self._find(name)
         if others:
             raise InputError(f"{self.name}: {name!r} stands for several columns. Name one.")
+        return self.column_at(at)
+
+    def column_at(self, at: int) -> Column:
         if isinstance(values := self.data[at], np.ndarray):
             if np.iscomplexobj(values):  # which Arrow has no type for
                 values = np.where(np.isnan(values), "", values.astype(complex).astype(str))
@@ -55,8 +64,13 @@ class Table:
             values = values.cast("string").cast("f8")
         elif pa.types.is_duration(values.type):
             values = pa.array(np.array(values) / np.timedelta64(1, "D"))
-        about = self.name, self.columns[at], self.rows, self.form.of_column(self.columns[at])
-        column = Column(values, *about, self._mark, at in self._categories)
+        name = self.columns[at]
+        form, categorical = self.form.of_column(name), at in self._categories
+        if declared := self.declared.get(name):
+            form, categorical = replace(form, **declared), categorical or "categories" in declared
+        column = Column(
+            values, self.name, name, self.rows, form, self._mark, categorical, self.advice
+        )
         if self.uncalculated:
             remedy = "Open the file in a spreadsheet program, and save it again."
             column.refuse(fits(values, self.uncalculated), "was never calculated", remedy)

@@ -1,0 +1,109 @@
+"""Which rows are copies of one another. A copy that stayed in training would predict its twin."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.validation import joined, linked, tied_rows
+
+_REPLICATES = 5  # more rows than this at one point of a grid are a level that new rows will share
+_BY_CHANCE = 0.1  # twins a row, up to which equal rows are no coincidence
+_SINGLE = float(np.finfo(np.float32).eps)
+_SEARCHED, _NEIGHBOURS = 4, 8  # columns in which rounded copies are sought, and rows looked at
+_ISOLATED = 0.2  # of the distance to the last of those rows, within which a rounded copy lies
+_COARSEST = 0.25  # of a column's spread, beyond which a difference is no rounding
+
+
+def copies(numbers: Array, labels: Array, categories: Indices | None = None) -> Indices:
+    """A number for each set of copies, given the rows' numeric inputs and a code for all others.
+
+    Copies have equal inputs, or inputs and labels that are equal but for rounding and a record
+    number. Labels are only ever compared, so their values cannot steer a split.
+    """
+    categories = np.zeros(len(numbers), np.intp) if categories is None else categories
+    inputs, outputs = np.column_stack([_levels(numbers), categories]), _levels(labels)
+    sets = tied_rows(inputs)
+    crowded = np.bincount(sets)[sets] > _REPLICATES
+    if crowded.any() and not _tell_rows_apart(inputs):
+        # Whole labels, such as classes, are equal by chance too.
+        marks = tied_rows(outputs) if _is_fractional(labels).any() else np.arange(len(sets))
+        sets = tied_rows(np.column_stack([sets, np.where(crowded, marks, -1)]))
+    serial = np.append(~_is_fractional(numbers), False) & (inputs.max(axis=0) == len(inputs) - 1)
+    rest = np.column_stack([inputs[:, ~serial], outputs])
+    if serial.any() and _tell_rows_apart(rest):
+        sets, numbers = joined(sets, tied_rows(rest)), numbers[:, ~serial[:-1]]
+    return joined(sets, _equal_once_rounded(numbers, labels, categories))
+
+
+def _is_fractional(table: Array) -> Mask:
+    return np.asarray((table % 1 > 0).any(axis=0))
+
+
+def _spreads(table: Array) -> Array:
+    return np.asarray(np.ma.masked_invalid(table).std(axis=0).filled(0))
+
+
+def _levels(table: Array) -> Indices:
+    """The rank of each cell in its column, and one rank for those that differ only by noise."""
+    order = np.argsort(table, axis=0)
+    values, spreads = np.take_along_axis(table, order, axis=0), _spreads(table)
+    # Among many rows, close values are common. They stay a coincidence only over several columns.
+    noise = spreads * (1e-3 / len(table) if table.shape[1] > 1 else 1e-9)
+    noise = noise + np.minimum(_SINGLE * np.abs(values[1:]), 1e-4 * spreads)
+    steps = ~(np.diff(values, axis=0) <= noise) & ~np.isnan(values[:-1])
+    levels = np.zeros(table.shape, np.intp)
+    np.put_along_axis(levels, order[1:], np.cumsum(steps, axis=0), axis=0)
+    return levels
+
+
+def _tell_rows_apart(levels: Indices) -> bool:
+    """Whether two rows would hardly be equal if the columns were independent."""
+    distinct = levels[np.unique(tied_rows(levels), return_index=True)[1]]
+    twins = float(len(distinct))
+    for column in distinct.T:
+        twins *= np.sum((np.bincount(column) / len(column)) ** 2)
+        if twins < _BY_CHANCE:
+            return True
+    return False
+
+
+def _equal_once_rounded(numbers: Array, labels: Array, categories: Indices) -> Indices:
+    """A number for each set of rows in which every cell is another's, or that with fewer digits."""
+    table = np.column_stack([numbers, labels])
+    counts = np.count_nonzero(np.diff(np.sort(table, axis=0), axis=0) > 0, axis=0)
+    # In one column alone, 0.5 may as well be a neighbour of 0.52.
+    if np.count_nonzero(counts > _NEIGHBOURS) < 2 or not numbers.size:
+        return np.arange(len(table))
+    spreads = _spreads(table)
+    searched = np.argsort(-counts[: numbers.shape[1]], kind="stable")[:_SEARCHED]
+    points = table[:, searched] / np.where(spreads > 0, spreads, 1)[searched]
+    rows, others = _close_pairs(np.nan_to_num(points), categories)
+    for column, spread in zip(table.T, spreads, strict=True):
+        if not len(rows):
+            break
+        alike = _is_rounding(column[rows], column[others], _COARSEST * spread)
+        rows, others = rows[alike], others[alike]
+    return linked(len(table), rows, others)
+
+
+def _close_pairs(points: Array, categories: Indices) -> tuple[Indices, Indices]:
+    """Rows of one category that are far nearer to each other than to their other neighbours."""
+    points = np.column_stack([points, 10.0 * categories])
+    distinct = np.unique(tied_rows(points), return_index=True)[1]
+    points, farthest = points[distinct], _COARSEST / _ISOLATED
+    distances, nearest = KDTree(points).query(
+        points, _NEIGHBOURS + 1, p=np.inf, distance_upper_bound=farthest
+    )
+    reach = _ISOLATED * np.minimum(distances[:, -1:], farthest)
+    rows, ranks = np.nonzero((distances > 0) & (distances <= reach))
+    return distinct[rows], distinct[nearest[rows, ranks]]
+
+
+def _is_rounding(first: Array, second: Array, most: float) -> Mask:
+    """Whether one of each pair is the other with fewer digits."""
+    gaps = np.abs(first - second)
+    equal = (gaps <= _SINGLE * np.abs(first)) | (np.isnan(first) & np.isnan(second))
+    # The finest decimal place at which rounding could move a value so far.
+    place = 10 ** np.ceil(np.log10(1.99 * np.where(gaps > 0, gaps, 1)))
+    ends_there = [np.abs(x / place - np.round(x / place)) < 1e-3 for x in (first, second)]
+    return np.asarray(equal | ((gaps <= most) & (ends_there[0] | ends_there[1])))
