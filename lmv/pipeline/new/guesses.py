@@ -135,7 +135,9 @@ class Guesses:
             self.inputs[name] = values
 
     def _find_subjects(self) -> None:
-        named = [name for name in [*self._named, *self.inputs] if _ID.fullmatch(name)]
+        # An index that recurs counts the rows within a subject as often as it counts subjects.
+        names = (name for name in [*self._named, *self.inputs] if fold(name) != "index")
+        named = list(filter(_ID.fullmatch, names))
         columns = recurring_columns(self.inputs | self._named, self.labels, named)
         if (subjects := the_subjects(columns)) is None:
             subjects_or_not = (column for column in columns if column.may_name_subjects)

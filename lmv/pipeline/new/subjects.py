@@ -25,7 +25,9 @@ _FEW_CODES, _FEW_WORDS, _MANY = 8, 10, 15  # fewer values than these are more li
 _SIGNALS, _CANDIDATES = 30, 50  # the most inputs that are compared with a column, and columns tried
 _SIGNIFICANT, _SUGGESTIVE = 1e-4, 1e-2
 _NOMINAL, _SMOOTH = 0.3, 0.1  # roughness, which is 1 on average for a nominal effect
+_SLIGHT, _LARGE = 0.1, 0.3  # shares of the labels' variance between the values
 _FIXED = 0.9  # the share of an input's variance between subjects, if it is one of their traits
+_MOSTLY = 0.8  # an input with one value in more rows than this is all but fixed by any column
 _ROWS, _FOLDS, _TREES = 2000, 5, 30  # of the quick forest
 
 
@@ -90,16 +92,17 @@ class Recurring:
     @cached_property
     def has_traits(self) -> bool:
         """Whether some input is all but fixed by it, as a subject's sex or weight is."""
-        effects = (self._effect(stats.rankdata(x, nan_policy="omit")) for x in self.others.T)
+        varied = (x for x in self.others.T if _commonest_share(x) <= _MOSTLY)
+        effects = (self._effect(stats.rankdata(x, nan_policy="omit")) for x in varied)
         return any(_is_nominal(effect) and effect.share >= _FIXED for effect in effects)
 
     @property
     def looks_planned(self) -> bool:
         """Whether its values recur as in a design: more evenly than by chance, or in blocks."""
         mean, variance = self.sizes.mean(), self.sizes.var()
-        even = mean >= 1.9 and variance <= 0.6 * (mean - 1)
+        even = variance <= 0.6 * (mean - 1)
         changes = np.count_nonzero(np.diff(self.codes[self.codes >= 0]))
-        return bool(even or changes < 1.2 * len(self.sizes))
+        return bool(mean >= 1.9 and (even or changes < 1.2 * len(self.sizes)))
 
     @property
     def are_many(self) -> bool:
@@ -114,13 +117,17 @@ class Recurring:
         words = self.is_text and not self.is_code
         if len(self.values) < (_FEW_WORDS if words else _FEW_CODES):
             return False
+        effect = self.on_labels
+        is_smooth = effect.roughness <= _SMOOTH and effect.share >= _SLIGHT
         if self.is_code and (self.looks_planned or self.are_many):
-            return self.on_labels.roughness > _SMOOTH or self.has_traits
+            return not is_smooth or self.has_traits
         if self.looks_planned:
-            return _is_nominal(self.on_labels) or self.has_traits
+            return _is_nominal(effect) or self.has_traits
+        if not (self.is_text or self.is_whole) or not self.are_many or is_smooth:
+            return False
         # Measurements recur unevenly too, so here the evidence must be plain.
-        plain = _is_nominal(self.on_labels) and self.on_labels.roughness > 2 * _NOMINAL
-        return (self.is_text or self.is_whole) and self.are_many and (plain or self.has_traits)
+        plain = _is_nominal(effect) and effect.roughness > 2 * _NOMINAL
+        return (plain and (self.is_text or effect.share >= _LARGE)) or self.has_traits
 
     @property
     def may_name_subjects(self) -> bool:
@@ -144,9 +151,7 @@ class Recurring:
         rows &= np.bincount(self.codes[rows], minlength=len(self.values))[self.codes] > 1
         places, firsts, codes, sizes = np.unique(self.codes[rows], True, True, True)
         signal = signal[rows]
-        commonest = np.unique(signal, return_counts=True)[1].max(initial=0)
-        # A signal that is nearly always the same is fixed by any column.
-        if len(sizes) < _FEWEST or commonest > 0.8 * len(signal):
+        if len(sizes) < _FEWEST or (1 - _commonest_share(signal)) * len(signal) < _FEW_WORDS:
             return NO_EFFECT
         means, freedom = np.bincount(codes, signal) / sizes, len(signal) - len(sizes)
         noise = max(np.sum((signal - means[codes]) ** 2) / freedom, 1e-12 * signal.var())
@@ -225,6 +230,11 @@ def _coded(cells: NDArray[Any]) -> tuple[NDArray[Any], Indices] | None:
     every = np.full(len(cells), -1)
     every[filled] = np.argsort(order)[codes]
     return values[order], every
+
+
+def _commonest_share(signal: Array) -> float:
+    given = signal[~np.isnan(signal)]
+    return float(np.unique(given, return_counts=True)[1].max() / len(given)) if len(given) else 1.0
 
 
 def _effective_count(sizes: Indices) -> float:
