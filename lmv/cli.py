@@ -208,11 +208,12 @@ def _model(
 ) -> "StoredModel":
     from lmv.pipeline.report.files import check_map
     from lmv.pipeline.store.model import load_model, open_questions
-    from lmv.pipeline.store.protection import require_free, require_no_data
+    from lmv.pipeline.store.protection import require_free, require_no_data, require_no_summary
     from lmv.pipeline.store.read import Store
 
     for path in filter(None, (out, picture)):
         require_free(path, store, filter(None, (table, *(imports or ()))))
+        require_no_summary(path)
     if out and picture and out.resolve() == picture.resolve():
         raise InputError(f"-o and --map both name {out}. Give two names.")
     labels = _pairs(chosen)

@@ -20,6 +20,7 @@ ROWS = 300
 
 _CONSTANT = 1e-13  # a spread below this share of the values is rounding
 _ALIKE = 1e-9  # spreads that agree so well take one scale
+_IDLE = 1e12  # the spread that takes a constant column out of the distances
 _STRIDE = 2
 _WIDEST, _NARROWEST = 4, -8  # doublings of the median distance
 _GAIN = 0.01  # the least share of the loss that is worth another scale
@@ -33,10 +34,10 @@ def median_scales(inputs: Array) -> Array | float:
     # By its standard deviation, a rare category would lie far from all other rows.
     two_valued = ((inputs == low) | (inputs == high)).all(axis=0)
     spreads = np.where(two_valued, high - low, spreads)
-    spreads = np.where(spreads > _CONSTANT * np.abs(high), spreads, np.abs(high))
-    spreads[spreads == 0] = 1
-    if np.ptp(spreads) <= _ALIKE * spreads.min():
+    varies = spreads > _CONSTANT * np.abs(high)
+    if not varies.any() or (varies.all() and np.ptp(spreads) <= _ALIKE * spreads.min()):
         return median_distance(inputs)
+    spreads = np.where(varies, spreads, _IDLE * np.maximum(np.abs(high), 1))
     return np.asarray(median_distance(inputs / spreads) * spreads)
 
 

@@ -20,7 +20,7 @@ from lmv.uncertainty.process import Process
 
 UNCALIBRATED = (
     "Some intervals are blank, since no label of their target could be hidden from the others. "
-    "Label at least two rows that differ, from different groups."
+    "Train on at least two rows that differ, from different groups."
 )
 
 

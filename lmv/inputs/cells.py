@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -108,10 +109,23 @@ class Column:
             return np.zeros(len(self.rows), bool)
         return np.asarray(pc.ends_with(self._without_errors, "%"))
 
+    def require_percent_as(self, usual: Array, had_signs: bool, values: Array) -> None:
+        """Of new rows, beside the training values. A spreadsheet saves 47% either so or as 0.47."""
+        if not had_signs and not (np.abs(usual) > 1).any():
+            problem = "has a percent sign, and the training values may be fractions"
+            self.refuse(self.percent, problem, "Write it as they are, such as 0.47 for 47%.")
+        elif had_signs and not (self.percent.any() or (np.abs(values) > 1).any()):
+            # A column of numbers has no room for the sign, so it passes where it is plausible.
+            plausible = self.typed and ((np.abs(usual) > 0) & (np.abs(usual) <= 1)).any()
+            problem = "may be a fraction, and the training values are percentages"
+            self.refuse((np.abs(values) > 0) & (not plausible), problem, "Write it with a % too.")
+
     def notes(self, kind: str) -> Iterator[str]:
         """What reading the column as this kind leaves out or merges."""
         if kind == "number" and not self._is_clean and self._without_errors != self.text:
             yield f"Of each cell of {self.name} with a ±, only the number in front is used."
+        if kind == "number" and not self._is_clean and fits(self.text, spelt.CLOCK).any():
+            yield f"{self.name} is taken for durations, in days. Otherwise list it as categories."
         if kind == "text" and (twins := self._case_twins()):
             spellings = " and ".join(map(reprlib.repr, twins[0][:3]))
             more = f", and likewise {len(twins) - 1:,} more" * (len(twins) > 1)
@@ -261,9 +275,10 @@ class Column:
 
     def _refuse_case_twins(self) -> None:
         twins = self._case_twins()
-        # Where some are plainly words, the column was typed with no care for case.
-        if twins and not any(map(spelt.case_is_incidental, twins)):
-            first, second, *_ = twins[0]
+        doubtful = list(filterfalse(spelt.case_is_incidental, twins))
+        # Where most are plainly words, the column was typed with no care for case.
+        if doubtful and 2 * len(doubtful) >= len(twins):
+            first, second, *_ = doubtful[0]
             self.refuse(
                 np.asarray(pc.equal(self.text, second)),
                 f"differs from {reprlib.repr(first)} only in case, and would be merged with it",

@@ -8,7 +8,8 @@ from lmv.validation import joined, linked, tied_rows
 
 _REPLICATES = 5  # more rows than this at one point of a grid are a level that new rows will share
 _BY_CHANCE = 0.1  # twins a row, up to which equal rows are no coincidence
-_SINGLE = float(np.finfo(np.float32).eps)
+_ON_A_GRID = 0.5  # the same for crossed factors, whose full grid has 1
+_SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), 1e-14
 _SEARCHED, _NEIGHBOURS = 4, 8  # columns in which rounded copies are sought, and rows looked at
 _ISOLATED = 0.2  # of the distance to the last of those rows, within which a rounded copy lies
 _COARSEST = 0.25  # of a column's spread, beyond which a difference is no rounding
@@ -23,14 +24,17 @@ def copies(numbers: Array, labels: Array, categories: Indices | None = None) -> 
     categories = np.zeros(len(numbers), np.intp) if categories is None else categories
     inputs, outputs = np.column_stack([_levels(numbers), categories]), _levels(labels)
     sets = tied_rows(inputs)
-    crowded = np.bincount(sets)[sets] > _REPLICATES
-    if crowded.any() and not _tell_rows_apart(inputs):
+    # A measured input has values between those of the table, where new rows will lie. Its points
+    # are settings that recur only if each has more rows than there are points.
+    is_measured = (inputs[:, :-1].max(axis=0) > 1).any()
+    crowded = np.bincount(sets)[sets] > max(_REPLICATES, is_measured * (sets.max() + 1))
+    if crowded.any() and _twins_by_chance(inputs) >= _ON_A_GRID:
         # Whole labels, such as classes, are equal by chance too.
         marks = tied_rows(outputs) if _is_fractional(labels).any() else np.arange(len(sets))
         sets = tied_rows(np.column_stack([sets, np.where(crowded, marks, -1)]))
     serial = np.append(~_is_fractional(numbers), False) & (inputs.max(axis=0) == len(inputs) - 1)
     rest = np.column_stack([inputs[:, ~serial], outputs])
-    if serial.any() and _tell_rows_apart(rest):
+    if serial.any() and _twins_by_chance(rest) < _BY_CHANCE:
         sets, numbers = joined(sets, tied_rows(rest)), numbers[:, ~serial[:-1]]
     return joined(sets, _equal_once_rounded(numbers, labels, categories))
 
@@ -49,6 +53,8 @@ def _levels(table: Array) -> Indices:
     values, spreads = np.take_along_axis(table, order, axis=0), _spreads(table)
     # Among many rows, close values are common. They stay a coincidence only over several columns.
     noise = spreads * (1e-3 / len(table) if table.shape[1] > 1 else 1e-9)
+    # The small values of a series of dilutions are close too, but not in their digits.
+    noise = np.minimum(noise, 0.01 * np.abs(values[1:]) + _DOUBLE * spreads)
     noise = noise + np.minimum(_SINGLE * np.abs(values[1:]), 1e-4 * spreads)
     steps = ~(np.diff(values, axis=0) <= noise) & ~np.isnan(values[:-1])
     levels = np.zeros(table.shape, np.intp)
@@ -56,15 +62,15 @@ def _levels(table: Array) -> Indices:
     return levels
 
 
-def _tell_rows_apart(levels: Indices) -> bool:
-    """Whether two rows would hardly be equal if the columns were independent."""
+def _twins_by_chance(levels: Indices) -> float:
+    """How many of the distinct rows a row would equal if the columns were independent."""
     distinct = levels[np.unique(tied_rows(levels), return_index=True)[1]]
     twins = float(len(distinct))
     for column in distinct.T:
         twins *= np.sum((np.bincount(column) / len(column)) ** 2)
         if twins < _BY_CHANCE:
-            return True
-    return False
+            break
+    return twins
 
 
 def _equal_once_rounded(numbers: Array, labels: Array, categories: Indices) -> Indices:

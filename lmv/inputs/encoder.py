@@ -1,7 +1,8 @@
 """An estimator's X as numbers. A data frame's text and dates are read as a study reads a file's."""
 
+import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +19,10 @@ from lmv.inputs.frames import as_pandas, named_columns, table_of
 from lmv.inputs.notation import Notation
 
 _NOTATION = Notation(missing=[])  # a frame marks its gaps, so "NA" among words is a name
-_ADVICE = " Those are keys of a study. In a data frame, convert the column to numbers, dates or "
-_ADVICE += "the dtype category."
+_ADVICE = (
+    " Such keys are a study's. In a data frame, convert the column to numbers, dates or the dtype "
+    "category."
+)
 
 
 def as_table(X: Any) -> Any:
@@ -31,6 +34,15 @@ def as_table(X: Any) -> Any:
 
 def column_names(table: Any) -> list[Hashable]:
     return list(table.columns) if isinstance(table, pd.DataFrame) else []
+
+
+def go_by_name(names: Sequence[Hashable], fitted: Sequence[Hashable]) -> bool:
+    """Whether a frame's names say that its columns stand elsewhere than in the fit.
+
+    Numbers may be names, as wavelengths are, or only the positions that pandas fills in.
+    """
+    have_text = all(any(isinstance(name, str) for name in each) for each in (names, fitted))
+    return names != fitted and (have_text or set(names) == set(fitted))
 
 
 def frame_columns(frame: pd.DataFrame) -> list[Column]:
@@ -47,19 +59,19 @@ class Encoder:
 
     width: int
     names: list[Hashable]
-    """Empty where columns go by their positions."""
+    """Empty unless X was a data frame."""
     views: Sequence[Indices]
     """Where each view's columns are in X."""
     kinds: dict[int, str]
     """Of the columns in use. Empty, like `encoding`, if all were of a numeric type."""
     encoding: Encoding | None
+    percentages: dict[int, Array] = field(default_factory=dict)
+    """The values of each column that had a percent sign."""
 
     @classmethod
     def of(cls, table: Any, views: Sequence[Indices]) -> Self:
         """`table` is as `as_table` gives it."""
-        names = column_names(table)
-        names = names if all(isinstance(name, str) for name in names) else []
-        plain = cls(table.shape[1], names, views, {}, None)
+        plain = cls(table.shape[1], column_names(table), views, {}, None)
         used = plain._in_use(table)
         if _is_numeric(used):
             return plain
@@ -77,12 +89,19 @@ class Encoder:
             return Categories(key, column.name, values[~gaps[view].absent], column.keeps_case)
 
         features = {view: [feature(view, key) for key in keys] for view, keys in layout.items()}
-        return replace(plain, kinds=kinds, encoding=Encoding(features, optional_views=True))
+        numbers = (at for at, kind in kinds.items() if kind == "number")
+        percentages = {at: cells[str(at)] for at in numbers if columns[at].percent.any()}
+        for at, column in columns.items():
+            for note in column.notes(kinds[at]):
+                warnings.warn(f"X: {note}{_ADVICE}", stacklevel=4)
+        encoding = Encoding(features, optional_views=True)
+        return replace(plain, kinds=kinds, encoding=encoding, percentages=percentages)
 
     @property
     def attributes(self) -> dict[str, Any]:
         """Those that scikit-learn asks of a fitted estimator."""
-        names = {"feature_names_in_": np.array(self.names, object)} if self.names else {}
+        named = self.names and all(isinstance(name, str) for name in self.names)
+        names = {"feature_names_in_": np.array(self.names, object)} if named else {}
         return {"n_features_in_": self.width, **names}
 
     @property
@@ -116,7 +135,7 @@ class Encoder:
     def _in_use(self, table: Any) -> Any:
         """The columns that some view has. A frame's go by name if they did in the fit."""
         names = column_names(table)
-        if self.names and names != self.names and any(isinstance(name, str) for name in names):
+        if go_by_name(names, self.names):
             return named_columns(table, [self.names[at] for at in self._used])
         if table.shape[1] != self.width:
             raise InputError(
@@ -126,11 +145,14 @@ class Encoder:
         return table if len(self._used) == self.width else table.take(self._used, axis=1)
 
     def _cells(self, used: pd.DataFrame) -> NamedArrays:
-        cells = {}
+        cells: NamedArrays = {}
         for at, column in zip(self._used.tolist(), frame_columns(used), strict=True):
             # Which spellings are one category was settled in the fit.
             column = replace(column, form=replace(column.form, case_sensitive=["*"]))
-            cells[str(at)] = column.read(self.kinds.get(at, "number"))
+            cells[str(at)] = column.read(kind := self.kinds.get(at, "number"))
+            if kind == "number":
+                usual = self.percentages.get(at, np.empty(0))
+                column.require_percent_as(usual, at in self.percentages, cells[str(at)])
         return cells
 
 

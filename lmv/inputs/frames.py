@@ -20,7 +20,11 @@ def as_pandas(given: Any) -> Any:
     """Any library's data frame as one of pandas. Anything else stays as it is."""
     is_frame = hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns")
     if is_frame and not isinstance(given, pd.DataFrame):
-        return pa.table(given).to_pandas(date_as_object=False)
+        try:
+            return pa.table(given).to_pandas(date_as_object=False)
+        except pa.ArrowException as error:
+            remedy = "Cast its columns to numbers, dates or text."
+            raise InputError(f"The data frame cannot be read ({error}). {remedy}") from None
     return given
 
 
@@ -47,6 +51,8 @@ def table_of(
             if values.cat.categories.astype(str).str.casefold().has_duplicates:
                 declared[str(key)]["case_sensitive"] = ["*"]
     rows = first_row + np.arange(len(data[0]) if data else 0)
+    if not len(rows):
+        raise InputError(f"{name} has no rows of data. Give at least one.")
     return Table(name, names, data, rows, form, declared=declared, advice=advice)
 
 

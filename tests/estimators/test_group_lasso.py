@@ -365,3 +365,11 @@ def test_an_open_scale_makes_the_fit_the_same_in_any_units(keys):
         for rows in (X, X * [0.01, 1, 100] + 5)
     )
     assert_allclose(other, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize("centres", ["samples", "free"])
+def test_a_column_that_was_constant_counts_in_no_unit(centres):
+    X = np.column_stack([np.random.default_rng(0).random(30), np.zeros(30)])
+    model = GroupLassoRegressor(kernel="gaussian", alpha_ratio=0.1, centres=centres)
+    model.fit(X, np.sin(6 * X[:, 0]))
+    assert_allclose(model.predict(X + np.array([0, 100])), model.predict(X), atol=1e-8)

@@ -34,7 +34,19 @@ def test_rows_that_are_only_close_stay_apart(rows, columns):
     assert len(set(sets(X, np.sin(X.sum(axis=1))))) >= rows - (columns == 1)
 
 
+def test_a_series_of_dilutions_has_no_copies():
+    X = np.column_stack([np.geomspace(1e-9, 1, 60), np.full(60, 7.4)])
+    assert sets(X, np.random.default_rng(0).normal(size=60)) == [*range(60)]
+
+
 def test_replicates_leave_together_but_a_crowded_level_does_not():
     y = np.random.default_rng(0).normal(size=60)
     assert sets(np.arange(60.0)[:, None] // 3, y) == (np.arange(60) // 3).tolist()
     assert sets(np.arange(60.0)[:, None] // 30, y) == [*range(60)]
+
+
+@pytest.mark.parametrize(("points", "columns", "replicates"), [(10, 2, 6), (20, 1, 6), (6, 2, 12)])
+def test_many_replicates_of_measured_inputs_leave_together(points, columns, replicates):
+    rng, which = np.random.default_rng(0), np.arange(points * replicates) // replicates
+    X = rng.normal(size=(points, columns))[which]
+    assert sets(X, rng.normal(size=len(X))) == which.tolist()

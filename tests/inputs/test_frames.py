@@ -65,6 +65,32 @@ def test_a_polars_frame_of_numbers_goes_by_name(name):
     assert_allclose(outputs(model, X.select("time", "heat")), outputs(model, X.to_numpy()))
 
 
+@pytest.mark.parametrize("name", ["multiview", "localised"])
+@pytest.mark.parametrize("names", [[400, 500], ["heat", 500]])
+def test_numbers_are_names_too(name, names):
+    X = FRAME[["heat", "time"]].set_axis(names, axis=1)
+    model = fitted(name, X)
+    assert_allclose(model.predict(X.iloc[:, ::-1]), model.predict(X.to_numpy()))
+
+
+def test_percentages_are_not_taken_for_fractions():
+    model = fitted("multiview", FRAME[["heat"]].assign(share=[f"{i + 20}%" for i in range(30)]))
+    new = pd.DataFrame({"heat": [0.5]})
+    assert model.predict(new.assign(share=47)) == model.predict(new.assign(share="47%"))
+    with pytest.raises(lmv.InputError, match="may be a fraction"):
+        model.predict(new.assign(share=0.47))
+
+
+def test_a_merge_of_spellings_is_told():
+    with pytest.warns(UserWarning, match="'A' and 'a' are one category"):
+        fitted("multiview", FRAME.assign(allele=["A", "a"] * 15))
+
+
+def test_a_frame_without_rows_is_refused():
+    with pytest.raises(lmv.InputError, match="no rows"):
+        fitted("multiview", FRAME).predict(FRAME[:0])
+
+
 def test_the_dtype_category_makes_numbers_names():
     codes = FRAME[["heat"]].assign(site=pd.Categorical(DAYS * 50))
     by_hand = np.column_stack([FRAME.heat, np.eye(3)[DAYS]])

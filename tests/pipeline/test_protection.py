@@ -50,10 +50,19 @@ def test_an_output_replaces_nothing_of_the_study(ran, command, name):
     assert path.read_bytes() == before
 
 
+def test_the_data_of_a_study_that_never_ran_are_safe(ran, tmp_path):
+    (tmp_path / "other.csv").write_text("p,q\n1,2\n")
+    (tmp_path / "other.yaml").write_text(
+        "{data: {file: other.csv, inputs: p, targets: q}, model: {type: localised}}"
+    )
+    with pytest.raises(lmv.InputError, match=r"belongs to the study .*other\.yaml"):
+        cli("predict", ran.store, ran.folder / "new.csv", "-o", tmp_path / "other.csv")
+
+
 def test_a_moved_store_still_knows_its_data(ran, tmp_path):
     moved = shutil.copytree(ran.store, tmp_path / "moved.zarr")
     with pytest.raises(lmv.InputError, match="inputs and labels"):
-        cli("suggest", moved, "-o", ran.folder / "table.csv")
+        cli("suggest", moved, "-o", ran.folder / "copy.csv")
 
 
 @pytest.mark.parametrize("command", ["predict", "suggest"])

@@ -70,6 +70,34 @@ def test_factors_and_rounded_measurements_are_no_subjects(new, seed):
     assert study["data"]["inputs"] == list(table)
 
 
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("base", ["K2CO3", "Cs2CO3", "Et3N", "K3PO4", "Na2CO3", "Ag2O", "NaHCO3", "Li2O"]),
+        ("kelvin", range(300, 420, 10)),
+        ("solvent_id", range(1, 6)),
+    ],
+)
+def test_the_levels_of_a_design_stay_an_input(new, name, values):
+    table = repeated(0, count=len(values))
+    study, _ = new(table.assign(q=np.array(values)[table.q]).rename(columns={"q": name}))
+    assert "validation" not in study
+    assert name in study["data"]["inputs"]
+
+
+def test_a_numbered_visit_does_not_beat_the_subjects(new):
+    table = repeated(0, times=12).rename(columns={"day": "visit_id"})
+    assert new(table.assign(age=table.q * 7 % 5))[0]["validation"] == {"groups": "q"}
+
+
+@pytest.mark.parametrize(
+    "patients", [np.arange(96) % 80, np.where(np.arange(96) % 6, np.nan, np.arange(96) // 6)]
+)
+def test_a_named_column_counts_if_few_rows_recur_or_only_the_first_is_named(new, patients):
+    table = repeated(0).drop(columns="q").assign(patient_id=patients)
+    assert new(table)[0]["validation"] == {"groups": "patient_id"}
+
+
 def test_where_it_is_unclear_both_errors_are_given(new):
     study, text = new(repeated(0, count=7, times=12))
     assert "validation" not in study

@@ -14,7 +14,7 @@ from lmv.arrays import Indices, Mask
 from lmv.errors import InputError, within
 from lmv.estimators.localised.regions import Name, Region, listed, position, tested
 from lmv.hilbert.sample import Sample
-from lmv.inputs.encoder import Encoder
+from lmv.inputs.encoder import Encoder, go_by_name
 from lmv.inputs.encoding import are_names
 from lmv.inputs.frames import as_pandas, named_columns
 
@@ -60,9 +60,7 @@ class Columns:
     def _named(self, X: Any) -> pd.DataFrame:
         """X with its columns as they were at the fit. A data frame's are matched by name."""
         table = _table(X)
-        if any(isinstance(name, str) for name in table) and any(
-            isinstance(name, str) for name in self.names
-        ):
+        if isinstance(as_pandas(X), pd.DataFrame) and go_by_name(list(table), self.names):
             markers = [position(key, self.names, "X") for key in self._tested()]
             named_columns(table, [self.names[at] for at in [*self.encoder.views[0], *markers]])
             return table.reindex(columns=pd.Index(self.names))
@@ -95,7 +93,7 @@ def _names_the_rows(column: "pd.Series[Any]") -> bool:
 
 def _assign(regions: Mapping[str, Region], X: Any, table: pd.DataFrame) -> Indices:
     """The region of each row. A function gets X as it was given, and other tests read the table."""
-    inside = np.array([_members(name, region, X, table) for name, region in regions.items()])
+    inside = np.array([_members(name, regions, X, table) for name in regions])
     inside &= ~_ceded(regions, inside)
     wrong = np.flatnonzero(inside.sum(axis=0) != 1)
     if len(wrong):
@@ -103,8 +101,8 @@ def _assign(regions: Mapping[str, Region], X: Any, table: pd.DataFrame) -> Indic
     return np.asarray(inside.argmax(axis=0))
 
 
-def _members(name: str, region: Region, X: Any, table: pd.DataFrame) -> Mask:
-    if callable(region.where):
+def _members(name: str, regions: Mapping[str, Region], X: Any, table: pd.DataFrame) -> Mask:
+    if callable((region := regions[name]).where):
         flags = np.asarray(region.where(X))
         if flags.shape != (len(table),) or flags.dtype != bool:
             raise InputError(f"regions: {name}: `where` must give true or false for each row of X.")
@@ -112,7 +110,10 @@ def _members(name: str, region: Region, X: Any, table: pd.DataFrame) -> Mask:
     flags = np.ones(len(table), dtype=bool)
     for key, test in region.tests.items():
         column = _column(table, key, f"regions: {name}: where: X")
-        flags &= _between(column, test) if isinstance(test, Mapping) else _among(column, test)
+        if isinstance(test, Mapping):
+            flags &= _between(column, test)
+        else:
+            flags &= _among(column, test, _case_tells_apart(regions, key, test))
     return flags
 
 
@@ -141,16 +142,24 @@ def _between(column: "pd.Series[Any]", ends: Mapping[str, float]) -> Mask:
     return np.asarray((low <= values) & (values <= high))
 
 
-def _among(column: "pd.Series[Any]", test: Any) -> Mask:
-    wanted = set(map(_plain, listed(test)))
+def _case_tells_apart(regions: Mapping[str, Region], key: Name, test: Any) -> bool:
+    """Whether another region asks for one of these values in another case, as CO beside Co."""
+    tests = (region.tests.get(key, []) for region in regions.values())
+    others = (listed(other) for other in tests if not isinstance(other, Mapping))
+    spelt_otherwise = (value for other in others for value in other if value not in listed(test))
+    return not set(map(_plain, listed(test))).isdisjoint(map(_plain, spelt_otherwise))
+
+
+def _among(column: "pd.Series[Any]", test: Any, keep_case: bool) -> Mask:
+    wanted = {_plain(value, keep_case) for value in listed(test)}
     codes, values = pd.factorize(column.to_numpy())
     # An empty cell has the code −1, and is in no region.
-    return np.array([*(_plain(value) in wanted for value in values), False])[codes]
+    return np.array([*(_plain(value, keep_case) in wanted for value in values), False])[codes]
 
 
-def _plain(value: object) -> str | float:
+def _plain(value: object, keep_case: bool = False) -> str | float:
     """What is compared: a number's value, or else text without case and outer spaces."""
-    text = str(value).strip().casefold()
+    text = str(value).strip() if keep_case else str(value).strip().casefold()
     try:
         return text if text == "nan" else float(text)
     except ValueError:

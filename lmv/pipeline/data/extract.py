@@ -73,16 +73,6 @@ def read_cells(column: Column, kind: str, usual: Array | None = None) -> NDArray
     return values
 
 
-def require_same_percent(column: Column, values: Array, usual: Array, had_signs: bool) -> None:
-    """A spreadsheet holds 47% as 0.47, and saves it either way."""
-    if not had_signs and not (np.abs(usual) > 1).any():
-        problem = "has a percent sign, and the study's values are all within ±1"
-        column.refuse(column.percent, problem, "Write it as they are, such as 0.47 for 47%.")
-    elif had_signs and not (column.typed or column.percent.any() or (np.abs(values) > 1).any()):
-        problem = "may be a fraction, and the study's values are percentages"
-        column.refuse(np.abs(values) > 0, problem, "Write it with a % too.")
-
-
 def require_angles(table: Table, geographic: list[str], inputs: NamedArrays) -> None:
     remedy = "data.geographic takes the latitude and then the longitude, in degrees."
     for name, limit in zip(geographic, LIMITS, strict=False):

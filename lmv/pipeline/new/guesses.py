@@ -20,11 +20,8 @@ from lmv.pipeline.data.globe import LATITUDE, LIMITS, LONGITUDE
 from lmv.pipeline.new.subjects import Recurring, recurring_columns, the_subjects
 from lmv.pipeline.tables import Column, Table, fold
 
-_ID = re.compile(
-    r"(?i:(.*[\W_])?u?id|index|rownames|unnamed: 0"
-    r"|(sample|subject|patient)[\W_]?(id|n[or]|number)?)"
-    r"|.*[a-z]I[Dd]"
-)
+_SUBJECT = re.compile(r"(?i:(sample|subject|patient)[\W_]?(id|n[or]|number)?)")
+_ID = re.compile(rf"(?i:(.*[\W_])?u?id|index|rownames|unnamed: 0)|{_SUBJECT.pattern}|.*[a-z]I[Dd]")
 _AXIS = re.compile(r"(?i)(.*[\W_])?([txyz]\b|time|step|day|week|month|age|depth|dose|east|north).*")
 _NO_CATEGORY = {"NA", "N/A", "n/a", "NULL", "null"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", ""}
@@ -136,8 +133,8 @@ class Guesses:
 
     def _find_subjects(self) -> None:
         # An index that recurs counts the rows within a subject as often as it counts subjects.
-        names = (name for name in [*self._named, *self.inputs] if fold(name) != "index")
-        named = list(filter(_ID.fullmatch, names))
+        named = [name for name in self._named if fold(name) != "index"]
+        named += filter(_SUBJECT.fullmatch, self.inputs)
         columns = recurring_columns(self.inputs | self._named, self.labels, named)
         if (subjects := the_subjects(columns)) is None:
             subjects_or_not = (column for column in columns if column.may_name_subjects)
@@ -194,7 +191,8 @@ class Guesses:
         if not self.classes:
             yield "transform", "auto", "Validation picks none or log, if all labels are above 0."
         if self.test:
-            yield "test", self.test, "The file marks test rows."
+            remark = "This column seems to mark test rows. If it is an input, remove this key."
+            yield "test", self.test, remark
 
     def _inputs(self) -> Entry:
         remark = "All other columns. Remove any that a new row will not have." + self._doubt

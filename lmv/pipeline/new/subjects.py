@@ -72,8 +72,11 @@ class Recurring:
 
     @cached_property
     def is_code(self) -> bool:
-        """Whether it holds text such as P07."""
-        return self.is_text and all(re.search(r"\d", value) for value in self.values.tolist())
+        """Whether it numbers a few stems, as P07 does and K2CO3 does not."""
+        if not self.is_text or not all(re.search(r"\d", value) for value in self.values.tolist()):
+            return False
+        stems = {re.sub(r"\d+", "0", value) for value in self.values.tolist()}
+        return 3 * len(stems) <= len(self.values) or len(self.values) >= _MANY
 
     @property
     def is_whole(self) -> bool:
@@ -82,6 +85,16 @@ class Recurring:
     @property
     def is_serial(self) -> bool:
         return self.is_whole and bool(np.ptp(self.values) < 1.25 * len(self.values))
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether it runs in equal steps other than 1, as a temperature that was set does."""
+        steps = np.diff(self.values) if not (self.is_text or self.is_serial) else np.ones(0)
+        return bool(steps.size and np.allclose(steps, steps[0]))
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.on_labels.roughness <= _SMOOTH and self.on_labels.share >= _SLIGHT
 
     @cached_property
     def on_labels(self) -> Effect:
@@ -118,12 +131,11 @@ class Recurring:
         if len(self.values) < (_FEW_WORDS if words else _FEW_CODES):
             return False
         effect = self.on_labels
-        is_smooth = effect.roughness <= _SMOOTH and effect.share >= _SLIGHT
         if self.is_code and (self.looks_planned or self.are_many):
-            return not is_smooth or self.has_traits
+            return not self.is_smooth or self.has_traits
         if self.looks_planned:
-            return _is_nominal(effect) or self.has_traits
-        if not (self.is_text or self.is_whole) or not self.are_many or is_smooth:
+            return (_is_nominal(effect) and not self.is_grid) or self.has_traits
+        if not (self.is_text or self.is_whole) or not self.are_many or self.is_smooth:
             return False
         # Measurements recur unevenly too, so here the evidence must be plain.
         plain = _is_nominal(effect) and effect.roughness > 2 * _NOMINAL
@@ -171,7 +183,7 @@ class Recurring:
         rows = np.flatnonzero(~is_empty(labels) & (self.codes >= 0))
         rows = rows[np.argsort(self.codes[rows], kind="stable")[:_ROWS]]
         rows = np.random.default_rng(0).permutation(rows)
-        if len(np.unique(self.codes[rows])) < _FOLDS:
+        if not _FOLDS <= len(np.unique(self.codes[rows])) < len(rows):
             return np.nan, np.nan
         X, y = np.column_stack([self.codes, _filled(self.others)])[rows], labels[rows]
         classes = y.dtype.kind == "U"
@@ -189,7 +201,8 @@ def recurring_columns(
 ) -> list[Recurring]:
     """The columns that could name subjects, the likeliest first."""
     inputs = {name: cells for name, cells in inputs.items() if np.isrealobj(cells)}
-    coded = {name: found for name, cells in inputs.items() if (found := _coded(cells))}
+    every = {name: _coded(cells, name in named) for name, cells in inputs.items()}
+    coded = {name: recurring for name, recurring in every.items() if recurring}
     # Measurements recur by chance, a few rows each and unevenly. In a wide table, many do.
     tried = sorted(coded, key=lambda name: (name not in named, _unevenness(coded[name][1])))
     signals = {name: _as_numbers(inputs[name]) for name in list(inputs)[: _SIGNALS + 1]}
@@ -214,14 +227,20 @@ def the_subjects(columns: list[Recurring]) -> Recurring | None:
 
 def _likeness(column: Recurring) -> tuple[bool, bool, bool, int]:
     labels_only = column.is_code or column.is_serial
-    return column.named, labels_only, column.is_text or column.is_whole, len(column.values)
+    named = column.named and not column.is_smooth  # a visit_id only counts time
+    return named, labels_only, column.is_text or column.is_whole, len(column.values)
 
 
-def _coded(cells: NDArray[Any]) -> tuple[NDArray[Any], Indices] | None:
-    """A column's values and codes, if most rows share one of at least a few values."""
+def _coded(cells: NDArray[Any], named: bool) -> tuple[NDArray[Any], Indices] | None:
+    """A column's values and codes, if rows share them: most rows, unless its name speaks for it."""
     filled = ~is_empty(cells)
     values, codes, sizes = np.unique(cells[filled], return_inverse=True, return_counts=True)
-    if 2 * sizes[sizes > 1].sum() < len(cells) or _effective_count(sizes) < _FEWEST - 0.5:
+    if named:  # people also name a subject on its first row alone
+        shared = (sizes > 1).any() or (filled[0] and 2 * filled.sum() <= len(cells))
+    else:
+        most = 2 * sizes[sizes > 1].sum() >= len(cells)
+        shared = most and _effective_count(sizes) >= _FEWEST - 0.5
+    if not shared or len(values) < _FEWEST:
         return None
     order = np.arange(len(values))
     if cells.dtype.kind == "U":  # so that P9 comes before P10

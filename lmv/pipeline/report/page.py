@@ -2,12 +2,14 @@
 
 import io
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ruamel.yaml import YAML
 
+from lmv.estimators.regressor import UNCALIBRATED
 from lmv.pipeline.report import (
     fields,
     fit_figures,
@@ -28,6 +30,12 @@ _MOST_FEATURED = 3
 
 
 def render(path: Path) -> str:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", UNCALIBRATED)  # the page says so itself
+        return _render(path)
+
+
+def _render(path: Path) -> str:
     findings = Findings(Store(path))
     answers = findings.answers(_MOST_ANSWERS)
     picks = np.linspace(0, len(answers) - 1, min(len(answers), _MOST_FEATURED))

@@ -21,7 +21,7 @@ from lmv.inputs.frames import as_pandas, table_of
 from lmv.inputs.spelling import matches
 from lmv.linalg.pairs import narrowed
 from lmv.pipeline.data.cases import Case
-from lmv.pipeline.data.extract import read_cells, require_angles, require_same_percent
+from lmv.pipeline.data.extract import read_cells, require_angles
 from lmv.pipeline.store.migration import as_once_read
 from lmv.pipeline.study.schema import format_keys
 from lmv.pipeline.tables import Format, Table, fold, read_table
@@ -183,7 +183,7 @@ class StoredModel:
         for name in self.inputs:
             columns[name] = read_cells(column := table[name], source.kinds[name], usual[name])
             if source.kinds[name] == "number":
-                require_same_percent(column, columns[name], usual[name], name in source.percentages)
+                column.require_percent_as(usual[name], name in source.percentages, columns[name])
         require_angles(table, source.geographic, columns)
         ids = {c: table[c].categories(exact=True) for c in self.present(table, source.ids)}
         values = None if known is None else self._read_known(table, known)
@@ -214,7 +214,7 @@ class StoredModel:
                 column.numbers() if self.estimator.robust else read_cells(column, "number", usual)
             )
             had_signs = self.targets[at] in self.case.source.percentages
-            require_same_percent(column, values[:, at], usual, had_signs)
+            column.require_percent_as(usual, had_signs, values[:, at])
         return narrowed(values)
 
     def _matching(self, table: Table, pattern: str) -> list[str]:

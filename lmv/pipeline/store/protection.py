@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from lmv.errors import InputError
 from lmv.inputs.spelling import fold
 from lmv.pipeline.run.workspace import WORK, Workspace
-from lmv.pipeline.store.swap import attributes
+from lmv.pipeline.store.swap import attributes, is_summary
+from lmv.pipeline.study.datasets import read_studies
 from lmv.pipeline.tables import Format, read_table
 
 TEX_OPENING = "% Written by lmv, which replaces this file. It needs \\usepackage{booktabs}."
@@ -45,9 +47,18 @@ def require_free(output: Path, store: Path, given: Iterable[Path] = ()) -> None:
     for file in given:
         if file.exists() and output.samefile(file):
             raise InputError(f"{output} is read by this command. Give another name.")
-    for other, file in _recorded_near(store):
+    for other, file in chain(_recorded_near(store), _listed_near(output, store)):
         if file.exists() and output.samefile(file):
-            raise InputError(f"{output} belongs to the study of {other}. Give another name.")
+            raise InputError(f"{output} belongs to the study {other}. Give another name.")
+
+
+def _listed_near(output: Path, store: Path) -> Iterator[tuple[Path, Path]]:
+    """The files of the studies that lie where the user works, whether they have run or not."""
+    folders = {output.resolve().parent, Path.cwd(), store.resolve().parent.parent}
+    for path in (path for folder in folders for path in folder.glob("*.y*ml")):
+        with suppress(InputError, OSError):
+            for study in read_studies(path).values():
+                yield from ((path, path.parent / name) for name in study.files())
 
 
 def _recorded_near(store: Path) -> Iterator[tuple[Path, Path]]:
@@ -59,6 +70,11 @@ def _recorded_near(store: Path) -> Iterator[tuple[Path, Path]]:
     for other in stores:
         for name in json.loads(attributes(other).get("files", "[]")):
             yield other, other.parent / name
+
+
+def require_no_summary(output: Path) -> None:
+    if output.suffix in _OPENINGS and is_summary(summary := output.with_suffix(".zarr")):
+        raise InputError(f"{output} belongs to the summary {summary}. Give another name.")
 
 
 def require_own_files(workspace: Workspace, tables: bool) -> None:

@@ -46,7 +46,8 @@ def read_arff(name: str, lines: Iterable[str], form: Format) -> Table:
     while batch := dict(islice(rows, 256)):  # Python's strings take several times their length
         numbers += list(batch)
         chunks.append(pa.array(list(batch.values()), kind))
-    records = pa.chunked_array(chunks, kind)
+    body = slice(form.unit_rows, max(0, len(numbers) - (form.footer_rows or 0)))
+    numbers, records = numbers[body], pa.chunked_array(chunks, kind)[body]
     data = [pc.list_element(records, j).combine_chunks() for j in range(len(names))]
     return Table(name, names, data, np.array(numbers, np.intp), form, declared=declared)
 

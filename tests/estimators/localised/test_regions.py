@@ -145,3 +145,8 @@ def test_bad_rows_are_refused_at_prediction(table, words):
 def test_bad_regions_are_refused_without_data(regions, words):
     with pytest.raises(InputError, match=f"^regions: .*{words}"):
         LocalisedRegressor(regions).check_params()
+
+
+def test_regions_may_differ_only_in_case(expected):
+    table = X[["x"]].assign(gas=["Co", "Co", "CO", "CO", "CO"])
+    assert_array_equal(model({"gas": "Co"}, {"gas": "CO"}).fit(table, Y).predict(table), expected)
