@@ -1,14 +1,24 @@
+import gc
 import json
+import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_limits
 
+# uv installs no bytecode, so each of the many processes would compile the libraries again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Tests run side by side, and the BLAS threads of their commands would fight over the cores.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 
 def pytest_collection_modifyitems(items):
     """The longest test goes first, or it would run on alone at the end."""
     items.sort(key=lambda item: "the_shipped_studies" not in item.name)
+    gc.freeze()  # or every full collection would walk through the libraries and all the tests
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +40,6 @@ def blocks():
 
 @pytest.fixture(scope="session", autouse=True)
 def one_thread():
-    """Tests run side by side, and BLAS threads would fight over the cores."""
+    """A plugin may have loaded NumPy before the variables above were set."""
     with threadpool_limits(1):
         yield

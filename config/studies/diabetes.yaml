@@ -9,4 +9,5 @@ sweep:
   labelled.count: [40, 120]
   kernel: [auto, gaussian]
 compare: [kernel]
+validation: {folds: 5}
 seeds: 3

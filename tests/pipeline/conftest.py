@@ -90,7 +90,11 @@ class Lab:
         self.table.to_csv(self.folder / "table.csv", index=False)
 
     def write(self, data=None, model=None, **rest):
-        """Writes the study. A key set to None is left out."""
+        """Writes the study. A key set to None is left out.
+
+        It has two folds, since more would take most of each test's time. `validation={}` gives
+        lmv's own number.
+        """
         data = {
             "file": "table.csv",
             "inputs": ["a", "b"],
@@ -103,7 +107,7 @@ class Lab:
             name: {key: value for key, value in section.items() if value is not None}
             for name, section in (("data", data), ("model", model))
         }
-        self.path.write_text(json.dumps(sections | rest))
+        self.path.write_text(json.dumps(sections | {"validation": {"folds": 2}} | rest))
         return self.path
 
     def run(self, *args, capacity=1, **kwargs):
@@ -137,7 +141,8 @@ class Lab:
         return self.open()
 
     def open(self, dataset=""):
-        return xr.open_zarr(self.workspace.part(dataset).store if dataset else self.store).load()
+        path = self.workspace.part(dataset).store if dataset else self.store
+        return xr.open_zarr(path, chunks=None).load()
 
     def start(self, *words, prefix=(), cwd=None, **env):
         process = subprocess.Popen(

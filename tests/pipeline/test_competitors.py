@@ -86,7 +86,8 @@ def test_targets_are_fitted_together_where_their_labels_allow(lab):
         lab.table.loc[: gaps - 1, "v"] = np.nan
         lab.save()
         model = FIXED | {"coupling": "correlation"}
-        store = lab.run({"targets": ["u", "v"]}, model, competitors={"lasso": lasso}).sel(seed=0)
+        keys = {"competitors": {"lasso": lasso}, "validation": {}}
+        store = lab.run({"targets": ["u", "v"]}, model, **keys).sel(seed=0)
         (X, _, test), Y = split(lab, store), lab.table[["u", "v"]].to_numpy()
         found = MultiTaskLasso(0.2).fit(X[gaps:30], Y[gaps:30, bool(gaps) :]).predict(X[test])
         stored = store.baseline_target_test_error.sel(baseline="lasso", target="v")
@@ -100,7 +101,7 @@ def test_nested_estimators_and_empty_cells(lab):
     piped = {"type": "sklearn.pipeline.Pipeline", "steps": steps, "sweep": {"fit__C": [1e-3, 9]}}
     tuned = {"type": "sklearn.model_selection.GridSearchCV", "param_grid": {"C": [1, 9]}, "cv": 2}
     competitors = {"piped": piped, "tuned": tuned | {"estimator": {"type": "sklearn.svm.SVR"}}}
-    store = lab.run(model=FIXED, competitors=competitors, validation={"folds": 2}).sel(seed=0)
+    store = lab.run(model=FIXED, competitors=competitors).sel(seed=0)
     (X, train, test), y = split(lab, store), lab.table.u.to_numpy()
     found = GridSearchCV(SVR(), {"C": [1, 9]}, cv=2).fit(X[train], y[train]).predict(X[test])
     assert store.baseline_test_error.sel(baseline="tuned") == pytest.approx(rmse(y[test], found))
@@ -188,7 +189,7 @@ def test_a_large_forest_draws_rows_and_keeps_a_rare_class(monkeypatch):
 
 def test_a_competitor_that_did_not_converge_is_named(lab):
     early = {"type": "sklearn.svm.SVR", "max_iter": 1}
-    keys = {"competitors": {"early": early}, "validation": {"folds": 2}, "datasets": {"u": {}}}
+    keys = {"competitors": {"early": early}, "datasets": {"u": {}}}
     summary = lab.run_rules(model=FIXED, **keys)
     assert (lab.open("u").baseline_warning != "").values.tolist() == [[False] * 4 + [True]]
     assert "u: The baseline early did not converge" in summary.attrs["failures"]
@@ -200,7 +201,7 @@ def test_class_weights_reach_a_nested_estimator(lab):
     lab.save()
     weighted = {"type": "sklearn.linear_model.LogisticRegression", "class_weight": {1: 1000}}
     piped = {"type": "sklearn.pipeline.Pipeline", "steps": [["model", weighted]]}
-    keys = {"competitors": {"top": weighted, "piped": piped}, "validation": {"folds": 2}}
+    keys = {"competitors": {"top": weighted, "piped": piped}}
     errors = lab.run({"targets": ["kind"]}, CLASSIFIER, **keys).baseline_validation_error.squeeze()
     assert (
         errors.sel(baseline="top") == errors.sel(baseline="piped") > errors.sel(baseline="linear")
@@ -210,7 +211,7 @@ def test_class_weights_reach_a_nested_estimator(lab):
 def test_a_stack_is_a_regressor(lab):
     members = [["svm", {"type": "sklearn.svm.SVR"}]]
     stack = {"type": "sklearn.ensemble.StackingRegressor", "estimators": members}
-    store = lab.run(model=FIXED, competitors={"stack": stack}, validation={"folds": 2})
+    store = lab.run(model=FIXED, competitors={"stack": stack})
     (X, train, test), y = split(lab, store.squeeze("seed")), lab.table.u
     expected = StackingRegressor([("svm", SVR())]).fit(X[train], y[train]).predict(X[test])
     assert_allclose(store.baseline_test_error.sel(baseline="stack"), rmse(y[test], expected), 1e-6)

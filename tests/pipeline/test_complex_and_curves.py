@@ -102,7 +102,7 @@ def test_curves_take_their_positions_from_the_header(lab):
     lab.table[[f"h{hour:g}" for hour in hours]] = curves
     lab.save()
     model = {"type": "functional", "kernel": KERNEL, "curve_kernel": "matern", "gamma_a": 1e-5}
-    store = lab.run({"targets": "h*"}, model, validation={"folds": 2}, sweep={"gamma_a": [1e-5, 1]})
+    store = lab.run({"targets": "h*"}, model, sweep={"gamma_a": [1e-5, 1]})
     assert store.test_error.min() == pytest.approx(
         np.sqrt(np.nanmean((store.prediction.squeeze() - curves)[30:] ** 2))
     )
@@ -125,7 +125,7 @@ def test_the_general_group_lasso_from_a_study(lab):
     variants = {"loss": ["squared", "exp_squared"], "space": ["banach", "sharp"]}
     model = LASSO | {"kernel": kernel, "alpha_ratio": 0.1}
     data = {"inputs": ["a"], "targets": ["u", "v"]}
-    store = lab.run(data, model, sweep=variants, starts=2, validation={"folds": 2})
+    store = lab.run(data, model, sweep=variants, starts=2)
     assert not store.failed.any()
     assert store.converged.sum("start").values.ravel().tolist() == [1, 1, 2, 2]
     for loss in variants["loss"]:

@@ -24,7 +24,6 @@ TWO = {"u": {}, ODD: {"targets": "v", "views": {"one": ["a"], "two": ["b"]}}}
 KEYS = {
     "sweep": {"gamma_a": [0.01, 1], "labelled.count": [4, 8]},
     "seeds": 2,
-    "validation": {"folds": 2},
     "competitors": {ODD: "sklearn.svm.SVR"},
 }
 
@@ -109,7 +108,7 @@ def test_compare_pairs_equal_splits_and_says_where_others_differ(lab, tmp_path):
     def run(name, data, model=FIXED, **keys):
         lab.workspace = Workspace(lab.folder / Path(name).parent, Path(name).name)
         lab.store = lab.workspace.store
-        return lab.run(data, model, **{"seeds": 2, "validation": {"folds": 2}} | keys), lab.store
+        return lab.run(data, model, **{"seeds": 2} | keys), lab.store
 
     budgets = {"sweep": {"labelled.count": [4, 8]}}
     first, a = run("x/same", None, **budgets)
@@ -174,7 +173,7 @@ def test_a_method_with_failed_seeds_has_no_rank_and_is_never_bold(lab):
     lab.table["u"] = lab.table.a + np.random.default_rng(1).normal(0, 1e-3, 40)
     lab.save()
     (lab.folder / "mine.py").write_text(FLAKY)
-    keys = {"imports": ["mine.py"], "seeds": 2, "validation": {"folds": 2}, "pages": True}
+    keys = {"imports": ["mine.py"], "seeds": 2, "pages": True}
     flaky = {"type": "mine.Flaky", "alpha": 0}
     summary = lab.run_rules(model=FIXED, datasets={"u": {}}, competitors={"flaky": flaky}, **keys)
     assert summary.failed.sum("seed").values.tolist() == [[0, 0, 0, 0, 0, 1]]

@@ -57,7 +57,7 @@ def test_the_studies_of_public_data_run_on_stand_ins(blocks, lab, monkeypatch):
     )
     for study in blocks("examples", "yaml"):
         lab.path = lab.folder / study.split()[1]
-        lab.path.write_text(study)
+        lab.path.write_text(study.replace("seeds: 3", "seeds: 1") + "validation: {folds: 2}\n")
         lab.workspace = Workspace(lab.folder / "results", lab.path.stem)
         lab.store = lab.workspace.store
         assert not lab.run().failed.any()

@@ -124,6 +124,7 @@ def test_new_and_run_as_commands(lab):
     words = "lmv", "new", "raw.data", "--targets", "u", "-o", "study.yaml"
     assert "--format" in lab.command(*words, succeeds=False)
     lab.command(*words, "--format", "columns=a,b,u")
+    lab.path.write_text(lab.path.read_text() + "validation: {folds: 3}\n")
     store = lab.run()
     assert store.sizes["row"] == 40
     constant = store.baseline_validation_error.sel(baseline="constant")

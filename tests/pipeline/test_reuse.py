@@ -206,6 +206,6 @@ def test_reordered_regions_are_another_setting(lab):
 
 def test_other_folds_are_named_as_the_reason(lab):
     fixed = {"kernel": {"type": "gaussian", "scale": 1}}
-    lab.run(None, fixed, sweep={"loss": ["squared"]})
-    lab.write(None, fixed, sweep={"loss": ["squared", "exp_squared"]})
+    lab.run(None, fixed, sweep={"loss": ["squared"]}, validation={})
+    lab.write(None, fixed, sweep={"loss": ["squared", "exp_squared"]}, validation={})
     assert "1 stale: the metric, the folds," in told(lab)

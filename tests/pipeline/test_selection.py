@@ -16,7 +16,7 @@ CLASSIFIER = {"type": "multiview_classifier", "gamma_a": None, "gamma_w": None}
 
 def test_errors_match_scikit_learn(lab):
     kernel = {"type": "gaussian", "scale": 2}
-    store = lab.run({"transform": "log"}, {"kernel": kernel}, metric="mae").squeeze()
+    store = lab.run({"transform": "log"}, {"kernel": kernel}, metric="mae", validation={}).squeeze()
     x, y = scale(lab.table[["a", "b"]]), lab.table["u"].to_numpy()
 
     def predict(rows):
@@ -56,7 +56,7 @@ def test_test_labels_change_nothing_but_the_test_error(lab, test, classes):
 def test_one_setting_wins_for_each_seed_and_compared_value(lab):
     sweep = {"gamma_a": [1e-3, 1e-2, 1], "loss": {"plain": "squared", "robust": WIDE}}
     data = {"test": {"fraction": 0.25}}
-    store = lab.run(data, FIXED, sweep=sweep, compare=["loss"], seeds=2, starts=4)
+    store = lab.run(data, FIXED, sweep=sweep, compare=["loss"], seeds=2, starts=4, validation={})
     least = store.validation_error == store.validation_error.min("gamma_a")
     assert store.selected.equals(least)
     assert store.prediction.dims == ("loss", "seed", "row", "target")
@@ -67,9 +67,9 @@ def test_one_setting_wins_for_each_seed_and_compared_value(lab):
 
 
 def test_competing_settings_share_their_folds(lab):
-    store = lab.run(None, FIXED, sweep={"loss": ["squared", WIDE]}, starts=4)
+    store = lab.run(None, FIXED, sweep={"loss": ["squared", WIDE]}, starts=4, validation={})
     assert (store.validation_folds == 5).all()
-    store = lab.run(sweep={"kernel": ["auto", FIXED["kernel"]]})
+    store = lab.run(sweep={"kernel": ["auto", FIXED["kernel"]]}, validation={})
     assert (store.validation_folds == 10).all()
 
 
@@ -83,7 +83,7 @@ def test_a_kernel_is_learnt_once_for_each_set_of_labels(lab, monkeypatch):
         "gamma_w": [0, 1e-4],
         "loss": ["squared", "sigmoid_difference"],
     }
-    assert not lab.run(sweep=sweep, starts=2).failed.any()
+    assert not lab.run(sweep=sweep, starts=2, validation={}).failed.any()
     assert sorted(seen) == [27] * 10 + [30]
 
 
@@ -93,7 +93,7 @@ def test_a_learnt_kernel_gains_nothing_from_having_seen_the_labels(lab):
         u=rng.normal(size=40), **{f"x{i}": rng.random(40) for i in range(30)}
     )
     lab.save()
-    store = lab.run({"inputs": ["x*"]}, {"gamma_a": 1e-3}, seeds=3)
+    store = lab.run({"inputs": ["x*"]}, {"gamma_a": 1e-3}, seeds=3, validation={})
     assert store.validation_error.mean() > store.baseline_validation_error.mean("seed")[0]
 
 
@@ -102,7 +102,7 @@ def test_what_a_store_says_was_learnt_can_be_given_back(lab, kind, monkeypatch):
     lab.table.loc[:9, "v"] = np.nan
     lab.save()
     data, model = {"targets": ["u", "v"]}, {"type": kind, "gamma_w": None, "loss": "exp_squared"}
-    store = lab.run(data, model, sweep={"gamma_a": [1e-3, 10]}, validation={"folds": 2}, starts=2)
+    store = lab.run(data, model, sweep={"gamma_a": [1e-3, 10]}, starts=2)
     chosen = Store(lab.store).chosen(1)
     monkeypatch.setattr(operator, "learn_columns", None)
     refitted = lmv.load_model(lab.store, gamma_a=10).predict(lab.table)
@@ -129,7 +129,9 @@ def test_budgets_are_nested_and_hidden_labels_are_the_test(lab):
 def test_given_draws_have_a_row_for_each_seed(lab):
     draws = np.array([[0, 5, 9], [1, 2, 39]])
     np.savez(lab.folder / "draws.npz", three=draws)
-    store = lab.run({"test": None, "labelled": {"file": "draws.npz", "array": "three"}}, seeds=2)
+    store = lab.run(
+        {"test": None, "labelled": {"file": "draws.npz", "array": "three"}}, FIXED, seeds=2
+    )
     labelled = (store.role == "labelled").squeeze().values
     assert [np.flatnonzero(row).tolist() for row in labelled] == draws.tolist()
 
@@ -145,7 +147,7 @@ def test_groups_leave_together_and_identical_rows_do_not_chain_them(lab):
 
 
 def test_a_test_fraction_takes_whole_groups(lab):
-    store = lab.run({"test": {"fraction": 0.3}}, validation={"groups": "site", "folds": 3})
+    store = lab.run({"test": {"fraction": 0.3}}, FIXED, validation={"groups": "site", "folds": 3})
     assert sorted((store.role == "test").values.reshape(10, 4).sum(axis=1)) == [0] * 7 + [4] * 3
 
 
@@ -158,7 +160,7 @@ def test_validation_hides_only_the_tested_targets(lab):
 
 
 def test_several_targets_are_each_divided_by_their_spread(lab):
-    store = lab.run({"targets": ["u", "v"]}).squeeze()
+    store = lab.run({"targets": ["u", "v"]}, FIXED).squeeze()
     spread = lab.table[["u", "v"]][:30].std(ddof=0).to_numpy()
     np.testing.assert_allclose(store.test_error, (store.target_test_error / spread).mean())
 

@@ -27,6 +27,7 @@ from lmv.pipeline.store.read import Store
 from lmv.pipeline.store.swap import repair, replacing, require_replaceable
 
 STORES = Path(__file__).parent / "stores"
+FIXED = {"kernel": {"type": "gaussian", "scale": 1}}
 PLAIN = {"gamma_a": None, "gamma_w": None}
 REGIONS = {
     "dry": {"where": {"soil": "sand"}, "targets": ["u"]},
@@ -51,7 +52,7 @@ def cli(*words):
 
 
 def test_plain_xarray_opens_a_store_without_lmv_or_a_warning(lab):
-    lab.run(sweep={"loss": ["squared"], "gamma_a": {"from": 1e-3, "to": 1}}, samples=3)
+    lab.run(model=FIXED, sweep={"loss": ["squared"], "gamma_a": {"from": 1e-3, "to": 1}}, samples=3)
     script = (
         "import sys, xarray\n"
         "store = xarray.open_zarr(sys.argv[1]).load()\n"
@@ -71,7 +72,7 @@ def test_importing_lmv_loads_no_pipeline_library():
 
 
 def test_small_chunks_give_the_same_store(lab, monkeypatch):
-    whole = lab.run(sweep={"labelled.count": [5, 9], "gamma_a": [1, 2, 3]})
+    whole = lab.run(model=FIXED, sweep={"labelled.count": [5, 9], "gamma_a": [1, 2, 3]})
     monkeypatch.setattr(chunks, "_CHUNK_BYTES", 8000)
     assert lab.run().identical(whole)
     assert zarr.open_array(lab.store / "objective").chunks == (1, 2, 1, 64)
@@ -124,7 +125,8 @@ def test_a_setting_is_refitted_from_what_the_store_says_was_chosen(lab, new_lab,
     said = {"alpha": 0.0123} if kind == "group_lasso" else {"gamma_a": 0.0123, "gamma_w": 0.0045}
     said |= {} if kind == "group_lasso" else {"graph": "tight"}
     said |= {"landmarks": 9} if kind == "multiview_regressor" else {}
-    model = {"type": kind, **PLAIN}
+    # A group lasso that is given its α would not validate its scale as the other run does.
+    model = {"type": kind, **PLAIN} | (FIXED if kind == "group_lasso" else {})
     store = lab.run(model=model, sweep={"transform": ["none", "log"]})
     loser = store.transform.values[~store.selected.values.ravel()][0]
     for key, value in said.items():
@@ -172,7 +174,7 @@ def test_dates_are_inputs_and_a_domain_may_be_dates(lab):
 
 
 def test_bad_new_rows_are_named(lab):
-    lab.run({"inputs": ["a", "soil"]})
+    lab.run({"inputs": ["a", "soil"]}, FIXED)
     model = lmv.load_model(lab.store)
     assert model.predict({"a": [0.5], "soil": [" SAND"]}) == model.predict([[0.5, "sand"]])
     with pytest.raises(lmv.InputError, match=r"row 1, column 'a'.*'high'"):
@@ -182,7 +184,7 @@ def test_bad_new_rows_are_named(lab):
 
 
 def test_a_damaged_or_later_store_is_refused(lab):
-    lab.run()
+    lab.run(model=FIXED)
     zarr.open_array(lab.store / "model_bytes")[100] ^= 1
     with pytest.raises(lmv.InputError, match="checksum"):
         lmv.load_model(lab.store)
@@ -197,12 +199,12 @@ def test_a_folder_that_is_no_store_is_never_replaced(lab):
     lab.store.mkdir(parents=True)
     (lab.store / "notes.txt").write_text("mine")
     with pytest.raises(lmv.InputError, match="in the way"):
-        lab.run()
+        lab.run(model=FIXED)
     assert (lab.store / "notes.txt").read_text() == "mine"
 
 
 def test_a_failed_write_or_a_broken_swap_leaves_the_old_store(lab):
-    before = lab.run()
+    before = lab.run(model=FIXED)
 
     def fail():
         with replacing(lab.workspace) as new:
@@ -222,7 +224,7 @@ def test_names_stay_text_in_the_page(lab):
     name = "<script>$x^$</script>"
     lab.table = lab.table.rename(columns={"u": name})
     lab.save()
-    lab.run({"targets": [name]}, sweep={"gamma_a": {name: 1, "b": 2}})
+    lab.run({"targets": [name]}, FIXED, sweep={"gamma_a": {name: 1, "b": 2}})
     page = render(lab.store)
     assert "<script" not in page
     assert "&lt;script&gt;" in page
@@ -266,7 +268,7 @@ def test_a_model_of_format_3_reads_durations_as_it_did(lab):
     spans = [datetime.timedelta(hours=36 + 24 * (i % 3)) for i in range(40)]
     lab.table = lab.table.assign(ticks=np.arange(40) * 1000, spans=list(map(str, spans)))
     lab.save()
-    expected = lab.run({"inputs": ["ticks", "spans"]}).prediction.values.ravel()
+    expected = lab.run({"inputs": ["ticks", "spans"]}, FIXED).prediction.values.ravel()
     zarr.open_group(lab.store).attrs["format_version"] = 3
     zarr.consolidate_metadata(lab.store)
     model, ticks = lmv.load_model(lab.store), lab.table.ticks.to_numpy("m8[ms]")
@@ -307,8 +309,8 @@ def test_each_setting_of_an_old_store_predicts_as_it_did(old_settings, name, sel
 
 @pytest.mark.parametrize("exchange", [True, False])
 def test_a_reader_always_finds_one_whole_store(lab, new_lab, monkeypatch, exchange):
-    fixed, other = {"kernel": {"type": "gaussian", "scale": 1}}, new_lab()
-    stores = [lab.run(model=fixed), other.run({"inputs": ["a"]}, fixed, seeds=2)]
+    other = new_lab()
+    stores = [lab.run(model=FIXED), other.run({"inputs": ["a"]}, FIXED, seeds=2)]
     sources = [shutil.copytree(lab.store, lab.folder / "first"), other.store]
     if not exchange:
         monkeypatch.setattr(swap, "_exchange", lambda *_: False)

@@ -89,7 +89,7 @@ def test_known_targets_give_the_tests_error_to_a_model_that_never_saw_those_rows
     lab.save()
     tested.table[30:].rename(columns={"v": "V"}).to_csv(new, index=False)
     data = {"targets": ["u", "v"], "transform": "log", "test": None}
-    lab.run(data, {"gamma_a": None}, validation={"folds": 2})
+    lab.run(data, {"gamma_a": None})
 
     def error(*options):
         words = said("predict", lab.store, new, "-o", out, *options)
@@ -166,7 +166,7 @@ def test_importances_are_stored_by_input_and_view_and_agree_with_scikit_learn(la
     lab.table["u"] = 2 * (lab.table.soil == "clay") + lab.table.a
     lab.save()
     views = {"place": ["a", "b"], "ground": ["soil"]}
-    store = lab.run({"inputs": None, "views": views}, {"gamma_a": None}, validation={"folds": 2})
+    store = lab.run({"inputs": None, "views": views}, {"gamma_a": None})
     model, found = lmv.load_model(lab.store), store.importance.isel(seed=0)
     assert found.input.values.tolist() == model.inputs == ["a", "b", "soil"]
     assert_allclose(found, model.feature_importances_)

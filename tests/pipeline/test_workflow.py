@@ -1,5 +1,6 @@
 """The commands, as users run them."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -25,7 +26,9 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
     for name in ("workflow", "config", "profiles"):
         shutil.copytree(ROOT / name, checkout / name)
     shutil.copy(ROOT / "Snakefile", checkout)
-    output = lab.command("snakemake", "--cores", 2, cwd=checkout)
+    # CI names an environment with the lowest versions that lmv declares.
+    snakemake = Path(os.environ.get("LMV_MAIN_JOB_ENV", sys.prefix), "bin/snakemake")
+    output = lab.command(snakemake, "--cores", 2, cwd=checkout)
     names = [path.stem for path in (ROOT / "config/studies").glob("*.yaml")]
     stores = {name: xr.open_zarr(checkout / f"results/{name}.zarr") for name in names}
     summary, page = stores.pop("comparison"), (checkout / "results/comparison.html").read_text()
@@ -35,9 +38,16 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
     assert "How the starts" in (checkout / "results/outliers.html").read_text()
     for name, store in stores.items():
         assert f"{name}.html" in output
-        assert "could not be drawn" not in (checkout / f"results/{name}.html").read_text()
         assert (store.best_status == 1).all(), name
         assert np.isfinite(store.baseline_validation_error).all(), name
+    results = checkout / "results"
+    for path in [*results.glob("*.html"), *results.glob("[!.]*/*.html")]:
+        assert "could not be drawn" not in path.read_text(), path
+        attrs = xr.open_zarr(path.with_suffix(".zarr")).attrs
+        assert not attrs.get("failed_settings"), path
+        assert not attrs.get("failed_follow_ups"), path
+    load = "import lmv; print(lmv.load_model('results/paper_example.zarr').targets)"
+    assert "['y1', 'y2']" in lab.command(snakemake.with_name("python"), "-c", load, cwd=checkout)
 
     assert "Green: shown admissible" in (checkout / "results/admissibility.html").read_text()
     assert "The path." in (checkout / "results/sparse_curves.html").read_text()
@@ -56,11 +66,11 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
     assert (shown == (shown.kernel_0_t >= edge)).all()
 
     before = dates(checkout / "results")
-    idle = lab.command("snakemake", "--cores", 2, cwd=checkout)
+    idle = lab.command(snakemake, "--cores", 2, cwd=checkout)
     assert "Nothing to be done" in idle
     assert all(f"{name}.html" in idle for name in names)
     assert dates(checkout / "results") == before
-    lab.command("snakemake", "--report", "report.html", cwd=checkout)
+    lab.command(snakemake, "--report", "report.html", cwd=checkout)
     assert "paper_example" in (checkout / "report.html").read_text()
     assert "good condition" in lab.command("snakemake", "--lint", cwd=checkout)
 
