@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ Row = dict[str, Any]
 
 
 def create(
-    group: zarr.Group,
+    store: Path,
     name: str,
     dims: dict[str, int],
     chunks: Sequence[int],
@@ -24,8 +25,10 @@ def create(
 ) -> Any:
     """An array of `like`'s type. Only floats get a fill value: xarray would mask any other."""
     dtype = np.asarray(like).dtype
-    return group.create_array(
-        name,
+    # By its own path, since a zarr.Group would look at its parents again for each array.
+    return zarr.create_array(
+        store / name,
+        zarr_format=2,
         shape=tuple(dims.values()),
         chunks=tuple(max(1, size) for size in chunks),
         dtype=str if dtype.kind == "U" else dtype,
@@ -36,7 +39,7 @@ def create(
 
 
 def write_rows(
-    group: zarr.Group,
+    store: Path,
     variables: dict[str, Variable],
     dims: list[str],
     sizes: dict[str, int],
@@ -57,7 +60,7 @@ def write_rows(
         own = {dim: sizes[dim] for dim in (*dims, *variable.dims)}
         chunks = [*chunk, *(sizes[dim] for dim in variable.dims)]
         attrs = {"long_name": variable.meaning, **variable.attrs}
-        arrays[name] = create(group, name, own, chunks, variable.absent, **attrs)
+        arrays[name] = create(store, name, own, chunks, variable.absent, **attrs)
     numbers = np.arange(np.prod(shape)).reshape(shape)
     for corner in itertools.product(*map(range, itertools.repeat(0), shape, chunk)):
         region = tuple(slice(i, i + step) for i, step in zip(corner, chunk, strict=True))

@@ -118,22 +118,22 @@ def write_summary(
     group = zarr.open_group(path, mode="w", zarr_format=2)
     for dim, labels in grid.labels.items():
         texts = any(isinstance(label, str) for label in labels)
-        _write(group, dim, [dim], np.array(list(map(show, labels)) if texts else labels))
+        _write(path, dim, [dim], np.array(list(map(show, labels)) if texts else labels))
     described = {
         "metric": [found[name].metric if name in found else "" for name in stores],
         "design": [found[name].design if name in found else "" for name in stores],
         "store": [os.path.relpath(own, folder) if own else "" for own in stores.values()],
     }
     for name, values in described.items():
-        _write(group, name, ["dataset"], np.array(values))
+        _write(path, name, ["dataset"], np.array(values))
     for name, variable in OF_METHODS.items():
-        _write(group, name, list(grid.labels), grid.gathered(name), variable.meaning)
+        _write(path, name, list(grid.labels), grid.gathered(name), variable.meaning)
     failed = grid.gathered("failed") == 1
     failed[[name not in found for name in stores], 0] = True
-    _write(group, "failed", list(grid.labels), failed, FAILED.meaning)
+    _write(path, "failed", list(grid.labels), failed, FAILED.meaning)
     for name, variable in () if fingerprint else OF_SPLITS.items():
         dims = [dim for dim in grid.labels if dim != "method"]
-        _write(group, name, dims, grid.gathered(name)[:, 0], variable.meaning)
+        _write(path, name, dims, grid.gathered(name)[:, 0], variable.meaning)
     notes = {name: found[name].notes if name in found else ["It has no result."] for name in stores}
     group.attrs.update(
         format_version=FORMAT_VERSION,
@@ -185,9 +185,9 @@ def _distinct(labels: list[Any]) -> list[Any]:
     return own if any(isinstance(label, str) for label in own) else sorted(own)
 
 
-def _write(group: zarr.Group, name: str, dims: list[str], values: Any, meaning: str = "") -> None:
+def _write(path: Path, name: str, dims: list[str], values: Any, meaning: str = "") -> None:
     sizes, attrs = dict(zip(dims, values.shape, strict=True)), {"long_name": meaning or name}
-    create(group, name, sizes, values.shape, values, **attrs)[...] = values
+    create(path, name, sizes, values.shape, values, **attrs)[...] = values
 
 
 def read_summary(path: Path) -> xr.Dataset:

@@ -69,10 +69,10 @@ class StoreWriter:
         sampled = {dimension(key): np.array(values) for key, values in drawn.items()}
         for name, values in (self.labels | sampled).items():
             dims = {SAMPLE if name in sampled else name: len(values)}
-            create(group, name, dims, values.shape, values)[:] = values
-        self._write_settings(group)
-        self._write_winners(group)
-        coordinates = [*sampled, *self._write_ids(group)]
+            create(path, name, dims, values.shape, values)[:] = values
+        self._write_settings(path)
+        self._write_winners(path)
+        coordinates = [*sampled, *self._write_ids(path)]
         group.attrs.update(
             format_version=FORMAT_VERSION,
             study=json.dumps(self.snapshot.study),
@@ -91,20 +91,21 @@ class StoreWriter:
         )
         zarr.consolidate_metadata(path)
 
-    def _write_ids(self, group: zarr.Group) -> Iterator[str]:
+    def _write_ids(self, path: Path) -> Iterator[str]:
         """Each under its column's name, as far as that is free and fit to name a folder."""
-        taken = {name.casefold() for name in (*group, *self.sizes, "byte")}
+        arrays = (folder.name for folder in path.iterdir())
+        taken = {name.casefold() for name in (*arrays, *self.sizes, "byte")}
         for column, values in self.largest.ids.items():
             name = re.sub(r"\W", "_", column[:50])
             while name.casefold() in taken:
                 name += "_id"
             taken.add(name.casefold())
-            create(group, name, {"row": len(values)}, [_IDS_CHUNK], values, long_name=column)[:] = (
+            create(path, name, {"row": len(values)}, [_IDS_CHUNK], values, long_name=column)[:] = (
                 values
             )
             yield name
 
-    def _write_settings(self, group: zarr.Group) -> None:
+    def _write_settings(self, path: Path) -> None:
         """Some variables depend on the model type and on what was left at "auto"."""
         variables, shapes, longest, columns = dict(OF_SETTINGS), set(), 0, 0
         for record in map(self._record, self.selection.entries[self.selection.succeeded]):
@@ -119,7 +120,7 @@ class StoreWriter:
         if longest:
             variables["objective_history"], self.sizes["iteration"] = HISTORY, longest
             steps = np.arange(longest)
-            create(group, "iteration", {"iteration": longest}, [longest], steps)[:] = steps
+            create(path, "iteration", {"iteration": longest}, [longest], steps)[:] = steps
         if size.keeps_coef(self.study, self.largest):
             shape = np.max(list(shapes), axis=0).tolist()
             self.sizes |= dict(zip(dims := _COEF_DIMS[len(shape)], shape, strict=True))
@@ -132,7 +133,7 @@ class StoreWriter:
                 )
         variables = as_complex(variables) if self.is_complex else variables
         axes = [axis.name for axis in self.study.axes]
-        write_rows(group, variables, axes, self.sizes, partial(self._setting_row, variables), each)
+        write_rows(path, variables, axes, self.sizes, partial(self._setting_row, variables), each)
 
     def _own_values(self, record: Row) -> Row:
         swept = self.study.spec.sweep
@@ -162,12 +163,12 @@ class StoreWriter:
     def _record(self, entry: int) -> Row:
         return self.journal.record(entry) if entry >= 0 else {"message": "It was not run."}
 
-    def _write_winners(self, group: zarr.Group) -> None:
-        variables, blobs = of_winners(self.largest.has_classes), _Blobs(group)
+    def _write_winners(self, path: Path) -> None:
+        variables, blobs = of_winners(self.largest.has_classes), _Blobs(path)
         variables = as_complex(variables) if self.is_complex else variables
         axes = [self.study.axes[i].name for i in self.study.compared]
         each = size.row_bytes(self.largest) + _ROW_BYTES
-        write_rows(group, variables, axes, self.sizes, partial(self._winner_row, blobs), each)
+        write_rows(path, variables, axes, self.sizes, partial(self._winner_row, blobs), each)
         blobs.flush()
 
     def _winner_row(self, blobs: "_Blobs", position: int) -> Row:
@@ -229,9 +230,9 @@ class StoreWriter:
 class _Blobs:
     """Packed models and tables, one after another in `model_bytes`. netCDF 3 needs them signed."""
 
-    def __init__(self, group: zarr.Group) -> None:
+    def __init__(self, path: Path) -> None:
         attrs = {"long_name": "the selected models and their training data"}
-        self.array = create(group, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.int8(0), **attrs)
+        self.array = create(path, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.int8(0), **attrs)
         self.places: dict[object, Row] = {}
         self.pending = bytearray()
 
