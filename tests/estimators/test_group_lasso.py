@@ -343,7 +343,7 @@ def test_one_far_label_is_no_other_unit():
 
 
 def test_a_target_that_is_mostly_zero_has_a_unit_too():
-    x = np.linspace(0, 1, 40)[:, None]
+    x = np.linspace(0, 1, 24)[:, None]
     y = np.c_[np.maximum(np.sin(12 * x) - 0.3, 0), 1000 * x]
     for keywords in ({}, {"space": "sharp", "coupling": [[1, 0.5], [0, 1]]}):
         model = GroupLassoRegressor(Exponential(0.3), **keywords).fit(x, y)

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from lmv import InputError
 from lmv.pipeline.report.text import store_lines
+from lmv.pipeline.workflow import Workflow
 
 ROOT = Path(__file__).parents[2]
 FIXED = {"kernel": {"type": "gaussian", "scale": 1}}
@@ -162,7 +164,8 @@ def test_the_studies_of_a_run_share_their_workers(lab):
 def test_two_studies_of_one_name_are_refused(lab):
     other = lab.folder / "Study.yml"
     shutil.copy(lab.write(), other)
-    assert "Rename one" in lab.command("lmv", "run", lab.path, other, succeeds=False)
+    with pytest.raises(InputError, match="Rename one"):
+        Workflow({"studies": [str(lab.path), str(other)]})
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
