@@ -135,7 +135,7 @@ class Recurring:
             return not self.is_smooth or self.has_traits
         if self.looks_planned:
             return (_is_nominal(effect) and not self.is_grid) or self.has_traits
-        if not (self.is_text or self.is_whole) or not self.are_many or self.is_smooth:
+        if not self.are_many or self.is_smooth:
             return False
         # Measurements recur unevenly too, so here the evidence must be plain.
         plain = _is_nominal(effect) and effect.roughness > 2 * _NOMINAL
@@ -212,6 +212,7 @@ def recurring_columns(
         others = [table for other, table in signals.items() if other != name]
         table = np.hstack([np.empty((len(targets), 0)), *others])
         columns.append(Recurring(name, *coded[name], name in named, targets, table))
+    columns = [c for c in columns if c.is_text or c.is_whole or c.looks_planned]
     return sorted(columns, key=_likeness, reverse=True)
 
 
