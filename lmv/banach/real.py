@@ -43,7 +43,7 @@ class RealSpace:
 
     @cached_property
     def aspect(self) -> Array | float:
-        """By how much more slowly than along the fastest one each kernel varies along a column."""
+        """Each column's length scale over the shortest one, at its least over all kernels."""
         aspects = [term.aspect for kernel in self.scalars for _, term in kernel.terms()]
         return reduce(np.minimum, aspects) if aspects else 1.0
 

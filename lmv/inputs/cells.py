@@ -109,16 +109,17 @@ class Column:
             return np.zeros(len(self.rows), bool)
         return np.asarray(pc.ends_with(self._without_errors, "%"))
 
-    def require_percent_as(self, usual: Array, had_signs: bool, values: Array) -> None:
-        """Of new rows, beside the training values. A spreadsheet saves 47% either so or as 0.47."""
-        if not had_signs and not (np.abs(usual) > 1).any():
-            problem = "has a percent sign, and the training values may be fractions"
-            self.refuse(self.percent, problem, "Write it as they are, such as 0.47 for 47%.")
-        elif had_signs and not (self.percent.any() or (np.abs(values) > 1).any()):
-            # A column of numbers has no room for the sign, so it passes where it is plausible.
-            plausible = self.typed and ((np.abs(usual) > 0) & (np.abs(usual) <= 1)).any()
+    def require_same_unit(
+        self, values: Array, had_percent: bool, training_values: Array | None = None
+    ) -> None:
+        """Refuse new rows that may mix percentages with fractions, as spreadsheets save either."""
+        if had_percent and not (self.percent.any() or (np.abs(values) > 1).any()):
             problem = "may be a fraction, and the training values are percentages"
-            self.refuse((np.abs(values) > 0) & (not plausible), problem, "Write it with a % too.")
+            self.refuse(np.abs(values) > 0, problem, "Write it with a % too.")
+        elif not had_percent and (training_values is None or not (abs(training_values) > 1).any()):
+            problem = "has a percent sign, and the training values had none"
+            remedy = "Write it as a plain number in their unit, since 47% may be 47 or 0.47."
+            self.refuse(self.percent, problem, remedy)
 
     def notes(self, kind: str) -> Iterator[str]:
         """What reading the column as this kind leaves out or merges."""

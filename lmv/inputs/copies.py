@@ -6,10 +6,11 @@ from scipy.spatial import KDTree
 from lmv.arrays import Array, Indices, Mask
 from lmv.validation import joined, linked, tied_rows
 
-_REPLICATES = 5  # more rows than this at one point of a grid are a level that new rows will share
-_BY_CHANCE = 0.1  # twins a row, up to which equal rows are no coincidence
-_ON_A_GRID = 0.5  # the same for crossed factors, whose full grid has 1
-_SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), 1e-14
+_REPLICATES = 5  # more rows than this at one point of a design may be replicates, not copies
+# Bounds on the number of distinct rows that a row would equal if the columns were independent.
+_RARE_MATCHES = 0.1  # below it, equal rows are no coincidence
+_FACTORIAL_MATCHES = 0.5  # above it, the columns are crossed. A full factorial design has 1.
+_FLOAT32_EPS, _FLOAT64_NOISE = float(np.finfo(np.float32).eps), 1e-14
 _SEARCHED, _NEIGHBOURS = 4, 8  # columns in which rounded copies are sought, and rows looked at
 _ISOLATED = 0.2  # of the distance to the last of those rows, within which a rounded copy lies
 _COARSEST = 0.25  # of a column's spread, beyond which a difference is no rounding
@@ -24,17 +25,21 @@ def copies(numbers: Array, labels: Array, categories: Indices | None = None) -> 
     categories = np.zeros(len(numbers), np.intp) if categories is None else categories
     inputs, outputs = np.column_stack([_levels(numbers), categories]), _levels(labels)
     sets = tied_rows(inputs)
-    # A measured input has values between those of the table, where new rows will lie. Its points
-    # are settings that recur only if each has more rows than there are points.
-    is_measured = (inputs[:, :-1].max(axis=0) > 1).any()
-    crowded = np.bincount(sets)[sets] > max(_REPLICATES, is_measured * (sets.max() + 1))
-    if crowded.any() and _twins_by_chance(inputs) >= _ON_A_GRID:
+    filled = np.count_nonzero(~np.isnan(numbers), axis=0)
+    distinct = inputs[:, :-1].max(axis=0) + (filled == len(numbers))  # NaN has the last rank
+    # New rows may lie between an input's numbers, unless each point has more rows than there are
+    # points. Between categories or the two values of a flag they cannot.
+    fewest = max(_REPLICATES, sets.max() + 1) if (distinct > 2).any() else _REPLICATES
+    crowded = np.bincount(sets)[sets] > fewest
+    if crowded.any() and _chance_matches(inputs) >= _FACTORIAL_MATCHES:
         # Whole labels, such as classes, are equal by chance too.
         marks = tied_rows(outputs) if _is_fractional(labels).any() else np.arange(len(sets))
         sets = tied_rows(np.column_stack([sets, np.where(crowded, marks, -1)]))
-    serial = np.append(~_is_fractional(numbers), False) & (inputs.max(axis=0) == len(inputs) - 1)
+    # A record number is whole, and differs in every row that has one.
+    serial = ~_is_fractional(numbers) & (distinct == filled) & (2 * filled > len(numbers))
+    serial = np.append(serial, False)
     rest = np.column_stack([inputs[:, ~serial], outputs])
-    if serial.any() and _twins_by_chance(rest) < _BY_CHANCE:
+    if serial.any() and _chance_matches(rest) < _RARE_MATCHES:
         sets, numbers = joined(sets, tied_rows(rest)), numbers[:, ~serial[:-1]]
     return joined(sets, _equal_once_rounded(numbers, labels, categories))
 
@@ -53,24 +58,24 @@ def _levels(table: Array) -> Indices:
     values, spreads = np.take_along_axis(table, order, axis=0), _spreads(table)
     # Among many rows, close values are common. They stay a coincidence only over several columns.
     noise = spreads * (1e-3 / len(table) if table.shape[1] > 1 else 1e-9)
-    # The small values of a series of dilutions are close too, but not in their digits.
-    noise = np.minimum(noise, 0.01 * np.abs(values[1:]) + _DOUBLE * spreads)
-    noise = noise + np.minimum(_SINGLE * np.abs(values[1:]), 1e-4 * spreads)
+    # At most 1% of a value counts as noise, so that serial dilutions stay distinct.
+    noise = np.minimum(noise, 0.01 * np.abs(values[1:]) + _FLOAT64_NOISE * spreads)
+    noise = noise + np.minimum(_FLOAT32_EPS * np.abs(values[1:]), 1e-4 * spreads)
     steps = ~(np.diff(values, axis=0) <= noise) & ~np.isnan(values[:-1])
     levels = np.zeros(table.shape, np.intp)
     np.put_along_axis(levels, order[1:], np.cumsum(steps, axis=0), axis=0)
     return levels
 
 
-def _twins_by_chance(levels: Indices) -> float:
+def _chance_matches(levels: Indices) -> float:
     """How many of the distinct rows a row would equal if the columns were independent."""
     distinct = levels[np.unique(tied_rows(levels), return_index=True)[1]]
-    twins = float(len(distinct))
+    matches = float(len(distinct))
     for column in distinct.T:
-        twins *= np.sum((np.bincount(column) / len(column)) ** 2)
-        if twins < _BY_CHANCE:
+        matches *= np.sum((np.bincount(column) / len(column)) ** 2)
+        if matches < _RARE_MATCHES:
             break
-    return twins
+    return matches
 
 
 def _equal_once_rounded(numbers: Array, labels: Array, categories: Indices) -> Indices:
@@ -108,7 +113,7 @@ def _close_pairs(points: Array, categories: Indices) -> tuple[Indices, Indices]:
 def _is_rounding(first: Array, second: Array, most: float) -> Mask:
     """Whether one of each pair is the other with fewer digits."""
     gaps = np.abs(first - second)
-    equal = (gaps <= _SINGLE * np.abs(first)) | (np.isnan(first) & np.isnan(second))
+    equal = (gaps <= _FLOAT32_EPS * np.abs(first)) | (np.isnan(first) & np.isnan(second))
     # The finest decimal place at which rounding could move a value so far.
     place = 10 ** np.ceil(np.log10(1.99 * np.where(gaps > 0, gaps, 1)))
     ends_there = [np.abs(x / place - np.round(x / place)) < 1e-3 for x in (first, second)]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +20,8 @@ from lmv.inputs.notation import Notation
 
 _NOTATION = Notation(missing=[])  # a frame marks its gaps, so "NA" among words is a name
 _ADVICE = (
-    " Such keys are a study's. In a data frame, convert the column to numbers, dates or the dtype "
-    "category."
+    " Options named data.* exist only in study files. In a data frame, convert the column to "
+    "numbers, dates or the dtype category."
 )
 
 
@@ -41,8 +41,8 @@ def go_by_name(names: Sequence[Hashable], fitted: Sequence[Hashable]) -> bool:
 
     Numbers may be names, as wavelengths are, or only the positions that pandas fills in.
     """
-    have_text = all(any(isinstance(name, str) for name in each) for each in (names, fitted))
-    return names != fitted and (have_text or set(names) == set(fitted))
+    is_default = any(list(each) == list(range(len(each))) for each in (names, fitted))
+    return names != fitted and (not is_default or set(names) == set(fitted))
 
 
 def frame_columns(frame: pd.DataFrame) -> list[Column]:
@@ -65,8 +65,8 @@ class Encoder:
     kinds: dict[int, str]
     """Of the columns in use. Empty, like `encoding`, if all were of a numeric type."""
     encoding: Encoding | None
-    percentages: dict[int, Array] = field(default_factory=dict)
-    """The values of each column that had a percent sign."""
+    percentages: frozenset[int] = frozenset()
+    """The columns that had a percent sign."""
 
     @classmethod
     def of(cls, table: Any, views: Sequence[Indices]) -> Self:
@@ -90,7 +90,7 @@ class Encoder:
 
         features = {view: [feature(view, key) for key in keys] for view, keys in layout.items()}
         numbers = (at for at, kind in kinds.items() if kind == "number")
-        percentages = {at: cells[str(at)] for at in numbers if columns[at].percent.any()}
+        percentages = frozenset(at for at in numbers if columns[at].percent.any())
         for at, column in columns.items():
             for note in column.notes(kinds[at]):
                 warnings.warn(f"X: {note}{_ADVICE}", stacklevel=4)
@@ -151,8 +151,7 @@ class Encoder:
             column = replace(column, form=replace(column.form, case_sensitive=["*"]))
             cells[str(at)] = column.read(kind := self.kinds.get(at, "number"))
             if kind == "number":
-                usual = self.percentages.get(at, np.empty(0))
-                column.require_percent_as(usual, at in self.percentages, cells[str(at)])
+                column.require_same_unit(cells[str(at)], at in self.percentages)
         return cells
 
 

@@ -52,6 +52,7 @@ def test_an_admissible_kernel_gains_nothing(kernel):
         (1, {"kernel": PerOutput([Gaussian(0.3), Gaussian(0.2)])}),
         (1, {"kernel": Brownian(-1), "fit_intercept": False}),
         (2, {"kernel": Gaussian(0.4)}),
+        (2, {"kernel": Gaussian((0.3, 0.9))}),
     ],
 )
 def test_no_point_of_a_fine_grid_could_do_better(columns, keywords):
@@ -96,3 +97,15 @@ def test_the_bound_finds_a_peak_that_no_search_has_seen(seed):
     bound, top = land.enclose(Supremum(land.heights(far)[0], far[0], False), 1e-9)
     sampled = land.heights(np.linspace(-1, 2, 30_001)[:, None]).max()
     assert sampled <= bound <= top.value * (1 + 1e-8) <= sampled * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_bound_holds_with_a_scale_for_each_column(seed):
+    rng, units = np.random.default_rng(seed), np.array([1, 100])
+    kernel = [Gaussian((0.2, 60)), Matern((0.5, 20), 3) + Gaussian((0.3, 90))][seed % 2]
+    centres, vectors = rng.random((9, 2)) * units, rng.normal(size=(9, 2))
+    land, far = Landscape(RealSpace([kernel], 1.5), centres, vectors), 1.2 * units[None]
+    bound, _ = land.enclose(Supremum(land.heights(far)[0], far[0], False), 1e-6)
+    grid = np.reshape(np.meshgrid(*[np.linspace(-1, 2, 401)] * 2), (2, -1)).T * units
+    sampled = land.heights(grid).max()
+    assert sampled <= bound <= sampled * (1 + 2e-3)

@@ -19,10 +19,12 @@ def test_a_row_and_its_rounded_copy_are_one_set(copy, seed):
     assert sets(both[:, :3], both[:, 3]) == [*range(60)] * 2
 
 
-def test_a_record_number_does_not_tell_copies_apart():
+@pytest.mark.parametrize("blanks", [0, 2])
+def test_a_record_number_does_not_tell_copies_apart(blanks):
     rng = np.random.default_rng(0)
     table, which = rng.normal(size=(40, 4)), rng.permutation(120) % 40
     X = np.column_stack([np.arange(101, 221), table[which, :3]])
+    X[:blanks, 0] = np.nan
     assert sets(X, table[which, 3]) == deal_folds(which).tolist()
 
 
@@ -37,6 +39,11 @@ def test_rows_that_are_only_close_stay_apart(rows, columns):
 def test_a_series_of_dilutions_has_no_copies():
     X = np.column_stack([np.geomspace(1e-9, 1, 60), np.full(60, 7.4)])
     assert sets(X, np.random.default_rng(0).normal(size=60)) == [*range(60)]
+
+
+def test_a_blank_is_no_third_value_of_a_flag():
+    X = np.repeat([[a, b, c] for a in (0, 1, np.nan) for b in (0, 1) for c in (0, 1)], 8, axis=0)
+    assert sets(X, np.random.default_rng(0).normal(size=96)) == [*range(96)]
 
 
 def test_replicates_leave_together_but_a_crowded_level_does_not():

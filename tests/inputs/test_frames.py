@@ -71,10 +71,13 @@ def test_numbers_are_names_too(name, names):
     X = FRAME[["heat", "time"]].set_axis(names, axis=1)
     model = fitted(name, X)
     assert_allclose(model.predict(X.iloc[:, ::-1]), model.predict(X.to_numpy()))
+    assert_allclose(model.predict(pd.DataFrame(X.to_numpy())), model.predict(X))
+    with pytest.raises(lmv.InputError, match="has no column"):
+        model.predict(X.set_axis([500, 600], axis=1))
 
 
 def test_percentages_are_not_taken_for_fractions():
-    model = fitted("multiview", FRAME[["heat"]].assign(share=[f"{i + 20}%" for i in range(30)]))
+    model = fitted("multiview", FRAME[["heat"]].assign(share=[f"{i + 1}%" for i in range(30)]))
     new = pd.DataFrame({"heat": [0.5]})
     assert model.predict(new.assign(share=47)) == model.predict(new.assign(share="47%"))
     with pytest.raises(lmv.InputError, match="may be a fraction"):

@@ -45,6 +45,11 @@ def test_subjects_under_any_name_and_with_a_blank_cell(new, naming, shuffled):
     assert "with a known q" in " ".join(text.replace("#", "").split())
 
 
+def test_many_subjects_that_are_numbered_in_tens(new):
+    table = repeated(0)
+    assert new(table.assign(q=10 * table.q + 10))[0]["validation"] == {"groups": "q"}
+
+
 def test_subjects_that_show_only_in_their_inputs(new):
     rng, subjects = np.random.default_rng(0), np.repeat(np.arange(24), 5)
     traits = rng.normal(size=(24, 2))[subjects] + 0.03 * rng.normal(size=(120, 2))

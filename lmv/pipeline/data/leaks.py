@@ -49,7 +49,7 @@ def _giving(inputs: NamedArrays, labels: NDArray[np.generic]) -> list[str]:
 
 
 def _determines(cells: NDArray[np.generic], codes: NDArray[np.intp], kind: str) -> bool:
-    """Whether the labels, by their rank, are a table of one input, or only step along with it."""
+    """Whether the labels, given as ranks, are a lookup or a monotonic function of one input."""
     filled = ~is_empty(cells)
     levels, codes = np.unique(cells[filled], return_inverse=True)[1], codes[filled]
     order = np.lexsort((codes, levels))
@@ -57,14 +57,14 @@ def _determines(cells: NDArray[np.generic], codes: NDArray[np.intp], kind: str) 
     if steps[same_level].any():
         return False
     shares = np.bincount(codes) / len(codes)
-    surprise = -np.sum(shares * np.log(shares + (shares == 0)))  # of one label, in nats
+    entropy = -np.sum(shares * np.log(shares + (shares == 0)))  # of one label, in nats
     if cells.dtype.kind == "U":
-        return bool(same_level.sum() * surprise > -_BY_CHANCE and kind == "U")
+        return bool(same_level.sum() * entropy > -_BY_CHANCE and kind == "U")
     one_run_each = np.count_nonzero(steps) < np.count_nonzero(shares)
     monotonic = (steps >= 0).all() or (steps <= 0).all()
     # Classes that a threshold parts may be truly far apart, so only a recoding of them counts.
     found = one_run_each and levels.max() < len(shares) if kind == "U" else monotonic
-    return bool(found and len(codes) * surprise > -2 * _BY_CHANCE)
+    return bool(found and len(codes) * entropy > -2 * _BY_CHANCE)
 
 
 def _sum_or_product(inputs: dict[str, Array], labels: Array) -> list[str]:

@@ -28,18 +28,18 @@ def find_units(source: Source) -> Indices:
     sets = []
     for views in source.layouts.values():
         names = dict.fromkeys(name for columns in views.values() for name in columns)
-        numbers, categories = _parted([source.inputs[name][rows] for name in names])
+        numbers, categories = _numbers_and_categories([source.inputs[name][rows] for name in names])
         sets.append(copies(numbers, _real(labels), categories))
     units[rows] = joined(*sets)
     return deal_folds(units)
 
 
 def completed_groups(groups: Indices, inputs: NamedArrays) -> Indices:
-    """A row that names no group joins its likeliest one, which it would otherwise give away."""
+    """A row that names no group joins its likeliest one, or it would leak across the splits."""
     named, blank = np.flatnonzero(groups >= 0), np.flatnonzero(groups < 0)
     if not len(blank):
         return groups
-    numbers, categories = _parted(inputs.values())
+    numbers, categories = _numbers_and_categories(inputs.values())
     points = np.column_stack([np.nan_to_num(Scaling.of(numbers).apply(numbers)), 1e-3 * categories])
     distinct = len(np.unique(groups[named]))
     if np.count_nonzero(np.diff(groups[named])) >= distinct:  # the groups are not in blocks
@@ -88,7 +88,7 @@ def _real(table: np.ndarray) -> Array:
     return paired(table) if np.iscomplexobj(table) else table.astype(np.float64)
 
 
-def _parted(columns: Iterable[np.ndarray]) -> tuple[Array, Indices]:
+def _numbers_and_categories(columns: Iterable[np.ndarray]) -> tuple[Array, Indices]:
     """The columns of numbers side by side, and a code for each row's categories."""
     columns = list(columns)
     size = len(columns[0])

@@ -17,6 +17,7 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from lmv.arrays import Array, Indices, NamedArrays
+from lmv.estimators.targets import Scaling
 from lmv.inputs.encoding import is_empty
 from lmv.validation import deal_folds
 
@@ -25,22 +26,23 @@ _FEW_CODES, _FEW_WORDS, _MANY = 8, 10, 15  # fewer values than these are more li
 _SIGNALS, _CANDIDATES = 30, 50  # the most inputs that are compared with a column, and columns tried
 _SIGNIFICANT, _SUGGESTIVE = 1e-4, 1e-2
 _NOMINAL, _SMOOTH = 0.3, 0.1  # roughness, which is 1 on average for a nominal effect
-_SLIGHT, _LARGE = 0.1, 0.3  # shares of the labels' variance between the values
+_SLIGHT, _LARGE = 0.1, 0.3  # intraclass correlations of the labels
 _FIXED = 0.9  # the share of an input's variance between subjects, if it is one of their traits
 _MOSTLY = 0.8  # an input with one value in more rows than this is all but fixed by any column
+_VARYING_ROWS = 10  # the fewest that must differ from the commonest value for an F test
 _ROWS, _FOLDS, _TREES = 2000, 5, 30  # of the quick forest
 
 
 class Effect(NamedTuple):
     """Of a column's values on the target or on an input, by a one-way analysis of variance."""
 
-    share: float
-    """Of the variance, that which lies between the values."""
+    icc: float
+    """The intraclass correlation: the share of the variance that lies between the values."""
     roughness: float
     """Of that, the part which the neighbouring values do not predict."""
-    chance: float
+    roughness_pvalue: float
     """The p-value of that part."""
-    trend: float
+    trend_pvalue: float
     """The p-value of a rank correlation with the values."""
 
 
@@ -72,7 +74,10 @@ class Recurring:
 
     @cached_property
     def is_code(self) -> bool:
-        """Whether it numbers a few stems, as P07 does and K2CO3 does not."""
+        """Whether it is a few prefixes with numbers, as P07 is, or many texts with digits.
+
+        A handful of formulas such as K2CO3 is neither.
+        """
         if not self.is_text or not all(re.search(r"\d", value) for value in self.values.tolist()):
             return False
         stems = {re.sub(r"\d+", "0", value) for value in self.values.tolist()}
@@ -88,26 +93,26 @@ class Recurring:
 
     @property
     def is_grid(self) -> bool:
-        """Whether it runs in equal steps other than 1, as a temperature that was set does."""
+        """Whether it runs in a few equal steps other than 1, as a set temperature does."""
         steps = np.diff(self.values) if not (self.is_text or self.is_serial) else np.ones(0)
-        return bool(steps.size and np.allclose(steps, steps[0]))
+        return bool(0 < steps.size < _MANY and np.allclose(steps, steps[0]))
 
     @property
     def is_smooth(self) -> bool:
-        return self.on_labels.roughness <= _SMOOTH and self.on_labels.share >= _SLIGHT
+        return self.on_labels.roughness <= _SMOOTH and self.on_labels.icc >= _SLIGHT
 
     @cached_property
     def on_labels(self) -> Effect:
         """Also with the other inputs' share taken off, which could hide it."""
         each = [*self.labels.T, *_unexplained(self.labels, self.others).T]
-        return min(map(self._effect, each), key=lambda effect: effect.chance)
+        return min(map(self._effect, each), key=lambda effect: effect.roughness_pvalue)
 
     @cached_property
-    def has_traits(self) -> bool:
+    def fixes_a_covariate(self) -> bool:
         """Whether some input is all but fixed by it, as a subject's sex or weight is."""
         varied = (x for x in self.others.T if _commonest_share(x) <= _MOSTLY)
         effects = (self._effect(stats.rankdata(x, nan_policy="omit")) for x in varied)
-        return any(_is_nominal(effect) and effect.share >= _FIXED for effect in effects)
+        return any(_is_nominal(effect) and effect.icc >= _FIXED for effect in effects)
 
     @property
     def looks_planned(self) -> bool:
@@ -132,25 +137,25 @@ class Recurring:
             return False
         effect = self.on_labels
         if self.is_code and (self.looks_planned or self.are_many):
-            return not self.is_smooth or self.has_traits
+            return not self.is_smooth or self.fixes_a_covariate
         if self.looks_planned:
-            return (_is_nominal(effect) and not self.is_grid) or self.has_traits
+            return (_is_nominal(effect) and not self.is_grid) or self.fixes_a_covariate
         if not self.are_many or self.is_smooth:
             return False
         # Measurements recur unevenly too, so here the evidence must be plain.
         plain = _is_nominal(effect) and effect.roughness > 2 * _NOMINAL
-        return (plain and (self.is_text or effect.share >= _LARGE)) or self.has_traits
+        return (plain and (self.is_text or effect.icc >= _LARGE)) or self.fixes_a_covariate
 
     @property
     def may_name_subjects(self) -> bool:
-        return self.on_labels.chance < _SUGGESTIVE and self.on_labels.roughness > _SMOOTH
+        return self.on_labels.roughness_pvalue < _SUGGESTIVE and self.on_labels.roughness > _SMOOTH
 
     @property
     def is_identifier(self) -> bool:
         """Whether it only names. A solvent or a dose that marks the subjects stays an input."""
         if self.is_text:
-            return self.named or self.is_code or self.has_traits
-        has_no_trend = self.on_labels.trend > _SUGGESTIVE
+            return self.named or self.is_code or self.fixes_a_covariate
+        has_no_trend = self.on_labels.trend_pvalue > _SUGGESTIVE
         return self.is_whole and (self.named or self.is_serial or has_no_trend)
 
     def contains(self, other: "Recurring") -> bool:
@@ -163,7 +168,7 @@ class Recurring:
         rows &= np.bincount(self.codes[rows], minlength=len(self.values))[self.codes] > 1
         places, firsts, codes, sizes = np.unique(self.codes[rows], True, True, True)
         signal = signal[rows]
-        if len(sizes) < _FEWEST or (1 - _commonest_share(signal)) * len(signal) < _FEW_WORDS:
+        if len(sizes) < _FEWEST or (1 - _commonest_share(signal)) * len(signal) < _VARYING_ROWS:
             return NO_EFFECT
         means, freedom = np.bincount(codes, signal) / sizes, len(signal) - len(sizes)
         noise = max(np.sum((signal - means[codes]) ** 2) / freedom, 1e-12 * signal.var())
@@ -179,13 +184,13 @@ class Recurring:
         return Effect(between / (between + noise), rough / between, chance, trend)
 
     def errors(self, labels: NDArray[Any]) -> tuple[float, float]:
-        """A quick forest's on rows with a known value of this column, and with a new one."""
+        """Cross-validation errors of extra trees, with random folds and grouped by this column."""
         rows = np.flatnonzero(~is_empty(labels) & (self.codes >= 0))
         rows = rows[np.argsort(self.codes[rows], kind="stable")[:_ROWS]]
         rows = np.random.default_rng(0).permutation(rows)
         if not _FOLDS <= len(np.unique(self.codes[rows])) < len(rows):
             return np.nan, np.nan
-        X, y = np.column_stack([self.codes, _filled(self.others)])[rows], labels[rows]
+        X, y = np.column_stack([self.codes, _standard_scores(self.others)])[rows], labels[rows]
         classes = y.dtype.kind == "U"
         forest = (ExtraTreesClassifier if classes else ExtraTreesRegressor)(_TREES, random_state=0)
 
@@ -213,7 +218,7 @@ def recurring_columns(
         table = np.hstack([np.empty((len(targets), 0)), *others])
         columns.append(Recurring(name, *coded[name], name in named, targets, table))
     columns = [c for c in columns if c.is_text or c.is_whole or c.looks_planned]
-    return sorted(columns, key=_likeness, reverse=True)
+    return sorted(columns, key=_priority, reverse=True)
 
 
 def the_subjects(columns: list[Recurring]) -> Recurring | None:
@@ -226,10 +231,10 @@ def the_subjects(columns: list[Recurring]) -> Recurring | None:
     return clear[0] if clear else None
 
 
-def _likeness(column: Recurring) -> tuple[bool, bool, bool, int]:
-    labels_only = column.is_code or column.is_serial
+def _priority(column: Recurring) -> tuple[bool, bool, bool, int]:
+    looks_like_id = column.is_code or column.is_serial
     named = column.named and not column.is_smooth  # a visit_id only counts time
-    return named, labels_only, column.is_text or column.is_whole, len(column.values)
+    return named, looks_like_id, column.is_text or column.is_whole, len(column.values)
 
 
 def _coded(cells: NDArray[Any], named: bool) -> tuple[NDArray[Any], Indices] | None:
@@ -267,7 +272,7 @@ def _unevenness(codes: Indices) -> float:
 
 
 def _is_nominal(effect: Effect) -> bool:
-    return effect.chance < _SIGNIFICANT and effect.roughness >= _NOMINAL
+    return effect.roughness_pvalue < _SIGNIFICANT and effect.roughness >= _NOMINAL
 
 
 def _roughness(axis: NDArray[Any], means: Array, variances: Array) -> tuple[float, float]:
@@ -291,15 +296,15 @@ def _as_numbers(cells: NDArray[Any]) -> Array:
     return np.where(cells[:, None] == "", np.nan, flags)
 
 
-def _filled(table: Array) -> Array:
-    """Centred, with 0 for an empty cell."""
-    masked = np.ma.masked_invalid(table)
-    return np.asarray((masked - masked.mean(axis=0)).filled(0))
+def _standard_scores(table: Array) -> Array:
+    """With 0 for an empty cell."""
+    return np.nan_to_num(Scaling.of(table).apply(table))
 
 
 def _unexplained(labels: Array, inputs: Array) -> Array:
     """The residuals of least squares, where the inputs are few enough to leave any."""
-    design, residuals = np.column_stack([np.ones(len(inputs)), _filled(inputs)]), labels.copy()
+    design = np.column_stack([np.ones(len(inputs)), _standard_scores(inputs)])
+    residuals = labels.copy()
     for column in residuals.T:
         if 3 * design.shape[1] <= np.count_nonzero(rows := ~np.isnan(column)):
             column[rows] -= design[rows] @ np.linalg.lstsq(design[rows], column[rows])[0]

@@ -183,7 +183,7 @@ class StoredModel:
         for name in self.inputs:
             columns[name] = read_cells(column := table[name], source.kinds[name], usual[name])
             if source.kinds[name] == "number":
-                column.require_percent_as(usual[name], name in source.percentages, columns[name])
+                column.require_same_unit(columns[name], name in source.percentages, usual[name])
         require_angles(table, source.geographic, columns)
         ids = {c: table[c].categories(exact=True) for c in self.present(table, source.ids)}
         values = None if known is None else self._read_known(table, known)
@@ -214,7 +214,7 @@ class StoredModel:
                 column.numbers() if self.estimator.robust else read_cells(column, "number", usual)
             )
             had_signs = self.targets[at] in self.case.source.percentages
-            column.require_percent_as(usual, had_signs, values[:, at])
+            column.require_same_unit(values[:, at], had_signs, usual)
         return narrowed(values)
 
     def _matching(self, table: Table, pattern: str) -> list[str]:

@@ -43,7 +43,9 @@ def require_free(output: Path, store: Path, given: Iterable[Path] = ()) -> None:
     if not output.is_file():
         return
     if output.suffix.lower() in _NEVER_WRITTEN:
-        raise InputError(f"{output} is no such file as this command writes. Give another name.")
+        raise InputError(
+            f"{output} exists, and is of a type that this command never writes. Give another name."
+        )
     for file in given:
         if file.exists() and output.samefile(file):
             raise InputError(f"{output} is read by this command. Give another name.")
