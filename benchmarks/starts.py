@@ -11,6 +11,7 @@ import lmv
 from benchmarks.harness import Section, main, timed
 from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers.starts import first_betas
+from lmv.starts import StartDesign
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
 STARTS = 1024
@@ -56,7 +57,9 @@ def full_objective(blocks, y):
 def peer(blocks, options):
     """L-BFGS-B's seconds a start and median residual, from the first of lmv's own starts."""
     problem = lmv.Problem.from_blocks(**blocks)
-    betas = first_betas(Objective(problem.reduction, problem.labels), range(PEER_STARTS), 0)
+    betas = first_betas(
+        Objective(problem.reduction, problem.labels), range(PEER_STARTS), StartDesign()
+    )
     firsts = [problem.reduction.lift(beta) for beta in betas]
     evaluate = full_objective(blocks, problem.labels.values)
     seconds, ends = timed(

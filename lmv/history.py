@@ -1,11 +1,12 @@
-"""Each start's objective at each iteration, for those who ask for it."""
+"""Where each start began and its objective at each iteration, for those who ask for it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.linalg.memory import require_memory
@@ -15,7 +16,7 @@ _KEPT: ContextVar[bool] = ContextVar("history", default=False)
 
 @contextmanager
 def histories(kept: bool = True) -> Iterator[None]:
-    """The solves inside fill in their starts' `history`."""
+    """The solves inside fill in their starts' `history` and `start_point`."""
     token = _KEPT.set(kept)
     try:
         yield
@@ -23,7 +24,7 @@ def histories(kept: bool = True) -> Iterator[None]:
         _KEPT.reset(token)
 
 
-def history_of(values: Sequence[float]) -> Array:
+def history_of(values: ArrayLike) -> Array:
     """Of one start."""
     return np.array([values if _KEPT.get() else ()], dtype=np.float64)
 
@@ -35,18 +36,26 @@ class Trace:
     value: Callable[[Array, Array], Array] | None
     starts: Indices
     notes: list[tuple[Indices, Array]]
+    first_values: list[Array]
+    """The z of the first note, which has every start."""
 
     @staticmethod
     def of(value: Callable[[Array, Array], Array], count: int) -> "Trace":
-        return Trace(value, np.arange(count), []) if _KEPT.get() else UNTRACED
+        return Trace(value, np.arange(count), [], []) if _KEPT.get() else UNTRACED
 
     def __getitem__(self, rows: Indices | Mask) -> "Trace":
         return replace(self, starts=self.starts[rows]) if self.value else self
 
     def __call__(self, beta: Array, z: Array) -> None:
         """Each of its starts has taken one more step, to here."""
-        if self.value:
-            self.notes.append((self.starts, self.value(beta, z)))
+        if not self.value:
+            return
+        if not self.notes:
+            self.first_values.append(z.copy())
+        self.notes.append((self.starts, self.value(beta, z)))
+
+    def start_points(self, count: int) -> Array:
+        return self.first_values[0] if self.value else np.empty((count, 0))
 
     def history(self, last: Array) -> Array:
         """A row for each start. It ends in `last`, which is free of the steps' own rounding."""
@@ -62,4 +71,4 @@ class Trace:
         return table
 
 
-UNTRACED = Trace(None, np.arange(0), [])
+UNTRACED = Trace(None, np.arange(0), [], [])

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmv.arrays import Array, Indices, Mask, Rows
 from lmv.history import history_of
@@ -41,13 +42,20 @@ class Starts(Rows):
     iterations: Indices
     history: Array
     """The objective after each iteration, and NaN past the last. It is empty unless asked for."""
+    start_point: Array
+    """Where each start began: the values at the labels, or for Algorithm 1 the coefficients. It is
+    empty unless the history is asked for."""
 
     @classmethod
-    def single(cls, path: Sequence[float], residual: float, status: Status) -> Self:
+    def single(
+        cls, path: Sequence[float], residual: float, status: Status, start_point: ArrayLike = ()
+    ) -> Self:
         """`path` has the objective at the start and after each iteration."""
         outcome = (np.array([value]) for value in (path[-1], residual, status, len(path) - 1))
         objective, residuals, statuses, iterations = outcome
-        return cls(objective, residuals, statuses, iterations, history_of(path))
+        return cls(
+            objective, residuals, statuses, iterations, history_of(path), history_of(start_point)
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -89,9 +97,7 @@ class Starts(Rows):
     @cached_property
     def basin_sizes(self) -> Indices:
         """How many converged starts ended at each distinct objective, the lowest first."""
-        values = np.sort(self.objective[self.converged])
-        firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _same(values))
-        return np.diff(firsts, append=len(values))
+        return basin_sizes(self.objective[self.converged])
 
     @property
     def new_basin_chance(self) -> float:
@@ -102,6 +108,13 @@ class Starts(Rows):
         """
         sizes = self.basin_sizes
         return float((np.count_nonzero(sizes == 1) + 1) / (sizes.sum() + 1))
+
+
+def basin_sizes(objectives: Array) -> Indices:
+    """How often each distinct one occurs, the lowest first."""
+    values = np.sort(objectives)
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _same(values))
+    return np.diff(firsts, append=len(values))
 
 
 def certified_gap(objective: float, at_zero: float) -> float:

@@ -1,13 +1,15 @@
-"""Latin-hypercube starts, and the best of them. Start i depends on the seed and i alone."""
+"""Where the starts of a search begin, and which is best. More starts extend fewer."""
 
 import functools
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.rules import whole
+from lmv.errors import LimitError
+from lmv.rules import one_of, whole
 from lmv.solution import BLOCK, TIE, Starts
 
 STARTS = whole(1, 10_000_000)
@@ -17,34 +19,71 @@ _CLOSE_EVERY, _CLOSE_FIRST = 16, 2  # these starts stay close to the labels, as 
 _CLOSE = 0.1  # that is, within this share of the way to zero
 _WIDE_EVERY, _WIDE_FIRST = 4, 3  # these let a few components, in turn, take either sign
 _FEW = 16  # more would leave the labels on a loss's plateau
-_CACHED = 256  # dimensions up to which a sweep's many problems share their hypercubes
+_CACHED = 256  # dimensions up to which a sweep's many problems share their points
 
 
-def unit_starts(starts: range, seed: int, size: int) -> Array:
-    """These starts' points in the unit cube. Each block of 64 is a Latin hypercube."""
-    rows = _cached_rows if size <= _CACHED else _rows
-    parts = []
-    for origin in range(starts.start - starts.start % BLOCK, starts.stop, BLOCK):
-        first, stop = max(starts.start - origin, 0), min(starts.stop - origin, BLOCK)
-        parts.append(rows(int(seed), origin // BLOCK, size, first, stop))
-    return np.concatenate(parts)
-
-
-def _rows(seed: int, block: int, size: int, first: int, stop: int) -> Array:
+def _latin(stream: np.random.PCG64, size: int, first: int, stop: int) -> Array:
     """Some rows of one hypercube. SciPy's would build them all, and a problem may be large."""
-    stream = np.random.PCG64([seed, block])
-    random = np.random.Generator(stream)
     cells = np.tile(np.arange(BLOCK, dtype=np.uint8), (size, 1))
-    random.permuted(cells, axis=1, out=cells)
+    np.random.Generator(stream).permuted(cells, axis=1, out=cells)
+    return np.asarray(cells.T[first:stop] + _random(stream, size, first, stop)) / BLOCK
+
+
+def _sobol(stream: np.random.PCG64, size: int, first: int, stop: int) -> Array:
+    from scipy.stats import qmc
+
+    if size > qmc.Sobol.MAXDIM:
+        raise LimitError(
+            f"design: Sobol' points have at most {qmc.Sobol.MAXDIM:,} coordinates, and these "
+            f'starts have {size:,}. Use design="latin".'
+        )
+    engine = qmc.Sobol(size, rng=np.random.Generator(stream))
+    if first:
+        engine.fast_forward(first)
+    # SciPy warns if the first draw is not of a power of two, so that one takes a single point.
+    return np.vstack([engine.random(1), engine.random(stop - first - 1)])
+
+
+def _random(stream: np.random.PCG64, size: int, first: int, stop: int) -> Array:
     stream.advance(first * size)
-    return np.asarray(cells.T[first:stop] + random.random((stop - first, size))) / BLOCK
+    return np.random.Generator(stream).random((stop - first, size))
 
 
-_cached_rows = functools.lru_cache(maxsize=256)(_rows)
+# Each design draws independent blocks of so many points, so a late start costs no more than an
+# early one.
+_DESIGNS = {"latin": (_latin, BLOCK), "sobol": (_sobol, 4096), "random": (_random, BLOCK)}
+DESIGN = one_of(*_DESIGNS)
+
+
+@dataclass(frozen=True)
+class StartDesign:
+    """A sequence of points in the unit cube, one for each start."""
+
+    name: str = "latin"
+    seed: int = 0
+
+    def points(self, starts: range, size: int) -> Array:
+        """Those of these starts, with `size` coordinates each."""
+        length = _DESIGNS[self.name][1]
+        rows = _cached_rows if size <= _CACHED else _rows
+        parts = []
+        for block in range(starts.start // length, (starts.stop - 1) // length + 1):
+            first = max(starts.start - block * length, 0)
+            stop = min(starts.stop - block * length, length)
+            parts.append(rows(self, block, size, first, stop))
+        return np.concatenate(parts)
+
+
+def _rows(design: StartDesign, block: int, size: int, first: int, stop: int) -> Array:
+    draw = _DESIGNS[design.name][0]
+    return draw(np.random.PCG64([int(design.seed), block]), size, first, stop)
+
+
+_cached_rows = functools.lru_cache(maxsize=64)(_rows)
 
 
 def first_values(
-    starts: range, seed: int, labels: Array, box: tuple[Array, Array], guess: Array | None
+    starts: range, design: StartDesign, labels: Array, box: tuple[Array, Array], guess: Array | None
 ) -> Array:
     """Each start's z, in a box that holds every global minimiser. The first takes the `guess`.
 
@@ -52,7 +91,7 @@ def first_values(
     """
     reach = float(np.abs(labels).max()) or 1.0
     near, far, low, high = (np.clip(z, *box) for z in (0.0, labels, -reach, reach))
-    unit = unit_starts(starts, seed, len(labels))
+    unit = design.points(starts, len(labels))
     numbers = np.array(starts)[:, None]
     close = numbers % _CLOSE_EVERY == _CLOSE_FIRST
     unit = np.where(close, 1 - _CLOSE * unit, unit)

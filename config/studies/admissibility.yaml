@@ -11,4 +11,5 @@ sweep:
   kernel.1.weight: [0, 0.25, 1, 4]
   generator.span: [0.02, 1]
 validation: {folds: 2}
+baselines: []
 seeds: 2

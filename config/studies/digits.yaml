@@ -10,5 +10,5 @@ sweep:
   labelled.per_class: [2, 10]
   gamma_w: {graph: auto, no_graph: 0}
 compare: [gamma_w]
-validation: {folds: 3}
+validation: {folds: 2}
 seeds: 2

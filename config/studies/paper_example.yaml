@@ -1,4 +1,4 @@
-# Example 3.11 of Gheondea and Tilki, with its published points and labels.
+# What is the minimum of Example 3.11 of Gheondea and Tilki, and does the published vector reach it?
 data:
   generator:
     type: table
@@ -18,4 +18,5 @@ model:
   gamma_a: 0.25
   gamma_i: 10
   method: reduced  # or cube, the paper's Algorithm 1
+baselines: []
 starts: 64

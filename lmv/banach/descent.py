@@ -11,7 +11,7 @@ from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.scheme import Scheme
 from lmv.progress import steps
 from lmv.solution import Starts, Status
-from lmv.starts import first_values
+from lmv.starts import StartDesign, first_values
 
 STEPS = 300
 _ROUGH = 1e-2  # the share of its gap to which a step is solved
@@ -28,20 +28,23 @@ class Descent:
     tol: float
 
     def run(
-        self, starts: range, seed: int, guess: Array | None
+        self, starts: range, design: StartDesign, guess: Array | None
     ) -> Iterator[tuple[list[Fit], Starts]]:
         """Each start sets out from the least-squares fit to its z. `guess` is the first's z."""
-        problem, known, last = self.problem, self.problem.known, None
+        problem, known = self.problem, self.problem.known
         box = np.full(1, -np.inf), np.full(1, np.inf)
         guess = None if guess is None else (guess[problem.samples] - problem.offset)[known]
         for number in steps(starts, "Running the starts"):
             z = np.zeros(known.shape)
             (z[known],) = first_values(
-                range(number, number + 1), seed, problem.y[known], box, guess
+                range(number, number + 1), design, problem.y[known], box, guess
             )
             ridge = self.scheme.solver(problem.weighted(z, np.full((len(z), 1), sharpest(problem))))
-            last = self.descend(self.scheme.minimise(ridge, self.weight, _ROUGH))
-            yield [last], Starts.single([*last.earlier, last.objective], last.residual, last.status)
+            first = self.scheme.minimise(ridge, self.weight, _ROUGH)
+            last = self.descend(first)
+            path = [*last.earlier, last.objective]
+            start_point = (problem.fitted(first) + problem.offset)[known]
+            yield [last], Starts.single(path, last.residual, last.status, start_point)
 
     def descend(self, fit: Fit) -> Fit:
         """The residual is what the last least squares could gain, which is 0 at a stationary f."""

@@ -58,12 +58,13 @@ class HilbertEstimator(Assessed[Preparation]):
     neighbors: int | None = None
     loss: Any
     starts: int
+    design: str = "latin"
     certify: Any
     random_state: Any
 
     guided = True
     """False learns nothing that is not "auto" by name, takes the losses as they are given, and
-    draws every start from the hypercube."""
+    draws every start from the design."""
 
     _learnt = True
     """Whether the labels shaped the kernel. A fit from arrays must assume so."""
@@ -174,7 +175,9 @@ class HilbertEstimator(Assessed[Preparation]):
 
     def search(self, prepared: Preparation, y: Any, starts: range) -> Starts:
         posed = self._pose_labels(prepared, y)
-        return search(posed.objective(prepared.cache), starts, posed.setting.seed)
+        return search(
+            posed.objective(prepared.cache), starts, posed.setting.seed, design=self.design
+        )
 
     def held_outputs(self, prepared: Preparation, y: Any, folds: Indices) -> Array:
         table, combinations = self._table(prepared, y)
@@ -341,7 +344,7 @@ class HilbertEstimator(Assessed[Preparation]):
 
     def _posed(self, model: HilbertModel, labelled: Labelled, setting: Regulariser) -> Posed:
         labels = labelled.guided if self.guided else labelled.labels
-        return Posed(model, labelled, labels, setting, self.starts)
+        return Posed(model, labelled, labels, setting, self.starts, self.design)
 
     def _settings(
         self, model: HilbertModel, labelled: Labelled, cache: Cache, graphs: bool = True
@@ -362,7 +365,8 @@ class HilbertEstimator(Assessed[Preparation]):
         """The solution, and its latent functions on the training rows."""
         model, reduction = posed.model, posed.reduction(cache)
         problem = Objective(reduction, posed.labels)
-        solution = solve(problem, self.starts, posed.setting.seed, "reduced", self.certify, earlier)
+        seed = posed.setting.seed
+        solution = solve(problem, self.starts, seed, "reduced", self.certify, earlier, self.design)
         self.neighbor_recall_ = reduction.recall()
         if model.needs_values:
             return solution, model.values(solution.coef, model.sample)

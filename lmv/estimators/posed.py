@@ -18,6 +18,7 @@ from lmv.hilbert.solve import solve
 from lmv.kernels import Kernel, OperatorKernel
 from lmv.linalg.cache import Cache
 from lmv.solution import BLOCK
+from lmv.starts import StartDesign
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ class Posed:
     labels: Labels
     setting: Regulariser
     starts: int
+    design: str
 
     def reduction(self, cache: Cache) -> SmallReduction | BlockReduction:
         return reduce(self.model, self.labelled.pattern, self.setting, cache)
@@ -68,7 +70,7 @@ class Posed:
 
     def quick_coef(self, objective: Objective) -> Array:
         """From one block of starts at most, for a fit that only serves another."""
-        return solve(objective, min(self.starts, BLOCK), self.setting.seed).coef
+        return solve(objective, min(self.starts, BLOCK), self.setting.seed, design=self.design).coef
 
     def held_out(self, folds: Indices, cache: Cache) -> Array:
         """Each label component in y's units, while its fold is hidden. `folds` has y's shape."""
@@ -80,6 +82,6 @@ class Posed:
             labelled.centres,
             apart=self.model.independent and labelled.width == 1,
             starts=self.starts,
-            seed=self.setting.seed,
+            design=StartDesign(self.design, self.setting.seed),
         )
         return labelled.unscaled(z)

@@ -13,7 +13,7 @@ from lmv.hilbert.reduction import Objective, Reduction
 from lmv.hilbert.solvers.local import run_starts
 from lmv.progress import steps
 from lmv.solution import BLOCK, Status
-from lmv.starts import best_start
+from lmv.starts import StartDesign, best_start
 from lmv.validation import Centre, misses
 
 LARGE_FOLD = 2000
@@ -28,7 +28,7 @@ def held_out(
     *,
     apart: bool = False,
     starts: int = BLOCK,
-    seed: int = 0,
+    design: StartDesign = StartDesign(),  # noqa: B008
 ) -> Array:
     """The z of each label component while its whole fold is hidden; NaN where its fold is −1.
 
@@ -50,13 +50,13 @@ def held_out(
             offsets[centre.components] = centre.weights @ move[fold]
         guess = None if labels.guess is None else labels.guess - offsets
         moved = Labels(labels.values - offsets, labels.sizes, labels.losses, labels.count, guess)
-        z = _refit(reduction, moved, ~hidden, min(starts, BLOCK), seed, names[fold])
+        z = _refit(reduction, moved, ~hidden, min(starts, BLOCK), design, names[fold])
         predicted[hidden] = (z + offsets)[hidden]
     return predicted
 
 
 def _refit(
-    reduction: Reduction, labels: Labels, kept: Mask, starts: int, seed: int, fold: int
+    reduction: Reduction, labels: Labels, kept: Mask, starts: int, design: StartDesign, fold: int
 ) -> Array:
     """z on all components, from a solve that sees only the kept ones."""
     beta = np.zeros(labels.size)
@@ -64,7 +64,7 @@ def _refit(
         objective = Objective(reduction.keep(kept), labels.keep(kept))
         # Where the objective is proved convex, every start would end at the same point.
         tried = range(1 if objective.convex else starts)
-        found, _ = best_start(partial(run_starts, objective, seed=seed), tried)
+        found, _ = best_start(partial(run_starts, objective, design=design), tried)
         if (status := Status(found.status[0])) != Status.CONVERGED:
             message = f"The solve without fold {fold} ended as {status.name.lower()}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -16,7 +16,7 @@ from lmv.hilbert.solvers.local import minimise, run_starts
 from lmv.linalg.pairs import unpaired
 from lmv.rules import one_of, parsed, whole
 from lmv.solution import BLOCK, Solution, Starts, Status, certified_gap
-from lmv.starts import STARTS, best_start
+from lmv.starts import DESIGN, STARTS, StartDesign, best_start
 
 METHOD = one_of("reduced", "cube")
 CERTIFY = parsed(as_budget)
@@ -34,12 +34,15 @@ def solve(
     method: str = "reduced",
     certify: bool | Mapping[str, float] = False,
     earlier: Starts | None = None,
+    design: str = "latin",
 ) -> Solution:
-    """The best minimum found from Latin-hypercube starts, with a lower bound on the objective.
+    """The best minimum found from many starts, with a lower bound on the objective.
 
+    `design` draws the starts from Latin hypercubes ("latin"), from a scrambled Sobol' sequence
+    ("sobol") or independently ("random"). Convex losses take one start.
     `method="cube"` is the paper's Algorithm 1. `certify` closes the gap to the bound by branch and
     bound: give True, or a budget of `nodes`, `seconds` or both. `earlier` holds the outcomes of
-    the first starts, from `search`, which then need not run again. Convex losses take one start.
+    the first starts, from `search`, which then need not run again.
     """
     STARTS.check("starts", starts)
     objective = Objective(problem.reduction, problem.labels)
@@ -48,7 +51,7 @@ def solve(
         budget = None
     elif budget:
         require_provable(objective.labels)
-    run = partial(_run, problem, objective, seed, method)
+    run = partial(_run, problem, objective, StartDesign(design, seed), method)
     best, outcomes = best_start(run, range(1 if problem.labels.convex else starts), earlier)
     if isinstance(best, Ends):
         best, bound = _bounded(objective, best, float(best.points.value[0]), budget)
@@ -59,20 +62,28 @@ def solve(
     return replace(found, coef=unpaired(found.coef)) if is_complex else found
 
 
-def search(problem: AnyProblem, starts: range, seed: int = 0, method: str = "reduced") -> Starts:
+def search(
+    problem: AnyProblem,
+    starts: range,
+    seed: int = 0,
+    method: str = "reduced",
+    design: str = "latin",
+) -> Starts:
     """The outcomes of these starts alone, to be joined and given to `solve`."""
     objective = Objective(problem.reduction, problem.labels)
-    batches = _run(problem, objective, seed, method, range(1) if problem.labels.convex else starts)
+    starts = range(1) if problem.labels.convex else starts
+    batches = _run(problem, objective, StartDesign(design, seed), method, starts)
     return Starts.join([outcomes for _, outcomes in batches])
 
 
 def _run(
-    problem: AnyProblem, objective: Objective, seed: int, method: str, starts: range
+    problem: AnyProblem, objective: Objective, design: StartDesign, method: str, starts: range
 ) -> Batches:
-    _SEED.check("seed", seed)
+    _SEED.check("seed", design.seed)
+    DESIGN.check("design", design.name)
     if METHOD.check("method", method) == "cube":
-        return [run_cube(cast(Problem, problem), starts, seed)]
-    return run_starts(objective, starts, seed)
+        return [run_cube(cast(Problem, problem), starts, design)]
+    return run_starts(objective, starts, design)
 
 
 def _from_cube(

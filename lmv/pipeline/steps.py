@@ -21,6 +21,7 @@ from lmv.pipeline.data import foreign
 from lmv.pipeline.data.extract import MAX_DATA_BYTES
 from lmv.pipeline.data.packing import digest
 from lmv.pipeline.data.snapshot import Snapshot, planned_memory
+from lmv.pipeline.report.overview import Overview, unfinished_line, write_index
 from lmv.pipeline.report.shown import keep_lines
 from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.journal import Journal
@@ -140,7 +141,7 @@ class StudySteps:
         workspace = self.workspace
         if self._checked or not self._is_stored():
             yield workspace.marker("data")
-        files = [workspace.report, *workspace.tables * self.sums_up]
+        files = [workspace.report, workspace.overview, *workspace.tables * self.sums_up]
         if not all(map(Path.exists, files)) or any(own.lacks_page() for own in self.parts.values()):
             yield workspace.marker("report")
 
@@ -187,6 +188,7 @@ class StudySteps:
             workspace.marker("store").touch()
 
     def draw_report(self, log: str) -> None:
+        from lmv.pipeline.report.overview_cells import overview_of
         from lmv.pipeline.report.summary_page import publish
 
         with self._step(log) as workspace:
@@ -196,14 +198,22 @@ class StudySteps:
             if self.sums_up:
                 _write_page(workspace, publish(workspace))
             keep_lines(workspace)
+            overview_of(workspace.store).keep(workspace)
+            write_index(workspace.out)
 
     def closing_lines(self) -> list[str]:
         from lmv.pipeline.report.text import store_lines
 
         workspace = self.workspace
-        if not (self._is_stored() and workspace.marker("report").exists()):
-            return [f"{workspace.name}: not finished; the cause is above."]
-        return [*store_lines(workspace.store, most=6, in_full=False), *workspace.result_lines()]
+        if not self._is_finished():
+            return [unfinished_line(workspace.name)]
+        return [*store_lines(workspace.store, in_full=False), *workspace.result_lines()]
+
+    def overview(self) -> Overview | None:
+        return Overview.kept(self.workspace) if self._is_finished() else None
+
+    def _is_finished(self) -> bool:
+        return self._is_stored() and self.workspace.marker("report").exists()
 
     @contextmanager
     def _step(self, log: str, first: bool = False) -> Iterator[Workspace]:

@@ -7,11 +7,13 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lmv.errors import InputError, plain_errors, within
 from lmv.linalg.memory import default_to
+from lmv.pipeline.report.overview import closing_table, index_of, write_index
 from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.link import LINK
 from lmv.pipeline.run.workspace import STEPS, WORK, Workspace
@@ -41,14 +43,14 @@ class Workflow:
         if cluster.worker_memory:
             default_to(cluster.worker_memory)
         self.work = Path(self.config.out, WORK).as_posix()
-        out, names = Path(prefixed(self.work)).parent, dict[str, Path]()
+        self.out, names = Path(prefixed(self.work)).parent, dict[str, Path]()
         for path in map(Path, self.config.studies):
             if other := names.get(path.stem.casefold()):
                 raise InputError(
                     f"{other} and {path} would both write {path.stem}.zarr. Rename one of them."
                 )
             names[path.stem.casefold()] = path
-        studies = [StudySteps(path, out) for path in names.values()]
+        studies = [StudySteps(path, self.out) for path in names.values()]
         self.studies = {study.workspace.folder.name: study for study in studies}
         self.markers = [
             str(Workspace(Path(self.config.out), study.workspace.name).marker(step))
@@ -69,6 +71,8 @@ class Workflow:
             for marker in study.due_markers():  # every later step runs again too
                 marker.unlink(missing_ok=True)
             study.workspace.begun.touch()
+        if (index := index_of(self.out)) and not index.exists():  # no rule may be due to write it
+            write_index(self.out)
         due = (name for name, own in self.studies.items() if not own.is_solved())
         self._unsolved = set(due)
         if not self._unsolved:
@@ -99,8 +103,14 @@ class Workflow:
         for thread in threading.enumerate():
             if isinstance(thread, threading.Timer):  # Snakemake's rate limit would delay the exit
                 thread.cancel()
-        for study in self.studies.values():
-            print("\n".join(["", *study.closing_lines()]), flush=True)
+        print("\n".join(["", *self.closing_lines()]), flush=True)
+
+    def closing_lines(self, idle: bool = False) -> list[str]:
+        """Several studies end in one table, and a single one in its answer."""
+        first, *others = studies = self.studies.values()
+        if others:
+            return closing_table(self.out, {own.workspace.name: own.overview() for own in studies})
+        return first.workspace.result_lines() if idle else first.closing_lines()
 
 
 def start(config: Mapping[str, Any], workflow: Any) -> Workflow:
@@ -113,6 +123,6 @@ def start(config: Mapping[str, Any], workflow: Any) -> Workflow:
         run = Workflow(config, workflow.modifier.path_modifier.replace_prefix)
         if workflow.is_main_process:
             run.foresee() if workflow.output_settings.dryrun else run.begin()
-            spaces = [own.workspace for own in run.studies.values()]
-            quieten([line for own in spaces for line in own.result_lines()], spaces[0].begun)
+            first = next(iter(run.studies.values()))
+            quieten(partial(run.closing_lines, idle=True), first.workspace.begun)
     return run

@@ -39,7 +39,7 @@ from lmv.losses import Loss, Squared, as_loss
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed
 from lmv.solution import BLOCK, Solution, Starts, Status
 from lmv.specs import as_plain, keyword
-from lmv.starts import STARTS
+from lmv.starts import DESIGN, STARTS, StartDesign
 
 _MATRIX = Rule(lambda v: not isinstance(v, str) and as_invertible(v).size, "an invertible matrix")
 _FOLD_STARTS = 8  # each start is a series of solves, and the first sets out from the inliers
@@ -84,11 +84,12 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
     starts: int = keyword(STARTS, BLOCK)
     random_state: Any = keyword(RANDOM_STATE, None)
     standardize_targets: bool | str = keyword(FLAG | AUTO, "auto")
+    design: str = keyword(DESIGN, "latin")
 
     name = "group_lasso"
     per_setting = (
         *("coupling", "loss", "fit_intercept", "space", "centres", "penalty", "p", "tol"),
-        *("standardize_targets", "random_state", "starts", "alpha", "alpha_ratio"),
+        *("standardize_targets", "random_state", "design", "starts", "alpha", "alpha_ratio"),
     )
     path_keys = ("alpha", "alpha_ratio")
 
@@ -114,6 +115,10 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
     @property
     def _scheme(self) -> Scheme:
         return Scheme(self.space == "sharp", self.centres == "free", Penalty(self.penalty))
+
+    @property
+    def _start_design(self) -> StartDesign:
+        return StartDesign(self.design, as_seed(self.random_state))
 
     @property
     def _interpolates(self) -> bool:
@@ -173,7 +178,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
         if self.convex:
             return super().search(prepared, y, starts)
         _, task, weight = clone(self)._choose(prepared, y, self._units(prepared, y))
-        return Starts.join([own for _, own in task.run(weight, as_seed(self.random_state), starts)])
+        return Starts.join([own for _, own in task.run(weight, self._start_design, starts)])
 
     def path(self, X: Any, y: Any, ratios: Iterable[float] = tuple(RATIOS[:13])) -> list[Self]:
         """A fitted copy for each α / α_max, the largest first. Each starts from the one before."""
@@ -311,7 +316,7 @@ class GroupLassoRegressor(Regressor[LassoInputs]):
     ) -> LassoFit:
         if not self._loss.proximal:
             count = 1 if self.convex else starts
-            found = task.descend(weight, as_seed(self.random_state), count, earlier)
+            found = task.descend(weight, self._start_design, count, earlier)
         elif self._interpolates:
             found = task.solve(None, None)
         else:

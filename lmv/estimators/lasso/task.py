@@ -25,7 +25,7 @@ from lmv.hilbert.sample import Sample
 from lmv.linalg.pairs import paired, unpaired
 from lmv.losses import Loss, Squared
 from lmv.solution import Starts, Status
-from lmv.starts import best_start
+from lmv.starts import StartDesign, best_start
 
 
 def as_sample(inputs: Array) -> Sample:
@@ -178,14 +178,18 @@ class LassoTask:
         single = Starts.single([*fit.earlier, fit.objective], fit.residual, fit.status)
         return LassoFit(fit, single, gap, exact)
 
-    def run(self, weight: float, seed: int, starts: range) -> Iterator[tuple[list[Fit], Starts]]:
+    def run(
+        self, weight: float, design: StartDesign, starts: range
+    ) -> Iterator[tuple[list[Fit], Starts]]:
         """Starts of a loss without a dual. Their centres are the samples."""
         fixed = Scheme(self.scheme.sharp, False, self.scheme.penalty)
-        return Descent(self.problem, fixed, weight, self.tol).run(starts, seed, self.labels.guess)
+        return Descent(self.problem, fixed, weight, self.tol).run(starts, design, self.labels.guess)
 
-    def descend(self, weight: float, seed: int, count: int, earlier: Starts | None) -> LassoFit:
+    def descend(
+        self, weight: float, design: StartDesign, count: int, earlier: Starts | None
+    ) -> LassoFit:
         """From the best of so many starts. Its gap over the domain is that of a last step."""
-        (fit,), starts = best_start(partial(self.run, weight, seed), range(count), earlier)
+        (fit,), starts = best_start(partial(self.run, weight, design), range(count), earlier)
         descent = Descent(self.problem, self.scheme, weight, self.tol)
         fit = descent.descend(fit) if self.scheme.free else fit
         last = self.scheme.solver(parabola(self.problem, self.problem.fitted(fit)))

@@ -84,7 +84,7 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         if self.method != "cube":
             return super().search(prepared, y, starts)
         posed = self._pose_labels(prepared, y)
-        return search(posed.dense(), starts, posed.setting.seed, "cube")
+        return search(posed.dense(), starts, posed.setting.seed, "cube", self.design)
 
     def cells(self, X: Any) -> Cells:
         """These rows as `function_` and its kernel take them, each with its own components."""
@@ -183,7 +183,8 @@ class RegionModel(Regressor[Preparation], HilbertEstimator):
         if self.method != "cube":
             return super()._minimise(posed, cache, earlier)
         model, seed = posed.model, posed.setting.seed
-        solution = solve(posed.dense(), self.starts, seed, "cube", self.certify, earlier)
+        problem = posed.dense()
+        solution = solve(problem, self.starts, seed, "cube", self.certify, earlier, self.design)
         coef, self.neighbor_recall_ = model.unflatten(solution.coef), 1.0
         return replace(solution, coef=coef), model.values(coef, model.sample)
 

@@ -25,7 +25,7 @@ from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of, parsed, whole
 from lmv.solution import BLOCK
 from lmv.specs import keyword
-from lmv.starts import STARTS
+from lmv.starts import DESIGN, STARTS
 
 _NO_GRAPH = one_of("none")
 _ASKED_FOR = whole(1)
@@ -54,11 +54,12 @@ class LocalisedRegressor(RegionModel):
     standardize_targets: bool = keyword(FLAG, True)
     random_state: Any = keyword(RANDOM_STATE, None)
     landmarks: int | str | None = keyword(LANDMARKS, "auto")
+    design: str = keyword(DESIGN, "latin")
 
     name = "localised"
     per_setting = (
         *("kernels", "landmarks", "coupling", "graph", "gamma_w", "gamma_a", "standardize_targets"),
-        *("random_state", "loss", "method", "certify", "starts"),
+        *("random_state", "loss", "method", "certify", "design", "starts"),
     )
 
     def check_params(self) -> None:

@@ -18,7 +18,7 @@ from lmv.losses import LOSS
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, whole
 from lmv.solution import BLOCK
 from lmv.specs import keyword
-from lmv.starts import STARTS
+from lmv.starts import DESIGN, STARTS
 
 
 @dataclass(eq=False, repr=False)
@@ -40,10 +40,11 @@ class MultiviewModel(ViewModel):
     graph: Any = keyword(inputs.GRAPHS, "auto")
     certify: Any = keyword(CERTIFY, False)
     standardize_targets: bool = keyword(FLAG, True)
+    design: str = keyword(DESIGN, "latin")
 
     per_setting: ClassVar[tuple[str, ...]] = (
         *("landmarks", "graph", "neighbors", "random_state", "gamma_b", "gamma_w", "coupling"),
-        *("gamma_a", "standardize_targets", "loss", "certify", "starts"),
+        *("gamma_a", "standardize_targets", "loss", "certify", "design", "starts"),
     )
 
     def to_arrays(self) -> NamedArrays:

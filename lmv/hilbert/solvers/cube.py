@@ -1,4 +1,4 @@
-"""Algorithm 1: a bounded solver from each point of a hypercube in the cube of (3.49).
+"""Algorithm 1: a bounded solver from each point of a design in the cube of (3.49).
 
 It minimises I, not ‖H‖, which has minima that are no roots.
 """
@@ -12,7 +12,7 @@ from lmv.arrays import EPS, Array
 from lmv.errors import InputError
 from lmv.hilbert.problem import Problem
 from lmv.solution import Starts, Status
-from lmv.starts import unit_starts
+from lmv.starts import StartDesign
 
 _TOLERANCE = 1e-6  # the paper's, on ‖H‖ beside its terms
 _STEPS = 5000
@@ -35,10 +35,10 @@ def half_width(problem: Problem) -> float:
     return math.sqrt(height / (problem.gamma_a * spectrum[0]))
 
 
-def run_cube(problem: Problem, starts: range, seed: int) -> tuple[Array, Starts]:
+def run_cube(problem: Problem, starts: range, design: StartDesign) -> tuple[Array, Starts]:
     """The coefficients at which these starts end, a row each, and their outcomes."""
     delta = half_width(problem)
-    firsts = delta * (2 * unit_starts(starts, seed, len(problem.gram)) - 1)
+    firsts = delta * (2 * design.points(starts, len(problem.gram)) - 1)
     ends = [_run(problem, first, delta) for first in firsts]
     return np.array([coef for coef, _ in ends]), Starts.join([outcome for _, outcome in ends])
 
@@ -63,7 +63,7 @@ def _run(problem: Problem, first: Array, delta: float) -> tuple[Array, Starts]:
     status = Status.MAX_ITERATIONS if found.status == 1 else Status.STALLED
     if residual <= _TOLERANCE * np.linalg.norm(a) + EPS * delta:
         status = Status.CONVERGED
-    return a, Starts.single([*path[:-1], value], residual, status)
+    return a, Starts.single([*path[:-1], value], residual, status, first)
 
 
 def _evaluate(problem: Problem, a: Array) -> tuple[float, Array]:

@@ -13,6 +13,7 @@ from lmv.hilbert.solvers.saddles import downward, step_off
 from lmv.hilbert.solvers.starts import first_betas
 from lmv.history import UNTRACED, Trace
 from lmv.solution import Starts, Status
+from lmv.starts import StartDesign
 
 _BATCH = 1024
 _BATCH_FLOATS = 2**20  # of each array of a batch; the solvers hold about forty such
@@ -20,18 +21,21 @@ _REFINEMENTS = 4
 _SADDLES = 10
 
 
-def run_starts(objective: Objective, starts: range, seed: int) -> Iterator[tuple[Ends, Starts]]:
+def run_starts(
+    objective: Objective, starts: range, design: StartDesign
+) -> Iterator[tuple[Ends, Starts]]:
     """Where these starts end, a batch at a time, and their outcomes."""
     batch = max(1, min(_BATCH, _BATCH_FLOATS // objective.labels.size))
     for first in range(0, len(starts), batch):
         trace = Trace.of(objective.value, len(some := starts[first : first + batch]))
-        ends = _run(objective, some, seed, trace)
+        ends = _run(objective, some, design, trace)
         residual = objective.reduction.residual(ends.points.mismatch)
         value = ends.points.value
-        yield ends, Starts(value, residual, ends.status, ends.iterations, trace.history(value))
+        history = trace.history(value), trace.start_points(len(value))
+        yield ends, Starts(value, residual, ends.status, ends.iterations, *history)
 
 
-def _run(objective: Objective, starts: range, seed: int, trace: Trace) -> Ends:
+def _run(objective: Objective, starts: range, design: StartDesign, trace: Trace) -> Ends:
     """Convex losses take one start, wherever it is."""
     labels = objective.labels
     if labels.squared:
@@ -40,7 +44,7 @@ def _run(objective: Objective, starts: range, seed: int, trace: Trace) -> Ends:
         return boxes.solve_boxes(objective, matrices, trace)
     if interior.suits(labels):
         return interior.solve_dual(objective, trace)
-    beta = np.zeros((1, labels.size)) if labels.convex else first_betas(objective, starts, seed)
+    beta = np.zeros((1, labels.size)) if labels.convex else first_betas(objective, starts, design)
     if trace.value:
         trace(beta, objective.reduction.apply(beta))
     return minimise(objective, beta, trace)

@@ -5,13 +5,13 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers.bounds import Bowl
-from lmv.starts import first_values
+from lmv.starts import StartDesign, first_values
 
 
-def first_betas(objective: Objective, starts: range, seed: int) -> Array:
+def first_betas(objective: Objective, starts: range, design: StartDesign) -> Array:
     """Each start's β: the ridge fit to its z."""
     labels = objective.labels
-    z = first_values(starts, seed, labels.values, _box(objective), labels.guess)
+    z = first_values(starts, design, labels.values, _box(objective), labels.guess)
     return objective.reduction.solve(objective.shift, z)
 
 

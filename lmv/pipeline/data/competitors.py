@@ -12,7 +12,7 @@ from lmv.metrics import METRICS
 from lmv.pipeline.data import foreign
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.study.imports import Imports
-from lmv.pipeline.study.schema import SECTION
+from lmv.pipeline.study.schema import BASELINES, SECTION
 from lmv.pipeline.study.settings import Study, filled, root
 from lmv.pipeline.study.sweep import MAX_SETTINGS, from_the_middle, read_axes, show
 from lmv.rules import MAPPING, NONE, YES_OR_NO, whole
@@ -20,7 +20,6 @@ from lmv.specs import require_known
 
 MAX_COMPETITOR_SETTINGS = 10_000
 CONSTANT = "constant"
-STANDARD = (CONSTANT, "kernel_ridge", "linear", "forest")
 
 Keys = dict[str, Any]
 
@@ -47,9 +46,10 @@ def competitors_of(kind: ModelBuilder, imports: Imports) -> dict[str, Competitor
     for name, spec in _standard(kind).items():
         found[name] = _read(spec, kind, imports, most_left_out=10)
     found["linear"] = replace(found["linear"], standardize=True)
+    found = {name: own for name, own in found.items() if name in kind.study.spec.baselines}
     for name, spec in kind.study.spec.competitors.items():
-        if name in ("", "lmv", *STANDARD):
-            raise InputError(f"competitors: every study has a method named {name!r}. Rename yours.")
+        if name in ("", "lmv", *BASELINES):
+            raise InputError(f"competitors: lmv keeps the name {name!r} for itself. Rename yours.")
         place = f"competitors.{name}"
         spec = {"type": spec} if isinstance(spec, str) else MAPPING.check(place, spec)
         with within(place, "."):

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from lmv.errors import LimitError
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.study.settings import Study
@@ -27,6 +29,12 @@ def _outputs(source: Source) -> int:
     return len(source.targets) * source.observed.itemsize // 8
 
 
+def start_bytes(source: Source) -> int:
+    """Of one start's point, which has a value for each label."""
+    labelled = source.observed != "" if source.has_classes else ~np.isnan(source.observed)
+    return 8 * int(labelled.any(axis=1).sum()) * _outputs(source)
+
+
 def keeps_coef(study: Study, source: Source) -> bool:
     return study.size * coef_bytes(source) <= MAX_COEF_BYTES
 
@@ -43,10 +51,10 @@ def store_bytes(study: Study, source: Source) -> float:
     groups = math.prod(study.shape[i] for i in study.compared)
     tables = groups if study.variants[0].generator else 1
     each = START_BYTES * study.spec.starts + SETTING_BYTES + 16 * len(source.targets)
-    each += 8 * _ITERATIONS * study.spec.starts * study.spec.history
+    each += (8 * _ITERATIONS + start_bytes(source)) * study.spec.starts * study.spec.history
     each += coef_bytes(source) * keeps_coef(study, source)
     inputs = sum(column.nbytes for column in source.inputs.values())
-    return study.size * each + groups * row_bytes(source) + tables * inputs
+    return study.size * each + groups * row_bytes(source) + tables * 2 * inputs
 
 
 def require_small_store(study: Study, source: Source) -> None:

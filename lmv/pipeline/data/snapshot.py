@@ -12,13 +12,14 @@ import numpy as np
 from lmv.errors import InputError, within
 from lmv.linalg.memory import budgeted, memory_limit
 from lmv.pipeline.data.cases import Cases
-from lmv.pipeline.data.competitors import STANDARD, competitors_of
+from lmv.pipeline.data.competitors import competitors_of
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.extract import extract_sources
 from lmv.pipeline.data.packing import Packable
 from lmv.pipeline.data.source import Source, layout_key
 from lmv.pipeline.study.datasets import place, read_studies
 from lmv.pipeline.study.imports import Imports, read_files
+from lmv.pipeline.study.schema import BASELINES
 from lmv.pipeline.study.settings import Study
 
 _CHECKED_IN_FULL = 2000
@@ -132,7 +133,7 @@ def _check_competitors(cases: Cases) -> None:
     """Those that are lmv's. A standard baseline that cannot be fitted stops no study."""
     for name, competitor in cases.competitors.items():
         for number in cases.study.along(cases.study.data_axes) if competitor.kind else ():
-            setting, standard = cases.study.setting(number), name in STANDARD
+            setting, standard = cases.study.setting(number), name in BASELINES
             if standard and cases.split(setting).known.sum() <= _FEW_LABELS:
                 continue
             with within(f"competitors.{name}"), suppress(*[InputError] * standard):

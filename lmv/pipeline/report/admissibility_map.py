@@ -1,47 +1,90 @@
 """The Lebesgue check's verdicts over the two swept keys that change them."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.colors import LogNorm
 
+from lmv.arrays import Array, Mask
 from lmv.pipeline.report.drawing import Picture, log_scale, panels, short
 from lmv.pipeline.report.findings import Findings
+from lmv.pipeline.report.words import listed
 from lmv.pipeline.study.sweep import SAMPLE, Axis, show
 
 _MOST_VALUES = 100  # of one key
 _MOST_PRINTED = 150  # cells that get their number
+_MOST_RANGES = 3
 _CAPTION = (
     "The worst case over all other keys and seeds. Green: shown admissible on every point set. "
     "Red: refuted on at least one. White: undetermined."
 )
 
 
-def admissibility_map(findings: Findings) -> Iterator[Picture]:
-    study, data = findings.study, findings.data
-    varying = [
-        i
-        for i in (*study.competing, *study.compared)
-        if study.axes[i].name != SAMPLE
-        and study.shape[i] <= _MOST_VALUES
-        and (np.abs(np.diff(data["lebesgue_constant"].values, axis=i)) > 1e-9).any()
-    ]
-    if len(varying) < 2 or varying[0] not in study.competing:
-        return
-    columns, rows = sorted(varying[:2], key=lambda i: -study.shape[i])
+@dataclass(frozen=True, eq=False)
+class AdmissibilityMap:
+    """Its tables hold the worst case over all other keys and the seeds."""
 
-    def cells(name: str) -> Any:
-        values = np.moveaxis(data[name].values, (rows, columns), (0, 1))
-        return values.reshape(*values.shape[:2], -1)
+    rows: Axis
+    columns: Axis
+    worst: Array
+    refuted: Mask
+    shown: Mask
 
-    worst = np.fmax.reduce(cells("lebesgue_constant"), axis=-1)
-    refuted = (cells("admissibility") == "not_admissible").any(axis=-1)
-    shown = cells("admissible").all(axis=-1)
-    yield _draw(study.axes[rows], study.axes[columns], worst, refuted, shown)
+    @classmethod
+    def of(cls, findings: Findings) -> Self | None:
+        study, data = findings.study, findings.data
+        varying = [
+            i
+            for i in (*study.competing, *study.compared)
+            if study.axes[i].name != SAMPLE
+            and study.shape[i] <= _MOST_VALUES
+            and (np.abs(np.diff(data["lebesgue_constant"].values, axis=i)) > 1e-9).any()
+        ]
+        if not findings.needs_admissibility or len(varying) < 2 or varying[0] in study.compared:
+            return None
+        columns, rows = sorted(varying[:2], key=lambda i: -study.shape[i])
+
+        def cells(name: str) -> Any:
+            values = np.moveaxis(data[name].values, (rows, columns), (0, 1))
+            return values.reshape(*values.shape[:2], -1)
+
+        worst = np.fmax.reduce(cells("lebesgue_constant"), axis=-1)
+        refuted = (cells("admissibility") == "not_admissible").any(axis=-1)
+        shown = cells("admissible").all(axis=-1)
+        return cls(study.axes[rows], study.axes[columns], worst, refuted, shown)
+
+    def sentences(self) -> Iterator[str]:
+        rows_by_range: dict[str, list[str]] = {}
+        for label, shown in zip(self.rows.labels.tolist(), self.shown, strict=True):
+            if shown.any():
+                rows_by_range.setdefault(self._ranges(shown), []).append(show(label))
+        places = [
+            f"for {self.columns.name} {ranges} at {self.rows.name} = {listed(rows)}"
+            for ranges, rows in rows_by_range.items()
+        ]
+        if len(places) > _MOST_RANGES:
+            places = [f"in {self.shown.sum():,} of the map's {self.shown.size:,} cells"]
+        where = ", and ".join(places) or "nowhere"
+        yield f"The kernel is shown admissible on every point set that was tried {where}."
+        if self.refuted.any():
+            yield f"It is refuted in {self.refuted.sum():,} of {self.refuted.size:,} cells."
+
+    def _ranges(self, shown: Mask) -> str:
+        """The columns that are flagged, with a run of rising or falling numbers by its ends."""
+        labels = self.columns.labels
+        places, words = np.flatnonzero(shown), list(map(show, labels.tolist()))
+        ordered = labels.dtype.kind in "if" and len(set(np.sign(np.diff(labels)))) == 1
+        if ordered and 2 < len(places) == np.ptp(places) + 1:
+            return f"from {words[places[0]]} to {words[places[-1]]}"
+        return f"= {listed([words[place] for place in places])}"
+
+    def pictures(self) -> Iterator[Picture]:
+        yield _draw(self.rows, self.columns, self.worst, self.refuted, self.shown)
 
 
-def _draw(rows: Axis, columns: Axis, worst: Any, refuted: Any, shown: Any) -> Picture:
+def _draw(rows: Axis, columns: Axis, worst: Array, refuted: Mask, shown: Mask) -> Picture:
     figure, (axes,) = panels(1, height=min(6, 1.4 + 0.4 * len(rows)), width=3.5 + len(columns) / 2)
     top = max(np.nanmax(worst), 1.01)
     scale, layout = LogNorm(1, top), {"aspect": "auto", "origin": "lower"}

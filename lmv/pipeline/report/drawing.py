@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
@@ -40,12 +41,15 @@ class Picture:
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=DPI)
+        figure.set_dpi(DPI)
+        FigureCanvasAgg(figure).print_png(image)  # `savefig` would draw it twice
         return cls(caption, f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}")
 
 
-def panels(count: int, height: float = 2.8, width: float = 0, **options: Any) -> tuple[Figure, Any]:
-    columns = 2 if count == 4 else min(count, 3)
+def panels(
+    count: int, height: float = 2.8, width: float = 0, columns: int = 0, **options: Any
+) -> tuple[Figure, Any]:
+    columns = min(count, columns or (2 if count == 4 else 3))
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(min(9.0, width or 2 + 3.5 * columns), height * rows))
     return figure, [figure.add_subplot(rows, columns, i + 1, **options) for i in range(count)]

@@ -19,6 +19,9 @@ from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import SAMPLE, dimension, show
 from lmv.solution import Status
 
+SEARCH_KEYS = ("design", "method")
+"""They change how a minimum is sought, and not the problem."""
+
 _EDGE_SHARE = 0.05  # of a sampled range
 
 _AMONG_SAMPLES = (
@@ -35,12 +38,7 @@ _FREE = (
     "{}: centres off the samples may do better. A setting with free centres takes that gain, and "
     "is certified only where domain_gap is a bound."
 )
-_WHY_IT_DOES_NOT = (
-    "The Lebesgue constant tells how much interpolation with this kernel could amplify errors in "
-    "the labels. This model does not depend on it: it lives in a Hilbert space, where the "
-    "representer theorem holds for every kernel."
-)
-
+_FEWEST = 5  # rows over all seeds, by fewer of which nothing is judged
 
 _NO_REGULARISER = (("gamma_w", 0), ("graph", "none"))  # the graph may still be in the kernel
 
@@ -79,6 +77,23 @@ class Answer:
         """Those that are scored, by their places. All positions of a curve count as one."""
         self.blind = bool(study.competing and np.isnan(self.validation["lmv"][0]))
         """Whether settings competed, but had no validation error to be ranked by."""
+
+    @cached_property
+    def has_verdict(self) -> bool:
+        """Whether there are enough labels to tell how good the predictions are."""
+        rows = (self.each("role") == ("test" if self.tested else "labelled")).any(axis=-1)
+        return bool(rows.sum() >= _FEWEST and not np.isnan(self.errors["lmv"]).all())
+
+    @cached_property
+    def best_baseline(self) -> str | None:
+        """One that failed on some seeds is left out: it would be judged by the others alone."""
+        seeds = ~np.isnan(self.errors["lmv"])
+        means = {
+            name: self.store.metric.sign * errors[seeds].mean()
+            for name, errors in self.errors.items()
+            if name != "lmv" and seeds.any() and not np.isnan(errors[seeds]).any()
+        }
+        return min(means, key=means.__getitem__, default=None)
 
     def each(self, name: str) -> Any:
         """A variable of the selected settings, with the seeds along its first axis."""
@@ -175,10 +190,34 @@ class Findings:
         self.overall = overall(store, int(scored.sum()))
         self.needs_admissibility = "domain_gap" in self.data
         self.failed = store.flat("failed")
+        self.stopped = (store.flat("best_status") != Status.CONVERGED) & ~self.failed
+        """The settings that have a result, but did not converge."""
         won, rivals = store.flat("selected") & ~self.failed, self.study.rivals()
         by_group = rivals.reshape(-1, self.study.spec.seeds * rivals.shape[-1])
         self.groups = [group[won[group]] for group in by_group if won[group].any()]
         """For each value of the compared keys, the winners of the seeds that have one."""
+
+    @cached_property
+    def about_solves(self) -> bool:
+        """Whether the study asks about its solves, and not about its predictions.
+
+        Those are the toy model, a comparison of starts, and a group lasso that sweeps its kernel
+        over made-up points and has no test.
+        """
+        study, data = self.study, self.study.variants[0]
+        if study.spec.model["type"] == "toy" or study.axes_with(SEARCH_KEYS):
+            return True
+        made_up = bool(data.generator) and (data.maker.random or data.maker.name == "table")
+        untested = not (data.test or data.labelled)
+        return (
+            self.needs_admissibility and made_up and untested and bool(study.axes_with(["kernel"]))
+        )
+
+    def judges_predictions(self, answers: list[Answer]) -> bool:
+        """A study of the solves does so only with enough labels, and a test or a baseline."""
+        compared = bool(self.data.sizes["baseline"])
+        judged = (answer.has_verdict and (answer.tested or compared) for answer in answers)
+        return not self.about_solves or any(judged)
 
     def answers(self, most: int) -> list[Answer]:
         return [Answer(self.store, winners) for winners in self.groups[:most]]
@@ -211,31 +250,28 @@ class Findings:
         return list(self.data.baseline.values[fewer.values].tolist())
 
     def tally(self) -> str:
-        size, flat = self.study.size, self.store.flat
-        stopped = np.count_nonzero((flat("best_status") != Status.CONVERGED) & ~self.failed)
+        size, stopped = self.study.size, np.count_nonzero(self.stopped)
         parts = [f"{size:,} setting{'s' * (size > 1)}", f"{self.failed.sum():,} failed"]
         parts += [f"{stopped:,} not converged"] if stopped else []
         return ", ".join(parts)
 
-    def certificates(self) -> str:
-        return (
-            f"the global minimum of the objective is certified for "
-            f"{self.store.flat('certified').sum():,} of {self.study.size:,} settings, which says "
-            "nothing of their accuracy"
-        )
-
-    def verdicts(self) -> Counter[str]:
-        return Counter(self.store.flat("admissibility")[~self.failed].tolist())
+    def verdicts(self) -> list[str]:
+        """Those that the Lebesgue check gave any setting."""
+        return sorted(set(self.store.flat("admissibility")[~self.failed].tolist()))
 
     def meaning(self, verdict: str) -> str:
-        """What a verdict means for this model type."""
+        """What a verdict means for the group lasso."""
         if verdict != "admissible" and self._frees_centres:
             return _FREE.format(verdict.replace("_", " ").capitalize())
-        return _WHY_IT_MATTERS[verdict] if self.needs_admissibility else _WHY_IT_DOES_NOT
+        return _WHY_IT_MATTERS[verdict]
 
     @property
     def _frees_centres(self) -> bool:
         return "centres" in self.study.spec.sweep or self.study.spec.model.get("centres") == "free"
+
+    def notes(self) -> list[str]:
+        """All that a reader must know besides the results."""
+        return [*self.data_notes(), *self.follow_up_failures(), *self.approximations()]
 
     def data_notes(self) -> list[str]:
         return list(json.loads(self.data.attrs.get("data_notes", "[]")))

@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from lmv.pipeline.report import (
     uncertainty_figures,
     words,
 )
-from lmv.pipeline.report.admissibility_map import admissibility_map
+from lmv.pipeline.report.experiments import conclusions, experiments
 from lmv.pipeline.report.findings import Answer, Findings, spread
 from lmv.pipeline.report.pages import drawn, filled
+from lmv.pipeline.report.solves import solve_facts
 from lmv.pipeline.store.model import model_at
 from lmv.pipeline.store.read import Store
 from lmv.solution import Status
@@ -40,24 +42,35 @@ def _render(path: Path) -> str:
     answers = findings.answers(_MOST_ANSWERS)
     picks = np.linspace(0, len(answers) - 1, min(len(answers), _MOST_FEATURED))
     featured = [answers[round(pick)] for pick in picks]
-    models = [model_at(findings.store, int(answer.winners[0])) for answer in featured]
-    sections = {
-        "answer": [sweep_figures.against_baselines(findings, answers)],
-        "sweep": [sweep_figures.errors_by_key(findings), sweep_figures.paths(findings, featured)],
-        "search": [
-            solver_figures.starts(findings, featured),
-            solver_figures.convergence(findings, featured),
-            solver_figures.basins(findings),
-            solver_figures.objective_slice(models[0]),
-        ],
-        "fit": [fit_figures.against_labels(featured), *map(fields.over_inputs, models)],
-        "uncertainty": [
-            uncertainty_figures.intervals(featured),
-            uncertainty_figures.calibration(featured, models),
-        ],
-        "importance": [uncertainty_figures.importances(featured)],
-        "admissibility": [admissibility_map(findings)] * findings.needs_admissibility,
-    }
+    made = experiments(findings)
+    drawings = [experiment.pictures() for experiment in made]
+    search = [
+        solver_figures.starts(findings, featured),
+        solver_figures.convergence(findings, featured),
+        solver_figures.basins(findings),
+    ]
+    predicts = findings.judges_predictions(answers)
+    numbers = [int(answer.winners[0]) for answer in featured[: None if predicts else 1]]
+    models = [model_at(findings.store, number) for number in numbers]
+    search.append(solver_figures.objective_slice(models[0]))
+    if findings.about_solves:
+        sections = {"solves": drawings + search}
+    else:
+        sections = {"search": search, "admissibility": drawings}
+    if predicts:
+        sections |= {
+            "answer": [sweep_figures.against_baselines(findings, answers)],
+            "sweep": [
+                sweep_figures.errors_by_key(findings),
+                sweep_figures.paths(findings, featured),
+            ],
+            "fit": [fit_figures.against_labels(featured), *map(fields.over_inputs, models)],
+            "uncertainty": [
+                uncertainty_figures.intervals(featured),
+                uncertainty_figures.calibration(featured, models),
+            ],
+            "importance": [uncertainty_figures.importances(featured)],
+        }
     details = [_details(findings, answer) for answer in answers]
     return filled(
         "page",
@@ -65,8 +78,10 @@ def _render(path: Path) -> str:
         findings=findings,
         rows=list(zip(answers, details, strict=True)),
         tested=any(answer.tested for answer in answers),
-        meanings=dict.fromkeys(findings.meaning(row["admissibility"]) for row in details),
-        figures=drawn(sections),
+        predicts=predicts,
+        conclusions=conclusions(findings, made),
+        facts=solve_facts(findings),
+        figures=defaultdict(list, drawn(sections)),
         spread=spread,
         featured=featured,
         words=words,

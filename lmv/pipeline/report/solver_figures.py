@@ -29,7 +29,8 @@ def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
     """Of the featured settings, and of the one with the most basins."""
     basins = findings.store.flat("basins")
     numbers = [int(answer.winners[0]) for answer in answers]
-    for which in numbers + [int(basins.argmax())] * int(basins.max() > basins[numbers].max()):
+    most = [int(basins.argmax())] * int(basins.max() > basins[numbers].max())
+    for which in most or numbers[:1] if findings.about_solves else numbers + most:
         setting = findings.store.at(which)
         if (count := int(setting["n_starts"])) < 2:
             continue

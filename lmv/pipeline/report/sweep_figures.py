@@ -25,7 +25,7 @@ _MOST_LINES = 6
 def against_baselines(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
     tested = any(answer.tested for answer in answers)
     errors = [answer.test if tested else answer.validation for answer in answers]
-    if all(np.isnan(of_group["lmv"]).all() for of_group in errors):
+    if len(errors[0]) == 1 or all(np.isnan(of_group["lmv"]).all() for of_group in errors):
         return
     count = len(errors[0])
     figure, (axes,) = panels(1, height=1.1 + 0.13 * len(answers) * (count + 1), width=8)

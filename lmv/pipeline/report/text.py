@@ -1,6 +1,5 @@
 """A store's summary for the terminal."""
 
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,22 +7,25 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.pipeline.report.comparison import Comparison
+from lmv.pipeline.report.experiments import conclusions, experiments
 from lmv.pipeline.report.findings import Answer, Findings, spread
+from lmv.pipeline.report.overview import wrapped
+from lmv.pipeline.report.solves import solve_facts
 from lmv.pipeline.report.words import MOST_TARGETS, sentences
 from lmv.pipeline.store.read import Store
 from lmv.pipeline.store.summary import read_summary
 from lmv.pipeline.store.swap import is_summary, steadily
 
-_WIDTH = 100
+_MOST, _MOST_IN_BRIEF = 30, 4  # values of the compared keys, and kinds of failure
 
 
-def store_lines(path: Path, most: int = 30, in_full: bool = True) -> list[str]:
-    """Of a study's store or of a summary."""
+def store_lines(path: Path, in_full: bool = True) -> list[str]:
+    """Of a study's store or of a summary. A run ends in the brief form."""
 
     def read() -> list[str]:
         if is_summary(path):
-            return _comparison_lines(path, most)
-        return summary_lines(Store(path), most, in_full)
+            return _comparison_lines(path, _MOST if in_full else _MOST_IN_BRIEF)
+        return summary_lines(Store(path), in_full)
 
     return steadily(path, read)
 
@@ -40,57 +42,51 @@ def _comparison_lines(path: Path, most: int) -> list[str]:
     notes += [*comparison.split_notes(), *comparison.failures[:most]]
     return [
         f"{path.stem}: {comparison.tally()}",
-        *(line for own in notes for line in _wrapped(own)),
+        *(line for own in notes for line in wrapped(own, 2)),
     ]
 
 
-def _wrapped(note: str) -> list[str]:
-    return textwrap.wrap(note, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+def summary_lines(store: Store, in_full: bool = True) -> list[str]:
+    findings, most = Findings(store), _MOST if in_full else _MOST_IN_BRIEF
+    answers = findings.answers(most)
+    solves = [f"{label}: {text}" for label, text in solve_facts(findings).items()]
+    predictions = []
+    # A run of a study of the solves ends in those alone.
+    if findings.judges_predictions(answers) and (in_full or not findings.about_solves):
+        for answer in answers:
+            predictions += _answer_lines(findings, answer, in_full)
+        if (more := len(findings.groups) - most) > 0:
+            predictions.append(f"  and {more:,} more values of the compared keys, in the store")
+    if findings.about_solves:
+        lines = _paragraphs([*conclusions(findings, experiments(findings)), *solves]) + predictions
+    else:
+        lines = predictions + _paragraphs(solves if in_full or len(answers) == 1 else [])
+    failures = [
+        f"failed ({count:,}, first {setting}): {message}"
+        for count, setting, message in findings.failures()[:most]
+    ]
+    title = f"{store.path.stem}: {findings.tally()}"
+    return [title, *lines, *_paragraphs([*failures, *findings.notes()])]
 
 
-def summary_lines(store: Store, most: int = 30, in_full: bool = True) -> list[str]:
-    findings = Findings(store)
-    lines = [f"{store.path.stem}: {findings.tally()}"]
-    for answer in findings.answers(most):
-        lines += _answer_lines(findings, answer, in_full)
-    if (more := len(findings.groups) - most) > 0:
-        lines.append(f"  and {more:,} more values of the compared keys, in the store")
-    for count, setting, message in findings.failures()[:most]:
-        lines.append(f"  failed ({count:,}, first {setting}): {message}")
-    notes = *findings.data_notes(), *findings.follow_up_failures(), *findings.approximations()
-    for note in notes:
-        lines += _wrapped(note)
-    if in_full:
-        lines.append(f"  solver: {findings.certificates()}")
-    if in_full and findings.needs_admissibility:
-        verdicts = ", ".join(f"{n:,} {verdict}" for verdict, n in findings.verdicts().most_common())
-        largest = np.fmax.reduce(store.flat("lebesgue_constant"))
-        lines.append(f"  admissibility: {verdicts}; largest Lebesgue value found {largest:.4g}")
-    return lines
+def _paragraphs(texts: list[str], indent: int = 2) -> list[str]:
+    return [line for text in texts for line in wrapped(text, indent)]
 
 
 def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str]:
-    group = f"{answer.group}: " if answer.group else ""
-    lines = list(_error_lines(findings, answer))
+    # Many answers would bury their numbers under words.
+    is_one_of_many = not in_full and len(findings.groups) > 1
+    lines = list(_error_lines(findings, answer))[: None if in_full else 1]
     if in_full and answer.tested:
         lines.append(f"validation {findings.overall} {spread(answer.validation['lmv'])}")
-    # Many answers would bury their numbers under words.
-    for sentence in sentences(answer)[: None if in_full or len(findings.groups) == 1 else 1]:
-        lines += textwrap.wrap(sentence, _WIDTH - 4, subsequent_indent="  ", break_long_words=False)
-    if in_full or findings.study.size == 1:
-        first, flat = answer.winners[0], findings.store.flat
-        verdict = f", {flat('admissibility')[first]}" if findings.needs_admissibility else ""
-        lines.append(
-            f"solver: objective {flat('best_objective')[first]:.10g}, "
-            f"residual {flat('best_residual')[first]:.1e}, "
-            f"global minimum {'certified' if flat('certified')[first] else 'not proved'}{verdict}"
-        )
+    lines += sentences(answer)[: 1 if is_one_of_many else None]
     if answer.blind:
         lines.append("too few labels to validate: this is the middle of the sweep, and no choice")
     elif answer.edges:
         lines.append(f"on the sweep's edge: {', '.join(answer.edges)}")
-    selected = f"  {group}selected {answer.setting or 'the only setting'}"
-    return [selected, *(f"    {line}" for line in lines)]
+    group = f"{answer.group}: " if answer.group else ""
+    selected = f"{group}selected {answer.setting or 'the only setting'}"
+    return wrapped(selected, 2) + _paragraphs(lines, 4)
 
 
 def _error_lines(findings: Findings, answer: Answer) -> Iterator[str]:

@@ -14,35 +14,24 @@ _ROUNDING = 1e-9  # of an error, within which two are equal
 _SHORT = 2.5  # standard errors by which a coverage must fall short to be called so
 _LEAST_SHARE = 0.05  # of an input that is worth naming
 _MOST_INPUTS = 3
-_FEWEST = 5  # rows over all seeds, by fewer of which nothing is judged
 
 
 def sentences(answer: Answer) -> list[str]:
-    if np.isnan(answer.errors["lmv"]).all() or _judged_rows(answer) < _FEWEST:
+    if not answer.has_verdict:
         return ["There are too few labels to tell how good the predictions are."]
     typical = _of_classes(answer) if answer.store.metric.classes else _of_numbers(answer)
     remark = answer.parts_remark.strip()
-    return [_against_baselines(answer), *typical, *[remark] * bool(remark), *_what_matters(answer)]
-
-
-def _judged_rows(answer: Answer) -> int:
-    roles = answer.each("role")
-    return int((roles == ("test" if answer.tested else "labelled")).any(axis=-1).sum())
+    lead = [_against_baselines(answer)] if len(answer.errors) > 1 else []
+    return [*lead, *typical, *[remark] * bool(remark), *_what_matters(answer)]
 
 
 def _against_baselines(answer: Answer) -> str:
     own, metric = answer.errors["lmv"], overall(answer.store, len(answer.targets))
-    # A baseline that failed on some seeds would be judged by the others alone.
-    leads = {
-        name: answer.store.metric.sign * (errors - own)[~np.isnan(own)]
-        for name, errors in answer.errors.items()
-        if name != "lmv" and not np.isnan(errors[~np.isnan(own)]).any()
-    }
-    if not leads:
+    if (name := answer.best_baseline) is None:
         return "No baseline has a result to compare with."
-    name = min(leads, key=lambda name: leads[name].mean())
-    lead, tiny = float(leads[name].mean()), _ROUNDING * np.nanmax(np.abs(own))
-    spread = float(leads[name].std(ddof=1)) if len(leads[name]) > 1 else 0.0
+    leads = answer.store.metric.sign * (answer.errors[name] - own)[~np.isnan(own)]
+    lead, tiny = float(leads.mean()), _ROUNDING * np.nanmax(np.abs(own))
+    spread = float(leads.std(ddof=1)) if len(leads) > 1 else 0.0
     rival, side = f"the best baseline, {name}", "better" if lead > 0 else "worse"
     share = abs(lead) / (abs(np.nanmean(answer.errors[name])) or np.nan)
     percent = (
@@ -131,10 +120,10 @@ def _what_matters(answer: Answer) -> Iterator[str]:
     if len(inputs := shares(answer, "importance")) > 1:
         first = list(inputs.items())[:_MOST_INPUTS]
         named = [f"{k} ({v.mean():.0%})" for k, v in first if v.mean() >= _LEAST_SHARE]
-        yield f"The predictions rest {f'most on {_listed(named)}' if named else 'on many inputs'}."
+        yield f"The predictions rest {f'most on {listed(named)}' if named else 'on many inputs'}."
     if len(views := shares(answer, "view_importance")) > 1:
         each = [f"{name} {own.mean():.0%}" for name, own in list(views.items())[:MOST_TARGETS]]
-        yield f"The views' shares are {_listed(each)}."
+        yield f"The views' shares are {listed(each)}."
     if inputs and (share := np.nanmean(answer.each("unlabelled_share"))) > 0:
         yield f"The graph over the unlabelled rows gives {share:.0%} of the predictions' variance."
 
@@ -144,5 +133,5 @@ def _rounded(value: float, digits: int) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

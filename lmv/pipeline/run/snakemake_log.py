@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from snakemake.logging import ColorizingTextHandler, logger
@@ -11,13 +11,13 @@ from lmv.pipeline.run.workspace import DELETED
 
 _ROUTINE = re.compile(
     r"Building DAG of jobs|Using shell: |Select jobs to execute|Execute \d+ jobs"
-    r"|Ignore corrupted or currently written metadata"
+    r"|Ignore corrupted or currently written metadata|Complete log"
 )
 _OF_A_RULE = re.compile(r'RuleException:.*?^(lmv: .*?)(\n  File "|\Z)', re.DOTALL | re.MULTILINE)
 _FULL = re.compile(r"Traceback.*(No space left on device|Disk quota exceeded)", re.DOTALL)
 
 
-def quieten(when_idle: Sequence[str], kept: Path) -> None:
+def quieten(when_idle: Callable[[], list[str]], kept: Path) -> None:
     """Snakemake's log file keeps every line. `when_idle` follows its "Nothing to be done".
 
     Its books fail with a traceback on a full disk, or the folder is gone that holds `kept`.
@@ -25,7 +25,7 @@ def quieten(when_idle: Sequence[str], kept: Path) -> None:
 
     def shortened(message: str) -> str:
         if message.startswith("Nothing to be done"):
-            return "\n".join([message, *when_idle])
+            return "\n".join([message, *when_idle()])
         if found := _OF_A_RULE.match(message):
             return found[1]
         if found := _FULL.search(message):

@@ -36,6 +36,7 @@ class Workspace:
         self.begun = self.folder / "begun"
         """Snakemake would make a deleted folder again, but not this file in it."""
         self.shown = self.folder / "shown.json"
+        self.overview = self.folder / "overview.json"
 
     @classmethod
     def of_store(cls, store: Path) -> Self:

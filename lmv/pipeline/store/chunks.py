@@ -1,6 +1,7 @@
 """Writing zarr arrays one chunk of settings at a time, in the form that xarray opens."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -58,23 +59,26 @@ def write_rows(
     arrays = {}
     for name, variable in variables.items():
         own = {dim: sizes[dim] for dim in (*dims, *variable.dims)}
-        chunks = [*chunk, *(sizes[dim] for dim in variable.dims)]
+        further = [sizes[dim] for dim in variable.dims]
+        if variable.dims[:1] == ("row",):  # a long table is cut, so that no chunk is huge
+            further[0] = min(further[0], int(_CHUNK_BYTES / 8 / math.prod(further[1:])))
+        chunks = [*chunk, *further]
         attrs = {"long_name": variable.meaning, **variable.attrs}
         arrays[name] = create(store, name, own, chunks, variable.absent, **attrs)
-    numbers = np.arange(np.prod(shape)).reshape(shape)
+    numbers = np.arange(math.prod(shape)).reshape(shape)
     for corner in itertools.product(*map(range, itertools.repeat(0), shape, chunk)):
         region = tuple(slice(i, i + step) for i, step in zip(corner, chunk, strict=True))
         rows = [row_at(number) for number in numbers[region].ravel().tolist()]
         for name, array in arrays.items():
-            further = array.shape[len(dims) :]
-            block = _padded([row.get(name) for row in rows], further, variables[name].absent)
-            array[region] = block.reshape(*numbers[region].shape, *further)
+            inner = array.shape[len(dims) :]
+            block = _padded([row.get(name) for row in rows], inner, variables[name].absent)
+            array[region] = block.reshape(*numbers[region].shape, *inner)
 
 
 def _padded(values: list[Any], shape: tuple[int, ...], absent: Any) -> Any:
     dtype = np.dtypes.StringDType() if isinstance(absent, str) else None
     block = np.full((len(values), *shape), absent, dtype)
-    for i, value in enumerate(values):
+    for i, value in enumerate(values if block.size else ()):
         if value is not None:
             whole = not shape or getattr(value, "shape", None) == shape
             place: Any = i if whole else (i, *map(slice, np.shape(value)))

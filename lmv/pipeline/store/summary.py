@@ -159,8 +159,8 @@ class _Grid:
         }
         self._methods = list(dict.fromkeys(name for own in each for name in own.methods))
         self.labels: dict[str, list[Any]] = {"dataset": names, "method": self._methods}
-        for dim, labels in self._along.items():  # a localised model has a `method` of its own
-            self.labels[f"model_{dim}" if dim in self.labels else dim] = labels
+        for dim, labels in self._along.items():  # a model has a `method` and a `design` too
+            self.labels[f"model_{dim}" if dim in (*self.labels, "design") else dim] = labels
 
     def gathered(self, name: str) -> Any:
         """A variable along all of `labels`. One that no method has stands under the first."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ OF_SETTINGS = {
 }
 
 HISTORY = Variable("objective of each start after each iteration", dims=("start", "iteration"))
+START_POINT = Variable("where each start began", dims=("start", "start_coordinate"))
+INPUT_VALUE = Variable("numeric input in the file's units", dims=("row", "input"))
 
 OF_METHODS = {
     "test_error": Variable("error of the method's selected setting on the test labels"),
@@ -85,16 +87,16 @@ _OF_CLASSES = {
 }
 
 
-_OF_LABELS = (
+_MAY_BE_COMPLEX = (
     *("prediction", "prediction_lower", "prediction_upper", "validation_prediction"),
-    *("observed", "covering_level", "coef"),
+    *("observed", "covering_level", "coef", "input_value"),
 )
 
 
 def as_complex(variables: dict[str, Variable]) -> dict[str, Variable]:
-    """With complex numbers in those that have the labels' type."""
+    """With complex numbers in those that have the type of the labels or of the inputs."""
     none = complex(np.nan, np.nan)
-    return {k: replace(v, absent=none) if k in _OF_LABELS else v for k, v in variables.items()}
+    return {k: replace(v, absent=none) if k in _MAY_BE_COMPLEX else v for k, v in variables.items()}
 
 
 def of_winners(classes: bool) -> dict[str, Variable]:

@@ -25,7 +25,9 @@ from lmv.pipeline.store.chunks import Row, create, write_rows
 from lmv.pipeline.store.variables import (
     FORMAT_VERSION,
     HISTORY,
+    INPUT_VALUE,
     OF_SETTINGS,
+    START_POINT,
     Variable,
     as_complex,
     of_winners,
@@ -50,7 +52,7 @@ class StoreWriter:
             "start": np.arange(self.study.spec.starts),
             "row": np.arange(len(self.largest)),
             "target": np.array(self.largest.targets),
-            "baseline": np.array(list(self.baselines)),
+            "baseline": np.array(list(self.baselines), str),
             "input": np.array(list(self.largest.inputs)),
             "view_name": np.array(
                 list({v: 0 for own in self.largest.layouts.values() for v in own})
@@ -72,6 +74,7 @@ class StoreWriter:
             create(path, name, dims, values.shape, values)[:] = values
         self._write_settings(path)
         self._write_winners(path)
+        self._write_inputs(path)
         coordinates = [*sampled, *self._write_ids(path)]
         group.attrs.update(
             format_version=FORMAT_VERSION,
@@ -105,20 +108,45 @@ class StoreWriter:
             )
             yield name
 
+    def _write_inputs(self, path: Path) -> None:
+        """A file's stand once. Generated tables also lie along the axes that change them."""
+        study, variables = self.study, {"input_value": INPUT_VALUE}
+        if any(map(np.iscomplexobj, self.largest.inputs.values())):
+            variables = as_complex(variables)
+        axes = study.axes_with(["generator"])
+        if any(data.generator and data.maker.random for data in study.variants):
+            axes.append(len(study.axes) - 1)
+        numbers, names = study.along(axes), list(self.largest.inputs)
+
+        def row(position: int) -> Row:
+            source = self.cases.source(study.setting(numbers[position]))
+            table = np.full((len(source), len(names)), variables["input_value"].absent, order="F")
+            for column, name in enumerate(names):
+                if name in source.inputs and source.inputs[name].dtype.kind != "U":
+                    table[:, column] = source.inputs[name]
+            return {"input_value": table}
+
+        dims, each = [study.axes[i].name for i in axes], 8 * len(self.largest) * len(names)
+        write_rows(path, variables, dims, self.sizes, row, each + _ROW_BYTES)
+
     def _write_settings(self, path: Path) -> None:
         """Some variables depend on the model type and on what was left at "auto"."""
-        variables, shapes, longest, columns = dict(OF_SETTINGS), set(), 0, 0
+        variables, shapes = dict(OF_SETTINGS), set()
+        longest = columns = width = 0
         for record in map(self._record, self.selection.entries[self.selection.succeeded]):
             shapes.add(record["arrays"]["coef"].shape)
             columns = max(columns, record["arrays"].get("centres", np.empty(0)).shape[-1])
             self.is_complex |= np.iscomplexobj(record["arrays"]["coef"])
             longest = max(longest, record["starts"]["history"].shape[1])
+            width = max(width, record["starts"]["start_point"].shape[1])
             for name, value in self._own_values(record).items():
                 absent = "" if isinstance(value, str) else np.nan
                 variables[name] = Variable(name.replace("_", " "), absent)
-        each = (size.START_BYTES + 8 * longest) * self.sizes["start"] + _ROW_BYTES
+        each = (size.START_BYTES + 8 * (longest + width)) * self.sizes["start"] + _ROW_BYTES
         if longest:
             variables["objective_history"], self.sizes["iteration"] = HISTORY, longest
+            # The convex group lasso has no start point, and so gets one NaN.
+            variables["start_point"], self.sizes["start_coordinate"] = START_POINT, max(width, 1)
             steps = np.arange(longest)
             create(path, "iteration", {"iteration": longest}, [longest], steps)[:] = steps
         if size.keeps_coef(self.study, self.largest):

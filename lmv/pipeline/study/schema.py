@@ -14,6 +14,7 @@ from lmv.rules import MAPPING, TEXT, TEXTS, YES_OR_NO, Rule, is_number, one_of, 
 from lmv.specs import from_fields, keyword
 
 MAX_STARTS = 1_000_000
+BASELINES = ("constant", "kernel_ridge", "linear", "forest")
 _LISTS = ("missing", "keep", "categories", "columns", "case_sensitive")
 
 NAMES = Rule(lambda v: v and TEXTS.test(v), "a name, or a list of names", TEXTS.read)
@@ -27,6 +28,13 @@ _PAIR = replace(
     TEXTS,
     test=lambda v: TEXTS.test(v) and len(set(v)) == len(v) == 2,
     wording="a latitude's column and a longitude's",
+)
+
+
+_BASELINES = Rule(
+    lambda v: TEXTS.test(v) and set(v) <= set(BASELINES),
+    f"a list of any of {', '.join(BASELINES)}",
+    lambda v: TEXTS.read(v or []),
 )
 
 
@@ -157,6 +165,7 @@ class StudyFile:
     metric: str | None = keyword(one_of(*METRICS), None)
     datasets: dict[str, Any] = keyword(SECTION, {})
     """Empty by the time that this is read: each makes a study of its own."""
+    baselines: list[str] = keyword(_BASELINES, list(BASELINES))
     competitors: dict[str, Any] = keyword(SECTION, {})
     imports: list[str] = keyword(replace(TEXTS, read=lambda v: TEXTS.read(v or [])), [])
     history: bool = keyword(YES_OR_NO, False)

@@ -1,0 +1,97 @@
+"""What a kernel loses by not being admissible: the gain of free centres against Λ."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from matplotlib.ticker import NullLocator, PercentFormatter
+from scipy import stats
+
+from lmv.arrays import Array, Indices
+from lmv.pipeline.report.drawing import Picture, method_style, panels, short, thinned
+from lmv.pipeline.report.findings import Findings
+
+_MOST_KERNELS = 9
+_LEAST_EXCESS = 1e-3
+_FEWEST = 10  # problems, with fewer of which a rank correlation says little
+
+
+@dataclass(frozen=True, eq=False)
+class CentreGains:
+    findings: Findings
+    numbers: Indices
+    """The settings with centres at the samples, whose twin with free centres has a result too."""
+    gains: Array
+    """The share of the objective that free centres save."""
+
+    @classmethod
+    def of(cls, findings: Findings) -> Self | None:
+        study, flat = findings.study, findings.store.flat
+        for axis in study.axes_with(["centres"]):
+            values = study.axes[axis].values["centres"]
+            if {"samples", "free"} <= set(values):
+                fixed, free = (
+                    study.numbers().take(values.index(own), axis).ravel()
+                    for own in ("samples", "free")
+                )
+                # A fit among the samples that stopped early would flatter the free centres.
+                objective = flat("best_objective")
+                usable = (objective[fixed] > 0) & ~findings.stopped[fixed] & ~findings.failed[free]
+                fixed, free = fixed[usable], free[usable]
+                if len(fixed):
+                    return cls(findings, fixed, 1 - objective[free] / objective[fixed])
+        return None
+
+    def sentences(self) -> Iterator[str]:
+        flat = self.findings.store.flat
+        verdicts = flat("admissibility")[self.numbers]
+        opening = "Free centres lower the objective"
+        for verdict in ("not_admissible", "admissible", "undetermined"):
+            if len(gains := self.gains[verdicts == verdict]):
+                size = f"at most {max(gains.max(), 0):.2%}"
+                if verdict == "not_admissible" and len(gains) > 1:
+                    size = f"a median of {np.median(gains):.2%} and {size}"
+                yield (
+                    f"{opening} by {size} where the kernel is {verdict.replace('_', ' ')} "
+                    f"({len(gains):,} problem{'s' * (len(gains) > 1)})."
+                )
+                opening = "They lower it"
+        refuted = verdicts == "not_admissible"
+        constants, gains = flat("lebesgue_constant")[self.numbers][refuted], self.gains[refuted]
+        if len(gains) >= _FEWEST and np.ptp(constants) and np.ptp(gains):
+            yield (
+                "Where it is not admissible, the rank correlation of the gain with the Lebesgue "
+                f"constant is {stats.spearmanr(constants, gains).statistic:.2f}."
+            )
+
+    def pictures(self) -> Iterator[Picture]:
+        study = self.findings.study
+        constants = self.findings.store.flat("lebesgue_constant")[self.numbers]
+        kernel = [i for i in study.axes_with(["kernel"])[:1] if study.shape[i] <= _MOST_KERNELS]
+        figure, (axes,) = panels(1, height=3, width=8)
+        for k, number in enumerate(study.along(kernel)):
+            own = np.arange(len(self.numbers))
+            for i in kernel:
+                own = own[np.unravel_index(self.numbers, study.shape)[i] == k]
+            own = own[thinned(len(own))]
+            label = short(study.describe(number, kernel)) or None
+            style = method_style(k + 2) | {"marker": "osD^v<>PX"[k], "mfc": "none", "ms": 4}
+            axes.plot(constants[own] - 1, self.gains[own], ls="", label=label, **style)
+        axes.set_xscale("symlog", linthresh=_LEAST_EXCESS)  # admissible kernels stand at 0
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.set(
+            xlim=(-_LEAST_EXCESS / 2, None),
+            xlabel="Lebesgue constant less 1",
+            ylabel="gain of free centres",
+        )
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if kernel:
+            figure.legend(loc="outside right upper")
+        yield Picture.of(
+            figure,
+            "The share of the objective that free centres save, at the same α, for each problem. "
+            "The Lebesgue constant is the largest value found in the kernel's domain or, if it has "
+            "none, within the range of the points, which a free centre may leave.",
+        )

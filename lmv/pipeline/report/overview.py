@@ -1,0 +1,118 @@
+"""One line for each study: the table that ends a run, and `index.html`.
+
+A run keeps each study's line, so neither needs to open a store.
+"""
+
+import json
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from lmv.errors import first_few
+from lmv.pipeline.run.files import write_whole
+from lmv.pipeline.run.locks import locked
+from lmv.pipeline.run.workspace import WORK, Workspace
+from lmv.pipeline.store.swap import attributes
+
+HEADER = (
+    *("page", "settings", "failed", "objective", "residual", "admissible"),
+    *("error", "best baseline"),
+)
+LEGEND = (
+    "The best objective and the worst residual are over all settings. The error is that of the "
+    "setting that validates best, on the test or else (*) in validation."
+)
+
+_WIDTH = 100
+_TITLE = "All studies"
+_LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Overview:
+    cells: list[str]
+    """Those of `HEADER` after the page."""
+    measure: str
+    """What the error is, and of which compared values."""
+    has_notes: bool
+    fingerprint: str
+    """Of the store that it tells of."""
+
+    def keep(self, workspace: Workspace) -> None:
+        write_whole(workspace.overview, json.dumps(asdict(self)).encode())
+
+    @classmethod
+    def kept(cls, workspace: Workspace) -> Self | None:
+        with suppress(OSError, ValueError, TypeError):
+            overview = cls(**json.loads(workspace.overview.read_bytes()))
+            if overview.fingerprint == attributes(workspace.store).get("fingerprint"):
+                return overview
+        return None
+
+
+def wrapped(text: str, indent: int = 0) -> list[str]:
+    """In lines that fit the terminal. Names and paths stay whole."""
+    first, later = " " * indent, " " * (indent + 2)
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, first, later, break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.wrap(text)
+
+
+def closing_table(out: Path, overviews: dict[str, Overview | None]) -> list[str]:
+    """By the studies' names, with None for one that did not finish."""
+    lines = [*_table_lines(overviews), "", *wrapped(LEGEND)]
+    if noted := [name for name, own in overviews.items() if own and own.has_notes]:
+        lines += wrapped(f"Read the notes or failures on the pages of: {first_few(noted)}.")
+    return [*lines, f"The pages and stores: {(index_of(out) or out).absolute()}"]
+
+
+def _table_lines(overviews: dict[str, Overview | None]) -> Iterator[str]:
+    rows = {f"{name}.html": own.cells for name, own in overviews.items() if own}
+    widths = [max(map(len, column)) for column in zip(HEADER[1:], *rows.values(), strict=True)]
+    room = max(_WIDTH - sum(widths) - 2 * len(widths), len(HEADER[0]))
+    first = max(len(page) for page in (HEADER[0], *rows) if len(page) <= room)
+
+    def lines(page: str, cells: Sequence[str]) -> list[str]:
+        aligned = [cell.rjust(width) for cell, width in zip(cells[:-1], widths, strict=False)]
+        rest = "  ".join(["", *aligned, cells[-1]])
+        return [page, " " * first + rest] if len(page) > first else [page.ljust(first) + rest]
+
+    yield from lines(HEADER[0], HEADER[1:])
+    for name, own in overviews.items():
+        yield from lines(f"{name}.html", own.cells) if own else [unfinished_line(name)]
+
+
+def unfinished_line(name: str) -> str:
+    return f"{name}: not finished; the cause is above."
+
+
+def index_of(out: Path) -> Path | None:
+    """None if a study or a file of the user's has that name."""
+    index = Workspace(out, "index")
+    if index.store.exists():
+        return None
+    with suppress(FileNotFoundError), index.report.open("rb") as file:
+        if f"<title>{_TITLE} · lmv</title>".encode() not in file.read(4000):
+            return None
+    return index.report
+
+
+def write_index(out: Path) -> None:
+    """Of every study in this folder that has a page, whichever command ran it."""
+    from lmv.pipeline.report.pages import filled
+
+    with locked(out / WORK / ".index.lock", _LOCK_SECONDS):
+        spaces = map(Workspace.of_store, sorted(out.glob("*.zarr")))
+        rows = [
+            (own.name, quote(own.report.name), Overview.kept(own))
+            for own in spaces
+            if own.report.exists()
+        ]
+        if rows and (path := index_of(out)):
+            page = filled("index", name=_TITLE, header=HEADER, rows=rows, legend=LEGEND)
+            write_whole(path, page.encode())

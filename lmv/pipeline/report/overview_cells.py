@@ -1,0 +1,69 @@
+"""A store's line in the table of studies."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lmv.pipeline.report.comparison import Comparison
+from lmv.pipeline.report.findings import Answer, Findings
+from lmv.pipeline.report.overview import Overview
+from lmv.pipeline.store.read import Store
+from lmv.pipeline.store.summary import parts_of, read_summary
+from lmv.pipeline.store.swap import attributes, is_summary
+
+_NONE = "–"
+_LONGEST_NAME = 15
+
+
+def overview_of(path: Path) -> Overview:
+    """A summary counts the settings of all its data sets, and its error is lmv's mean rank."""
+    totals, has_notes = [], False
+    for store in parts_of(path).values() if is_summary(path) else [path]:
+        findings = Findings(Store(store))
+        flat = findings.store.flat
+        counts = findings.study.size, findings.failed.sum(), flat("admissible").sum()
+        extremes = np.fmin.reduce(flat("best_objective")), np.fmax.reduce(flat("best_residual"))
+        totals.append([*counts, *extremes])
+        has_notes |= bool(findings.notes() or findings.failed.any() or findings.stopped.any())
+    settings, failed, admissible, objectives, residuals = np.transpose(totals)
+    if is_summary(path):
+        comparison = Comparison(read_summary(path))
+        error, baseline, measure = _ranks(comparison)
+        has_notes |= bool(comparison.failures)
+    else:
+        error, baseline, measure = _errors(findings)
+    cells = [
+        f"{settings.sum():,.0f}",
+        f"{failed.sum():,.0f}",
+        f"{objectives.min():.4g}",
+        f"{residuals.max():.0e}",
+        f"{admissible.sum():,.0f}/{settings.sum() - failed.sum():,.0f}",
+    ]
+    return Overview([*cells, error, baseline], measure, has_notes, attributes(path)["fingerprint"])
+
+
+def _errors(findings: Findings) -> tuple[str, str, str]:
+    """Of the compared values that validate best, so that no test label takes part in the choice."""
+    store = findings.store
+    answer = Answer(store, min(findings.groups, key=lambda own: store.ranking[own].mean()))
+    if not (answer.has_verdict and findings.judges_predictions([answer])):
+        return _NONE, _NONE, ""
+    seeds = ~np.isnan(answer.errors["lmv"])
+    # A score must not pass for an error.
+    metric = f"{findings.metric} " * (store.metric.sign < 0)
+    error = f"{metric}{answer.errors['lmv'][seeds].mean():.3g}{'*' * (not answer.tested)}"
+    baseline = _NONE
+    if name := answer.best_baseline:
+        baseline = f"{answer.errors[name][seeds].mean():.3g} {name[:_LONGEST_NAME]}"
+    where = f", for {answer.group}" * bool(answer.group)
+    return error, baseline, f"{answer.role} {findings.overall}{where}"
+
+
+def _ranks(comparison: Comparison) -> tuple[str, str, str]:
+    ranks = np.mean([block.ranks for block in comparison.blocks] or [np.full(1, np.nan)], axis=0)
+    if np.isnan(ranks[0]) or np.isnan(ranks[1:]).all():
+        return _NONE, _NONE, ""
+    rival = 1 + int(np.nanargmin(ranks[1:]))
+    validated = "*" * ("validation" in comparison.roles)
+    baseline = f"{ranks[rival]:.1f} {comparison.methods[rival][:_LONGEST_NAME]}"
+    return f"rank {ranks[0]:.1f}{validated}", baseline, "mean rank over the data sets"
