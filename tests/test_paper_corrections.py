@@ -193,7 +193,11 @@ def test_remark_3_10_must_not_compare_residuals_that_are_rounding():
     """The second start is lower, and its residual is larger only by rounding."""
     objective, residual = np.array([0.5, 0.3]), np.array([1e-15, 2e-15])
     starts = Starts(
-        objective, residual, np.full(2, Status.CONVERGED), np.ones(2, dtype=int), np.empty((2, 0))
+        objective,
+        residual,
+        np.full(2, Status.CONVERGED),
+        np.ones(2, dtype=int),
+        *np.empty((2, 2, 0)),
     )
     assert not residual[1] < residual[0]
     assert starts.accepted.tolist() == [True, True]

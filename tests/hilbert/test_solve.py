@@ -14,7 +14,6 @@ from lmv.hilbert.solvers.cube import half_width
 from lmv.hilbert.solvers.local import minimise
 from lmv.losses import ExpSquared, Sigmoid
 from lmv.solution import Starts
-from lmv.starts import unit_starts
 from tests.hilbert.problems import Cauchy, LowRank, least_by_scipy, many_labels, random_blocks
 
 SMOOTH = ["exp_squared", "sigmoid", "sigmoid_difference", "leaky_hockey_stick", "squared"]
@@ -123,14 +122,6 @@ def test_a_loss_that_gives_nan_fails_its_starts():
     found = lmv.solve(Problem.from_blocks(**random_blocks(0, 4, [Broken()])), starts=4)
     assert found.starts.status.tolist() == [Status.FAILED] * 4
     assert not found.certified
-
-
-def test_each_block_of_starts_is_a_latin_hypercube():
-    points = unit_starts(range(128), 5, 7)
-    for block in (points[:64], points[64:]):
-        assert_array_equal(np.sort((64 * block).astype(int), axis=0).T, [np.arange(64)] * 7)
-    assert_array_equal(unit_starts(range(61, 70), 5, 7), points[61:70])
-    assert not np.isin(points[:64], [points[64:], unit_starts(range(64), 6, 7)]).any()
 
 
 @pytest.mark.parametrize(

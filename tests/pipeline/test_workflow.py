@@ -23,7 +23,7 @@ def dates(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("*.zarr/.zattrs")}
 
 
-def test_the_shipped_studies_run_once_in_a_checkout(lab):
+def test_the_shipped_studies_run_once_in_a_checkout(lab, blocks):
     checkout = lab.folder.parent / "check out"
     for name in ("workflow", "config", "profiles"):
         shutil.copytree(ROOT / name, checkout / name)
@@ -41,9 +41,16 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
     for name, store in stores.items():
         assert f"{name}.html" in output
         assert (store.best_status == 1).all(), name
-        assert np.isfinite(store.baseline_validation_error).all(), name
+        if store.sizes["baseline"]:
+            assert np.isfinite(store.baseline_validation_error).all(), name
+    table = output[output.index("\npage ") + 1 :].splitlines()
+    assert len(table) <= 24
+    assert all(len(line) <= 100 for line in table if "index.html" not in line)
+    assert table[1].split()[:4] == ["paper_example.html", "1", "0", "0.8186"]
     results = checkout / "results"
     for path in [*results.glob("*.html"), *results.glob("[!.]*/*.html")]:
+        if path.stem == "index":
+            continue
         assert "could not be drawn" not in path.read_text(), path
         attrs = xr.open_zarr(path.with_suffix(".zarr")).attrs
         assert not attrs.get("failed_settings"), path
@@ -67,11 +74,22 @@ def test_the_shipped_studies_run_once_in_a_checkout(lab):
     edge = xr.where(shown.kernel_1_weight == 0, 0, 0.5)
     assert (shown == (shown.kernel_0_t >= edge)).all()
 
-    before = dates(checkout / "results")
+    assert "t from 0.5 to 1 at" in (results / "admissibility.html").read_text()
+    assert stores["starts"].certified.all()
+    assert "chance of the proved minimum" in (results / "starts.html").read_text()
+    assert "Free centres lower the objective" in (results / "free_centres.html").read_text()
+    (example,) = blocks("../README", "python")
+    lab.command(snakemake.with_name("python"), "-c", example, cwd=checkout)
+    assert (checkout / "solves.png").exists()
+
+    before, index = dates(checkout / "results"), (results / "index.html").read_text()
+    assert all(f'href="./{name}.html"' in index for name in names)
+    (results / "index.html").unlink()
     idle = lab.command(snakemake, "--cores", 2, cwd=checkout)
     assert "Nothing to be done" in idle
     assert all(f"{name}.html" in idle for name in names)
     assert dates(checkout / "results") == before
+    assert (results / "index.html").read_text() == index
     lab.command(snakemake, "--report", "report.html", cwd=checkout)
     assert "paper_example" in (checkout / "report.html").read_text()
     assert "good condition" in lab.command("snakemake", "--lint", cwd=checkout)
@@ -155,9 +173,8 @@ def test_the_studies_of_a_run_share_their_workers(lab):
     other = shutil.copy(
         lab.write(model={"kernel": "mine"}, imports=["mine.py"]), lab.folder / "b.yaml"
     )
-    assert (
-        lab.command("lmv", "run", lab.path, other, "--cores", 1).count("1 setting, 0 failed") == 2
-    )
+    output = lab.command("lmv", "run", lab.path, other, "--cores", 1)
+    assert re.findall(r"^(\w+)\.html +1 +0 ", output, re.M) == ["study", "b"]
     assert len({line.split()[0] for line in notes.read_text().splitlines() if "Dask" in line}) == 1
 
 

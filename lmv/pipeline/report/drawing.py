@@ -42,7 +42,8 @@ class Picture:
     def of(cls, figure: Figure, caption: str) -> "Picture":
         image = io.BytesIO()
         figure.set_dpi(DPI)
-        FigureCanvasAgg(figure).print_png(image)  # `savefig` would draw it twice
+        # `savefig` would draw it twice.
+        FigureCanvasAgg(figure).print_png(image)  # type: ignore[no-untyped-call]
         return cls(caption, f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}")
 
 

@@ -232,7 +232,7 @@ class Findings:
 
     def follow_up_failures(self) -> list[str]:
         names = [f"The baseline {name}" for name in self.data.baseline.values.tolist()]
-        kinds = dict(zip(names, self.data.baseline_message.values.T, strict=True))
+        kinds = dict(zip(names, self.store.baseline_messages.T, strict=True))
         if "assessment_message" in self.data:
             kinds["A calibration"] = self.data.assessment_message.values
         return [

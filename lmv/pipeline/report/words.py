@@ -134,4 +134,4 @@ def _rounded(value: float, digits: int) -> str:
 
 
 def listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

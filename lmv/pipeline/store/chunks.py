@@ -78,7 +78,7 @@ def write_rows(
 def _padded(values: list[Any], shape: tuple[int, ...], absent: Any) -> Any:
     dtype = np.dtypes.StringDType() if isinstance(absent, str) else None
     block = np.full((len(values), *shape), absent, dtype)
-    for i, value in enumerate(values if block.size else ()):
+    for i, value in enumerate(values):
         if value is not None:
             whole = not shape or getattr(value, "shape", None) == shape
             place: Any = i if whole else (i, *map(slice, np.shape(value)))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lmv.arrays import Array, Indices
+from lmv.arrays import Array, Indices, Texts
 from lmv.errors import InputError
 from lmv.metrics import METRICS
 from lmv.pipeline.run.jobs import AS_JSON
@@ -78,6 +78,13 @@ class Store:
         name = "landmarks_used" if "landmarks" in self.study.spec.sweep else "landmarks"
         counts = self.flat(name) if name in self.data else np.zeros(self.study.size)
         return np.asarray(np.nan_to_num(counts), np.intp)
+
+    @cached_property
+    def baseline_messages(self) -> Texts:
+        """Why each baseline failed on each split, with the baselines along the last axis."""
+        if not self.data.sizes["baseline"]:
+            return np.empty((*self.study.rivals().shape[:-1], 0), str)
+        return np.asarray(self.data.baseline_message.values)
 
     def baseline_warnings(self) -> list[str]:
         """One for each baseline whose selected setting did not converge on some split."""

@@ -53,12 +53,12 @@ class _Results:
             arrays[name] = np.insert(others, 0, np.where(won.any(axis=-1), values, np.nan), axis=-1)
         # The others run only on the splits for which lmv has a result.
         scored = ~np.isnan(arrays["test_error"]) | ~np.isnan(arrays["validation_error"])
-        failed = (data.baseline_message.values != "") & ~scored[..., 1:]
+        failed = (store.baseline_messages != "") & ~scored[..., 1:]
         arrays["failed"] = np.insert(failed & won.any(-1, keepdims=True), 0, ~won.any(-1), axis=-1)
         if splits:
             arrays |= _hashed_splits(store, won.any(axis=-1))
         notes = [f"{n:,} settings of lmv failed." for n in [store.flat("failed").sum()] if n]
-        for name, messages in zip(methods[1:], data.baseline_message.values.T, strict=True):
+        for name, messages in zip(methods[1:], store.baseline_messages.T, strict=True):
             notes += [f"{name}: {message}" for message in sorted(set(messages.flat) - {""})[:1]]
         return cls(
             store.study, data.attrs["metric"], methods, arrays, notes + store.baseline_warnings()

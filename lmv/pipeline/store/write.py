@@ -194,6 +194,8 @@ class StoreWriter:
     def _write_winners(self, path: Path) -> None:
         variables, blobs = of_winners(self.largest.has_classes), _Blobs(path)
         variables = as_complex(variables) if self.is_complex else variables
+        if not self.baselines:  # netCDF 3 has no place for an empty axis among others
+            variables = {name: own for name, own in variables.items() if "baseline" not in own.dims}
         axes = [self.study.axes[i].name for i in self.study.compared]
         each = size.row_bytes(self.largest) + _ROW_BYTES
         write_rows(path, variables, axes, self.sizes, partial(self._winner_row, blobs), each)

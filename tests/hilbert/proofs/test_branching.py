@@ -13,6 +13,7 @@ from lmv.hilbert.reduction import Objective
 from lmv.hilbert.solvers.local import minimise
 from lmv.hilbert.solvers.starts import first_betas
 from lmv.losses import ExpSquared
+from lmv.starts import StartDesign
 from tests.hilbert.problems import Cauchy, LowRank, least_by_scipy, many_labels, random_blocks
 
 
@@ -76,7 +77,7 @@ def test_no_box_with_a_lower_point_is_ever_dropped(losses, monkeypatch):
     monkeypatch.setattr(branching._Tree, "_improve", lambda *_: None)
     problem = Problem.from_blocks(**random_blocks(7, 5, losses, 3e-3, widest=3))
     objective = Objective(problem.reduction, problem.labels)
-    ends = minimise(objective, first_betas(objective, range(32), 0))
+    ends = minimise(objective, first_betas(objective, range(32), StartDesign()))
     held = ends[np.array([ends.points.value.argmin()])]
     least = held.points.value[0]
     held.points.value += 1e-4
