@@ -1,4 +1,5 @@
-# Complex responses of three sources that lie between the samples. Free centres find the sources.
+# Do free centres predict better, and with fewer centres, than centres at the samples?
+# The data are the complex responses of three sources that lie between the samples.
 data:
   generator: {type: echoes, points: 32, outputs: 2, centres: 3, noise: 0.02}
   standardize: false

@@ -18,4 +18,4 @@ sweep:
   centres: [samples, free]
 validation: {folds: 2}
 baselines: []
-seeds: 2  # each draws other points
+seeds: 2  # each draws other points; docs/papers.md has 100

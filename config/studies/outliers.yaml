@@ -1,4 +1,4 @@
-# A fifth of the labels is far off. `exp_squared` ignores them, at the price of several basins.
+# A fifth of the labels is far off. Does `exp_squared` ignore them, and how many basins has it?
 data:
   generator: {type: outliers, points: 200, labelled: 40, share: 0.2}
   standardize: false

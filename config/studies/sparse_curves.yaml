@@ -1,4 +1,5 @@
-# Four noisy curves with their kinks at the same five centres, which the group lasso should find.
+# Which p predicts four noisy curves best, and how many centres does the group lasso keep?
+# The curves have their kinks at the same five centres.
 data:
   generator: {type: curves, points: 200, outputs: 4, centres: 5, noise: 0.1}
   standardize: false

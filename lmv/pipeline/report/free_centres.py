@@ -66,14 +66,16 @@ class CentreGains:
             )
 
     def pictures(self) -> Iterator[Picture]:
-        study = self.findings.study
-        constants = self.findings.store.flat("lebesgue_constant")[self.numbers]
+        """Where the check is undetermined, its lower bound of 1 would pass for the constant."""
+        study, flat = self.findings.study, self.findings.store.flat
+        constants = flat("lebesgue_constant")[self.numbers]
+        decided = np.flatnonzero(flat("admissibility")[self.numbers] != "undetermined")
         kernel = [i for i in study.axes_with(["kernel"])[:1] if study.shape[i] <= _MOST_KERNELS]
         figure, (axes,) = panels(1, height=3, width=8)
         for k, number in enumerate(study.along(kernel)):
-            own = np.arange(len(self.numbers))
+            own = decided
             for i in kernel:
-                own = own[np.unravel_index(self.numbers, study.shape)[i] == k]
+                own = own[np.unravel_index(self.numbers[own], study.shape)[i] == k]
             own = own[thinned(len(own))]
             label = short(study.describe(number, kernel)) or None
             style = method_style(k + 2) | {"marker": "osD^v<>PX"[k], "mfc": "none", "ms": 4}
@@ -91,7 +93,8 @@ class CentreGains:
             figure.legend(loc="outside right upper")
         yield Picture.of(
             figure,
-            "The share of the objective that free centres save, at the same α, for each problem. "
-            "The Lebesgue constant is the largest value found in the kernel's domain or, if it has "
-            "none, within the range of the points, which a free centre may leave.",
+            "The share of the objective that free centres save at the same α, for each problem "
+            "whose check has a verdict. The Lebesgue constant is the largest value found in the "
+            "kernel's domain. Without one it is that within the range of the points, "
+            "which a free centre may leave.",
         )

@@ -84,7 +84,8 @@ def _starts(findings: Findings, numbers: Indices) -> str:
     others = f" The other {convex:,} have a convex loss, and need one start." * bool(convex)
     if basins.max() > 1:
         where = f"{_some(np.count_nonzero(basins > 1), len(searched))} settings"
-        return f"Several basins in {where}. At the most, {_basins(findings, most)}.{others}"
+        example = f"In the one with the most, {_basins(findings, most)}."
+        return f"Several basins in {where}. {example}{others}"
     where = f"{_some(np.count_nonzero(basins), len(searched))} settings"
     return f"The converged starts ended in one basin in {where}.{others}"
 
@@ -118,4 +119,6 @@ def _lebesgue(findings: Findings, numbers: Indices) -> str:
 
 
 def _some(count: int | np.integer, total: int) -> str:
-    return f"all {total:,}" if count == total > 1 else f"{count:,} of {total:,}"
+    if count == total > 1:
+        return f"all {total:,}" if total > 2 else "both"
+    return f"{count:,} of {total:,}"
