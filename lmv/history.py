@@ -24,8 +24,8 @@ def histories(kept: bool = True) -> Iterator[None]:
         _KEPT.reset(token)
 
 
-def history_of(values: ArrayLike) -> Array:
-    """Of one start."""
+def kept_row(values: ArrayLike) -> Array:
+    """The values as one start's row of a table, which is empty unless histories are kept."""
     return np.array([values if _KEPT.get() else ()], dtype=np.float64)
 
 

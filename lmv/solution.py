@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmv.arrays import Array, Indices, Mask, Rows
-from lmv.history import history_of
+from lmv.history import kept_row
 
 BLOCK = 64
 """Starts come in hypercubes of this many, so that more starts extend fewer."""
@@ -54,7 +54,7 @@ class Starts(Rows):
         outcome = (np.array([value]) for value in (path[-1], residual, status, len(path) - 1))
         objective, residuals, statuses, iterations = outcome
         return cls(
-            objective, residuals, statuses, iterations, history_of(path), history_of(start_point)
+            objective, residuals, statuses, iterations, kept_row(path), kept_row(start_point)
         )
 
     @classmethod

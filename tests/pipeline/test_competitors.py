@@ -174,7 +174,7 @@ def test_a_bad_competitor_is_named_before_any_solve(lab, competitor, words):
 
 
 def test_a_standard_name_is_refused(lab):
-    with pytest.raises(InputError, match="every study has a method named 'forest'"):
+    with pytest.raises(InputError, match="keeps the name 'forest'"):
         Snapshot.take(lab.write(competitors={"forest": SVM}))
 
 

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lmv
 from lmv.pipeline.report.findings import Findings
 from lmv.pipeline.report.free_centres import CentreGains
+from lmv.pipeline.report.overview_cells import overview_of
 from lmv.pipeline.report.page import render
 from lmv.pipeline.report.start_comparison import StartComparison, reaching_chances
 from lmv.pipeline.report.text import store_lines
@@ -49,7 +50,7 @@ def test_the_papers_example_opens_with_its_minimum_and_the_published_vector(lab)
     assert headings(page) == ["The answer", "The study"]
     for text in (page, shown(lab)):
         assert "has 5.7170 in place of 0.8186" in text
-        assert "proved for all 2 settings" in text
+        assert "proved for both settings" in text
         assert "too few labels" not in text
 
 
@@ -137,8 +138,11 @@ def test_a_comparison_of_starts_goes_on_where_algorithm_1_cannot_run(lab):
     lab.table.loc[1, ["a", "b"]] = lab.table.loc[0, ["a", "b"]]
     lab.save()
     lab.run(model=ROBUST, sweep={"method": ["cube", "reduced"]}, starts=4, baselines=[])
-    assert "best-known minimum" in shown(lab)
+    assert "too few to tell how many find the best-known minimum" in shown(lab)
+    lab.run(model=ROBUST, sweep={"method": ["cube", "reduced"]}, starts=32, baselines=[])
     assert "with method=reduced, over 1 problem" in shown(lab)
+    assert StartComparison.of(Findings(Store(lab.store))).counts.tolist() == [1, 2, 4, 8]
+    assert "test rmse" in " ".join(store_lines(lab.store, in_full=False))
     assert "no usable cube" in shown(lab)
 
 
@@ -154,6 +158,20 @@ def test_free_centres_gain_no_more_than_the_lebesgue_constant_allows(lab):
     assert_allclose(CentreGains.of(Findings(Store(lab.store))).gains, gains.values.ravel())
     assert f"at most {float(gains.max()):.2%} where the kernel is not admissible" in shown(lab)
     assert "at most 0.00% where the kernel is admissible (3 problems)" in shown(lab)
+
+
+def test_a_learning_curve_ends_on_one_screen_and_is_known_by_its_largest_budget(lab):
+    sweep = {"labelled.count": [6, 30, 10, 14, 18, 22]}
+    store = lab.run({"targets": ["u", "v"]}, FIXED, sweep=sweep, baselines=["linear"])
+    lines = store_lines(lab.store, in_full=False)
+    assert len(lines) <= 20
+    assert max(map(len, lines)) <= 100
+    for error in store.target_test_error.values.flat:
+        assert f" {error:.4g}" in " ".join(lines)
+    *_, error, baseline = overview_of(lab.store).cells
+    largest = store.sel(labelled_count=30)
+    assert error == f"{largest.test_error.item():.3g}"
+    assert baseline == f"{largest.baseline_test_error.item():.3g} linear"
 
 
 def test_the_index_links_every_page_in_the_folder_and_replaces_no_other_file(lab, monkeypatch):

@@ -143,8 +143,8 @@ def test_the_words_give_each_target_in_its_unit_and_claim_no_more(lab):
     assert f"u: test mae {errors[0]:.4g} ±" in summary
     assert f"v: test mae {errors[1]:.4g} ±" in summary
     assert "test relative mae" in summary
-    assert "admissib" not in summary
-    assert "says nothing of their accuracy" in summary
+    assert "This model does not need it to be 1" in summary
+    assert "says nothing of accuracy" in summary
     leads = store.baseline_test_error - store.test_error
     lead = leads.isel(baseline=leads.mean("seed").argmin("baseline"))
     assert ("not clearly" in summary) == (abs(lead.mean()) <= lead.std(ddof=1))

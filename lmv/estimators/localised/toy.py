@@ -1,7 +1,7 @@
 """The toy model of Section 3.6, exactly as the paper defines it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -78,6 +78,7 @@ class ToyRegressor(RegionModel):
     regions = _REGIONS
     inputs = ("x1", "x2")
     guided = blanks = False
+    _published_objective = cast("float | None", None)
 
     @property
     def gamma_w(self) -> float:  # type: ignore[override]
@@ -89,14 +90,14 @@ class ToyRegressor(RegionModel):
         return PerOutput([Gaussian(self.sigma), Exponential(1 / self.alpha)])
 
     def facts(self) -> dict[str, float]:
-        return self._published
+        published = self._published_objective
+        return {} if published is None else {"published_objective": published}
 
     def _minimise(
         self, posed: Posed, cache: Cache, earlier: Starts | None
     ) -> tuple[Solution, Array]:
-        self._published: dict[str, float] = {}
-        if self._is_example(posed):
-            self._published["published_objective"] = posed.dense().objective(_PUBLISHED)
+        is_example = self._is_example(posed)
+        self._published_objective = posed.dense().objective(_PUBLISHED) if is_example else None
         return super()._minimise(posed, cache, earlier)
 
     def _is_example(self, posed: Posed) -> bool:

@@ -225,6 +225,8 @@ class Comparison:
         words = f"lmv has a mean rank of {block.ranks[0]:.1f} among {ranked} methods on {sets}."
         if np.isnan(block.ranks[0]):
             return "lmv failed on some seeds or data sets, so it has no rank."
+        if ranked == 1:
+            words = f"No method but lmv has a result on all of the {sets}, so there are no ranks."
         failing = [block.methods[at] for at in np.flatnonzero(block.failed.any(axis=0))]
         unranked = f" With failed seeds, and so no rank: {first_few(failing)}." * bool(failing)
         leads = [lead for lead in block.leads if lead.method not in failing]

@@ -19,9 +19,6 @@ from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import SAMPLE, dimension, show
 from lmv.solution import Status
 
-SEARCH_KEYS = ("design", "method")
-"""They change how a minimum is sought, and not the problem."""
-
 _EDGE_SHARE = 0.05  # of a sampled range
 
 _AMONG_SAMPLES = (
@@ -198,6 +195,12 @@ class Findings:
         """For each value of the compared keys, the winners of the seeds that have one."""
 
     @cached_property
+    def search_axes(self) -> list[int]:
+        """Those that change how a minimum is sought, and not the problem."""
+        axes = self.study.axes_with(["design", "method"])
+        return [axis for axis in axes if self.study.shape[axis] > 1]
+
+    @cached_property
     def about_solves(self) -> bool:
         """Whether the study asks about its solves, and not about its predictions.
 
@@ -205,7 +208,7 @@ class Findings:
         over made-up points and has no test.
         """
         study, data = self.study, self.study.variants[0]
-        if study.spec.model["type"] == "toy" or study.axes_with(SEARCH_KEYS):
+        if study.spec.model["type"] == "toy" or self.search_axes:
             return True
         made_up = bool(data.generator) and (data.maker.random or data.maker.name == "table")
         untested = not (data.test or data.labelled)

@@ -23,8 +23,9 @@ HEADER = (
     *("error", "best baseline"),
 )
 LEGEND = (
-    "The best objective and the worst residual are over all settings. The error is that of the "
-    "setting that validates best, on the test or else (*) in validation."
+    "The best objective and the worst residual are over all settings. Only a group lasso needs an "
+    "admissible kernel. The error is on the test, or (*) in validation, for the values that "
+    "validate best at the largest label budget."
 )
 
 _WIDTH = 100
@@ -38,7 +39,8 @@ class Overview:
     """Those of `HEADER` after the page."""
     measure: str
     """What the error is, and of which compared values."""
-    has_notes: bool
+    remarks: list[str]
+    """What else its page tells of, such as "failures"."""
     fingerprint: str
     """Of the store that it tells of."""
 
@@ -66,9 +68,13 @@ def wrapped(text: str, indent: int = 0) -> list[str]:
 def closing_table(out: Path, overviews: dict[str, Overview | None]) -> list[str]:
     """By the studies' names, with None for one that did not finish."""
     lines = [*_table_lines(overviews), "", *wrapped(LEGEND)]
-    if noted := [name for name, own in overviews.items() if own and own.has_notes]:
-        lines += wrapped(f"Read the notes or failures on the pages of: {first_few(noted)}.")
-    return [*lines, f"The pages and stores: {(index_of(out) or out).absolute()}"]
+    studies: dict[str, list[str]] = {}
+    for name, overview in overviews.items():
+        for remark in overview.remarks if overview else ():
+            studies.setdefault(remark, []).append(name)
+    for remark, names in sorted(studies.items()):
+        lines += wrapped(f"Pages that tell of {remark}: {first_few(names)}.")
+    return [*lines, f"All pages: {(index_of(out) or out).absolute()}"]
 
 
 def _table_lines(overviews: dict[str, Overview | None]) -> Iterator[str]:

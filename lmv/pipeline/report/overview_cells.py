@@ -17,19 +17,19 @@ _LONGEST_NAME = 15
 
 def overview_of(path: Path) -> Overview:
     """A summary counts the settings of all its data sets, and its error is lmv's mean rank."""
-    totals, has_notes = [], False
+    totals, remarks = [], set[str]()
     for store in parts_of(path).values() if is_summary(path) else [path]:
         findings = Findings(Store(store))
         flat = findings.store.flat
         counts = findings.study.size, findings.failed.sum(), flat("admissible").sum()
         extremes = np.fmin.reduce(flat("best_objective")), np.fmax.reduce(flat("best_residual"))
         totals.append([*counts, *extremes])
-        has_notes |= bool(findings.notes() or findings.failed.any() or findings.stopped.any())
+        remarks |= _remarks(findings)
     settings, failed, admissible, objectives, residuals = np.transpose(totals)
     if is_summary(path):
         comparison = Comparison(read_summary(path))
         error, baseline, measure = _ranks(comparison)
-        has_notes |= bool(comparison.failures)
+        remarks |= {"failures"} if comparison.failures else set()
     else:
         error, baseline, measure = _errors(findings)
     cells = [
@@ -39,13 +39,35 @@ def overview_of(path: Path) -> Overview:
         f"{residuals.max():.0e}",
         f"{admissible.sum():,.0f}/{settings.sum() - failed.sum():,.0f}",
     ]
-    return Overview([*cells, error, baseline], measure, has_notes, attributes(path)["fingerprint"])
+    fingerprint = attributes(path)["fingerprint"]
+    return Overview([*cells, error, baseline], measure, sorted(remarks), fingerprint)
+
+
+def _remarks(findings: Findings) -> set[str]:
+    kinds = {
+        "failures": findings.failed.any() or findings.follow_up_failures(),
+        "solves that did not converge": findings.stopped.any(),
+        "approximations": findings.approximations(),
+        "notes on the data": findings.data_notes(),
+    }
+    return {kind for kind, occurs in kinds.items() if occurs}
+
+
+def _featured(findings: Findings) -> Answer:
+    """The compared values that validate best, so that no test label takes part in the choice.
+
+    Errors on other rows cannot compete, so a key that changes the rows takes its largest value.
+    """
+    study, groups = findings.study, findings.groups
+    for axis in study.axes_with(["labelled", "generator"]):
+        labels = [study.axes[axis].labels[study.place(own[0])[axis]] for own in groups]
+        largest = max(labels)
+        groups = [own for own, label in zip(groups, labels, strict=True) if label == largest]
+    return Answer(findings.store, min(groups, key=lambda own: findings.store.ranking[own].mean()))
 
 
 def _errors(findings: Findings) -> tuple[str, str, str]:
-    """Of the compared values that validate best, so that no test label takes part in the choice."""
-    store = findings.store
-    answer = Answer(store, min(findings.groups, key=lambda own: store.ranking[own].mean()))
+    store, answer = findings.store, _featured(findings)
     if not (answer.has_verdict and findings.judges_predictions([answer])):
         return _NONE, _NONE, ""
     seeds = ~np.isnan(answer.errors["lmv"])

@@ -26,11 +26,14 @@ _LEAST_RESIDUAL = 1e-17  # exactly 0 has no place on a logarithmic axis
 
 
 def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
-    """Of the featured settings, and of the one with the most basins."""
+    """Of the featured settings, and of the one with the most basins.
+
+    In a study of the solves the selection means little, so the last of these will do.
+    """
     basins = findings.store.flat("basins")
     numbers = [int(answer.winners[0]) for answer in answers]
-    most = [int(basins.argmax())] * int(basins.max() > basins[numbers].max())
-    for which in most or numbers[:1] if findings.about_solves else numbers + most:
+    shown = numbers + [int(basins.argmax())] * int(basins.max() > basins[numbers].max())
+    for which in shown[-1:] if findings.about_solves else shown:
         setting = findings.store.at(which)
         if (count := int(setting["n_starts"])) < 2:
             continue

@@ -19,7 +19,7 @@ def solve_facts(findings: Findings) -> dict[str, str]:
         counted = counted & findings.store.flat("selected")
     numbers = np.flatnonzero(counted)
     return {
-        "Objective": _objective(findings, numbers) + _published(findings, numbers),
+        "Objective": "".join(part(findings, numbers) for part in (_objective, _scope, _published)),
         "Residual": _residual(findings, numbers),
         "Starts": _starts(findings, numbers),
         "Lebesgue constant": _lebesgue(findings, numbers),
@@ -33,13 +33,26 @@ def _objective(findings: Findings, numbers: Indices) -> str:
     if len(numbers) > 1:
         settings = "settings" if findings.about_solves else "selected settings"
         return (
-            f"The best is {values.min():.6g}, and the largest is {values.max():.4g}. The global "
+            f"The best is {values.min():.6g}, and the largest is {values.max():.6g}. The global "
             f"minimum is proved for {_some(proved.sum(), len(numbers))} {settings}{caveat}."
         )
     if proved[0]:
         return f"{values[0]:.10g}, proved to be the global minimum{caveat}."
     bound = flat("lower_bound")[numbers[0]]
     return f"{values[0]:.10g}, not proved to be the global minimum, which is at least {bound:.4g}."
+
+
+def _scope(findings: Findings, numbers: Indices) -> str:
+    """A lasso's proof covers other centres only if they are free or the kernel admissible."""
+    flat = findings.store.flat
+    limited = (flat("certified") & ~flat("admissible"))[numbers].any()
+    if (
+        findings.needs_admissibility
+        and limited
+        and findings.study.spec.model.get("centres") != "free"
+    ):
+        return " A proof with centres at the samples leaves open that other centres do better."
+    return ""
 
 
 def _published(findings: Findings, numbers: Indices) -> str:
@@ -65,8 +78,10 @@ def _residual(findings: Findings, numbers: Indices) -> str:
             f"{worst:.1e}, and the solve {'converged' if status == Status.CONVERGED else ending}."
         )
     stopped = np.count_nonzero(findings.stopped[numbers])
-    ending = f"{_some(stopped, len(numbers))} did not converge" if stopped else "all converged"
-    return f"At most {worst:.1e}, and {ending}."
+    ending = (
+        f"{_some(stopped, len(numbers))} did not converge" if stopped else "all of those converged"
+    )
+    return f"At most {worst:.1e} at each setting's best start, and {ending}."
 
 
 def _starts(findings: Findings, numbers: Indices) -> str:
@@ -74,6 +89,8 @@ def _starts(findings: Findings, numbers: Indices) -> str:
     searched = numbers[flat("new_basin_chance")[numbers] > 0]
     if not len(searched):
         return "One is enough, since the loss is convex."
+    if findings.study.spec.starts == 1:
+        return "Only one was run, which cannot tell whether there are other basins."
     basins = flat("basins")[searched]
     most = int(searched[basins.argmax()])
     if len(numbers) == 1:
@@ -97,8 +114,7 @@ def _basins(findings: Findings, number: int) -> str:
     if not len(sizes):
         return f"none of {count:,} starts converged"
     if len(sizes) == 1:
-        some = f"{_some(sizes[0], count)} starts" if count > 1 else "the only start"
-        return f"{some} ended in one basin"
+        return f"{_some(sizes[0], count)} starts ended in one basin"
     return f"{sizes[0]:,} of {count:,} starts ended in the lowest of {len(sizes):,} basins"
 
 

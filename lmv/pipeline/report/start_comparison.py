@@ -11,13 +11,16 @@ from matplotlib.ticker import PercentFormatter
 from lmv.arrays import Array, Indices, Mask
 from lmv.pipeline.report.comparison import LEVEL, Estimate, mean
 from lmv.pipeline.report.drawing import MOST_PANELS, Picture, log_scale, panel_title, panels
-from lmv.pipeline.report.findings import SEARCH_KEYS, Findings
+from lmv.pipeline.report.findings import Findings
 from lmv.pipeline.report.words import listed
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import show
 
 _REACHED = 1e-6  # of the minimum, within which a start has reached it. A proof allows as much
 _WANTED = 0.9
+_FEWEST_RUNS = 16  # over all problems, from fewer of which no chance is quoted
+_FEWEST_SEEDS = 5
+_DASHES = "-", "--", ":"
 _FLOATS = 2**24  # of the objectives that are read at a time
 
 
@@ -36,33 +39,38 @@ class StartComparison:
     def of(cls, findings: Findings) -> Self | None:
         study, data = findings.study, findings.data
         searched = (data["n_starts"].values > 1) & ~data["failed"].values
-        if not (axes := study.axes_with(SEARCH_KEYS)) or not searched.any():
+        if not (axes := findings.search_axes) or not searched.any():
             return None
-        least = np.fmin.reduce(data["best_objective"].values, tuple(axes), keepdims=True)
+        along = tuple(axes)
+        proved = np.extract(searched.any(along), data["certified"].values.any(along))
+        # A minimum that is not proved is known from these very starts, so a run of most of them
+        # would reach it by construction.
+        longest = study.spec.starts if proved.all() else max(study.spec.starts // 4, 1)
+        counts = 2 ** np.arange(longest.bit_length())
+        least = np.fmin.reduce(data["best_objective"].values, along, keepdims=True)
         limits = np.broadcast_to(least + _REACHED * np.abs(least), study.shape)
-        counts = 2 ** np.arange(study.spec.starts.bit_length())
         chances = np.empty((*study.shape, len(counts)))
-        sizes = [math.prod(study.shape[k:]) * study.spec.starts for k in range(len(study.shape))]
-        for part in np.ndindex(study.shape[: sum(size > _FLOATS for size in sizes)]):
+        for part in _parts(study):
             reached = data["objective"][part].values <= limits[part][..., None]
             chances[part] = reaching_chances(reached, counts)
         chances[~searched] = np.nan
-        proved = np.extract(searched.any(tuple(axes)), data["certified"].values.any(tuple(axes)))
         return cls(study, axes, counts, chances, proved)
 
     def sentences(self) -> Iterator[str]:
-        count, proved = len(self.proved), int(self.proved.sum())
-        minimum = (
-            "proved" if proved == count else "proved or best-known" if proved else "best-known"
-        )
-        place, curve = next(self._by_search(self.chances))
-        enough = self.counts[curve >= _WANTED]
-        needed = f"{enough[0]:,}" if len(enough) else f"over {self.counts[-1]:,}"
+        minimum = "proved or best-known" if self.proved.any() else "best-known"
+        minimum = "proved" if self.proved.all() else minimum
+        place, curve, problems = next(self._by_search(self.chances))
+        trusted = problems * (self.study.spec.starts // self.counts) >= _FEWEST_RUNS
+        if not trusted.any():
+            yield f"These starts are too few to tell how many find the {minimum} minimum."
+            return
+        enough = self.counts[trusted & (curve >= _WANTED)]
+        needed = f"about {enough[0]:,}" if len(enough) else f"over {self.counts[trusted][-1]:,}"
         yield (
             f"A {_WANTED:.0%} chance of the {minimum} minimum takes {needed} "
-            f"start{'s' * (needed != '1')}, and one start has {curve[0]:.0%}."
+            f"start{'s' * (not needed.endswith(' 1'))}, and one start has {curve[0]:.0%}."
         )
-        yield f"That is with {self._name(place)}, over {count:,} problem{'s' * (count > 1)}."
+        yield f"That is with {self._name(place)}, over {problems:,} problem{'s' * (problems > 1)}."
         for axis in self.axes:
             yield from self._differences(axis)
 
@@ -74,26 +82,28 @@ class StartComparison:
         each = zip(others, map(Estimate.of, by_seed), strict=True)
         if not (leads := {name: lead for name, lead in each if lead.size}):
             return
-        changes = listed([f"{own.words('+.1f')} with {name}" for name, own in leads.items()])
-        clear = listed([name for name, lead in leads.items() if lead.clear])
-        verdict = f"clear for {clear}" if clear else "within luck"
-        if max(lead.size for lead in leads.values()) == 1:
-            verdict = "from one seed, and may be luck"
+        if min(lead.size for lead in leads.values()) < _FEWEST_SEEDS:
+            changes = [f"{lead.mean:+.1f} with {name}" for name, lead in leads.items()]
+            verdict = f"It takes {_FEWEST_SEEDS} seeds to tell that from luck."
+        else:
+            changes = [f"{lead.words('+.1f')} with {name}" for name, lead in leads.items()]
+            clear = listed([name for name, lead in leads.items() if lead.clear])
+            verdict = f"That is clear for {clear}." if clear else "That is within luck."
         yield (
-            f"Against {self.study.axes[axis].name}={first}, the chance in percent changes by "
-            f"{changes}. That is {verdict}."
+            f"Against {self.study.axes[axis].name}={first}, the mean chance over all numbers of "
+            f"starts changes, in percentage points, by {listed(changes)}. {verdict}"
         )
 
     def _labels(self, axis: int) -> list[str]:
         return list(map(show, self.study.axes[axis].labels.tolist()))
 
-    def _by_search(self, chances: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
-        """Each search that ran, with its mean chance over the problems for each count."""
+    def _by_search(self, chances: Array) -> Iterator[tuple[tuple[int, ...], Array, int]]:
+        """Each search that ran, with its mean chance for each count, and on how many problems."""
         moved = np.moveaxis(chances, self.axes, range(len(self.axes)))
         for place in np.ndindex(moved.shape[: len(self.axes)]):
-            curve = mean(moved[place].reshape(-1, len(self.counts)).T)
-            if not np.isnan(curve).all():
-                yield place, curve
+            table = moved[place].reshape(-1, len(self.counts))
+            if problems := int(np.isfinite(table[:, 0]).sum()):
+                yield place, mean(table.T), problems
 
     def _name(self, place: tuple[int, ...]) -> str:
         pairs = zip(self.axes, place, strict=True)
@@ -105,14 +115,14 @@ class StartComparison:
         others = [i for i in range(len(study.axes) - 1) if i not in self.axes]
         others = others if len(study.along(others)) <= MOST_PANELS else []
         numbers = study.along(others)
-        figure, each = panels(len(numbers), height=2.6, columns=4)
+        figure, each = panels(len(numbers), height=2.6, width=9, columns=4)
         lines = {}
         for axes, number in zip(each, numbers, strict=True):
             chances = self.chances
             for i in others:
                 chances = chances.take([study.place(number)[i]], axis=i)
-            for place, curve in self._by_search(chances):
-                dashes = ("-", "--")[place[-1] % 2] if len(place) > 1 else "-"
+            for place, curve, _ in self._by_search(chances):
+                dashes = _DASHES[place[-1] % len(_DASHES)] if len(place) > 1 else "-"
                 style = {"color": f"C{place[0]}", "ls": dashes, "marker": "."}
                 (lines[self._name(place)],) = axes.plot(self.counts, curve, **style)
             log_scale(axes, "x")
@@ -125,10 +135,15 @@ class StartComparison:
         yield Picture.of(
             figure,
             "The share of the runs of so many consecutive starts that reached the least objective "
-            "known for their problem. The first start may be lmv's own guess, and is left out. The "
-            f"changes above are means over the numbers of starts, with {LEVEL:.0%} intervals over "
-            "several seeds.",
+            "known for their problem. The first start may be lmv's own guess, and is left out. Any "
+            f"intervals above are {LEVEL:.0%} intervals over the seeds.",
         )
+
+
+def _parts(study: Study) -> Iterator[tuple[int, ...]]:
+    """Places on the first axes, so many that the objectives at each fit in memory."""
+    sizes = [math.prod(study.shape[k:]) * study.spec.starts for k in range(len(study.shape))]
+    return np.ndindex(study.shape[: sum(size > _FLOATS for size in sizes)])
 
 
 def reaching_chances(reached: Mask, counts: Indices) -> Array:

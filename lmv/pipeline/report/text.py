@@ -16,7 +16,8 @@ from lmv.pipeline.store.read import Store
 from lmv.pipeline.store.summary import read_summary
 from lmv.pipeline.store.swap import is_summary, steadily
 
-_MOST, _MOST_IN_BRIEF = 30, 4  # values of the compared keys, and kinds of failure
+_MOST, _MOST_IN_BRIEF = 30, 6  # values of the compared keys, and kinds of failure
+_MOST_IN_WORDS = 4  # such values, whose sentences fit a screen
 
 
 def store_lines(path: Path, in_full: bool = True) -> list[str]:
@@ -51,8 +52,7 @@ def summary_lines(store: Store, in_full: bool = True) -> list[str]:
     answers = findings.answers(most)
     solves = [f"{label}: {text}" for label, text in solve_facts(findings).items()]
     predictions = []
-    # A run of a study of the solves ends in those alone.
-    if findings.judges_predictions(answers) and (in_full or not findings.about_solves):
+    if findings.judges_predictions(answers):
         for answer in answers:
             predictions += _answer_lines(findings, answer, in_full)
         if (more := len(findings.groups) - most) > 0:
@@ -74,12 +74,13 @@ def _paragraphs(texts: list[str], indent: int = 2) -> list[str]:
 
 
 def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str]:
-    # Many answers would bury their numbers under words.
-    is_one_of_many = not in_full and len(findings.groups) > 1
-    lines = list(_error_lines(findings, answer))[: None if in_full else 1]
-    if in_full and answer.tested:
-        lines.append(f"validation {findings.overall} {spread(answer.validation['lmv'])}")
-    lines += sentences(answer)[: 1 if is_one_of_many else None]
+    if in_full:
+        lines = list(_error_lines(findings, answer))
+        if answer.tested:
+            lines.append(f"validation {findings.overall} {spread(answer.validation['lmv'])}")
+        lines += sentences(answer)
+    else:
+        lines = _brief_lines(findings, answer)
     if answer.blind:
         lines.append("too few labels to validate: this is the middle of the sweep, and no choice")
     elif answer.edges:
@@ -87,6 +88,20 @@ def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str
     group = f"{answer.group}: " if answer.group else ""
     selected = f"{group}selected {answer.setting or 'the only setting'}"
     return wrapped(selected, 2) + _paragraphs(lines, 4)
+
+
+def _brief_lines(findings: Findings, answer: Answer) -> list[str]:
+    """The more answers there are, the less each says, so that all fit one screen."""
+    errors = {k: own for k, own in answer.errors.items() if k in ("lmv", answer.best_baseline)}
+    line = _with_baselines(f"{answer.role} {findings.overall}", errors)
+    if len(answer.targets) > 1:
+        targets = list(answer.targets.items())[:MOST_TARGETS]
+        each = ", ".join(f"{name} {spread(answer.of_target(t)['lmv'])}" for t, name in targets)
+        line += f"; {findings.metric} of {each}"
+    if len(findings.groups) > _MOST_IN_WORDS:
+        return [line]
+    has_room = len(findings.groups) == 1 and not findings.about_solves
+    return [line, *sentences(answer)[: None if has_room else 1]]
 
 
 def _error_lines(findings: Findings, answer: Answer) -> Iterator[str]:

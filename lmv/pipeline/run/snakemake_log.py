@@ -11,7 +11,7 @@ from lmv.pipeline.run.workspace import DELETED
 
 _ROUTINE = re.compile(
     r"Building DAG of jobs|Using shell: |Select jobs to execute|Execute \d+ jobs"
-    r"|Ignore corrupted or currently written metadata|Complete log"
+    r"|Ignore corrupted or currently written metadata"
 )
 _OF_A_RULE = re.compile(r'RuleException:.*?^(lmv: .*?)(\n  File "|\Z)', re.DOTALL | re.MULTILINE)
 _FULL = re.compile(r"Traceback.*(No space left on device|Disk quota exceeded)", re.DOTALL)
@@ -22,6 +22,8 @@ def quieten(when_idle: Callable[[], list[str]], kept: Path) -> None:
 
     Its books fail with a traceback on a full disk, or the folder is gone that holds `kept`.
     """
+
+    errors: list[logging.LogRecord] = []
 
     def shortened(message: str) -> str:
         if message.startswith("Nothing to be done"):
@@ -36,7 +38,9 @@ def quieten(when_idle: Callable[[], list[str]], kept: Path) -> None:
         message = record.getMessage()
         if (short := shortened(message)) != message:
             record.msg, record.args = short, ()
-        return not _ROUTINE.match(message)
+        if record.levelno >= logging.ERROR:
+            errors.append(record)
+        return not (_ROUTINE.match(message) or (message.startswith("Complete log") and not errors))
 
     if not logger.isEnabledFor(logging.DEBUG):  # --verbose
         for handler in logger.handlers:

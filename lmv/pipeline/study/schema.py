@@ -34,7 +34,7 @@ _PAIR = replace(
 _BASELINES = Rule(
     lambda v: TEXTS.test(v) and set(v) <= set(BASELINES),
     f"a list of any of {', '.join(BASELINES)}",
-    lambda v: TEXTS.read(v or []),
+    lambda v: [] if v is None else TEXTS.read(v),
 )
 
 
