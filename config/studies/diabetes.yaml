@@ -1,7 +1,5 @@
 # Does the learnt kernel beat a plain one on real data? This is the progress of diabetes in 442
 # patients (Efron et al. 2004), from two views. Most labels are hidden, and then serve as the test.
-data: the progress of diabetes in 442 patients (Efron et al. 2004), from two views.
-# Most labels are hidden, and then serve as the test. The learnt kernel meets a plain one.
 data:
   generator: diabetes
   test: unlabelled

@@ -1,7 +1,5 @@
 # How much does the graph over the unlabelled rows help with few labels? The data are 1,797
 # handwritten digits (Alpaydin and Kaynak 1998), as pixels and as edges.
-data: 1,797 handwritten digits (Alpaydin and Kaynak 1998) as pixels and as edges.
-# A learning curve with few labels, with and without the graph over the unlabelled rows.
 data:
   generator: digits
   standardize: false

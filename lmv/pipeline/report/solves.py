@@ -130,7 +130,7 @@ def _lebesgue(findings: Findings, numbers: Indices) -> str:
         words = f"{value.capitalize()}: {next(iter(counts))}."
     else:
         each = listed([f"{count:,} {verdict}" for verdict, count in counts.most_common()])
-        words = f"It reaches {value}, with {each}."
+        words = f"It reaches {value}. Settings: {each}."
     return words if findings.needs_admissibility else f"{words} {_IN_A_HILBERT_SPACE}"
 
 
