@@ -10,5 +10,5 @@ sweep:
   labelled.per_class: [2, 10]
   gamma_w: {graph: auto, no_graph: 0}
 compare: [gamma_w]
-validation: {folds: 2}
-seeds: 2
+validation: {folds: 3}
+seeds: 1  # the errors vary widely between draws of so few labels; give more to see that
