@@ -244,7 +244,8 @@ def test_stores_of_every_format_still_open_and_predict(archive, tmp_path):
             assert predicted.tolist() == expected.tolist()
         else:
             np.testing.assert_allclose(predicted, expected, 1e-7, 1e-10)
-        assert f"{float(store.best_objective.where(store.selected).min()):.10g}" in cli("show", path)
+        objective = float(store.best_objective.where(store.selected).min())
+        assert f"{objective:.10g}" in cli("show", path)
 
 
 @pytest.mark.parametrize("archive", ["1-gaps", "2", "3", "3-zeros", "4"])

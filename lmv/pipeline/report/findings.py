@@ -36,7 +36,6 @@ _FREE = (
     "is certified only where domain_gap is a bound."
 )
 _FEWEST = 5  # rows over all seeds, by fewer of which nothing is judged
-
 _NO_REGULARISER = (("gamma_w", 0), ("graph", "none"))  # the graph may still be in the kernel
 
 
@@ -212,9 +211,8 @@ class Findings:
             return True
         made_up = bool(data.generator) and (data.maker.random or data.maker.name == "table")
         untested = not (data.test or data.labelled)
-        return (
-            self.needs_admissibility and made_up and untested and bool(study.axes_with(["kernel"]))
-        )
+        sweeps_kernel = bool(study.axes_with(["kernel"]))
+        return self.needs_admissibility and sweeps_kernel and made_up and untested
 
     def judges_predictions(self, answers: list[Answer]) -> bool:
         """A study of the solves does so only with enough labels, and a test or a baseline."""
@@ -258,9 +256,8 @@ class Findings:
         parts += [f"{stopped:,} not converged"] if stopped else []
         return ", ".join(parts)
 
-    def verdicts(self) -> list[str]:
-        """Those that the Lebesgue check gave any setting."""
-        return sorted(set(self.store.flat("admissibility")[~self.failed].tolist()))
+    def verdicts(self) -> Counter[str]:
+        return Counter(self.store.flat("admissibility")[~self.failed].tolist())
 
     def meaning(self, verdict: str) -> str:
         """What a verdict means for the group lasso."""

@@ -100,7 +100,7 @@ def unfinished_line(name: str) -> str:
 def index_of(out: Path) -> Path | None:
     """None if a study or a file of the user's has that name."""
     index = Workspace(out, "index")
-    if index.store.exists():
+    if index.store.exists() or index.report.is_dir():
         return None
     with suppress(FileNotFoundError), index.report.open("rb") as file:
         if f"<title>{_TITLE} · lmv</title>".encode() not in file.read(4000):

@@ -46,11 +46,8 @@ def _scope(findings: Findings, numbers: Indices) -> str:
     """A lasso's proof covers other centres only if they are free or the kernel admissible."""
     flat = findings.store.flat
     limited = (flat("certified") & ~flat("admissible"))[numbers].any()
-    if (
-        findings.needs_admissibility
-        and limited
-        and findings.study.spec.model.get("centres") != "free"
-    ):
+    all_free = findings.study.spec.model.get("centres") == "free"
+    if findings.needs_admissibility and limited and not all_free:
         return " A proof with centres at the samples leaves open that other centres do better."
     return ""
 
@@ -73,14 +70,13 @@ def _residual(findings: Findings, numbers: Indices) -> str:
     worst = np.fmax.reduce(findings.store.flat("best_residual")[numbers])
     if len(numbers) == 1:
         status = Status(findings.store.flat("best_status")[numbers[0]])
-        ending = f"did not converge ({status.name.lower().replace('_', ' ')})"
-        return (
-            f"{worst:.1e}, and the solve {'converged' if status == Status.CONVERGED else ending}."
-        )
-    stopped = np.count_nonzero(findings.stopped[numbers])
-    ending = (
-        f"{_some(stopped, len(numbers))} did not converge" if stopped else "all of those converged"
-    )
+        if status == Status.CONVERGED:
+            return f"{worst:.1e}, and the solve converged."
+        cause = status.name.lower().replace("_", " ")
+        return f"{worst:.1e}, and the solve did not converge ({cause})."
+    ending = "all of those converged"
+    if stopped := np.count_nonzero(findings.stopped[numbers]):
+        ending = f"{_some(stopped, len(numbers))} did not converge"
     return f"At most {worst:.1e} at each setting's best start, and {ending}."
 
 
@@ -88,7 +84,7 @@ def _starts(findings: Findings, numbers: Indices) -> str:
     flat = findings.store.flat
     searched = numbers[flat("new_basin_chance")[numbers] > 0]
     if not len(searched):
-        return "One is enough, since the loss is convex."
+        return "One was run, since the loss is convex."
     if findings.study.spec.starts == 1:
         return "Only one was run, which cannot tell whether there are other basins."
     basins = flat("basins")[searched]
