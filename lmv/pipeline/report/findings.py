@@ -15,6 +15,7 @@ from lmv.linalg.pairs import paired
 from lmv.pipeline.run.assessment import LEVEL
 from lmv.pipeline.run.jobs import AS_JSON
 from lmv.pipeline.store.read import Store
+from lmv.pipeline.study.generators import Inline
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import SAMPLE, dimension, show
 from lmv.solution import Status
@@ -209,7 +210,7 @@ class Findings:
         study, data = self.study, self.study.variants[0]
         if study.spec.model["type"] == "toy" or self.search_axes:
             return True
-        made_up = bool(data.generator) and (data.maker.random or data.maker.name == "table")
+        made_up = bool(data.generator) and (data.maker.random or isinstance(data.maker, Inline))
         untested = not (data.test or data.labelled)
         sweeps_kernel = bool(study.axes_with(["kernel"]))
         return self.needs_admissibility and sweeps_kernel and made_up and untested
