@@ -37,7 +37,7 @@ class Trace:
     starts: Indices
     notes: list[tuple[Indices, Array]]
     first_values: list[Array]
-    """The z of the first note, which has every start."""
+    """The values at the labels before the first step, with a row for each start."""
 
     @staticmethod
     def of(value: Callable[[Array, Array], Array], count: int) -> "Trace":

@@ -1,4 +1,4 @@
-"""Where the starts of a search begin, and which is best. More starts extend fewer."""
+"""Where the starts of a search begin, and which of them ends best."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -57,7 +57,7 @@ DESIGN = one_of(*_DESIGNS)
 
 @dataclass(frozen=True)
 class StartDesign:
-    """A sequence of points in the unit cube, one for each start."""
+    """A point in the unit cube for each start, which does not depend on how many are run."""
 
     name: str = "latin"
     seed: int = 0

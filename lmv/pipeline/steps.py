@@ -90,6 +90,10 @@ class DatasetSteps:
                     fingerprint = workspace.marker("data").read_text()
                     writer.write(path, fingerprint, record(self.files, workspace.store))
 
+    def settings(self) -> int:
+        """How many the last run had. `transform: auto` may make more than the file names."""
+        return Study(Snapshot.unpacked(self.workspace.snapshot.read_bytes()).study).size
+
     def lacks_page(self) -> bool:
         return not (self.workspace.report.exists() and self.workspace.marker("report").exists())
 
@@ -198,7 +202,8 @@ class StudySteps:
             if self.sums_up:
                 _write_page(workspace, publish(workspace))
             keep_lines(workspace)
-            overview_of(workspace.store).keep(workspace)
+            lost = sum(part.settings() for part in self.parts.values() if not part.is_stored())
+            overview_of(workspace.store, lost).keep(workspace)
             write_index(workspace.out)
 
     def closing_lines(self) -> list[str]:

@@ -15,6 +15,7 @@ import lmv
 from lmv.estimators.multiview.estimators import MultiviewModel
 from lmv.pipeline.compare import compare_stores
 from lmv.pipeline.report.comparison import Estimate, Standings, holm
+from lmv.pipeline.report.overview import Overview
 from lmv.pipeline.run.workspace import Workspace
 from lmv.pipeline.steps import StudySteps
 
@@ -61,6 +62,10 @@ def test_a_new_data_set_is_all_that_is_computed_and_a_failed_one_costs_no_other(
     with monkeypatch.context() as patched:
         patched.setattr(MultiviewModel, "solve", lambda *_: 1 / 0)
         summary = lab.run_rules(model=FIXED, datasets={"v": {"targets": "v"}, "u": {}})
+    with monkeypatch.context() as patched:
+        patched.setattr("lmv.pipeline.report.page.drawn", lambda sections: {})
+        StudySteps(lab.path, lab.workspace.out).draw_report(lab.folder / "log")
+    assert Overview.kept(lab.workspace).cells[:2] == ["2", "1"]
     assert lab.due == ["v"] == list({job.dataset for job in lab.done})
     assert summary.test_error.sel(dataset="v").isnull().all()
     assert "v: It has no result" in summary.attrs["failures"]

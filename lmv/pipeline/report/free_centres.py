@@ -13,15 +13,15 @@ from lmv.pipeline.report.drawing import Picture, method_style, panels, short, th
 from lmv.pipeline.report.findings import Findings
 
 _MOST_KERNELS = 9
-_LEAST_EXCESS = 1e-3
-_FEWEST = 10  # problems, with fewer of which a rank correlation says little
+_LEAST_EXCESS = 1e-3  # of Λ over 1, below which the axis is linear
+_FEWEST = 10  # a rank correlation of fewer problems says little
 
 
 @dataclass(frozen=True, eq=False)
 class CentreGains:
     findings: Findings
     numbers: Indices
-    """The settings with centres at the samples, whose twin with free centres has a result too."""
+    """The settings with centres at the samples, that converged with free centres too."""
     gains: Array
     """The share of the objective that free centres save."""
 
@@ -35,9 +35,9 @@ class CentreGains:
                     study.numbers().take(values.index(own), axis).ravel()
                     for own in ("samples", "free")
                 )
-                # A fit among the samples that stopped early would flatter the free centres.
-                objective = flat("best_objective")
-                usable = (objective[fixed] > 0) & ~findings.stopped[fixed] & ~findings.failed[free]
+                # A fit that stopped early would make the gain too large or too small.
+                objective, converged = flat("best_objective"), ~(findings.failed | findings.stopped)
+                usable = converged[fixed] & converged[free] & (objective[fixed] > 0)
                 fixed, free = fixed[usable], free[usable]
                 if len(fixed):
                     return cls(findings, fixed, 1 - objective[free] / objective[fixed])
@@ -66,9 +66,9 @@ class CentreGains:
             )
 
     def pictures(self) -> Iterator[Picture]:
-        """Where the check is undetermined, its lower bound of 1 would pass for the constant."""
         study, flat = self.findings.study, self.findings.store.flat
         constants = flat("lebesgue_constant")[self.numbers]
+        # An undetermined check gives only the bound Λ ≥ 1, which would look admissible here.
         decided = np.flatnonzero(flat("admissibility")[self.numbers] != "undetermined")
         kernel = [i for i in study.axes_with(["kernel"])[:1] if study.shape[i] <= _MOST_KERNELS]
         figure, (axes,) = panels(1, height=3, width=8)

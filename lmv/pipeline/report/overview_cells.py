@@ -15,8 +15,11 @@ _NONE = "–"
 _LONGEST_NAME = 15
 
 
-def overview_of(path: Path) -> Overview:
-    """A summary counts the settings of all its data sets, and its error is lmv's mean rank."""
+def overview_of(path: Path, lost: int = 0) -> Overview:
+    """A summary covers all its data sets, and its error is lmv's mean rank.
+
+    `lost` counts the settings of the data sets that have no store, since all of them failed.
+    """
     totals, remarks = [], set[str]()
     for store in parts_of(path).values() if is_summary(path) else [path]:
         findings = Findings(Store(store))
@@ -33,8 +36,8 @@ def overview_of(path: Path) -> Overview:
     else:
         error, baseline, measure = _errors(findings)
     cells = [
-        f"{settings.sum():,.0f}",
-        f"{failed.sum():,.0f}",
+        f"{settings.sum() + lost:,.0f}",
+        f"{failed.sum() + lost:,.0f}",
         f"{objectives.min():.4g}",
         f"{residuals.max():.0e}",
         f"{admissible.sum():,.0f}/{settings.sum() - failed.sum():,.0f}",

@@ -39,7 +39,7 @@ def _objective(findings: Findings, numbers: Indices) -> str:
     if proved[0]:
         return f"{values[0]:.10g}, proved to be the global minimum{caveat}."
     bound = flat("lower_bound")[numbers[0]]
-    return f"{values[0]:.10g}, not proved to be the global minimum, which is at least {bound:.4g}."
+    return f"{values[0]:.10g}, not proved to be the global minimum, which is at least {bound:.10g}."
 
 
 def _scope(findings: Findings, numbers: Indices) -> str:
@@ -121,7 +121,7 @@ def _lebesgue(findings: Findings, numbers: Indices) -> str:
         return f"Its check failed: {flat('admissibility_reason')[numbers[0]]}"
     counts = Counter(own.replace("_", " ") for own in flat("admissibility")[numbers].tolist())
     largest = np.nanmax(lower)
-    value = f"{'at least ' * bool(np.nanmax(upper) > largest * (1 + 1e-6))}{largest:.4g}"
+    value = f"{'at least ' * bool(np.nanmax(upper) > largest * (1 + 1e-6))}{largest:.7g}"
     if len(numbers) == 1:
         words = f"{value.capitalize()}: {next(iter(counts))}."
     else:

@@ -16,9 +16,9 @@ from lmv.pipeline.report.words import listed
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import show
 
-_REACHED = 1e-6  # of the minimum, within which a start has reached it. A proof allows as much
-_WANTED = 0.9
-_FEWEST_RUNS = 16  # over all problems, from fewer of which no chance is quoted
+_REACHED = 1e-6  # a start this close to the minimum, relatively, has reached it
+_WANTED = 0.9  # the chance for which the number of starts is quoted
+_FEWEST_RUNS = 16  # a chance is quoted only if it rests on this many runs, over all problems
 _FEWEST_SEEDS = 5
 _DASHES = "-", "--", ":"
 _FLOATS = 2**24  # of the objectives that are read at a time
@@ -30,6 +30,7 @@ class StartComparison:
     axes: list[int]
     """Those of the search. All others change the problem."""
     counts: Indices
+    """The numbers of starts that are compared: 1, 2, 4, and so on."""
     chances: Array
     """Of reaching the minimum, along the study's axes and then the `counts` of starts."""
     proved: Mask

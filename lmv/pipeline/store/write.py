@@ -109,7 +109,7 @@ class StoreWriter:
             yield name
 
     def _write_inputs(self, path: Path) -> None:
-        """A file's stand once. Generated tables also lie along the axes that change them."""
+        """A file has one table. Generated ones lie along the axes that change them."""
         study, variables = self.study, {"input_value": INPUT_VALUE}
         if any(map(np.iscomplexobj, self.largest.inputs.values())):
             variables = as_complex(variables)
