@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmv.banach.free import FreeCentres
-from lmv.banach.interpolation import interpolate
-from lmv.banach.penalty import PathSolver, Penalised, Penalty
 from lmv.banach.problem import Fit, LassoProblem
-from lmv.banach.sharp import SharpSolver
-from lmv.banach.working_set import Solver
+from lmv.banach.solvers.free_centres import FreeCentres
+from lmv.banach.solvers.interpolation import interpolate
+from lmv.banach.solvers.penalty import PathSolver, Penalised, Penalty
+from lmv.banach.solvers.sharp_space import SharpSolver
+from lmv.banach.solvers.working_set import Solver
 from lmv.solution import Status
 
 _FALL = 0.1

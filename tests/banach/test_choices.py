@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 from lmv import GroupLassoRegressor
-from lmv.banach import path
+from lmv.banach.selection import path
 from lmv.estimators.lasso.task import LassoTask
 from lmv.kernels import Exponential, Gaussian, Separable
 from lmv.losses import ExpSquared, as_loss

@@ -8,8 +8,8 @@ import pytest
 from lmv import GroupLassoRegressor
 from lmv.banach.design import Design
 from lmv.banach.problem import LassoProblem
-from lmv.banach.quadratic import Grams
 from lmv.banach.real import RealSpace
+from lmv.banach.subproblems.quadratic import Grams
 from lmv.kernels import Brownian, Exponential, Kernel, Wendland
 from lmv.losses import Squared
 

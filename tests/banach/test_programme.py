@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag
 
-from lmv.banach import general, programme
-from lmv.banach.hessians import Hessian
-from lmv.banach.programme import cone_step, damped_cholesky
+from lmv.banach.numerics import programme
+from lmv.banach.numerics.programme import cone_step, damped_cholesky
 from lmv.banach.real import RealSpace
+from lmv.banach.subproblems import any_loss
+from lmv.banach.subproblems.hessians import Hessian
 
 
 @pytest.mark.parametrize("shares", [programme._SHARES, (0.0,)])
@@ -41,5 +42,5 @@ def test_a_newton_step_by_outputs_equals_the_joint_one():
     joint += block_diag(
         *(np.diag(d) - np.outer(n, n) for d, n in zip(diagonal, normal, strict=True))
     )
-    step = general._solve(Hessian(grams, RealSpace([]), 3), diagonal, normal, None, right)
+    step = any_loss._solve(Hessian(grams, RealSpace([]), 3), diagonal, normal, None, right)
     np.testing.assert_allclose(joint @ step.ravel(), right.ravel(), atol=1e-9)

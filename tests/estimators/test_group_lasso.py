@@ -11,7 +11,7 @@ from sklearn.linear_model import MultiTaskLasso
 from sklearn.utils.estimator_checks import check_estimator
 
 from lmv import GroupLassoRegressor, InputError, Status
-from lmv.banach import working_set
+from lmv.banach.solvers import working_set
 from lmv.errors import LimitError
 from lmv.estimators.targets import correlation
 from lmv.kernels import Brownian, Exponential, Gaussian, Kernel, Wendland

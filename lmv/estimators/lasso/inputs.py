@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.scales import with_median_scales
+from lmv.banach.selection.scales import with_median_scales
 from lmv.errors import InputError
 from lmv.estimators.gaps import Filler
 from lmv.estimators.targets import as_targets

@@ -13,11 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from lmv import progress
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.banach.design import Design
-from lmv.banach.path import CUT, FOLDS, RATIOS
-from lmv.banach.penalty import PENALTY, Penalty
 from lmv.banach.problem import Fit
-from lmv.banach.scales import validated_scale
 from lmv.banach.scheme import Scheme
+from lmv.banach.selection.path import CUT, FOLDS, RATIOS
+from lmv.banach.selection.scales import validated_scale
+from lmv.banach.solvers.penalty import PENALTY, Penalty
 from lmv.banach.spaces import BanachSpace, Function, SharpFunction
 from lmv.errors import InputError
 from lmv.estimators.base import RANDOM_STATE, as_seed

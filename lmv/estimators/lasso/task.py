@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.descent import Descent
-from lmv.banach.free import MOST_COLUMNS
-from lmv.banach.parabolas import parabola
-from lmv.banach.path import Validation, cross_validate, guided
-from lmv.banach.penalty import PathSolver
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.real import RealSpace
 from lmv.banach.scheme import Scheme
+from lmv.banach.selection.path import Validation, cross_validate, guided
+from lmv.banach.solvers.free_centres import MOST_COLUMNS
+from lmv.banach.solvers.nonconvex_loss import Descent
+from lmv.banach.solvers.penalty import PathSolver
 from lmv.banach.spaces import BanachSpace
+from lmv.banach.subproblems.majoriser import quadratic_majoriser
 from lmv.banach.supremum import peaks_at_knots
 from lmv.errors import InputError, LimitError
 from lmv.estimators.labelled import Labelled
@@ -192,7 +192,7 @@ class LassoTask:
         (fit,), starts = best_start(partial(self.run, weight, design), range(count), earlier)
         descent = Descent(self.problem, self.scheme, weight, self.tol)
         fit = descent.descend(fit) if self.scheme.free else fit
-        last = self.scheme.solver(parabola(self.problem, self.problem.fitted(fit)))
+        last = self.scheme.solver(quadratic_majoriser(self.problem, self.problem.fitted(fit)))
         return LassoFit(fit, starts, self.scheme.examined(last, weight, self.tol, fit)[1], False)
 
     def numbers(self, values: Array) -> Any:

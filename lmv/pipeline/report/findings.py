@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.banach.path import CUT
+from lmv.banach.selection.path import CUT
 from lmv.linalg.pairs import paired
 from lmv.pipeline.run.assessment import LEVEL
 from lmv.pipeline.run.jobs import AS_JSON

@@ -15,8 +15,8 @@ from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Array
 from lmv.banach.problem import Fit, Iterate, LassoProblem, relative_gap
+from lmv.banach.solvers.working_set import Solver
 from lmv.banach.supremum import Landscape, Supremum
-from lmv.banach.working_set import Solver
 from lmv.linalg.hills import Neighbourhood, climb
 from lmv.linalg.points import merged, sorted_rows
 from lmv.solution import Status

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.banach import interior
-from lmv.banach.faces import solve_faces
-from lmv.banach.general import solve_any_loss, solve_any_norm
-from lmv.banach.hessians import SMALLER_SUPPORT
-from lmv.banach.parabolas import parabola
-from lmv.banach.patience import Patience
+from lmv.banach.numerics.patience import Patience
 from lmv.banach.problem import Fit, Iterate, LassoProblem, relative_gap
-from lmv.banach.quadratic import Grams, Quadratic
+from lmv.banach.subproblems import kinked_loss
+from lmv.banach.subproblems.any_loss import solve_any_loss, solve_any_norm
+from lmv.banach.subproblems.hessians import SMALLER_SUPPORT
+from lmv.banach.subproblems.majoriser import quadratic_majoriser
+from lmv.banach.subproblems.quadratic import Grams, Quadratic
+from lmv.banach.subproblems.squared_polyhedral import solve_faces
+from lmv.banach.subproblems.squared_smooth import solve_weights
 from lmv.banach.supremum import Landscape
-from lmv.banach.weights import solve_weights
 from lmv.linalg.memory import require_memory
 from lmv.solution import Status
 
@@ -112,7 +112,7 @@ class Solver:
             start = self.problem.least_squares(start.rows, start.coef)
         now = best = self._check(start or self.empty, alpha)
         earlier: list[float] = []
-        if interior.suits(self.problem):
+        if kinked_loss.suits(self.problem):
             now = best = self._from_inside(now, alpha, tol, earlier) if now.error > tol else now
             finish = False  # the last digits of a kink are never cheap
         elif (loss := self.problem.loss).smooth and loss.separable and not loss.is_squared:
@@ -152,7 +152,7 @@ class Solver:
         """The best point of the interior-point method. Rounding may stop it short of `tol`."""
         problem, best, at = self.problem, now, now.at
         values = problem.values(at.rows, at.coef) + at.intercept
-        path = interior.CentralPath(problem, values, now.objective - now.bound)
+        path = kinked_loss.CentralPath(problem, values, now.objective - now.bound)
         patience = Patience(_SQUARES_PATIENCE)
         while best.error > tol and now.error > 0 and len(earlier) < _SQUARES_STEPS:
             earlier.append(now.objective)
@@ -174,7 +174,7 @@ class Solver:
         values = problem.values(now.at.rows, now.at.coef) + now.at.intercept
         while now.error > tol and len(earlier) < _SQUARES_STEPS:
             earlier.append(now.objective)
-            squares = Solver(parabola(problem, values, damping))
+            squares = Solver(quadratic_majoriser(problem, values, damping))
             at = squares._improved(now.at, alpha, _ROUGH * min(now.error, 1))
             there = problem.values(at.rows, at.coef) + at.intercept
             ahead = self._check(replace(at, dual=problem.dual_at(there)), alpha)

@@ -7,8 +7,8 @@ from itertools import cycle
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.banach.hessians import BlockColumns, Hessian
 from lmv.banach.problem import LassoProblem
+from lmv.banach.subproblems.hessians import BlockColumns, Hessian
 from lmv.linalg.points import LinePart, PointGram
 from lmv.progress import blocks
 

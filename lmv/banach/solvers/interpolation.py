@@ -10,9 +10,9 @@ import numpy as np
 
 from lmv.arrays import Array, Mask
 from lmv.banach.design import Design
-from lmv.banach.multipliers import ConvexSum, Response, minimise, norm_term
+from lmv.banach.numerics.multipliers import ConvexSum, Response, minimise, norm_term
+from lmv.banach.numerics.programme import solve_damped
 from lmv.banach.problem import Fit, LassoProblem
-from lmv.banach.programme import solve_damped
 from lmv.linalg.points import PointInverse
 from lmv.solution import Status
 

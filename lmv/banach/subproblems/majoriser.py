@@ -8,7 +8,9 @@ from lmv.banach.problem import LassoProblem
 LEAST_DAMPING = 1e-4
 
 
-def parabola(problem: LassoProblem, values: Array, damping: float = LEAST_DAMPING) -> LassoProblem:
+def quadratic_majoriser(
+    problem: LassoProblem, values: Array, damping: float = LEAST_DAMPING
+) -> LassoProblem:
     """With the loss's slope at these values, and no weight below this share of the largest."""
     loss, cells, unit = problem.loss, problem.cells(values), sharpest(problem)
     slopes = problem.table(loss.gradient(problem.labels, cells))

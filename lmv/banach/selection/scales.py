@@ -6,10 +6,10 @@ from itertools import repeat
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.path import Validation, cross_validate
 from lmv.banach.problem import LassoProblem
 from lmv.banach.real import RealSpace
-from lmv.banach.working_set import Solver
+from lmv.banach.selection.path import Validation, cross_validate
+from lmv.banach.solvers.working_set import Solver
 from lmv.kernels import Kernel
 from lmv.kernels.cloud import shuffled
 from lmv.kernels.radial import median_distance

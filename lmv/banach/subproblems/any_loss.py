@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.hessians import BlockColumns, Hessian, KernelColumns
-from lmv.banach.multipliers import ConvexSum, Response, Term, minimise, norm_term
+from lmv.banach.numerics.multipliers import ConvexSum, Response, Term, minimise, norm_term
+from lmv.banach.numerics.programme import damped_inverse, solve_damped
 from lmv.banach.problem import Iterate, LassoProblem, relative_gap
-from lmv.banach.programme import damped_inverse, solve_damped
-from lmv.banach.quadratic import Quadratic
 from lmv.banach.real import RealSpace
-from lmv.banach.weights import solve_weights
+from lmv.banach.subproblems.hessians import BlockColumns, Hessian, KernelColumns
+from lmv.banach.subproblems.quadratic import Quadratic
+from lmv.banach.subproblems.squared_smooth import solve_weights
 from lmv.linalg.pairs import pair_blocks
 
 _ROUNDING = 1e-8  # an error at which the weights stall only where any method would

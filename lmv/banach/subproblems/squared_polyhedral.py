@@ -7,9 +7,9 @@ the wider face's own faces.
 import numpy as np
 
 from lmv.arrays import Array, Mask
-from lmv.banach.patience import Patience
-from lmv.banach.programme import cone_step, damped_cholesky, nonnegative_step
-from lmv.banach.quadratic import Quadratic
+from lmv.banach.numerics.patience import Patience
+from lmv.banach.numerics.programme import cone_step, damped_cholesky, nonnegative_step
+from lmv.banach.subproblems.quadratic import Quadratic
 
 PASSES = 100
 _PATIENCE = 3

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmv.arrays import Array, Mask
-from lmv.banach.penalty import PathSolver
 from lmv.banach.problem import Fit, LassoProblem, one_signed
-from lmv.banach.working_set import Solver
+from lmv.banach.solvers.penalty import PathSolver
+from lmv.banach.solvers.working_set import Solver
 from lmv.solution import Status
 from lmv.validation import deal_folds
 

@@ -11,12 +11,12 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from lmv.arrays import EPS, Array
-from lmv.banach.general import label_reach, loss_term
-from lmv.banach.interpolation import Inverses
-from lmv.banach.multipliers import ConvexSum, Response, minimise
+from lmv.banach.numerics.multipliers import ConvexSum, Response, minimise
 from lmv.banach.problem import Fit, LassoProblem, relative_gap
+from lmv.banach.solvers.interpolation import Inverses
+from lmv.banach.solvers.working_set import Solver
+from lmv.banach.subproblems.any_loss import label_reach, loss_term
 from lmv.banach.supremum import Landscape
-from lmv.banach.working_set import Solver
 from lmv.linalg.pairs import pair_blocks
 from lmv.solution import Status
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.banach.parabolas import LEAST_DAMPING, parabola, sharpest
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.scheme import Scheme
+from lmv.banach.subproblems.majoriser import LEAST_DAMPING, quadratic_majoriser, sharpest
 from lmv.progress import steps
 from lmv.solution import Starts, Status
 from lmv.starts import StartDesign, first_values
@@ -54,7 +54,7 @@ class Descent:
         values, penalty, objective = self._measured(fit)
         finest = self.tol / 10 * (_FINER if self.scheme.penalty.power == 1 else 1)  # φ aims finer
         for _ in range(STEPS):
-            model = parabola(problem, values, damping)
+            model = quadratic_majoriser(problem, values, damping)
             here, size = model.mean_loss(values) + penalty, max(abs(objective), penalty)
             accuracy = np.clip(_ROUGH * gap / (here or 1), finest, _ROUGH)
             ahead = self.scheme.minimise(self.scheme.solver(model), self.weight, accuracy, fit)

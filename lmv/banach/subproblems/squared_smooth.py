@@ -14,10 +14,10 @@ import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetrs
 
 from lmv.arrays import Array, Indices
-from lmv.banach.hessians import Hessian
-from lmv.banach.patience import Patience
-from lmv.banach.programme import damped_cholesky, nonnegative_step
-from lmv.banach.quadratic import Quadratic
+from lmv.banach.numerics.patience import Patience
+from lmv.banach.numerics.programme import damped_cholesky, nonnegative_step
+from lmv.banach.subproblems.hessians import Hessian
+from lmv.banach.subproblems.quadratic import Quadratic
 from lmv.linalg.norms import row_norms
 
 STEPS = 100

@@ -1,0 +1,1 @@
+"""General methods that the solvers share."""

@@ -1,0 +1,1 @@
+"""The choice of α and of a kernel's scale, by cross-validation."""
