@@ -19,34 +19,38 @@ T = TypeVar("T", bound=np.generic)
 
 
 class Design:
-    """Samples stand in sorted order, so that those at one point are neighbours.
+    """The design matrix K(samples, centres), as products that leave the coupling out.
 
-    Its products leave the coupling out.
+    The samples are sorted, so that those at one point are adjacent. `order` holds the input row of
+    each sample, `points` the distinct points, and `firsts` the first sample at each point.
     """
 
     def __init__(self, space: RealSpace, inputs: Array) -> None:
-        self.space, (self.order, self.firsts) = space, sorted_rows(inputs)
+        self.space = space
+        self.order, self.firsts = sorted_rows(inputs)
         self.points: Array = inputs[self.order[self.firsts]]
         self._counts = np.diff(self.firsts, append=len(inputs))
         self._repeats = len(self.points) < len(inputs)
-        self._place(self.points)
+        self._set_centres(self.points)
 
     def at(self, centres: Array) -> Self:
-        """With these centres, which are distinct and sorted."""
+        """The design of the same samples with these centres, which are distinct and sorted."""
         other = copy(self)
         vars(other).pop("_blocks", None)
-        other._place(centres)
+        other._set_centres(centres)
         require_memory(other.floats, f"The kernel of {len(centres):,} centres", "Use fewer rows.")
         return other
 
-    def _place(self, centres: Array) -> None:
-        self.centres, kernels = centres, list(self.space.scalars)
-        self.near = Neighbourhood(centres, self.space.aspect)
+    def _set_centres(self, centres: Array) -> None:
+        self.centres = centres
+        self.neighbours = Neighbourhood(centres, self.space.aspect)
         self.grams: list[PointGram] = []
-        """One for each of the space's scalar kernels."""
+        """The matrix of each of the space's scalar kernels. Equal kernels share one."""
+        kernels = list(self.space.scalars)
         for kernel in kernels:
-            if (first := kernels.index(kernel)) < len(self.grams):
-                self.grams.append(self.grams[first])
+            first_equal = kernels.index(kernel)
+            if first_equal < len(self.grams):
+                self.grams.append(self.grams[first_equal])
             elif centres is self.points:
                 self.grams.append(gram_on(kernel, centres))
             else:
@@ -60,30 +64,36 @@ class Design:
 
         It may cross-validate on `folds` folds, or interpolate with `missing` label components.
         """
-        size, floats = len(self.points), self.floats
+        size = len(self.points)
+        floats = self.floats
         what = f"The kernel matrix of {size:,} distinct labelled points"
         remedy = "Use fewer rows, or one input with an exponential, Brownian or Wendland kernel."
         alpha_helps = 8 * floats <= memory_limit()
         if alpha_helps and folds:
-            what, remedy = f"Cross-validation on {size:,} points", "Give an alpha."
+            what = f"Cross-validation on {size:,} points"
+            remedy = "Give an alpha."
             floats *= folds
         elif alpha_helps and missing is not None:
-            what, remedy = f"Interpolation at {size:,} points", "Give an alpha above 0."
+            what = f"Interpolation at {size:,} points"
             what += f" with {missing:,} missing components" if missing else ""
+            remedy = "Give an alpha above 0."
             inverses = sum(gram.inverse_floats for gram in set(self.grams))
             floats = max(inverses, missing * (4 * size + 3 * missing))
         require_memory(floats, what, remedy)
 
     def spread(self, values: NDArray[T]) -> NDArray[T]:
-        """Each point's value at each of its samples."""
+        """Repeat each point's value for each of its samples."""
         return np.repeat(values, self._counts, axis=0) if self._repeats else values
 
     def collect(self, values: Array) -> Array:
-        """The sum over each point's samples."""
+        """Sum the values over each point's samples. This is the adjoint of `spread`."""
         return np.add.reduceat(values, self.firsts, axis=0) if self._repeats else values
 
     def columns(self, rows: Indices) -> Array:
-        """K(samples, centres[rows]): by kernel, sample and centre, or as `RealSpace.blocks`."""
+        """K(samples, centres[rows]), indexed by kernel, sample and centre.
+
+        A block kernel's values are indexed as in `RealSpace.blocks`.
+        """
         if self.space.block:
             return self.spread(self._blocks[:, :, rows])
         return np.stack([self.spread(gram.rows(rows).T) for gram in self.grams])
@@ -98,18 +108,21 @@ class Design:
 
     def correlate(self, values: Array) -> Array:
         """K(samples, centres)ᵀ @ values."""
-        values, every = self.collect(values), slice(None)
+        values = self.collect(values)
+        every = slice(None)
         if self.space.block:
             return np.tensordot(values, self._blocks)
         if len(self.grams) == 1:
             return self.grams[0].correlate(every, values)
-        return np.hstack([own.correlate(every, values[:, [j]]) for j, own in enumerate(self.grams)])
+        columns = [gram.correlate(every, values[:, [j]]) for j, gram in enumerate(self.grams)]
+        return np.hstack(columns)
 
     @cached_property
     def _blocks(self) -> Array:
+        """The block kernel between all points and all centres."""
         assert self.space.block
         size = self.space.block.size
-        found = np.empty((len(self.points), size, len(self.centres), size))
-        for part in blocks(len(found), found[0].size, "Computing a kernel", 1):
-            found[part] = self.space.blocks(self.points[part], self.centres)
-        return found
+        entries = np.empty((len(self.points), size, len(self.centres), size))
+        for part in blocks(len(entries), entries[0].size, "Computing a kernel", 1):
+            entries[part] = self.space.blocks(self.points[part], self.centres)
+        return entries

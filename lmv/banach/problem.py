@@ -3,7 +3,7 @@
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from lmv.losses import Loss, Squared
 from lmv.solution import Status
 from lmv.validation import tied_rows
 
-_FAR = np.array([10.0])  # a margin that a loss with a flat end no longer rewards
+_LARGE_MARGIN = np.array([10.0])  # a margin loss that is ever flat is flat from here on
 
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
-    """Coefficients on some of the design's points, with a dual point."""
+    """Coefficients on the centres that `rows` number, with an intercept and a dual point."""
 
     rows: Indices
     coef: Array
@@ -31,17 +31,18 @@ class Iterate:
 
 @dataclass(frozen=True, eq=False)
 class Fit(Iterate):
-    """The answer at one α. No row of `coef` is zero."""
+    """The solution at one α. No row of `coef` is zero."""
 
     centres: Array
-    """Where the rows of `coef` are. `rows` number them only if they are the problem's own."""
+    """The centre of each row of `coef`. If they are free, `rows` does not index the design's."""
     alpha: float
     norm: float
-    highest: float
-    """The norm of the dual point that the lower bound rests on: the largest ‖g‖_q, in B."""
+    dual_norm: float
+    """The norm of the dual point that the lower bound rests on. In B it is the largest ‖g‖_q."""
     objective: float
     lower_bound: float
     residual: float
+    """The duality gap, or for an interpolant its largest error at a label."""
     status: Status
     earlier: list[float]
     """The objective before each iteration."""
@@ -49,16 +50,26 @@ class Fit(Iterate):
     """False where `lower_bound` rests on a sampled supremum, or holds only near this fit."""
 
 
-class LassoProblem:
-    """The labelled rows of a table. A row with no label is neither a sample nor a centre.
+class DualNorm(NamedTuple):
+    """The norm of a dual point over the whole domain."""
 
-    A complex y comes as the pairs of its parts.
+    value: float
+    exact: bool
+    """If false, `value` comes from a search, and the true norm may be larger."""
+
+
+class LassoProblem:
+    """The loss on the labelled rows of a table, with its dual. The solvers supply α.
+
+    A row with no label is neither a sample nor a centre. A complex y comes as pairs of columns,
+    which hold its real and imaginary parts.
     """
 
     def __init__(
         self, space: RealSpace, inputs: Array, y: Array, loss: Loss, fit_intercept: bool
     ) -> None:
-        self.space, self.fit_intercept = space, fit_intercept
+        self.space = space
+        self.fit_intercept = fit_intercept
         self.loss: Any = loss
         labelled = np.flatnonzero(~np.isnan(y).all(axis=1))
         self.design = Design(space, inputs[labelled])
@@ -70,7 +81,7 @@ class LassoProblem:
         self.size: int = len(self.y)
         self.outputs: int = self.y.shape[1]
         self.weights: Array | None = None if self.complete else 1.0 * self.known
-        """Of each label in a squared loss, in one column or in one for each output. None is 1."""
+        """The labels' weights in a squared loss, in one column or one per output. None means 1."""
         self.offset = np.zeros(self.outputs)
         """What was taken off the labels, to keep a large mean out of the rounding."""
         if loss.is_squared and fit_intercept:
@@ -79,23 +90,26 @@ class LassoProblem:
             self.offset = np.nanmedian(np.where(self.known.any(axis=0), self.y, 0), axis=0)
         self.y -= self.offset
         self.y[~self.known] = 0
-        if fit_intercept and (endless := one_signed(loss, self.y)).any():
+        unbounded = one_signed(loss, self.y) if fit_intercept else np.zeros(self.outputs, bool)
+        if unbounded.any():
             raise InputError(
-                f"The labels of output {endless.argmax()} have one sign, so an intercept "
+                f"The labels of output {unbounded.argmax()} have one sign, so an intercept "
                 f"lowers {loss!r} without end. Label both signs, or drop the intercept."
             )
         if self._by_rows and not (self.complete or loss.radial):
             raise InputError(f"loss: with gaps in y, {loss!r} must be `separable` or `radial`.")
 
     def at(self, centres: Array) -> Self:
+        """The same problem with these centres, which are distinct and sorted."""
         other = copy(self)
         other.design = self.design.at(centres)
         return other
 
     def weighted(self, y: Array, weights: Array) -> Self:
-        """Least squares on the same samples."""
+        """The weighted least-squares problem on the same samples, with these labels."""
         other = copy(self)
-        other.loss, other.y = Squared(), self.known * y
+        other.loss = Squared()
+        other.y = self.known * y
         other.weights = weights if self.complete else self.known * weights
         for name in ("labels", "counts"):
             vars(other).pop(name, None)
@@ -108,16 +122,18 @@ class LassoProblem:
 
     @cached_property
     def counts(self) -> Array:
-        """The weight of each output's labels, or 1 for none."""
+        """The total weight of each output's labels, or 1 for an output that has none."""
         total = np.array([self.size], "d") if self.weights is None else self.weights.sum(axis=0)
         return np.where(total > 0, total, 1)
 
     @cached_property
     def labels(self) -> Array:
+        """The labels in the shape that the loss takes."""
         return self.cells(self.y)
 
     @property
     def _by_rows(self) -> bool:
+        """Whether the loss takes a sample's outputs together, and not entry by entry."""
         return not (self.loss.separable or self.loss.proximal)
 
     def cells(self, values: Array) -> Array:
@@ -141,7 +157,7 @@ class LassoProblem:
         return self.design.spread(self.design.expand(rows, self.space.mix(coef)))
 
     def fitted(self, fit: Fit) -> Array:
-        """What the loss sees of a fit, wherever its centres are."""
+        """A fit's values at the samples, less the offset. Its centres may lie anywhere."""
         values = self.space.values(self.design.points, fit.centres, fit.coef)
         return self.design.spread(values) + fit.intercept
 
@@ -149,15 +165,21 @@ class LassoProblem:
         return self.space.values(x, fit.centres, fit.coef) + (fit.intercept + self.offset)
 
     def adopted(self, fit: Fit, offset: Array) -> Fit:
-        """A start from the fit of a problem with that offset, and other samples or another loss."""
+        """A warm start from the fit of another problem, whose labels had that offset.
+
+        Its samples or its loss may differ. A centre that this problem lacks is dropped.
+        """
         size = len(self.design.centres)
         places = tied_rows(np.vstack([self.design.centres, fit.centres]))[size:]
-        rows, coef = places[places < size], fit.coef[places < size]
+        shared = places < size
+        rows = places[shared]
+        coef = fit.coef[shared]
         intercept = fit.intercept + offset - self.offset
         dual = self.dual_at(self.values(rows, coef) + intercept)
         return replace(fit, rows=rows, coef=coef, intercept=intercept, dual=dual)
 
     def dual_at(self, values: Array) -> Array:
+        """The dual point that the loss's gradient gives at these fitted values."""
         slopes = self.loss.gradient(self.labels, self.cells(values))
         return self.balanced(-self.table(slopes) / self.size)
 
@@ -172,63 +194,69 @@ class LassoProblem:
 
     def least_squares(self, rows: Indices, coef: Array) -> Iterate:
         """These coefficients with the intercept and dual point that the squared loss gives."""
-        errors, weights = self.values(rows, coef), self.weights
-        np.subtract(self.y, errors, out=errors)
+        weights = self.weights
+        residuals = self.values(rows, coef)
+        np.subtract(self.y, residuals, out=residuals)
         if weights is not None:
-            errors *= weights
+            residuals *= weights
         intercept = np.zeros(self.outputs)
         for _ in range(2 * self.fit_intercept):  # the second pass takes off the first's rounding
-            mean = errors.sum(axis=0) / self.counts
-            errors -= mean if weights is None else weights * mean
+            mean = residuals.sum(axis=0) / self.counts
+            residuals -= mean if weights is None else weights * mean
             intercept += mean
-        errors *= 2 / self.size
-        return Iterate(rows, coef, intercept, errors)
+        residuals *= 2 / self.size
+        return Iterate(rows, coef, intercept, dual=residuals)
 
-    def squares(self, dual: Array) -> float:
-        """The mean squared loss that goes with this dual point."""
-        errors = dual if self.weights is None else dual / np.maximum(self.weights, 1e-300)
-        return float(np.einsum("ij,ij", dual, errors)) * self.size / 4
+    def squared_loss(self, dual: Array) -> float:
+        """The mean squared loss of the residuals that give this dual point."""
+        unweighted = dual if self.weights is None else dual / np.maximum(self.weights, 1e-300)
+        return float(np.einsum("ij,ij", dual, unweighted)) * self.size / 4
 
     def balanced(self, dual: Array) -> Array:
-        """With an intercept, each column of a dual point must add up to 0.
+        """The dual point with each column adding up to 0, if an intercept requires that.
 
         Shrinking the heavier sign keeps the point in the domain of the loss's conjugate.
         """
         if not self.fit_intercept:
             return dual
-        up, down = np.maximum(dual, 0).sum(axis=0), np.maximum(-dual, 0).sum(axis=0)
+        up = np.maximum(dual, 0).sum(axis=0)
+        down = np.maximum(-dual, 0).sum(axis=0)
         heavier = np.where(dual > 0, up, down)
         return np.asarray(dual * np.minimum(up, down) / np.where(heavier > 0, heavier, 1))
 
     @property
     def floor(self) -> float:
-        """No mean loss is lower."""
+        """A lower bound on the mean loss, which may be −inf."""
         terms = self.known.sum() if self.loss.separable else self.size
         return float(self.loss.floor * terms / self.size)
 
-    def bound(self, dual: Array, highest: float, alpha: float) -> float:
-        """A lower bound on the objective over all centres at which ‖g‖_q ≤ `highest`."""
-        scale = alpha / highest if highest > alpha else 1.0
+    def bound(self, dual: Array, dual_norm: float, alpha: float) -> float:
+        """A lower bound on the objective over all centres at which ‖g‖_q ≤ `dual_norm`.
+
+        It is the dual objective, at the dual point scaled down until it is feasible.
+        """
+        scale = alpha / dual_norm if dual_norm > alpha else 1.0
         if self.loss.is_squared:  # the conjugate written out saves four arrays of the labels' size
-            along = float(np.einsum("ij,ij", dual, self.y))
-            return max(scale * (along - scale * self.squares(dual)), 0.0)
+            linear_term = float(np.einsum("ij,ij", dual, self.y))
+            return max(scale * (linear_term - scale * self.squared_loss(dual)), 0.0)
         slopes = -scale * self.size * self.cells(dual)
         # Rounding can leave a slope just outside the conjugate's domain. Any smaller one is valid.
-        for inward in (0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
-            total = self.loss.conjugate(self.labels, slopes - inward * slopes if inward else slopes)
-            if np.isfinite(value := -float(total.sum()) / self.size):
+        for shrinkage in (0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
+            shrunk = slopes - shrinkage * slopes if shrinkage else slopes
+            value = -float(self.loss.conjugate(self.labels, shrunk).sum()) / self.size
+            if np.isfinite(value):
                 return max(value, self.floor)
         return self.floor
 
-    def interpolation_bound(self, dual: Array, highest: float) -> float:
-        """A lower bound on the norm of any interpolant with centres at which ‖g‖_q ≤ `highest`."""
-        return max(float(np.vdot(dual, self.y) / highest), 0.0) if highest else 0.0
+    def interpolation_bound(self, dual: Array, dual_norm: float) -> float:
+        """A lower bound on the norm of any interpolant whose centres have ‖g‖_q ≤ `dual_norm`."""
+        return max(float(np.vdot(dual, self.y) / dual_norm), 0.0) if dual_norm else 0.0
 
 
 def one_signed(loss: Loss, y: Array) -> Mask:
     """The outputs in which a larger and larger constant would lower the loss."""
-    endless = loss.margin and bool(loss.gradient(np.ones(1), _FAR)[0] < 0)
-    return np.asarray(endless & ((y > 0).any(axis=0) != (y < 0).any(axis=0)))
+    keeps_falling = loss.margin and bool(loss.gradient(np.ones(1), _LARGE_MARGIN)[0] < 0)
+    return np.asarray(keeps_falling & ((y > 0).any(axis=0) != (y < 0).any(axis=0)))
 
 
 def relative_gap(objective: float, bound: float, penalty: float) -> float:

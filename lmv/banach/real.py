@@ -18,13 +18,15 @@ from lmv.progress import blocks
 
 @dataclass(frozen=True, eq=False)
 class RealSpace:
-    """Its kernel is k A, or diag(k_1, …, k_d), or else any `block` kernel."""
+    """A space whose kernel is k A, or diag(k_1, …, k_d), or else any matrix-valued `block`."""
 
     scalars: Sequence[Kernel]
-    """One that all outputs share, or one for each, or none."""
+    """One scalar kernel that all outputs share, or one for each, or none beside a `block`."""
     p: float = 2.0
     coupling: Array | None = None
+    """The matrix A. None stands for the identity."""
     paired: bool = False
+    """Whether each two columns are the real and imaginary parts of one complex output."""
     block: LocalisedKernel | None = None
 
     @cached_property
@@ -33,13 +35,16 @@ class RealSpace:
 
     @property
     def by_modulus(self) -> bool:
-        """Whether the norms must know of the pairs, which the 2-norm need not."""
+        """Whether a norm must first take the modulus of each pair. The 2-norm need not."""
         return self.paired and self.p != 2
 
     @cached_property
     def interval(self) -> Interval | None:
-        terms = [term.kernel for term in self.block.terms if term.kernel] if self.block else []
-        return as_kernel(every).interval if (every := [*self.scalars, *terms]) else None
+        """The interval on which all of the kernels are defined, or None for all of space."""
+        kernels = list(self.scalars)
+        if self.block:
+            kernels += [term.kernel for term in self.block.terms if term.kernel]
+        return as_kernel(kernels).interval if kernels else None
 
     @cached_property
     def aspect(self) -> Array | float:
@@ -48,7 +53,7 @@ class RealSpace:
         return reduce(np.minimum, aspects) if aspects else 1.0
 
     def matrix(self, outputs: int) -> Array:
-        """A itself."""
+        """The coupling A as a matrix, even where it is the identity."""
         return np.eye(outputs) if self.coupling is None else self.coupling
 
     def mix(self, coef: Array) -> Array:
@@ -59,30 +64,35 @@ class RealSpace:
         """Aᵀ v for each row v."""
         return values if self.coupling is None else values @ self.coupling
 
-    def sizes(self, rows: Array) -> Array:
-        """What a norm is taken of."""
+    def _entries(self, rows: Array) -> Array:
+        """The entries that a norm is taken of: the rows themselves, or the moduli of the pairs."""
         return moduli(rows) if self.by_modulus else rows
 
     def norms(self, coef: Array) -> Array:
-        return row_norms(self.sizes(coef), self.p)
+        """‖c‖_p of each row."""
+        return row_norms(self._entries(coef), self.p)
 
-    def heights(self, g: Array) -> Array:
+    def dual_norms(self, g: Array) -> Array:
         """‖g‖_q of each row."""
-        return row_norms(self.sizes(g), self.q)
+        return row_norms(self._entries(g), self.q)
 
-    def hills(self, g: Array) -> Array:
-        """`heights` as columns whose largest is that. For p = 1 each output has its own peaks."""
-        return np.abs(self.sizes(g)) if self.p == 1 else self.heights(g)[:, None]
+    def group_dual_norms(self, g: Array) -> Array:
+        """The dual norm of each group of a row, as columns whose maximum is ‖g‖_q.
+
+        For p = 1 the penalty separates, so each output is a group. Otherwise the row is one group.
+        """
+        return np.abs(self._entries(g)) if self.p == 1 else self.dual_norms(g)[:, None]
 
     def penalty(self, coef: Array) -> float:
         """Σ ‖c_i‖_p."""
         return float(self.norms(coef).sum())
 
     def project(self, rows: Array) -> Projection:
+        """The projection of each row on the unit ball of the dual norm."""
         return project(rows, self.p, self.by_modulus)
 
     def blocks(self, x: Array, centres: Array) -> Array:
-        """A block kernel, by point, output, centre and output."""
+        """The values of the block kernel, indexed by point, output, centre and output."""
         assert self.block
         matrix = self.block.matrix(self.block.cells(x), self.block.cells(centres))
         return matrix.reshape(len(x), self.block.size, len(centres), self.block.size)
@@ -97,13 +107,14 @@ class RealSpace:
         """Σ K(x_i, x)ᵀ v_i."""
         if not self.block:
             return self._products(x, centres, self.unmix(vectors))
-        found = np.zeros((len(x), self.block.size))
+        values = np.zeros((len(x), self.block.size))
         for part in blocks(len(x), vectors.size * self.block.size, "Searching the domain", 1):
-            found[part] = np.tensordot(vectors, self.blocks(centres, x[part]))
-        return found
+            values[part] = np.tensordot(vectors, self.blocks(centres, x[part]))
+        return values
 
     def _products(self, x: Array, centres: Array, vectors: Array) -> Array:
+        """k(x, centres) @ vectors, where each column takes its output's scalar kernel."""
         if len(self.scalars) == 1:
             return product(self.scalars[0], x, centres, vectors)
-        each = zip(self.scalars, vectors.T, strict=True)
-        return np.hstack([product(kernel, x, centres, own[:, None]) for kernel, own in each])
+        outputs = zip(self.scalars, vectors.T, strict=True)
+        return np.hstack([product(k, x, centres, column[:, None]) for k, column in outputs])

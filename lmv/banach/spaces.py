@@ -44,8 +44,8 @@ class BanachSpace:
 
     def bilinear(self, f: "Function", g: "SharpFunction") -> Any:
         """(f, g) of (9), which conjugates neither. It is at most the product of their norms."""
-        kinds = isinstance(f, Function) and isinstance(g, SharpFunction)
-        if not (kinds and f.space is g.space is self and f.coef.shape[1] == g.coef.shape[1]):
+        right_types = isinstance(f, Function) and isinstance(g, SharpFunction)
+        if not (right_types and f.space is g.space is self and f.coef.shape[1] == g.coef.shape[1]):
             raise InputError(
                 "The form takes a `function` and then a `sharp_function`, both made by this "
                 "space and with the same number of outputs."
@@ -58,7 +58,9 @@ class BanachSpace:
         return self.kernel.is_complex(points)
 
     def real(self, outputs: int, is_complex: bool) -> RealSpace:
-        kernel, coupling = self.kernel, self.coupling
+        """This space as the solvers see it, with each complex output as two real ones."""
+        kernel = self.kernel
+        coupling = self.coupling
         p = 2 if is_complex and outputs == 1 else self.p  # one entry's norm is its modulus
         if isinstance(kernel, Kernel):
             coupling = real_form(coupling) if is_complex and coupling is not None else coupling
@@ -66,12 +68,14 @@ class BanachSpace:
         with within("kernel"):
             block = kernel.localised(outputs)
         if isinstance(kernel, PerOutput) and kernel.coupling is None:
-            scalars = [own for own in kernel.kernels for _ in range(1 + is_complex)]
+            scalars = [scalar for scalar in kernel.kernels for _ in range(1 + is_complex)]
             return RealSpace(scalars, p, None, is_complex)
         return RealSpace([], p, None, is_complex, block.on_pairs() if is_complex else block)
 
     def _terms(self, centres: ArrayLike, coef: ArrayLike) -> tuple[Array, Array]:
-        points, rows = as_points(centres), as_scalars("coef", coef)
+        """The centres and coefficients of an expansion, checked and with a row for each term."""
+        points = as_points(centres)
+        rows = as_scalars("coef", coef)
         rows = rows if rows.ndim > 1 else rows.reshape(-1, 1)
         outputs = rows.shape[1] if self.coupling is None else len(self.coupling)
         if rows.shape != (len(points), outputs):
@@ -84,6 +88,8 @@ class BanachSpace:
 
 @dataclass(frozen=True, eq=False)
 class _Expansion:
+    """A finite sum of kernel terms, which is what the elements of B and of B^# both are."""
+
     space: BanachSpace
     centres: Array
     coef: Array
@@ -93,13 +99,15 @@ class _Expansion:
         return self.space.real(self.coef.shape[1], np.iscomplexobj(self.coef))
 
     def _points(self, x: ArrayLike) -> Array:
-        if (points := as_points(x)).shape[1] != self.centres.shape[1]:
+        """The points as rows, checked against the centres and the kernel."""
+        points = as_points(x)
+        if points.shape[1] != self.centres.shape[1]:
             raise InputError(
                 f"Points with {points.shape[1]} and with {self.centres.shape[1]} coordinates "
                 "cannot be compared. Give each point as a row."
             )
         for kernel in self._real.scalars:
-            kernel(points[:1], self.centres[:1])  # refuses complex values
+            kernel(points[:1], self.centres[:1])  # this raises if the kernel's values are complex
         return points
 
 
@@ -121,7 +129,7 @@ class SharpFunction(_Expansion):
 
     @property
     def _vectors(self) -> Array:
-        """The transpose of a real form also conjugates, which this undoes."""
+        """The coefficients as real rows, conjugated because a real form's transpose conjugates."""
         return paired(self.coef.conj()) if self._real.paired else self.coef
 
     def __call__(self, x: ArrayLike) -> Array:

@@ -7,16 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from lmv.arrays import EPS, Array
+from lmv.arrays import EPS, Array, Indices
 from lmv.banach.real import RealSpace
 from lmv.kernels.base import Kernel, is_one_exponential, is_piecewise_linear
+from lmv.linalg.hills import climb
 
 WORK = 4e8
-"""The most values of the kernel that a bound takes."""
+"""The most evaluations of the kernel that branch and bound may take."""
 
 _DRAWS = 256
-_CLIMBERS, _TRIALS, _ROUNDS = 8, 8, 12
-_MOST_COLUMNS = 4  # beyond these, the first cells that tell anything are past the work
+_STARTS, _STEPS = 8, 12  # a local search takes so many steps from each of the best samples
+_TRIALS = 8  # a step of the random search compares so many points
+_MOST_COLUMNS = 4  # in more columns, branch and bound runs out of work before it prunes a cell
 _MOST_POINTS = 4e6
 
 
@@ -37,7 +39,7 @@ def peaks_at_knots(space: RealSpace, columns: int) -> bool:
     """
     if space.block:
         kernels = [term.kernel for term in space.block.terms]
-        return columns == 1 and all(own and is_piecewise_linear(own) for own in kernels)
+        return columns == 1 and all(kernel and is_piecewise_linear(kernel) for kernel in kernels)
     exponential = all(map(is_one_exponential, space.scalars))
     linear = all(map(is_piecewise_linear, space.scalars))
     return columns == 1 and (exponential or linear)
@@ -45,116 +47,147 @@ def peaks_at_knots(space: RealSpace, columns: int) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Landscape:
-    """g = Σ K(x_i, ·)ᵀ v_i. The domain is the kernel's interval, or else all of space."""
+    """The dual function g = Σ K(x_i, ·)ᵀ v_i, whose norm ‖g(x)‖_q is to be maximised.
+
+    The domain is the kernel's interval, or else all of space.
+    """
 
     space: RealSpace
     centres: Array
     vectors: Array
 
-    def hills(self, x: Array) -> Array:
-        return self.space.hills(self.space.adjoint(x, self.centres, self.vectors))
+    def group_norms(self, x: Array) -> Array:
+        """`RealSpace.group_dual_norms` of g at each point."""
+        return self.space.group_dual_norms(self.space.adjoint(x, self.centres, self.vectors))
 
-    def heights(self, x: Array) -> Array:
-        return np.asarray(self.hills(x).max(axis=1))
+    def norms(self, x: Array) -> Array:
+        """‖g‖_q at each point."""
+        return np.asarray(self.group_norms(x).max(axis=1))
 
     @property
     def ends(self) -> Array:
+        """The ends of the kernel's interval as points, or no points if it has no interval."""
         return np.reshape(self.space.interval or (), (-1, self.centres.shape[1]))
 
     @property
     def exact(self) -> bool:
+        """Whether the supremum is known to be taken at a centre or at an end."""
         return peaks_at_knots(self.space, self.centres.shape[1])
 
     def supremum(self) -> Supremum:
-        points = np.concatenate([self.centres, self.ends])
+        knots = np.concatenate([self.centres, self.ends])
         if not len(self.centres):
-            return Supremum(0.0, points[0] if len(points) else np.zeros(points.shape[1]), True)
-        points, values = (points, self.heights(points)) if self.exact else self._search(points)
-        return Supremum(float(values.max()), points[values.argmax()], self.exact)
+            return Supremum(0.0, knots[0] if len(knots) else np.zeros(knots.shape[1]), True)
+        if not self.exact:
+            return self._search(knots)
+        values = self.norms(knots)
+        return Supremum(float(values.max()), knots[values.argmax()], True)
 
-    def _search(self, points: Array) -> tuple[Array, Array]:
-        """Draws points in the box around these, then climbs from the best in shrinking steps."""
+    def _search(self, knots: Array) -> Supremum:
+        """Sample the bounding box of the knots, and search locally from the best samples.
+
+        On a line the samples are dense, so gradient ascent has only to refine them. In more columns
+        they are not: a fit's ‖g‖_q ties at all of its centres, and long random steps reach maxima
+        between them that a few ascents would miss.
+        """
         rng = np.random.default_rng(0)
-        low, high = points.min(axis=0), points.max(axis=0)
+        low = knots.min(axis=0)
+        high = knots.max(axis=0)
         drawn = rng.uniform(low, high, (_DRAWS, len(low)))
-        points = np.concatenate([points, np.clip(drawn, low, high)])
-        values = self.heights(points)
-        best = np.argsort(-values)[:_CLIMBERS]
-        points, values = points[best], values[best]
-        for shrink in 0.1 * 0.6 ** np.arange(_ROUNDS):
-            moves = shrink * (high - low) * rng.normal(size=(_TRIALS, *points.shape))
-            moves[0] = 0
-            trials = np.clip(points + moves, low, high)
-            found = self.heights(trials.reshape(-1, len(low))).reshape(_TRIALS, -1)
-            points, values = trials[found.argmax(axis=0), np.arange(len(points))], found.max(axis=0)
-        return points, values
+        samples = np.concatenate([knots, np.clip(drawn, low, high)])
+        x = samples[np.argsort(-self.norms(samples))[:_STARTS]]
 
-    def enclose(self, known: Supremum, tolerance: float) -> tuple[float, Supremum]:
-        """A true bound above the supremum, or inf, and the highest point that is now known.
+        def norms(trials: Array, _: Indices | None = None) -> Array:
+            return self.norms(trials.reshape(-1, len(low))).reshape(trials.shape[:2])
+
+        if len(low) == 1:
+            spacing = (high - low) / len(self.centres)
+            x, values = climb(norms, x, spacing, low, high, steps=_STEPS, first_step=0.1)
+        else:
+            for radius in 0.1 * 0.6 ** np.arange(_STEPS):
+                moves = radius * (high - low) * rng.normal(size=(_TRIALS, *x.shape))
+                moves[0] = 0
+                trials = np.clip(x + moves, low, high)
+                trial_values = norms(trials)
+                x = trials[trial_values.argmax(axis=0), np.arange(len(x))]
+                values = trial_values.max(axis=0)
+        return Supremum(float(values.max()), x[values.argmax()], False)
+
+    def enclose(self, incumbent: Supremum, tolerance: float) -> tuple[float, Supremum]:
+        """A proved upper bound on the supremum, or inf, and the highest point that is now known.
 
         This is branch and bound. In a box of sides h, ‖g‖_q exceeds its values at the corners by
-        at most bend · Σ (h / aspect)² / 8.
+        at most curvature · Σ (h / aspect)² / 8.
         """
-        columns, level = self.centres.shape[1], known.value
-        if columns > _MOST_COLUMNS or not (level and math.isfinite(self._bend)):
-            return math.inf, known
-        low, high = self._box(level)
-        lows, sides, work = low[None], high - low, 0.0
+        columns = self.centres.shape[1]
+        if columns > _MOST_COLUMNS or not (incumbent.value and math.isfinite(self._curvature)):
+            return math.inf, incumbent
+        low, high = self._enclosing_box(incumbent.value)
+        # A cell is halved along every axis. `stencil` holds the corners of all of its children,
+        # `children` the lowest corner of each, and `corners` each child's rows of the stencil.
         stencil = np.array(list(itertools.product(range(3), repeat=columns)))
-        halves = stencil[stencil.max(axis=1) < 2]
-        corners = (halves[:, None] + halves) @ 3 ** np.arange(columns)[::-1]
-        while len(lows):
-            work += len(lows) * len(stencil) * len(self.centres) * len(self.space.scalars)
-            if work > WORK or len(lows) * len(stencil) > _MOST_POINTS:
-                return math.inf, known
+        children = stencil[stencil.max(axis=1) < 2]
+        corners = (children[:, None] + children) @ 3 ** np.arange(columns)[::-1]
+        cells = low[None]  # each open cell is given by its lowest corner
+        sides = high - low
+        work = 0.0
+        while len(cells):
+            work += len(cells) * len(stencil) * len(self.centres) * len(self.space.scalars)
+            if work > WORK or len(cells) * len(stencil) > _MOST_POINTS:
+                return math.inf, incumbent
             sides = sides / 2
-            x = (lows[:, None] + stencil * sides).reshape(-1, columns)
-            values = self.heights(x)
-            if values.max() > known.value:
-                known = Supremum(float(values.max()), x[values.argmax()], False)
-            bounds = values.reshape(len(lows), -1)[:, corners].max(axis=2)
-            steps = sides / self.space.aspect
-            unsettled = bounds + self._bend * (steps @ steps) / 8 > known.value * (1 + tolerance)
-            lows = (lows[:, None] + halves * sides)[unsettled]
-        return known.value * (1 + tolerance) + self._rounding, known
+            x = (cells[:, None] + stencil * sides).reshape(-1, columns)
+            values = self.norms(x)
+            if values.max() > incumbent.value:
+                incumbent = Supremum(float(values.max()), x[values.argmax()], False)
+            at_corners = values.reshape(len(cells), -1)[:, corners].max(axis=2)
+            scaled_sides = sides / self.space.aspect
+            bounds = at_corners + self._curvature * (scaled_sides @ scaled_sides) / 8
+            still_open = bounds > incumbent.value * (1 + tolerance)
+            cells = (cells[:, None] + children * sides)[still_open]
+        return incumbent.value * (1 + tolerance) + self._rounding, incumbent
 
     @cached_property
     def _masses(self) -> Array:
-        """Of each output: Σ |v_i|, which bounds |g| over the kernel's value."""
+        """Σ |v_i| for each output. Times a bound on the kernel, it bounds that output of g."""
         return np.asarray(np.abs(self.space.unmix(self.vectors)).sum(axis=0))
 
-    def _fallen(self, steps: Array) -> Array:
-        """A bound on ‖g‖_q where every centre is at least one of these steps away."""
-        values = np.hstack([own.matrix(steps, 0 * steps[:1]) for own in self.space.scalars])
-        return self.space.heights(values * self._masses)
+    def _tail_bound(self, offsets: Array) -> Array:
+        """For each offset, a bound on ‖g‖_q where every centre is at least that far away."""
+        origin = 0 * offsets[:1]
+        values = np.hstack([kernel.matrix(offsets, origin) for kernel in self.space.scalars])
+        return self.space.dual_norms(values * self._masses)
 
     @cached_property
     def _rounding(self) -> float:
-        """Of a sum over the centres, as it grows in practice."""
-        at_no_distance = float(self._fallen(np.zeros((1, self.centres.shape[1])))[0])
-        return 8 * EPS * math.sqrt(len(self.centres)) * at_no_distance
+        """The rounding error of ‖g‖_q. In practice it grows as the root of the number of terms."""
+        largest = float(self._tail_bound(np.zeros((1, self.centres.shape[1])))[0])
+        return 8 * EPS * math.sqrt(len(self.centres)) * largest
 
     @cached_property
-    def _bend(self) -> float:
+    def _curvature(self) -> float:
         """A bound on ‖g″‖_q along any line, from the norm of g in the kernel's Hilbert space."""
-        bends = np.array([_bend_norm(kernel) for kernel in self.space.scalars])
-        if not len(bends) or not np.isfinite(bends).all():
+        factors = np.array([_curvature_norm(kernel) for kernel in self.space.scalars])
+        if not len(factors) or not np.isfinite(factors).all():
             return math.inf
         g = self.space.adjoint(self.centres, self.centres, self.vectors)
         squares = np.vecdot(g.T, self.space.unmix(self.vectors).T).clip(0)
-        return float(self.space.heights(bends * np.sqrt(squares + self._rounding * self._masses)))
+        hilbert_norms = np.sqrt(squares + self._rounding * self._masses)
+        return float(self.space.dual_norms(factors * hilbert_norms))
 
-    def _box(self, level: float) -> tuple[Array, Array]:
-        """Outside it, g is below this level."""
-        low, high = self.centres.min(axis=0), self.centres.max(axis=0)
+    def _enclosing_box(self, level: float) -> tuple[Array, Array]:
+        """The lowest and highest corners of a box outside which ‖g‖_q is below this level."""
+        low = self.centres.min(axis=0)
+        high = self.centres.max(axis=0)
         aspect = np.broadcast_to(self.space.aspect, low.shape)
         margins = aspect * (np.max((high - low) / aspect) or 1) / 64
-        while (near := self._fallen(np.diag(margins)) > level).any():
-            margins[near] *= 1.5
+        while (too_narrow := self._tail_bound(np.diag(margins)) > level).any():
+            margins[too_narrow] *= 1.5
         return low - margins, high + margins
 
 
-def _bend_norm(kernel: Kernel) -> float:
+def _curvature_norm(kernel: Kernel) -> float:
+    """A bound on |f″| over the unit ball of the kernel's Hilbert space, or inf if none is known."""
     terms = kernel.terms()
     if not all(term.is_definite and term.is_radial and term.fades for _, term in terms):
         return math.inf

@@ -1,4 +1,4 @@
-"""Local maxima: among a set of points, and between them."""
+"""Local maxima of a function: among given points, and between them by gradient ascent."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,38 +8,48 @@ from sklearn.neighbors import NearestNeighbors
 
 from lmv.arrays import Array, Indices
 
-_NEIGHBOURS = 5  # off a line, a peak is the highest of this many nearest points, itself included
-_STEPS = 60
-_GROWTH = 3  # a step is at most this many times the last, so that it stays on its hill
-_FIRST, _DIFFERENCE, _SETTLED = 0.05, 1e-4, 1e-7  # in the unit of the coordinates
+_NEIGHBOURS = 5  # the size of a point's neighbourhood, itself included
+_GROWTH = 3  # a step is at most this many times the last, so that it stays near its maximum
+_DIFFERENCE_STEP = 1e-4  # the spacing of the central differences, in the columns' units
+
+BatchObjective = Callable[[Array, Indices], Array]
+"""Maps trial points, indexed by start, trial and column, to values indexed by start and trial.
+
+Its second argument numbers the starts that are still moving. Each start's first trial is the point
+at which the gradient is wanted.
+"""
 
 
 class Neighbourhood:
-    """Of distinct points. On a line they are sorted."""
+    """The nearest-neighbour graph of distinct points. Points on a line must be sorted."""
 
     def __init__(self, points: Array, units: Array | float = 1.0) -> None:
-        """Distances count each column in its unit."""
-        self.points, self._units = points, units
+        """Distances measure each column in its entry of `units`."""
+        self.points = points
+        self._units = units
 
-    def peaks(self, heights: Array, above: float) -> Indices:
-        """The points where a column of `heights` has a local maximum above this level.
+    def peaks(self, values: Array, above: float) -> Indices:
+        """The points where a column of `values` has a local maximum above this level.
 
-        The highest come first.
+        The largest maxima come first.
         """
         if self.points.shape[1] == 1:
-            peak = heights > above
-            peak[1:] &= heights[1:] >= heights[:-1]
-            peak[:-1] &= heights[:-1] > heights[1:]
+            is_peak = values > above
+            is_peak[1:] &= values[1:] >= values[:-1]
+            is_peak[:-1] &= values[:-1] > values[1:]
         else:
-            peak = (heights > above) & (heights >= heights[self.nearest].max(axis=1))
-        found = np.flatnonzero(peak.any(axis=1))
-        return found[np.argsort(-(heights[found] * peak[found]).max(axis=1), kind="stable")]
+            is_peak = (values > above) & (values >= values[self.nearest].max(axis=1))
+        peaks = np.flatnonzero(is_peak.any(axis=1))
+        peak_values = (values[peaks] * is_peak[peaks]).max(axis=1)
+        return peaks[np.argsort(-peak_values, kind="stable")]
 
     @cached_property
     def nearest(self) -> Indices:
-        """For each point: itself, and then the nearest others."""
-        count, size = min(_NEIGHBOURS, len(self.points)), len(self.points)
+        """A row for each point, with its index and then those of its nearest neighbours."""
+        size = len(self.points)
+        count = min(_NEIGHBOURS, size)
         if self.points.shape[1] == 1:
+            # An index beyond either end is reflected back into the range.
             places = np.abs(np.arange(size)[:, None] + np.array([0, 1, -1, 2, -2])[:count])
             return np.asarray(size - 1 - np.abs(size - 1 - places))
         points = self.points / self._units
@@ -48,36 +58,56 @@ class Neighbourhood:
 
 
 def climb(
-    hills: Callable[[Array], Array], x: Array, which: Indices, unit: Array, box: Array
+    objective: BatchObjective,
+    starts: Array,
+    units: Array,
+    low: Array | float,
+    high: Array | float,
+    *,
+    steps: int = 60,
+    first_step: Array | float = 0.05,
+    last_step: float = 1e-7,
 ) -> tuple[Array, Array]:
-    """The top of each point's hill and its height, in the column of `hills` that it is to climb.
+    """A local maximum near each start, within the bounds `low` and `high`, and its value.
 
-    Steps follow the slope, with the length of Barzilai and Borwein. `box` has the least and the
-    largest coordinates allowed.
+    This is projected gradient ascent, with central differences and the step lengths of Barzilai
+    and Borwein. A step is taken only if it raises the value, and a start stops once its step is
+    down to `last_step`. Lengths measure each column in its unit, and a unit of 0 fixes the column.
     """
-    columns = x.shape[1]
-    stencil = _DIFFERENCE * np.vstack([np.zeros(columns), np.eye(columns), -np.eye(columns)])
+    free = np.flatnonzero(units)
+    axes = np.zeros((len(free), len(units)))
+    axes[np.arange(len(free)), free] = 1
+    stencil = _DIFFERENCE_STEP * np.vstack([np.zeros(len(units)), axes, -axes]) * units
 
-    def look(at: Array, which: Indices) -> tuple[Array, Array]:
-        trials = np.clip(at[:, None] + stencil * unit, *box).reshape(-1, columns)
-        values = hills(trials)[np.arange(len(trials)), which.repeat(len(stencil))]
-        values = values.reshape(len(at), len(stencil))
-        return values[:, 0], values[:, 1 : columns + 1] - values[:, columns + 1 :]
+    def evaluate(points: Array, rows: Indices) -> tuple[Array, Array]:
+        """The values at these points, and a fixed multiple of the gradients."""
+        trials = objective(np.clip(points[:, None] + stencil, low, high), rows)
+        gradients = np.zeros(points.shape)
+        gradients[:, free] = trials[:, 1 : len(free) + 1] - trials[:, len(free) + 1 :]
+        return trials[:, 0], gradients
 
-    x, (heights, slopes) = x.copy(), look(x, which)
-    lengths, rows = np.full(len(x), _FIRST), np.arange(len(x))
-    for _ in range(_STEPS):
-        steep = np.linalg.norm(slopes[rows], axis=1)
-        going = (steep > 0) & (lengths[rows] > _SETTLED)
-        if not len(rows := rows[going]):
+    x = starts.copy()
+    rows = np.arange(len(x))
+    values, gradients = evaluate(x, rows)
+    lengths = np.full(len(x), first_step)
+    for _ in range(steps):
+        slopes = np.linalg.norm(gradients[rows], axis=1)
+        moving = (slopes > 0) & (lengths[rows] > last_step)
+        rows = rows[moving]
+        if not len(rows):
             break
-        way = slopes[rows] / steep[going, None]
-        ahead = np.clip(x[rows] + lengths[rows, None] * way * unit, *box)
-        found, turned = look(ahead, which[rows])
-        rose, bend = found > heights[rows], np.vecdot(slopes[rows] - turned, way)
-        left = np.where(rose, np.linalg.norm(turned, axis=1), steep[going])
-        most = np.where(rose, _GROWTH, 1 / _GROWTH)
-        lengths[rows] *= left / np.maximum(bend, left / most + 1e-300)
+        slopes = slopes[moving]
+        directions = gradients[rows] / slopes[:, None]
+        trial = np.clip(x[rows] + lengths[rows, None] * directions * units, low, high)
+        trial_values, trial_gradients = evaluate(trial, rows)
+        rose = trial_values > values[rows]
+        # The next length is the slope over the curvature, which the secant of this step estimates.
+        slope_change = np.vecdot(gradients[rows] - trial_gradients, directions)
+        next_slopes = np.where(rose, np.linalg.norm(trial_gradients, axis=1), slopes)
+        most_growth = np.where(rose, _GROWTH, 1 / _GROWTH)
+        lengths[rows] *= next_slopes / np.maximum(slope_change, next_slopes / most_growth + 1e-300)
         moved = rows[rose]
-        x[moved], heights[moved], slopes[moved] = ahead[rose], found[rose], turned[rose]
-    return x, heights
+        x[moved] = trial[rose]
+        values[moved] = trial_values[rose]
+        gradients[moved] = trial_gradients[rose]
+    return x, values

@@ -111,7 +111,7 @@ def test_more_starts_extend_fewer():
     x, _, y = spoilt(0, 30)
     model = GroupLassoRegressor(KERNEL, alpha=1e-3, loss=ExpSquared(0.2), starts=6)
     whole, prepared = model.fit(x, y).solution_, model.prepare(x)
-    parts = Starts.join([model.search(prepared, y, own) for own in (range(2), range(2, 5))])
+    parts = Starts.join([model.search(prepared, y, part) for part in (range(2), range(2, 5))])
     joined = model.solve(prepared, y, parts).solution_
     assert whole.basins > 1
     assert_allclose(joined.starts.objective, whole.starts.objective)

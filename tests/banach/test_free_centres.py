@@ -36,8 +36,8 @@ def test_two_spikes_between_the_samples_are_recovered(strength, heights):
 def test_an_admissible_kernel_gains_nothing(kernel):
     x, y = noisy()
     fixed, free = (
-        GroupLassoRegressor(kernel, alpha_ratio=0.01, centres=own).fit(x, y)
-        for own in ("samples", "free")
+        GroupLassoRegressor(kernel, alpha_ratio=0.01, centres=centres).fit(x, y)
+        for centres in ("samples", "free")
     )
     assert free.objective_ == pytest.approx(fixed.objective_, rel=1e-9)
     assert np.array_equal(free.centres_, np.sort(fixed.centres_[fixed.support_], axis=0))
@@ -61,9 +61,9 @@ def test_no_point_of_a_fine_grid_could_do_better(columns, keywords):
     fixed = model.fit(x, y).objective_
     model.set_params(centres="free").fit(x, y)
     errors, space = y - model.predict(x), model.function_.space
-    own = np.sum(errors**2) / len(x) + model.alpha_ * model.function_.norm()
-    assert own == pytest.approx(model.objective_)
-    assert own < fixed * (1 - 1e-5)
+    objective = np.sum(errors**2) / len(x) + model.alpha_ * model.function_.norm()
+    assert objective == pytest.approx(model.objective_)
+    assert objective < fixed * (1 - 1e-5)
     side = np.linspace(*getattr(model.kernel_, "interval", None) or (-1, 2), 201 ** (3 - columns))
     grid = np.reshape(np.meshgrid(*[side] * columns), (columns, -1)).T
     g = space.sharp_function(x, 2 * errors / len(x))(grid)
@@ -92,10 +92,10 @@ def test_a_sampled_supremum_certifies_nothing():
 def test_the_bound_finds_a_peak_that_no_search_has_seen(seed):
     rng = np.random.default_rng(seed)
     kernel = [Gaussian(0.2), Matern(0.2, 3) + Gaussian(0.5)][seed % 2]
-    land = Landscape(RealSpace([kernel], 1.5), rng.random((9, 1)), rng.normal(size=(9, 2)))
+    g = Landscape(RealSpace([kernel], 1.5), rng.random((9, 1)), rng.normal(size=(9, 2)))
     far = np.array([[1.3]])
-    bound, top = land.enclose(Supremum(land.heights(far)[0], far[0], False), 1e-9)
-    sampled = land.heights(np.linspace(-1, 2, 30_001)[:, None]).max()
+    bound, top = g.enclose(Supremum(g.norms(far)[0], far[0], False), 1e-9)
+    sampled = g.norms(np.linspace(-1, 2, 30_001)[:, None]).max()
     assert sampled <= bound <= top.value * (1 + 1e-8) <= sampled * (1 + 1e-6)
 
 
@@ -104,8 +104,18 @@ def test_the_bound_holds_with_a_scale_for_each_column(seed):
     rng, units = np.random.default_rng(seed), np.array([1, 100])
     kernel = [Gaussian((0.2, 60)), Matern((0.5, 20), 3) + Gaussian((0.3, 90))][seed % 2]
     centres, vectors = rng.random((9, 2)) * units, rng.normal(size=(9, 2))
-    land, far = Landscape(RealSpace([kernel], 1.5), centres, vectors), 1.2 * units[None]
-    bound, _ = land.enclose(Supremum(land.heights(far)[0], far[0], False), 1e-6)
+    g, far = Landscape(RealSpace([kernel], 1.5), centres, vectors), 1.2 * units[None]
+    bound, _ = g.enclose(Supremum(g.norms(far)[0], far[0], False), 1e-6)
     grid = np.reshape(np.meshgrid(*[np.linspace(-1, 2, 401)] * 2), (2, -1)).T * units
-    sampled = land.heights(grid).max()
+    sampled = g.norms(grid).max()
     assert sampled <= bound <= sampled * (1 + 2e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sampled_supremum_on_a_line_is_no_lower_than_a_fine_grid(seed):
+    rng = np.random.default_rng(seed)
+    g = Landscape(RealSpace([Gaussian(0.05)]), rng.random((20, 1)), rng.normal(size=(20, 2)))
+    grid = np.linspace(g.centres.min(), g.centres.max(), 100_001)[:, None]
+    supremum = g.supremum()
+    assert supremum.value >= g.norms(grid).max() * (1 - 1e-10)
+    assert supremum.value == pytest.approx(g.norms(supremum.at[None])[0], rel=1e-12)

@@ -92,8 +92,8 @@ def check(x, y, phi=lambda norm: norm, **keywords):
     norm = getattr(norm, "value", norm)
     if model.alpha_:
         loss = CELLS[model.loss](y[known], cp.Constant(model.predict(x)[known])).value.sum()
-        own = loss / known.any(axis=1).sum() + model.alpha_ * phi(cp.Constant(norm)).value
-        assert model.objective_ == pytest.approx(own, rel=1e-8)
+        objective = loss / known.any(axis=1).sum() + model.alpha_ * phi(cp.Constant(norm)).value
+        assert model.objective_ == pytest.approx(objective, rel=1e-8)
     else:
         assert_allclose(model.predict(x)[known], y[known], atol=3e-6)
         assert model.objective_ == pytest.approx(norm)
@@ -163,16 +163,16 @@ def test_any_other_penalty_takes_the_best_point_of_the_path(penalty):
     model = GroupLassoRegressor(KERNEL, alpha=0.05, penalty=penalty).fit(x, y)
     phi = penalty if callable(penalty) else np.sqrt
     path = GroupLassoRegressor(KERNEL).path(x, y, np.geomspace(1, 1e-3, 60))
-    norms = np.array([own.function_.norm() for own in path])
-    values = np.array([own.objective_ for own in path]) + 0.05 * phi(norms)
-    values -= norms * [own.alpha_ for own in path]
+    norms = np.array([step.function_.norm() for step in path])
+    values = np.array([step.objective_ for step in path]) + 0.05 * phi(norms)
+    values -= norms * [step.alpha_ for step in path]
     assert 0.97 * values.min() < model.objective_ <= values.min() * (1 + 1e-9)
     assert model.solution_.certified
 
 
 def test_a_penalty_follows_the_same_path_by_default():
     x, y, _ = draw(4, rows=40)
-    plain, squared = (GroupLassoRegressor(KERNEL, penalty=own) for own in ("norm", "squared"))
+    plain, squared = (GroupLassoRegressor(KERNEL, penalty=name) for name in ("norm", "squared"))
     assert_allclose(squared.fit(x, y).predict(x), plain.fit(x, y).predict(x), atol=1e-4)
     assert squared.domain_gap_exact_
     assert squared.domain_gap_ < 1e-6 * squared.objective_

@@ -41,8 +41,8 @@ def test_grams_of_working_sets(kernel, intercept, size):
     problem = LassoProblem(RealSpace([kernel]), *sample(size, 0.3), Squared(), intercept)
     grams, last = Grams(problem), len(problem.design.points) - 1
     for rows in ([5, 6, 200], [0, 6, 100, 200, last]):
-        found = grams.hessian(np.array(rows)).grams
-        for gram, known in zip(found, problem.known.T, strict=True):
+        matrices = grams.hessian(np.array(rows)).grams
+        for gram, known in zip(matrices, problem.known.T, strict=True):
             columns = kernel(
                 problem.design.spread(problem.design.points)[known], problem.design.points[rows]
             )

@@ -1,16 +1,24 @@
-"""When an iteration that converges fast has met rounding, and should stop."""
+"""A stopping rule for iterations that converge fast until rounding stalls them."""
 
 import math
 
 
-class Patience:
+class StallCounter:
     """Counts the steps in a row that fail to halve the least error so far."""
 
-    def __init__(self, limit: int, least: float = math.inf) -> None:
-        self._limit, self._least, self.idle = limit, least, 0
+    def __init__(self, limit: int, least_error: float = math.inf) -> None:
+        self._limit = limit
+        self._least_error = least_error
+        self.stalled_steps = 0
 
-    def runs_out(self, error: float, excused: bool) -> bool:
-        """Record a step. An `excused` one made progress that the error need not show."""
-        self.idle = 0 if excused or error <= self._least / 2 else self.idle + 1
-        self._least = min(self._least, error)
-        return self.idle >= self._limit
+    def record(self, error: float, progressed: bool = False) -> bool:
+        """Record a step, and return whether the count has reached the limit.
+
+        A step that `progressed` in a way that the error need not show also resets the count.
+        """
+        if progressed or error <= self._least_error / 2:
+            self.stalled_steps = 0
+        else:
+            self.stalled_steps += 1
+        self._least_error = min(self._least_error, error)
+        return self.stalled_steps >= self._limit

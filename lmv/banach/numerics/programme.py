@@ -8,22 +8,25 @@ from scipy.optimize import nnls
 from lmv.arrays import Array, Indices
 
 _DAMPINGS = [1e-14 * 30.0**power for power in range(16)]
-_FEW = 60  # unknowns up to which compiled steps of one bound each are the faster
+_NNLS_SIZE = 60  # up to so many unknowns, SciPy's compiled active-set method is the faster
 _SHARES = (0.3, 0.1, 0.0)
-"""Many pins at once take few rounds and nearly always descend. One at a time always does."""
+"""The shares of the violated bounds that a round makes active, which are tried in this order.
+
+Many at once take few rounds and nearly always descend. One at a time always does.
+"""
 
 
-def damped_cholesky(matrix: Array, floor: float = 0.0) -> Array:
+def damped_cholesky(matrix: Array, jitter: float = 0.0) -> Array:
     """The upper factor of a semidefinite matrix whose diagonal is raised until it has one.
 
     Only Newton steps use it. Damping shortens a step, and leaves the point that they tend to.
-    The diagonal rises by at least `floor` times its largest entry.
+    The diagonal rises by at least `jitter` times its largest entry.
     """
     diagonal = np.abs(matrix.diagonal())
     largest = float(diagonal[diagonal.argmax()]) + 1e-280
     for damping in _DAMPINGS:
         raised = matrix.copy()
-        rise = damping * diagonal + (floor + 1e-16 * damping) * largest
+        rise = damping * diagonal + (jitter + 1e-16 * damping) * largest
         raised.ravel()[:: len(matrix) + 1] += rise
         factor, failed = dpotrf(raised.T, overwrite_a=True)
         if not failed:
@@ -41,64 +44,73 @@ def damped_inverse(matrix: Array) -> Array:
 
 
 def cone_step(factor: Array, descent: Array, x: Array, owners: Indices) -> Array:
-    """Lowers ½ ΔᵀHΔ − descentᵀΔ, where z = x + Δ is heights ≥ 0, then entries within ± a height.
+    """A z = x + Δ that lowers ½ ΔᵀHΔ − descentᵀΔ, within the epigraphs of some ∞-norms.
 
-    H is RᵀR for this factor R, and `owners` gives each entry's height. The z returned meets its
-    bounds exactly, and is the minimum on its own face of the cone, though not over all faces.
+    z holds radii t ≥ 0, and then entries within ±t, where `owners` gives each entry's radius. H is
+    RᵀR for this factor R. The z returned meets its bounds exactly, and is the minimum on its own
+    face of the cone, though not over all faces.
     """
-    free = dtrsv(factor, descent, trans=1)
+    newton_move = dtrsv(factor, descent, trans=1)
     for share in _SHARES:
-        z, move = _descend(factor, free, x, owners, share)
-        if move @ (free - move / 2) >= 0:
+        z, move = _active_set(factor, newton_move, x, owners, share)
+        if move @ (newton_move - move / 2) >= 0:
             break
     return z
 
 
-def _descend(
+def _active_set(
     factor: Array, move: Array, x: Array, owners: Indices, share: float
 ) -> tuple[Array, Array]:
-    """Minimises, and pins the first `share` of the bounds on the way, until it breaks none.
+    """Minimise, make the first `share` of the violated bounds active, and repeat until none is.
 
-    The objective grows with the distance of the move R Δ from the one given. So a pin is a
-    projection, and one factor serves every face. Returns z and its move.
+    The objective grows with the distance of the move R Δ from the one given. So to make a bound
+    active is to project, and one factor serves every face. Returns z and its move.
     """
-    size, heights = len(x), len(x) - len(owners)
+    size = len(x)
+    radii = size - len(owners)
     # Bound k reads sides[k] · (z[first[k]] − slopes[k] · z[second[k]]) ≥ 0.
-    entries, counts = np.arange(heights, size), [heights, len(owners), len(owners)]
-    first = np.concatenate([np.arange(size), entries])
-    second = np.concatenate([np.arange(heights), owners, owners])
+    first = np.concatenate([np.arange(size), np.arange(radii, size)])
+    second = np.concatenate([np.arange(radii), owners, owners])
+    counts = [radii, len(owners), len(owners)]
     slopes, sides = np.repeat([[0.0, 1.0, -1.0], [1.0, -1.0, 1.0]], counts, axis=1)
-    now = sides * (x[first] - slopes * x[second])
-    pins, basis, rank = np.full(size, -1), np.empty((size, size), order="F"), 0
+    slacks = sides * (x[first] - slopes * x[second])
+    active = np.full(size, -1)  # the active bound of each unknown, or −1 for none
+    basis = np.empty((size, size), order="F")  # its first `rank` columns span the active normals
+    rank = 0
     while True:
         z = x + dtrsv(factor, move)
-        misses = z[first] - slopes * z[second]
-        ahead = sides * misses
-        (broken,) = ((ahead < 0) & (pins[first] < 0)).nonzero()
-        if not len(broken):
+        residuals = z[first] - slopes * z[second]
+        trial_slacks = sides * residuals
+        (violated,) = ((trial_slacks < 0) & (active[first] < 0)).nonzero()
+        if not len(violated):
             break
-        lengths = now[broken] / (now[broken] - ahead[broken])
+        # The ratio test orders the violated bounds by how soon the step meets them.
+        lengths = slacks[violated] / (slacks[violated] - trial_slacks[violated])
         order = lengths.argsort()
-        new = broken[order[lengths[order] <= lengths[order[int(share * len(order))]]]]
-        pins[first[new[::-1]]] = new[::-1]
-        new = new[pins[first[new]] == new]  # an entry takes one of its two bounds
-        now = np.maximum(now + lengths[order[0]] * (ahead - now), 0)
-        normals, each = np.zeros((size, len(new)), order="F"), np.arange(len(new))
-        normals[second[new], each] = -slopes[new]
-        normals[first[new], each] = 1
-        added, triangle = _orthogonal(basis[:, :rank], dtrsm(1.0, factor, normals, trans_a=1))
-        move = move - added @ dtrsv(triangle, misses[new], trans=1)
-        basis[:, rank : rank + len(new)], rank = added, rank + len(new)
-    z[:heights] = np.where(pins[:heights] < 0, z[:heights], 0)
+        longest = lengths[order[int(share * len(order))]]
+        new = violated[order[lengths[order] <= longest]]
+        active[first[new[::-1]]] = new[::-1]
+        new = new[active[first[new]] == new]  # an entry takes only the nearer of its two bounds
+        slacks = np.maximum(slacks + lengths[order[0]] * (trial_slacks - slacks), 0)
+        normals = np.zeros((size, len(new)), order="F")
+        columns = np.arange(len(new))
+        normals[second[new], columns] = -slopes[new]
+        normals[first[new], columns] = 1
+        added, triangle = _orthogonalise(basis[:, :rank], dtrsm(1.0, factor, normals, trans_a=1))
+        move = move - added @ dtrsv(triangle, residuals[new], trans=1)
+        basis[:, rank : rank + len(new)] = added
+        rank += len(new)
+    # The active bounds are imposed exactly, which takes off the rounding.
+    z[:radii] = np.where(active[:radii] < 0, z[:radii], 0)
     limits = z[owners]
-    z[heights:] = np.where(
-        pins[heights:] < 0, z[heights:].clip(-limits, limits), slopes[pins[heights:]] * limits
+    z[radii:] = np.where(
+        active[radii:] < 0, z[radii:].clip(-limits, limits), slopes[active[radii:]] * limits
     )
     return z, move
 
 
-def _orthogonal(basis: Array, columns: Array) -> tuple[Array, Array]:
-    """QR of what the basis leaves of these columns."""
+def _orthogonalise(basis: Array, columns: Array) -> tuple[Array, Array]:
+    """The QR factors of the part of these columns that is orthogonal to the basis."""
     columns -= ((columns.T @ basis) @ basis.T).T
     triangle = damped_cholesky(columns.T @ columns)
     return dtrsm(1.0, triangle, columns, side=1, overwrite_b=True), triangle
@@ -106,9 +118,9 @@ def _orthogonal(basis: Array, columns: Array) -> tuple[Array, Array]:
 
 def nonnegative_step(factor: Array, descent: Array, x: Array) -> Array:
     """`cone_step` for z ≥ 0 alone. A small problem gets its minimum over all faces."""
-    if len(x) > _FEW:
+    if len(x) > _NNLS_SIZE:
         return cone_step(factor, descent, x, np.empty(0, dtype=np.intp))
     target = factor @ x + dtrsv(factor, descent, trans=1)
-    if not np.isfinite(target).all():  # rounding has left the factor no digit
+    if not np.isfinite(target).all():  # the factor is too ill-conditioned to give any step
         return x
     return np.asarray(nnls(factor, target, maxiter=30 * len(x) + 100)[0])

@@ -1,5 +1,6 @@
 """The choice of α by cross-validation along warm-started paths."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -23,208 +24,271 @@ CUT = (
     "better. Try one, or alpha=0, or a multiview regressor, which suits so dense a fit."
 )
 
-_TOL = 1e-3  # far below the differences between neighbouring values of α
-_GAIN = 1e-3  # a smaller relative fall of the loss is a tie
-_COARSE_GAIN = 5e-3  # or this, where the fits are dear
-_EXACT = 1e-9  # of the constant's loss: an error that no user would tell from none
-_MET = 0.01  # of the held-out loss: a training loss at which the fit is all but an interpolant
-# Fits with this many rows are dear and their differences clear, so fewer hidden points do.
-_DEAR, _ENOUGH = 150, 300
-_DEAREST = 3 * _DEAR  # from which every other ratio is left out
-# Ratios without a gain that end a path: fewer once fits interpolate, or have outgrown the best.
-_PATIENCE, _PATIENCE_OUTGROWN, _PATIENCE_AT_THE_END = 8, 4, 2
-_SPARE_ROWS, _NEARLY_ALL = 10, 0.7  # outgrown: twice the best's rows and these, or this share
-_CHANCE, _SLIGHT = 3.0, 0.01  # a correlation counts beyond so many deviations, and this size
+_TOL = 1e-3  # this duality gap is far below the differences between neighbouring values of α
+# A smaller relative fall of the held-out loss is a tie. The second is for costly or coarse paths.
+_LEAST_GAIN, _LEAST_COARSE_GAIN = 1e-3, 5e-3
+_EXACT = 1e-9  # a held-out loss below this share of the constant fit's is as good as none
+_INTERPOLATING = 0.01  # a fit nearly interpolates if it trains to this share of its held-out loss
+# Fits with more rows than this are costly and differ clearly, so fewer held-out points will do.
+_COSTLY_ROWS, _ENOUGH_HELD_OUT = 150, 300
+_VERY_COSTLY_ROWS = 3 * _COSTLY_ROWS  # with more rows than this, every other ratio is left out
+# A path ends after so many ratios without a gain. It takes fewer once the support has outgrown the
+# best fit's, and fewer still once the fits interpolate or the guide's best ratio is passed.
+_STALL_LIMIT, _OUTGROWN_STALL_LIMIT, _FINAL_STALL_LIMIT = 8, 4, 2
+# A support has outgrown the best at twice its rows plus these, or at this share of all points.
+_SPARE_ROWS, _NEARLY_ALL = 10, 0.7
+# A correlation of residuals counts beyond so many standard deviations, and above this size.
+_DEVIATIONS, _LEAST_CORRELATION = 3.0, 0.01
 
 
 @dataclass
 class Validation:
+    """What cross-validation found along the path."""
+
     losses: dict[float, float] = field(default_factory=dict)
     """The mean loss of a held-out sample at each α tried, the largest α first."""
     cut: bool = False
     """Whether the limit of the support ended a path that might have gained more."""
     starts: list[tuple[Fit, Array]] = field(default_factory=list)
     """Each fold's fit at the best α, with its problem's offset."""
-    slopes: Array = field(default_factory=lambda: np.full(1, np.nan))
-    """Of each hidden label's loss at the best α, and NaN for the other samples."""
-    unexplained: bool = False
-    """Whether neighbours' errors are still alike at the best α."""
-    place: int = 0
-    """Of the best α among the `RATIOS`."""
+    gradients: Array = field(default_factory=lambda: np.full(1, np.nan))
+    """The gradient of each held-out label's loss at the best α, and NaN for the other samples."""
+    underfits: bool = False
+    """Whether the residuals of neighbouring points are still correlated at the best α."""
+    best_index: int = 0
+    """The index of the best α among the `RATIOS`."""
 
     @property
     def alpha(self) -> float:
+        """The α of the least held-out loss."""
         return min(self.losses, key=lambda alpha: self.losses[alpha])
 
 
-class _Visit(NamedTuple):
-    """One fold at one α."""
+class _FoldScore(NamedTuple):
+    """How one fold did at one α."""
 
-    hidden: Mask
-    total: float
-    slopes: Array
-    trained: float
-    rows: int
+    held_out: Mask
+    total_loss: float
+    """The sum of the held-out samples' losses."""
+    gradients: Array
+    """The gradient of each held-out sample's loss."""
+    training_loss: float
+    support_size: int
     converged: bool
 
 
 def cross_validate(solver: PathSolver, stride: int = 1) -> Validation:
-    """Samples at one point share a fold, and the folds do not depend on the order of the rows.
+    """Cross-validate along the `RATIOS`, or along every `stride`-th of them.
 
-    A `stride` takes only some of the ratios.
+    Samples at one point share a fold, and the folds do not depend on the order of the rows.
     """
-    walk = _Walk(solver, stride)
-    if walk.begins():
-        walk.descend(stride)
-    return walk.found
+    search = _AlphaSearch(solver, stride)
+    if search.begin():
+        search.descend(stride)
+    return search.result
 
 
 def guided(solver: PathSolver, guide: LassoProblem) -> Validation:
-    """For dear solves: from the ratio that suits a cheap problem, to the nearest minimum."""
-    hint, walk = cross_validate(Solver(guide), 2), _Walk(solver, 1)
-    if walk.begins():
-        first = max(hint.place - 1, 1)
-        walk.expect(max((len(fit.rows) for fit, _ in hint.starts), default=0))
+    """Cross-validate costly solves, from the best ratio of a cheap guide to the nearest minimum."""
+    hint = cross_validate(Solver(guide), 2)
+    search = _AlphaSearch(solver, 1)
+    result = search.result
+    if search.begin():
+        index = max(hint.best_index - 1, 1)
+        search.economise(max((len(fit.rows) for fit, _ in hint.starts), default=0))
         if solver.problem.space.coupling is None:
-            walk.adopt(hint.starts)
+            search.warm_start(hint.starts)
         # Where the guide finds nothing to learn, it says nothing of another loss.
-        walk.descend(first, hint.place + 1 if first > 1 else len(RATIOS))
-        while walk.found.place <= first and (first := first - walk.pace) > 0:
-            walk.visit(first)
-    walk.found.losses = dict(sorted(walk.found.losses.items(), reverse=True))
-    return walk.found
+        search.descend(index, hint.best_index + 1 if index > 1 else len(RATIOS))
+        # While the best α is the largest that was tried, a larger one may be better still.
+        while result.best_index <= index and index > search.stride:
+            index -= search.stride
+            search.evaluate(index)
+    result.losses = dict(sorted(result.losses.items(), reverse=True))
+    return result
 
 
-class _Walk:
-    """The folds on their way along the ratios, with what they have `found`."""
+class _AlphaSearch:
+    """Moves all folds together along the `RATIOS`, and keeps their `result`."""
 
     def __init__(self, solver: PathSolver, stride: int) -> None:
-        self._solver, self.found, self.pace = solver, Validation(), stride
-        self._stride, self._gain = stride, _GAIN if stride == 1 else _COARSE_GAIN
-        self._size, self._share = len(solver.problem.design.points), 1.0
-        self._paths: list[_Fold] = []
-        self._last: list[_Visit] = []
+        self.result = Validation()
+        self.stride = stride
+        self._solver = solver
+        self._least_stride = stride
+        self._least_gain = _LEAST_GAIN if stride == 1 else _LEAST_COARSE_GAIN
+        self._points = len(solver.problem.design.points)
+        self._folds: list[_Fold] = []
+        self._scores: list[_FoldScore] = []
+        """The folds' scores at the last α."""
+        self._loss_factor = 1.0
+        """Once folds are dropped, this keeps the others' loss comparable with the earlier ones."""
 
-    def begins(self) -> bool:
-        """Visits α_max, unless there is nothing to choose."""
+    def begin(self) -> bool:
+        """Evaluate α_max, and return whether there is any α to choose."""
         solver: Any = self._solver
-        if solver.alpha_max and (folds := _folds(solver.problem)):
-            self._paths = [_Fold(solver.problem, hidden, type(solver)) for hidden in folds]
-            return self.visit(0)
-        self.found.losses[solver.alpha_max] = np.nan
-        return False
-
-    def visit(self, place: int) -> bool:
-        """False where a fold does not converge."""
-        found, alpha = self.found, self._solver.alpha_max * float(RATIOS[place])
-        steps = [path(alpha) for path in self._paths]
-        if found.losses and not all(step.converged for step in steps):
+        masks = _held_out_masks(solver.problem) if solver.alpha_max else []
+        if not masks:
+            self.result.losses[solver.alpha_max] = np.nan
             return False
-        self._last, found.losses[alpha] = steps, self._share * _mean(steps)
-        if alpha == found.alpha:
-            found.starts = [(own.fit, own.problem.offset) for own in self._paths if own.fit]
-            found.place = place
-            found.slopes = _slopes(self._solver.problem, steps)
+        self._folds = [_Fold(solver.problem, held_out, type(solver)) for held_out in masks]
+        return self.evaluate(0)
+
+    def evaluate(self, index: int) -> bool:
+        """Score the ratio of this index. Return False, and record nothing, if a fold fails."""
+        result = self.result
+        alpha = self._solver.alpha_max * float(RATIOS[index])
+        scores = [fold.score(alpha) for fold in self._folds]
+        if result.losses and not all(score.converged for score in scores):
+            return False
+        self._scores = scores
+        result.losses[alpha] = self._last_loss()
+        if alpha == result.alpha:
+            result.starts = [(fold.fit, fold.problem.offset) for fold in self._folds if fold.fit]
+            result.best_index = index
+            result.gradients = _gradient_table(self._solver.problem, scores)
         return True
 
-    def adopt(self, starts: list[tuple[Fit, Array]]) -> None:
-        for path, start in zip(self._paths, starts, strict=False):
-            path.fit = path.problem.adopted(*start)
+    def _last_loss(self) -> float:
+        return self._loss_factor * _mean_loss(self._scores)
 
-    def expect(self, rows: int) -> None:
-        """Take longer steps with fewer folds, if fits keep so many rows."""
-        if rows <= _DEAR:
+    def warm_start(self, starts: list[tuple[Fit, Array]]) -> None:
+        """Start each fold from its fit in another problem's `Validation.starts`."""
+        for fold, start in zip(self._folds, starts, strict=False):
+            fold.fit = fold.problem.adopted(*start)
+
+    def economise(self, support_size: int) -> None:
+        """Take longer strides with fewer folds, if fits of this support are costly."""
+        if support_size <= _COSTLY_ROWS:
             return
-        self.pace, self._gain = max(self._stride, 2 if rows > _DEAREST else 1), _COARSE_GAIN
-        kept, loss = -(-_ENOUGH * FOLDS // self._size), self._share * _mean(self._last)
-        if kept < len(self._paths) and loss > 0:
-            self._paths, self._last = self._paths[:kept], self._last[:kept]
-            self._share = loss / (_mean(self._last) or loss)
+        self.stride = max(self._least_stride, 2 if support_size > _VERY_COSTLY_ROWS else 1)
+        self._least_gain = _LEAST_COARSE_GAIN
+        kept = math.ceil(_ENOUGH_HELD_OUT * FOLDS / self._points)
+        loss = self._last_loss()
+        if kept < len(self._folds) and loss > 0:
+            self._folds = self._folds[:kept]
+            self._scores = self._scores[:kept]
+            self._loss_factor = loss / (_mean_loss(self._scores) or loss)
 
-    def descend(self, place: int, guided_to: int = len(RATIOS)) -> None:
-        """From this place on, while a smaller α can help. A guide has looked beyond its own."""
-        found, problem = self.found, self._solver.problem
-        floor, constant = problem.floor, found.losses[self._solver.alpha_max]
-        best, best_rows, idle, found.unexplained = constant, 0, 0, _alike(problem, found.slopes)
-        while constant > floor and place < len(RATIOS) and self.visit(place):
-            loss, rows = self._share * _mean(self._last), max(step.rows for step in self._last)
-            idle += self.pace
-            if loss + self._gain * abs(loss) < best:
-                best, best_rows, idle = loss, rows, 0
-                found.unexplained = _alike(problem, found.slopes)
-            exact = loss - floor <= _EXACT * (constant - floor) < np.inf
-            met = max(step.trained for step in self._last) - floor <= _MET * (loss - floor) < np.inf
-            outgrown = rows >= min(2 * best_rows + _SPARE_ROWS, _NEARLY_ALL * self._size)
-            overfits = idle >= (_PATIENCE_OUTGROWN if outgrown else _PATIENCE)
-            past = (met or place >= guided_to) and idle >= _PATIENCE_AT_THE_END
-            # A flat stretch is no reason to stop while neighbours err alike: a wiggly target shows
-            # only at a small α.
-            if exact or past or (overfits and not found.unexplained):
+    def descend(self, index: int, guide_index: int = len(RATIOS)) -> None:
+        """Evaluate the ratios from this index on, for as long as a smaller α can help.
+
+        From `guide_index` on, a guide has seen no gain, so the path ends sooner.
+        """
+        result = self.result
+        problem = self._solver.problem
+        floor = problem.floor
+        constant_loss = result.losses[self._solver.alpha_max]
+        best_loss = constant_loss
+        best_support = 0
+        stalled = 0
+        result.underfits = _residuals_correlate(problem, result.gradients)
+        while constant_loss > floor and index < len(RATIOS) and self.evaluate(index):
+            loss = self._last_loss()
+            training_loss = max(score.training_loss for score in self._scores)
+            support = max(score.support_size for score in self._scores)
+            stalled += self.stride
+            if loss + self._least_gain * abs(loss) < best_loss:
+                best_loss = loss
+                best_support = support
+                stalled = 0
+                result.underfits = _residuals_correlate(problem, result.gradients)
+            exact = loss - floor <= _EXACT * (constant_loss - floor) < np.inf
+            interpolates = training_loss - floor <= _INTERPOLATING * (loss - floor) < np.inf
+            exhausted = (interpolates or index >= guide_index) and stalled >= _FINAL_STALL_LIMIT
+            outgrown = support >= min(2 * best_support + _SPARE_ROWS, _NEARLY_ALL * self._points)
+            overfits = stalled >= (_OUTGROWN_STALL_LIMIT if outgrown else _STALL_LIMIT)
+            # A plateau is no reason to stop while residuals are correlated, since a target of high
+            # frequency is fitted only at a small α.
+            if exact or exhausted or (overfits and not result.underfits):
                 break
-            if rows > MOST_ROWS and self._solver.cubic_in_support:
-                found.cut = True
+            if support > MOST_ROWS and self._solver.cubic_in_support:
+                result.cut = True
                 break
-            self.expect(rows)
-            place += self.pace
+            self.economise(support)
+            index += self.stride
 
 
-def _folds(problem: LassoProblem) -> list[Mask]:
-    """Each fold's samples, but for one that leaves no label, or no minimum."""
+def _held_out_masks(problem: LassoProblem) -> list[Mask]:
+    """The samples that each fold holds out, unless that would leave no label or no minimum."""
     size = len(problem.design.points)
-    # The sorted points take their turns in a shuffled order, the same for every fit.
-    turns = np.random.default_rng(0).permutation(size)
-    numbers = problem.design.spread(deal_folds(np.arange(size), FOLDS)[turns])
-    folds = [numbers == number for number in range(min(size, FOLDS) if size > 1 else 0)]
+    # The sorted points are dealt out in a shuffled order, which is the same for every fit.
+    order = np.random.default_rng(0).permutation(size)
+    numbers = problem.design.spread(deal_folds(np.arange(size), FOLDS)[order])
+    masks = [numbers == number for number in range(min(size, FOLDS) if size > 1 else 0)]
     if not problem.fit_intercept:
-        return folds
-    return [own for own in folds if not one_signed(problem.loss, problem.y[~own]).any()]
+        return masks
+    return [mask for mask in masks if not one_signed(problem.loss, problem.y[~mask]).any()]
 
 
-def _mean(steps: list[_Visit]) -> float:
-    return sum(step.total for step in steps) / sum(len(step.slopes) for step in steps)
+def _mean_loss(scores: list[_FoldScore]) -> float:
+    return sum(score.total_loss for score in scores) / sum(len(score.gradients) for score in scores)
 
 
-def _slopes(problem: LassoProblem, steps: list[_Visit]) -> Array:
-    slopes = np.full(problem.y.shape, np.nan)
-    for step in steps:
-        slopes[step.hidden] = step.slopes
-    return slopes
+def _gradient_table(problem: LassoProblem, scores: list[_FoldScore]) -> Array:
+    """The folds' gradients with a row for each sample, which is NaN if no fold held it out."""
+    gradients = np.full(problem.y.shape, np.nan)
+    for score in scores:
+        gradients[score.held_out] = score.gradients
+    return gradients
 
 
-def _alike(problem: LassoProblem, slopes: Array) -> bool:
-    """Whether hidden samples err like their neighbours, so that something is left to learn."""
-    hidden = ~np.isnan(slopes[:, 0])
-    slopes = np.nan_to_num(slopes - slopes[hidden].mean(axis=0)) * problem.known
-    slopes, nearest = problem.design.collect(slopes), problem.design.near.nearest
-    own = np.flatnonzero(problem.design.collect(1.0 * hidden))
-    for others in (nearest[own, 1:2], nearest[own, 1:]):
-        beside = slopes[others].sum(axis=1)
-        products, sizes = slopes[own] * beside, np.sum(slopes[own] ** 2 * beside.any(1)[:, None])
-        if products.sum() > max(_CHANCE * np.sqrt(2 * np.sum(products**2)), _SLIGHT * sizes):
+def _residuals_correlate(problem: LassoProblem, gradients: Array) -> bool:
+    """Whether held-out samples err like their neighbours, so that something is left to learn.
+
+    The loss's gradients stand for the residuals. Each point is compared with its nearest neighbour,
+    and then with the sum over several.
+    """
+    design = problem.design
+    held_out = ~np.isnan(gradients[:, 0])
+    centred = np.nan_to_num(gradients - gradients[held_out].mean(axis=0)) * problem.known
+    residuals = design.collect(centred)
+    points = np.flatnonzero(design.collect(1.0 * held_out))
+    nearest = design.neighbours.nearest
+    for neighbours in (nearest[points, 1:2], nearest[points, 1:]):
+        nearby = residuals[neighbours].sum(axis=1)
+        products = residuals[points] * nearby
+        squares = np.sum(residuals[points] ** 2 * nearby.any(1)[:, None])
+        deviation = np.sqrt(2 * np.sum(products**2))
+        if products.sum() > max(_DEVIATIONS * deviation, _LEAST_CORRELATION * squares):
             return True
     return False
 
 
 class _Fold:
-    """Called with each α in turn."""
+    """The problem without one fold's samples. Each fit is the warm start of the next."""
 
     def __init__(
-        self, problem: LassoProblem, hidden: Mask, make: Callable[[LassoProblem], PathSolver]
+        self,
+        problem: LassoProblem,
+        held_out: Mask,
+        make_solver: Callable[[LassoProblem], PathSolver],
     ) -> None:
-        inputs, self._hidden = problem.design.spread(problem.design.points), hidden
-        y = np.where(problem.known & ~hidden[:, None], problem.y, np.nan)
+        inputs = problem.design.spread(problem.design.points)
+        y = np.where(problem.known & ~held_out[:, None], problem.y, np.nan)
         self.problem = LassoProblem(problem.space, inputs, y, problem.loss, problem.fit_intercept)
-        self._solver = make(self.problem)
-        self._inputs = inputs[hidden]
-        self._y = problem.y[hidden]
-        self._known = problem.known[hidden]
+        self._solver = make_solver(self.problem)
+        self._held_out = held_out
+        self._inputs = inputs[held_out]
+        self._y = problem.y[held_out]
+        self._known = problem.known[held_out]
         self.fit: Fit | None = None
 
-    def __call__(self, alpha: float) -> _Visit:
+    def score(self, alpha: float) -> _FoldScore:
+        """Fit at this α, and score the held-out samples."""
         self.fit = fit = self._solver.solve(alpha, _TOL, self.fit, finish=False)
-        rest, known, slopes = self.problem, self._known, np.zeros(self._y.shape)
-        cells = -1, 1 if rest.loss.separable else 2
-        pair = self._y[known].reshape(cells), rest.predict(fit, self._inputs)[known].reshape(cells)
-        slopes[known], total = rest.loss.gradient(*pair).ravel(), rest.loss.value(*pair).sum()
-        trained, converged = fit.objective - alpha * fit.norm, fit.status == Status.CONVERGED
-        return _Visit(self._hidden, total, slopes, trained, len(fit.rows), converged)
+        loss = self.problem.loss
+        known = self._known
+        width = 1 if loss.separable else 2  # a loss that is not separable takes complex pairs
+        labels = self._y[known].reshape(-1, width)
+        predictions = self.problem.predict(fit, self._inputs)[known].reshape(-1, width)
+        gradients = np.zeros(self._y.shape)
+        gradients[known] = loss.gradient(labels, predictions).ravel()
+        return _FoldScore(
+            held_out=self._held_out,
+            total_loss=loss.value(labels, predictions).sum(),
+            gradients=gradients,
+            training_loss=fit.objective - alpha * fit.norm,
+            support_size=len(fit.rows),
+            converged=fit.status == Status.CONVERGED,
+        )

@@ -19,39 +19,43 @@ ROWS = 300
 """The choice looks at no more labelled rows than this."""
 
 _CONSTANT = 1e-13  # a spread below this share of the values is rounding
-_ALIKE = 1e-9  # spreads that agree so well take one scale
-_IDLE = 1e12  # the spread that takes a constant column out of the distances
-_STRIDE = 2
-_WIDEST, _NARROWEST = 4, -8  # doublings of the median distance
-_GAIN = 0.01  # the least share of the loss that is worth another scale
-# Standard errors of the gain. A narrow kernel that won by luck costs much more than a wide one.
-_NARROWER, _WIDER = 2.0, 1.0
+_SAME_SPREAD = 1e-9  # columns whose spreads agree to this share take one scale
+_HUGE_SPREAD = 1e12  # dividing by this takes a constant column out of the distances
+_STRIDE = 2  # each trial takes every other value of α
+_WIDEST, _NARROWEST = 4, -8  # the range of the scale, in doublings of the median distance
+_LEAST_GAIN = 0.01  # another scale must lower the loss by this share
+# The gain must also be so many standard errors. A narrow kernel that won by luck costs much more
+# than a wide one.
+_ERRORS_TO_NARROW, _ERRORS_TO_WIDEN = 2.0, 1.0
 
 
 def median_scales(inputs: Array) -> Array | float:
     """The median distance among the standardised rows, in the unit of each column."""
-    spreads, low, high = inputs.std(axis=0), inputs.min(axis=0), inputs.max(axis=0)
+    low = inputs.min(axis=0)
+    high = inputs.max(axis=0)
     # By its standard deviation, a rare category would lie far from all other rows.
     two_valued = ((inputs == low) | (inputs == high)).all(axis=0)
-    spreads = np.where(two_valued, high - low, spreads)
+    spreads = np.where(two_valued, high - low, inputs.std(axis=0))
     varies = spreads > _CONSTANT * np.abs(high)
-    if not varies.any() or (varies.all() and np.ptp(spreads) <= _ALIKE * spreads.min()):
+    if not varies.any() or (varies.all() and np.ptp(spreads) <= _SAME_SPREAD * spreads.min()):
         return median_distance(inputs)
-    spreads = np.where(varies, spreads, _IDLE * np.maximum(np.abs(high), 1))
+    spreads = np.where(varies, spreads, _HUGE_SPREAD * np.maximum(np.abs(high), 1))
     return np.asarray(median_distance(inputs / spreads) * spreads)
 
 
 def with_median_scales(kernel: Kernel, inputs: Array) -> Kernel:
-    """Resolved, so that no scale that was left open depends on the columns' units."""
+    """The kernel with `median_scales` for its open scales, so that no column's unit matters."""
     if kernel.open_scales:
         kernel = kernel.with_scales(repeat(median_scales(inputs)))
     return kernel.resolved(inputs)
 
 
 def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) -> Kernel:
-    """All open scales become one multiple of the `median_scales`."""
-    median, rows = median_scales(inputs), np.flatnonzero(~np.isnan(y).all(axis=1))
-    rows = rows[shuffled(inputs[rows])[:ROWS]] if len(rows) > ROWS else rows
+    """The kernel with the best multiple of the `median_scales` for all of its open scales."""
+    median = median_scales(inputs)
+    rows = np.flatnonzero(~np.isnan(y).all(axis=1))
+    if len(rows) > ROWS:
+        rows = rows[shuffled(inputs[rows])[:ROWS]]
 
     def scaled(doublings: int) -> Kernel:
         return kernel.with_scales(repeat(median * 2.0**doublings)).resolved(inputs)
@@ -62,25 +66,39 @@ def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) ->
         problem = LassoProblem(space, inputs[rows], y[rows], Squared(), intercept)
         return cross_validate(Solver(problem), _STRIDE)
 
-    def gains(new: int, old: int) -> bool:
-        """By more than chance explains. A few large errors would rule a test of the squares."""
-        after, before = (np.linalg.norm(trial(own).slopes, axis=-1) for own in (new, old))
-        if (both := ~np.isnan(after + before)).sum() < 2:
-            return False
-        after, before, doubt = after[both], before[both], _NARROWER if new < old else _WIDER
-        clear = np.mean(before - after) > doubt * np.std(before - after) / np.sqrt(len(after))
-        return bool(clear and after @ after < (1 - _GAIN) * (before @ before))
+    def is_better(new: int, old: int) -> bool:
+        """Whether the new scale lowers the held-out errors by more than chance explains.
 
+        The paired test takes their sizes, since a few large errors would rule one of the squares.
+        """
+        after = np.linalg.norm(trial(new).gradients, axis=-1)
+        before = np.linalg.norm(trial(old).gradients, axis=-1)
+        in_both = ~np.isnan(after + before)
+        if in_both.sum() < 2:
+            return False
+        after = after[in_both]
+        before = before[in_both]
+        gains = before - after
+        standard_errors = _ERRORS_TO_NARROW if new < old else _ERRORS_TO_WIDEN
+        significant = np.mean(gains) > standard_errors * np.std(gains) / np.sqrt(len(gains))
+        return bool(significant and after @ after < (1 - _LEAST_GAIN) * (before @ before))
+
+    def least_loss(doublings: int) -> float:
+        return min(trial(doublings).losses.values())
+
+    if not (len(rows) and kernel.open_scales):
+        return scaled(0)
     best = 0
-    for step in (-2, 2) if len(rows) and kernel.open_scales else ():
-        tried = best
-        while _NARROWEST <= (tried := tried + step) <= _WIDEST:
-            if gains(tried, best):
+    for step in (-2, 2):
+        tried = step
+        while _NARROWEST <= tried <= _WIDEST:
+            if is_better(tried, best):
                 best = tried
-            # A scale that is far too wide sees no more of a wiggly target than a wider one.
-            elif not (step < 0 and trial(tried).unexplained and not gains(best, tried)):
+            # Scales that are far too wide all underfit alike, so a tie is no reason to stop.
+            elif not (step < 0 and trial(tried).underfits and not is_better(best, tried)):
                 break
+            tried += step
         if best:
-            near = [own for own in (best - 1, best + 1) if gains(own, best)]
-            return scaled(min(near, key=lambda own: min(trial(own).losses.values()), default=best))
-    return scaled(best)
+            refinements = [near for near in (best - 1, best + 1) if is_better(near, best)]
+            return scaled(min(refinements, key=least_loss, default=best))
+    return scaled(0)

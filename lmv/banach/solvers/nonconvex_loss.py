@@ -1,27 +1,41 @@
-"""A smooth loss without a dual, as a series of weighted least squares from each of many starts."""
+"""A smooth loss without a dual, by iteratively reweighted least squares from many starts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lmv.arrays import Array
 from lmv.banach.problem import Fit, LassoProblem
 from lmv.banach.scheme import Scheme
-from lmv.banach.subproblems.majoriser import LEAST_DAMPING, quadratic_majoriser, sharpest
+from lmv.banach.subproblems.majoriser import LEAST_DAMPING, largest_weight, quadratic_majoriser
 from lmv.progress import steps
 from lmv.solution import Starts, Status
 from lmv.starts import StartDesign, first_values
 
 STEPS = 300
-_ROUGH = 1e-2  # the share of its gap to which a step is solved
-_FINER = 1e-4  # the share of `tol` that is aimed at, so that one basin gives one objective
-# Least weights, as shares of the largest. A radial loss that levels off needs none to descend.
+_ROUGH = 1e-2  # each least squares is solved to this share of the last gap
+_FINISH_SHARE = 1e-4  # aiming at this share of `tol` makes all starts in a basin agree
+# The damping is the least weight of a label, as a share of the largest. A radial loss that levels
+# off descends with next to none.
 _FIRST_DAMPING, _RADIAL_DAMPING, _MOST_DAMPING = 0.1, 1e-12, 1e4
+
+
+class _EvaluatedFit(NamedTuple):
+    """A fit under the true loss."""
+
+    fit: Fit
+    values: Array
+    """Its values at the samples."""
+    penalty: float
+    objective: float
 
 
 @dataclass(frozen=True, eq=False)
 class Descent:
+    """Local minimisation of the loss plus `weight` times the scheme's penalty."""
+
     problem: LassoProblem
     scheme: Scheme
     weight: float
@@ -30,48 +44,73 @@ class Descent:
     def run(
         self, starts: range, design: StartDesign, guess: Array | None
     ) -> Iterator[tuple[list[Fit], Starts]]:
-        """Each start sets out from the least-squares fit to its z. `guess` is the first's z."""
-        problem, known = self.problem, self.problem.known
-        box = np.full(1, -np.inf), np.full(1, np.inf)
-        guess = None if guess is None else (guess[problem.samples] - problem.offset)[known]
+        """Descend from each start, which is a least-squares fit to values that `design` draws.
+
+        If there is a `guess`, the first start is fitted to that.
+        """
+        problem = self.problem
+        known = problem.known
+        unbounded = np.full(1, -np.inf), np.full(1, np.inf)
+        if guess is not None:
+            guess = (guess[problem.samples] - problem.offset)[known]
         for number in steps(starts, "Running the starts"):
-            z = np.zeros(known.shape)
-            (z[known],) = first_values(
-                range(number, number + 1), design, problem.y[known], box, guess
+            targets = np.zeros(known.shape)
+            (targets[known],) = first_values(
+                range(number, number + 1), design, problem.y[known], unbounded, guess
             )
-            ridge = self.scheme.solver(problem.weighted(z, np.full((len(z), 1), sharpest(problem))))
-            first = self.scheme.minimise(ridge, self.weight, _ROUGH)
+            weights = np.full((len(targets), 1), largest_weight(problem))
+            solver = self.scheme.solver(problem.weighted(targets, weights))
+            first = self.scheme.minimise(solver, self.weight, _ROUGH)
             last = self.descend(first)
-            path = [*last.earlier, last.objective]
+            history = [*last.earlier, last.objective]
             start_point = (problem.fitted(first) + problem.offset)[known]
-            yield [last], Starts.single(path, last.residual, last.status, start_point)
+            yield [last], Starts.single(history, last.residual, last.status, start_point)
 
     def descend(self, fit: Fit) -> Fit:
-        """The residual is what the last least squares could gain, which is 0 at a stationary f."""
-        problem, earlier, status = self.problem, [], Status.MAX_ITERATIONS
-        least = _RADIAL_DAMPING if problem.loss.radial else LEAST_DAMPING
-        damping, gap = least if problem.loss.radial else _FIRST_DAMPING, np.inf
-        values, penalty, objective = self._measured(fit)
-        finest = self.tol / 10 * (_FINER if self.scheme.penalty.power == 1 else 1)  # φ aims finer
-        for _ in range(STEPS):
-            model = quadratic_majoriser(problem, values, damping)
-            here, size = model.mean_loss(values) + penalty, max(abs(objective), penalty)
-            accuracy = np.clip(_ROUGH * gap / (here or 1), finest, _ROUGH)
-            ahead = self.scheme.minimise(self.scheme.solver(model), self.weight, accuracy, fit)
-            gap = max(here - ahead.lower_bound, 0)
-            if fell := (found := self._measured(ahead))[2] < objective:
-                earlier.append(objective)
-                fit, (values, penalty, objective) = ahead, found
-            damping = max(damping / 3, least) if fell else max(10 * damping, LEAST_DAMPING)
-            settled = here - ahead.objective <= self.tol * _FINER * size and gap <= self.tol * size
-            if settled or damping > _MOST_DAMPING:
-                status = Status.CONVERGED if gap <= self.tol * size else Status.STALLED
-                break
-        found_here = {"objective": objective, "lower_bound": objective - gap, "residual": gap}
-        return replace(fit, **found_here, status=status, earlier=earlier, proved=False)  # type: ignore[arg-type]
+        """A stationary point, by majorisation and minimisation from this fit.
 
-    def _measured(self, fit: Fit) -> tuple[Array, float, float]:
-        """The values at the samples, the regulariser and the objective."""
+        Its residual is what the last least squares could gain, which is 0 at a stationary point.
+        """
+        problem = self.problem
+        least_damping = _RADIAL_DAMPING if problem.loss.radial else LEAST_DAMPING
+        damping = _RADIAL_DAMPING if problem.loss.radial else _FIRST_DAMPING
+        # The search for any other φ already aims below the tolerance that it is given.
+        finest = self.tol / 10 * (_FINISH_SHARE if self.scheme.penalty.power == 1 else 1)
+        current = self._evaluate(fit)
+        history = []
+        gap = np.inf
+        status = Status.MAX_ITERATIONS
+        for _ in range(STEPS):
+            model = quadratic_majoriser(problem, current.values, damping)
+            model_objective = model.mean_loss(current.values) + current.penalty
+            scale = max(abs(current.objective), current.penalty)
+            accuracy = np.clip(_ROUGH * gap / (model_objective or 1), finest, _ROUGH)
+            solver = self.scheme.solver(model)
+            model_fit = self.scheme.minimise(solver, self.weight, accuracy, current.fit)
+            gap = max(model_objective - model_fit.lower_bound, 0)
+            trial = self._evaluate(model_fit)
+            if trial.objective < current.objective:
+                history.append(current.objective)
+                current = trial
+                damping = max(damping / 3, least_damping)
+            else:
+                damping = max(10 * damping, LEAST_DAMPING)
+            converged = gap <= self.tol * scale
+            tiny_gain = model_objective - model_fit.objective <= self.tol * _FINISH_SHARE * scale
+            if (converged and tiny_gain) or damping > _MOST_DAMPING:
+                status = Status.CONVERGED if converged else Status.STALLED
+                break
+        return replace(
+            current.fit,
+            objective=current.objective,
+            lower_bound=current.objective - gap,
+            residual=gap,
+            status=status,
+            earlier=history,
+            proved=False,
+        )
+
+    def _evaluate(self, fit: Fit) -> _EvaluatedFit:
         values = self.problem.fitted(fit)
         penalty = self.weight * float(self.scheme.penalty(fit.norm))
-        return values, penalty, self.problem.mean_loss(values) + penalty
+        return _EvaluatedFit(fit, values, penalty, self.problem.mean_loss(values) + penalty)

@@ -1,4 +1,8 @@
-"""The solver: minimise on a few rows, add the peaks of ‖g‖_q, and stop on the duality gap."""
+"""The working-set solver, for a convex loss and a fixed set of possible centres.
+
+Each round minimises on a few rows of C, and then adds the rows at which ‖g‖_q has a local maximum
+above α. The duality gap over all rows ends the solve.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.banach.numerics.patience import Patience
-from lmv.banach.problem import Fit, Iterate, LassoProblem, relative_gap
+from lmv.banach.numerics.patience import StallCounter
+from lmv.banach.problem import DualNorm, Fit, Iterate, LassoProblem, relative_gap
 from lmv.banach.subproblems import kinked_loss
 from lmv.banach.subproblems.any_loss import solve_any_loss, solve_any_norm
 from lmv.banach.subproblems.hessians import SMALLER_SUPPORT
@@ -22,31 +26,39 @@ from lmv.solution import Status
 ROUNDS = 500
 """The most working sets that one solve takes."""
 _ROUNDING = 1e-12  # a relative gap that no further step would lower by much
-_LOST = 1e3  # a rise of the objective by this factor is rounding's, and no round returns from it
-_FINISH = 10  # the most rounds past the tolerance
-# Up to these, a solve goes on past tol. The rows count only for a loss other than the squared.
+_DIVERGED = 1e3  # only rounding raises the objective by this factor, and no round recovers from it
+_STALL_LIMIT = 4
+# A solve goes on past `tol` for at most so many rounds, and so many stalled ones.
+_FINISH_ROUNDS, _FINISH_STALL_LIMIT = 10, 2
+# It does so only up to these sizes. The rows count only for a loss other than the squared.
 _CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
-_PATIENCE, _FINISH_PATIENCE = 4, 2
-# The share of its error that a round aims at: one that the next will revise, and one that may end.
+# A subproblem is solved to this share of the gap: while the working set grows, and once it is full.
 _ROUGH, _FINE = 0.1, 1e-6
-# Of a series of least squares that stands for another loss, and of each of them.
-_SQUARES_STEPS, _SQUARES_ROUNDS, _SQUARES_PATIENCE = 60, 12, 6
-_INTERIOR_LOST = 20  # a rise of the error that shows the weights to be too unequal for rounding
+
+# The interior-point and proximal Newton methods solve a series of weighted least squares.
+_OUTER_STEPS, _OUTER_STALL_LIMIT = 60, 6
+_INNER_ROUNDS = 12  # the most working sets for each of those least squares
+_LARGE_GAP = 1e-2  # above this relative gap, slow progress is no sign of rounding
+_INTERIOR_DIVERGED = 20  # a gap that grows by this factor shows weights too unequal for rounding
 _FIRST_DAMPING, _LEAST_DAMPING = 0.03, 1e-6
-_FAR = 1e-2  # an error above which a short step is no sign of rounding
 
 
 @dataclass(frozen=True, eq=False)
 class _Checked:
-    """An iterate with its duality gap over all the points."""
+    """An iterate with its duality gap over all the possible centres."""
 
-    at: Iterate
+    iterate: Iterate
     g: Array
-    heights: Array
-    """‖g‖_q at each point."""
+    dual_norms: Array
+    """‖g‖_q at each centre."""
     objective: float
     bound: float
     error: float
+    """The relative duality gap."""
+
+
+def _better(best: _Checked, other: _Checked) -> _Checked:
+    return other if other.error < best.error else best
 
 
 class Solver:
@@ -58,30 +70,31 @@ class Solver:
         self.problem = problem
         self._grams = Grams(problem)
         space = problem.space
-        self._method = solve_weights if space.p == 2 else solve_any_norm
+        self._solve_quadratic = solve_weights if space.p == 2 else solve_any_norm
         # With one output, all norms are the same. Those of complex entries have no flat faces.
         if 1 in (space.p, space.q, problem.outputs) and not space.paired:
-            self._method = solve_faces
+            self._solve_quadratic = solve_faces
 
     def at(self, centres: Array) -> "Solver":
         """The solver among these centres, which are distinct and sorted."""
         other = Solver(self.problem.at(centres))
-        other.empty = self.empty
+        other.null_fit = self.null_fit
         return other
 
     def norm(self, centres: Array, coef: Array) -> float:
         return self.problem.space.penalty(coef)
 
-    def beyond(self, fit: Fit) -> tuple[float, bool]:
-        """`highest` where a centre may stand anywhere, and whether that is a bound."""
+    def domain_dual_norm(self, fit: Fit) -> DualNorm:
         design = self.problem.design
-        top = Landscape(self.problem.space, design.points, design.collect(fit.dual)).supremum()
-        return top.value, top.exact
+        g = Landscape(self.problem.space, design.points, design.collect(fit.dual))
+        supremum = g.supremum()
+        return DualNorm(supremum.value, supremum.exact)
 
     @cached_property
-    def empty(self) -> Iterate:
-        """The minimum at C = 0."""
-        problem, rows = self.problem, np.empty(0, dtype=np.intp)
+    def null_fit(self) -> Iterate:
+        """The minimum with C = 0, where only the intercept is fitted."""
+        problem = self.problem
+        rows = np.empty(0, dtype=np.intp)
         coef = np.empty((0, problem.outputs))
         if problem.loss.is_squared:
             return problem.least_squares(rows, coef)
@@ -89,187 +102,228 @@ class Solver:
         if problem.mean_loss(zero) <= problem.floor:
             return Iterate(rows, coef, zero[0], zero)
         slopes = problem.loss.gradient(problem.labels, np.zeros_like(problem.labels))
-        start = Iterate(
-            rows, coef, np.zeros(problem.outputs), -problem.table(slopes) / problem.size
-        )
+        dual = -problem.table(slopes) / problem.size
+        start = Iterate(rows, coef, np.zeros(problem.outputs), dual)
         return solve_any_loss(problem, start, coef, 1.0, 1e-15) if problem.fit_intercept else start
 
     @cached_property
     def alpha_max(self) -> float:
-        """From this α upwards, C = 0 is a minimum. It is 0 where an intercept leaves nothing."""
-        problem, dual = self.problem, self.empty.dual
+        """From this α upwards, C = 0 is a minimum. It is 0 if no centre can lower the loss."""
+        problem = self.problem
+        dual = self.null_fit.dual
         if np.abs(problem.design.collect(dual)).sum() <= 1e-14 * np.abs(dual).sum():
             return 0.0
-        return float(problem.space.heights(problem.correlation(dual)).max())
+        return float(problem.space.dual_norms(problem.correlation(dual)).max())
 
     def solve(
         self, alpha: float, tol: float, start: Iterate | None = None, finish: bool = True
     ) -> Fit:
         """Reach a relative gap of `tol`. `finish` goes on towards rounding where that is cheap."""
         if alpha >= self.alpha_max:
-            return self._fit(self._check(self.empty, alpha), alpha, tol, [])
-        if start and self.problem.loss.is_squared:  # its dual point may be another problem's
+            return self._fit(self._check(self.null_fit, alpha), alpha, tol, [])
+        loss = self.problem.loss
+        if start and loss.is_squared:  # its dual point may be another problem's
             start = self.problem.least_squares(start.rows, start.coef)
-        now = best = self._check(start or self.empty, alpha)
-        earlier: list[float] = []
+        current = self._check(start or self.null_fit, alpha)
+        history: list[float] = []
         if kinked_loss.suits(self.problem):
-            now = best = self._from_inside(now, alpha, tol, earlier) if now.error > tol else now
-            finish = False  # the last digits of a kink are never cheap
-        elif (loss := self.problem.loss).smooth and loss.separable and not loss.is_squared:
-            now = best = self._by_parabolas(now, alpha, tol, earlier)
-        spare, patience = _FINISH if finish else 0, Patience(_PATIENCE, now.error)
-        lowest, fell = now.objective, True
-        while len(earlier) < ROUNDS:
-            if there := best.error <= tol:
-                at_rounding = best.error <= _ROUNDING or patience.idle >= _FINISH_PATIENCE
-                if not spare or at_rounding or not self._cheap(now.at):
+            if current.error > tol:
+                current = self._interior_point(current, alpha, tol, history)
+            finish = False  # with a kinked loss, the last digits are never cheap
+        elif loss.smooth and loss.separable and not loss.is_squared:
+            current = self._proximal_newton(current, alpha, tol, history)
+        best = self._working_set_rounds(current, alpha, tol, history, finish)
+        return self._fit(best, alpha, tol, history)
+
+    def _working_set_rounds(
+        self, current: _Checked, alpha: float, tol: float, history: list[float], finish: bool
+    ) -> _Checked:
+        """The iterate of least gap among the rounds, each of which adds to `history`."""
+        best = current
+        extra_rounds = _FINISH_ROUNDS if finish else 0
+        finest = (_ROUNDING if finish else tol) / 10
+        stall = StallCounter(_STALL_LIMIT, current.error)
+        lowest = current.objective
+        fell = True
+        while len(history) < ROUNDS:
+            iterate = current.iterate
+            converged = best.error <= tol
+            if converged:
+                at_rounding = best.error <= _ROUNDING or stall.stalled_steps >= _FINISH_STALL_LIMIT
+                if not extra_rounds or at_rounding or not self._round_is_cheap(iterate):
                     break
-                spare -= 1
-            earlier.append(now.objective)
+                extra_rounds -= 1
+            history.append(current.objective)
             # Rows leave only after a fall of the objective, so the working sets cannot cycle.
-            kept = now.at.rows[now.at.coef.any(axis=1)] if fell else now.at.rows
-            new = self._entering(now.g, now.heights, kept, alpha)
-            growing = len(new) > 0 and not there
-            accuracy = max(
-                (_ROUGH if growing else _FINE) * min(now.error, 1),
-                (_ROUNDING if finish else tol) / 10,
-            )
-            at = self._restricted(now.at, now.g, np.union1d(kept, new), alpha, accuracy)
-            now = self._check(at, alpha)
-            if now.objective - lowest > _LOST * max(abs(lowest), 1e-300):
+            kept = iterate.rows[iterate.coef.any(axis=1)] if fell else iterate.rows
+            entering = self._entering(current.g, current.dual_norms, kept, alpha)
+            growing = len(entering) > 0 and not converged
+            accuracy = max((_ROUGH if growing else _FINE) * min(current.error, 1), finest)
+            rows = np.union1d(kept, entering)
+            current = self._check(self._solve_on(rows, iterate, current.g, alpha, accuracy), alpha)
+            if current.objective - lowest > _DIVERGED * max(abs(lowest), 1e-300):
                 break
             only_grew = growing and not fell  # a set that no row has left was never tried before
-            fell = now.objective < lowest - _ROUNDING * abs(lowest)
-            best = min(best, now, key=lambda checked: checked.error)
-            lowest = min(lowest, now.objective)
-            if patience.runs_out(now.error, excused=fell or only_grew):
-                break
-        return self._fit(best, alpha, tol, earlier)
-
-    def _from_inside(
-        self, now: _Checked, alpha: float, tol: float, earlier: list[float]
-    ) -> _Checked:
-        """The best point of the interior-point method. Rounding may stop it short of `tol`."""
-        problem, best, at = self.problem, now, now.at
-        values = problem.values(at.rows, at.coef) + at.intercept
-        path = kinked_loss.CentralPath(problem, values, now.objective - now.bound)
-        patience = Patience(_SQUARES_PATIENCE)
-        while best.error > tol and now.error > 0 and len(earlier) < _SQUARES_STEPS:
-            earlier.append(now.objective)
-            squares = Solver(path.least_squares(now.objective - now.bound))
-            at = squares._improved(at, alpha, _ROUGH * min(now.error, 1))
-            path.advance(at.dual)
-            now = self._check(replace(at, dual=path.dual), alpha)
-            best = min(best, now, key=lambda checked: checked.error)
-            lost = now.error > _INTERIOR_LOST * best.error
-            if lost or patience.runs_out(now.error, excused=now.error > _FAR):
+            fell = current.objective < lowest - _ROUNDING * abs(lowest)
+            best = _better(best, current)
+            lowest = min(lowest, current.objective)
+            if stall.record(current.error, progressed=fell or only_grew):
                 break
         return best
 
-    def _by_parabolas(
-        self, now: _Checked, alpha: float, tol: float, earlier: list[float]
+    def _interior_point(
+        self, current: _Checked, alpha: float, tol: float, history: list[float]
     ) -> _Checked:
-        """Newton's method with the penalty as it is. Rounding may stop it short of `tol`."""
-        problem, damping, patience = self.problem, _FIRST_DAMPING, Patience(_SQUARES_PATIENCE)
-        values = problem.values(now.at.rows, now.at.coef) + now.at.intercept
-        while now.error > tol and len(earlier) < _SQUARES_STEPS:
-            earlier.append(now.objective)
-            squares = Solver(quadratic_majoriser(problem, values, damping))
-            at = squares._improved(now.at, alpha, _ROUGH * min(now.error, 1))
-            there = problem.values(at.rows, at.coef) + at.intercept
-            ahead = self._check(replace(at, dual=problem.dual_at(there)), alpha)
-            if fell := ahead.objective <= now.objective + _ROUNDING * abs(now.objective):
-                now, values = ahead, there
-            damping = max(damping / 10, _LEAST_DAMPING) if fell else min(30 * damping, 1)
-            if patience.runs_out(now.error, excused=fell and now.error > _FAR):
-                break
-        return now
-
-    def _improved(self, at: Iterate, alpha: float, accuracy: float) -> Iterate:
-        """A few rounds of a squared loss, with no look at the gap."""
-        at = self.problem.least_squares(at.rows, at.coef)
-        for turn in range(_SQUARES_ROUNDS):
-            g, kept = self.problem.correlation(at.dual), at.rows[at.coef.any(axis=1)]
-            heights = self.problem.space.heights(g)
-            if turn and heights.max() <= alpha * (1 + accuracy):
-                break
-            rows = np.union1d(kept, self._entering(g, heights, kept, alpha))
-            at = self._restricted(at, g, rows, alpha, accuracy)
-        return at
-
-    def _cheap(self, at: Iterate) -> bool:
-        quick_round = self.problem.loss.is_squared or len(at.rows) <= _CHEAP_ROWS
-        return quick_round and self.problem.y.size <= _CHEAP_LABELS
-
-    def _check(self, at: Iterate, alpha: float) -> _Checked:
+        """The best iterate of the interior-point method. Rounding may stop it short of `tol`."""
         problem = self.problem
-        g = problem.correlation(at.dual)
-        heights = problem.space.heights(g)
-        penalty = alpha * problem.space.penalty(at.coef)
-        if problem.loss.is_squared:
-            objective = problem.squares(at.dual) + penalty
-        else:
-            objective = problem.mean_loss(problem.values(at.rows, at.coef) + at.intercept) + penalty
-        highest = heights.max() if self.alpha_max else 0.0
-        bound = min(problem.bound(at.dual, highest, alpha), objective)
-        return _Checked(at, g, heights, objective, bound, relative_gap(objective, bound, penalty))
+        best = current
+        iterate = current.iterate
+        values = problem.values(iterate.rows, iterate.coef) + iterate.intercept
+        path = kinked_loss.CentralPath(problem, values, current.objective - current.bound)
+        stall = StallCounter(_OUTER_STALL_LIMIT)
+        while best.error > tol and current.error > 0 and len(history) < _OUTER_STEPS:
+            history.append(current.objective)
+            inner = Solver(path.least_squares(current.objective - current.bound))
+            iterate = inner._solve_roughly(iterate, alpha, _ROUGH * min(current.error, 1))
+            path.advance(iterate.dual)
+            current = self._check(replace(iterate, dual=path.dual), alpha)
+            best = _better(best, current)
+            diverged = current.error > _INTERIOR_DIVERGED * best.error
+            if diverged or stall.record(current.error, progressed=current.error > _LARGE_GAP):
+                break
+        return best
 
-    def _entering(self, g: Array, heights: Array, kept: Indices, alpha: float) -> Indices:
-        """Neighbouring columns of K are nearly parallel, so only a local peak is worth a place."""
+    def _proximal_newton(
+        self, current: _Checked, alpha: float, tol: float, history: list[float]
+    ) -> _Checked:
+        """Damped proximal Newton steps for a smooth loss. Rounding may stop them short of `tol`.
+
+        The working-set rounds would converge without them. But these steps take the squared loss's
+        solvers, which are many times faster where the samples far outnumber the rows kept.
+        """
+        problem = self.problem
+        damping = _FIRST_DAMPING
+        stall = StallCounter(_OUTER_STALL_LIMIT)
+        start = current.iterate
+        values = problem.values(start.rows, start.coef) + start.intercept
+        while current.error > tol and len(history) < _OUTER_STEPS:
+            history.append(current.objective)
+            inner = Solver(quadratic_majoriser(problem, values, damping))
+            iterate = inner._solve_roughly(current.iterate, alpha, _ROUGH * min(current.error, 1))
+            trial_values = problem.values(iterate.rows, iterate.coef) + iterate.intercept
+            trial = self._check(replace(iterate, dual=problem.dual_at(trial_values)), alpha)
+            accepted = trial.objective <= current.objective + _ROUNDING * abs(current.objective)
+            if accepted:
+                current = trial
+                values = trial_values
+                damping = max(damping / 10, _LEAST_DAMPING)
+            else:
+                damping = min(30 * damping, 1)
+            if stall.record(current.error, progressed=accepted and current.error > _LARGE_GAP):
+                break
+        return current
+
+    def _solve_roughly(self, start: Iterate, alpha: float, accuracy: float) -> Iterate:
+        """A few rounds on a squared loss, until ‖g‖_q is nearly within α. No gap is computed."""
+        problem = self.problem
+        iterate = problem.least_squares(start.rows, start.coef)
+        for done in range(_INNER_ROUNDS):
+            g = problem.correlation(iterate.dual)
+            dual_norms = problem.space.dual_norms(g)
+            if done and dual_norms.max() <= alpha * (1 + accuracy):
+                break
+            kept = iterate.rows[iterate.coef.any(axis=1)]
+            rows = np.union1d(kept, self._entering(g, dual_norms, kept, alpha))
+            iterate = self._solve_on(rows, iterate, g, alpha, accuracy)
+        return iterate
+
+    def _round_is_cheap(self, iterate: Iterate) -> bool:
+        quick_subproblem = self.problem.loss.is_squared or len(iterate.rows) <= _CHEAP_ROWS
+        return quick_subproblem and self.problem.y.size <= _CHEAP_LABELS
+
+    def _check(self, iterate: Iterate, alpha: float) -> _Checked:
+        problem = self.problem
+        g = problem.correlation(iterate.dual)
+        dual_norms = problem.space.dual_norms(g)
+        penalty = alpha * problem.space.penalty(iterate.coef)
+        if problem.loss.is_squared:
+            loss = problem.squared_loss(iterate.dual)
+        else:
+            loss = problem.mean_loss(problem.values(iterate.rows, iterate.coef) + iterate.intercept)
+        objective = loss + penalty
+        dual_norm = dual_norms.max() if self.alpha_max else 0.0
+        bound = min(problem.bound(iterate.dual, dual_norm, alpha), objective)
+        error = relative_gap(objective, bound, penalty)
+        return _Checked(iterate, g, dual_norms, objective, bound, error)
+
+    def _entering(self, g: Array, dual_norms: Array, kept: Indices, alpha: float) -> Indices:
+        """The rows to add to the working set, which are local maxima of ‖g‖_q above α.
+
+        Neighbouring columns of K are nearly parallel, so other rows above α would add little.
+        """
         space = self.problem.space
-        heights = space.hills(g) if space.p == 1 else heights[:, None].copy()
-        heights[kept] = np.minimum(heights[kept], alpha)
-        peaks = self.problem.design.near.peaks(heights, alpha * (1 + _ROUNDING / 10))
-        if self.problem.design.points.shape[1] == 1:
-            # Noise puts many peaks on one hill. The best of each gap between kept rows goes first.
+        design = self.problem.design
+        scores = space.group_dual_norms(g) if space.p == 1 else dual_norms[:, None].copy()
+        scores[kept] = np.minimum(scores[kept], alpha)
+        peaks = design.neighbours.peaks(scores, alpha * (1 + _ROUNDING / 10))
+        if design.points.shape[1] == 1:
+            # Noise splits a maximum into many, so the best between each two kept rows goes first.
             _, leaders = np.unique(np.searchsorted(kept, peaks), return_index=True)
             peaks = np.concatenate([peaks[np.sort(leaders)], np.delete(peaks, leaders)])
-        return peaks[: max(10 * heights.shape[1], len(kept))]
+        return peaks[: max(10 * scores.shape[1], len(kept))]
 
-    def _restricted(
-        self, at: Iterate, g: Array, rows: Indices, alpha: float, accuracy: float
+    def _solve_on(
+        self, rows: Indices, start: Iterate, g: Array, alpha: float, accuracy: float
     ) -> Iterate:
-        problem, size = self.problem, len(rows)
+        """The minimum on this working set, from an iterate whose correlation is g."""
+        problem = self.problem
+        size = len(rows)
         if not size:
-            return self.empty
+            return self.null_fit
         floats = problem.design.floats + self._floats(size)
         require_memory(floats, f"A working set of {size:,} rows", SMALLER_SUPPORT)
-        coef, used = np.zeros((size, problem.outputs)), at.coef.any(axis=1)
-        coef[np.searchsorted(rows, at.rows[used])] = at.coef[used]
+        used = start.coef.any(axis=1)
+        coef = np.zeros((size, problem.outputs))
+        coef[np.searchsorted(rows, start.rows[used])] = start.coef[used]
         if not problem.loss.is_squared:
-            start = replace(at, rows=rows, coef=coef)
+            start = replace(start, rows=rows, coef=coef)
             return solve_any_loss(problem, start, g[rows], alpha, accuracy)
         model = Quadratic(self._grams.hessian(rows), coef, g[rows], alpha)
-        return problem.least_squares(rows, self._method(model, accuracy))
+        return problem.least_squares(rows, self._solve_quadratic(model, accuracy))
 
     def _floats(self, size: int) -> int:
         """The most numbers that a working set holds at once: its data, and a Newton system."""
-        problem, outputs = self.problem, self.problem.outputs
-        quadratic, coupled = problem.loss.is_squared, problem.space.coupling is not None
-        if problem.space.block or (problem.space.paired and not quadratic):
+        problem = self.problem
+        space = problem.space
+        outputs = problem.outputs
+        quadratic = problem.loss.is_squared
+        if space.block or (space.paired and not quadratic):
             return int((3 * problem.size + 6 * size) * size * outputs**2)
-        grams, coupled = self._grams.count, coupled or problem.space.by_modulus
+        grams = self._grams.count
+        coupled = space.coupling is not None or space.by_modulus
         data = (6 * grams + 10) * size**2 if quadratic else 6 * problem.size * size
-        if not quadratic or self._method is solve_any_norm:
+        if not quadratic or self._solve_quadratic is solve_any_norm:
             return int(data + 5 * size**2 * (outputs**2 if coupled else outputs))
-        joint = self._method is solve_weights and coupled and grams > 1
+        joint = self._solve_quadratic is solve_weights and coupled and grams > 1
         return int(data + size**2 * (4 * outputs**2 if joint else 3 * outputs * coupled))
 
-    def _fit(self, best: _Checked, alpha: float, tol: float, earlier: list[float]) -> Fit:
-        at, used = best.at, best.at.coef.any(axis=1)
-        failure = Status.MAX_ITERATIONS if len(earlier) == ROUNDS else Status.STALLED
+    def _fit(self, best: _Checked, alpha: float, tol: float, history: list[float]) -> Fit:
+        """The result of a solve, without the rows that are zero."""
+        iterate = best.iterate
+        used = iterate.coef.any(axis=1)
+        failure = Status.MAX_ITERATIONS if len(history) == ROUNDS else Status.STALLED
         return Fit(
-            at.rows[used],
-            at.coef[used],
-            at.intercept,
-            at.dual,
-            centres=self.problem.design.centres[at.rows[used]],
+            iterate.rows[used],
+            iterate.coef[used],
+            iterate.intercept,
+            iterate.dual,
+            centres=self.problem.design.centres[iterate.rows[used]],
             alpha=alpha,
-            norm=self.problem.space.penalty(at.coef),
-            highest=float(best.heights.max()),
+            norm=self.problem.space.penalty(iterate.coef),
+            dual_norm=float(best.dual_norms.max()),
             objective=best.objective,
             lower_bound=best.bound,
             residual=best.objective - best.bound,
             status=Status.CONVERGED if best.error <= tol else failure,
-            earlier=earlier,
+            earlier=history,
         )

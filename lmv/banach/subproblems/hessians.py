@@ -35,7 +35,7 @@ class Hessian:
 
     @property
     def joint(self) -> bool:
-        """Whether no rotation of the outputs parts them."""
+        """Whether no rotation of the outputs makes the Hessian block-diagonal."""
         return self.coupled and len(self.grams) > 1
 
     @cached_property
@@ -44,7 +44,7 @@ class Hessian:
         a = self.space.matrix(self.outputs)
         return a.diagonal() ** 2 if np.count_nonzero(a) == np.count_nonzero(a.diagonal()) else None
 
-    def between(self, rows: Indices, directions: Array) -> Array:
+    def restricted(self, rows: Indices, directions: Array) -> Array:
         """The Hessian in variables that each move one row of the coefficients in one direction."""
         # A face has from one unknown a row to one for each output, so no estimate covers it.
         require_memory(4 * len(rows) ** 2, f"A step in {len(rows):,} unknowns", SMALLER_SUPPORT)
@@ -55,8 +55,8 @@ class Hessian:
             return matrix
         matrix = np.empty((len(rows), len(rows)))
         for row in np.unique(rows):
-            own = rows == row
-            matrix[own] = mixed[own] @ (self.grams[:, row].take(rows, 1) * mixed.T)
+            in_row = rows == row
+            matrix[in_row] = mixed[in_row] @ (self.grams[:, row].take(rows, 1) * mixed.T)
         return matrix
 
     def dense(self) -> Array:
@@ -67,7 +67,7 @@ class Hessian:
 
 
 class JointHessian(Hessian):
-    """Any other. `grams` is the whole matrix, indexed by row, output, row, output."""
+    """A Hessian with no such structure. `grams` is all of it, indexed as in `dense`."""
 
     coupled = joint = True
     scales = None
@@ -75,7 +75,7 @@ class JointHessian(Hessian):
     def __matmul__(self, coef: Array) -> Array:
         return np.tensordot(self.grams, coef)
 
-    def between(self, rows: Indices, directions: Array) -> Array:
+    def restricted(self, rows: Indices, directions: Array) -> Array:
         half = np.einsum("iajb,jb->iaj", self.grams[:, :, rows], directions)
         return np.asarray(np.einsum("ia,iaj->ij", directions, half[rows]))
 
@@ -102,26 +102,32 @@ class KernelColumns:
         return self.space.unmix((values.T[:, None] @ self.entries)[:, 0].T)
 
     def with_intercept(self) -> tuple[Self, Self]:
-        """Centred, with one more row whose c gives the constant A c; and the means, as a sample."""
+        """The centred columns with a constant one appended, and the columns' means as one sample.
+
+        The constant column takes one more row of coefficients c, and gives the intercept A c.
+        """
         means = self.entries.mean(axis=1, keepdims=True)
         ones = np.ones((*self.entries.shape[:2], 1))
         centred = np.concatenate([self.entries - means, ones], axis=2)
         return replace(self, entries=centred), replace(self, entries=means)
 
     def hessian(self, weights: Array, pairs: Array | None = None) -> Hessian:
-        """For a loss whose own is this diagonal for each sample, with any 2×2 blocks along it."""
+        """The Hessian in the coefficients, from the loss's Hessian in the fitted values.
+
+        For each sample, that is the diagonal `weights`, plus any 2×2 blocks `pairs` along it.
+        """
         outputs = weights.shape[1]
         entries = np.broadcast_to(self.entries, (outputs, *self.entries.shape[1:]))
         if pairs is not None:
             mixed = entries.transpose(1, 0, 2)[..., None] * self.space.matrix(outputs)[:, None]
             return BlockColumns(mixed, self.space).hessian(weights, pairs)
-        each = zip(entries, weights.T.clip(0), strict=True)
-        roots = (own * np.sqrt(column)[:, None] for own, column in each)
+        by_output = zip(entries, weights.T.clip(0), strict=True)
+        roots = (columns * np.sqrt(weight)[:, None] for columns, weight in by_output)
         return Hessian(np.stack([root.T @ root for root in roots]), self.space, outputs)
 
 
 class BlockColumns(KernelColumns):
-    """Those of a block kernel."""
+    """`Design.columns` of a block kernel, as the map from coefficients to values."""
 
     def __matmul__(self, coef: Array) -> Array:
         return np.tensordot(self.entries, coef)
@@ -130,7 +136,8 @@ class BlockColumns(KernelColumns):
         return np.tensordot(values, self.entries)
 
     def with_intercept(self) -> tuple[Self, Self]:
-        means, (samples, outputs, *_) = self.entries.mean(axis=0, keepdims=True), self.entries.shape
+        samples, outputs = self.entries.shape[:2]
+        means = self.entries.mean(axis=0, keepdims=True)
         ones = np.broadcast_to(np.eye(outputs)[:, None], (samples, outputs, 1, outputs))
         centred = np.concatenate([self.entries - means, ones], axis=2)
         return replace(self, entries=centred), replace(self, entries=means)

@@ -1,8 +1,8 @@
 """`hinge` and `quantile` by an interior-point method on the loss's dual alone.
 
-Each step is then a weighted least squares under the penalty as it is, so rows stay exactly zero.
+The penalty gets no barrier, so each step is a penalised least squares and rows stay exactly zero.
 The dual point U lies between two bounds, with the slacks (U − low, high − U) as two rows. Their
-multipliers λ and ξ give t − z = ξ − λ for the kinks t.
+multipliers λ and ξ give t − z = ξ − λ, for the kinks t and the fitted values z.
 """
 
 import numpy as np
@@ -10,50 +10,65 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.banach.problem import LassoProblem
 
-_CENTRING = 0.15  # the share of the mean product that a step aims at, after a long one
-# The least squares are solved roughly, so the products must not run far ahead of the true gap.
-_OF_GAP = 0.3
-_INSIDE = 0.99  # a step stops at this share of the way to the nearest bound
-_SIDES = np.array([1.0, -1.0])[:, None, None]
+_CENTRING = 0.15  # after a long step, the next aims at this share of the mean complementarity
+# The least squares are solved roughly, so complementarity must stay above this share of the gap.
+_GAP_SHARE = 0.3
+_TO_BOUNDARY = 0.99  # a step stops at this share of the way to the nearest bound
+_SIDES = np.array([1.0, -1.0])[:, None, None]  # the sign of U in each of the two slacks
 
 
 def suits(problem: LassoProblem) -> bool:
+    """Whether each label's loss is two straight pieces that meet at a kink."""
     loss = problem.loss
     return bool(loss.is_straight and (loss.pinball or problem.labels.all()))
 
 
 class CentralPath:
+    """The slacks and multipliers of a primal-dual interior-point method."""
+
     def __init__(self, problem: LassoProblem, values: Array, gap: float) -> None:
-        """It starts on the path, at these values and a product that matches their gap."""
-        self._problem, (self._kinks, low, high) = problem, problem.loss.pieces(problem.labels)
-        self._low, width = low / problem.size, (high - low) / problem.size
-        self._goal, self._length = gap / width.size, 1.0
-        short = np.clip((self._kinks - problem.cells(values)) * width / self._goal, -1e6, 1e6)
-        self._slacks = 2 * width / (2 - _SIDES * short + np.hypot(short, 2))
-        self._multipliers = self._goal / self._slacks
+        """Start on the central path at these fitted values, with a barrier that suits their gap."""
+        self._problem = problem
+        self._kinks, low, high = problem.loss.pieces(problem.labels)
+        self._low = low / problem.size
+        width = (high - low) / problem.size
+        self._barrier = gap / width.size
+        self._last_length = 1.0
+        residuals = self._kinks - problem.cells(values)
+        scaled = np.clip(residuals * width / self._barrier, -1e6, 1e6)
+        self._slacks = 2 * width / (2 - _SIDES * scaled + np.hypot(scaled, 2))
+        self._multipliers = self._barrier / self._slacks
 
     @property
     def dual(self) -> Array:
         return self._problem.balanced(self._problem.table(self._low + self._slacks[0]))
 
     def least_squares(self, gap: float) -> LassoProblem:
-        """The problem whose dual point is the next step's aim."""
-        problem, slacks = self._problem, self._slacks
-        product = float(np.mean(slacks * self._multipliers))
-        share = max(_CENTRING, (1 - self._length) ** 2)
-        self._goal = max(share * product, _CENTRING * _OF_GAP * gap / slacks.size)
-        give = (self._multipliers / slacks).sum(axis=0)
-        aims = self._kinks + (_SIDES * self._goal / slacks).sum(axis=0)
-        aims += (self._low + slacks[0]) * give
-        return problem.weighted(problem.table(aims), problem.table(problem.size / 2 / give))
+        """Lower the barrier, and return the problem whose dual point is the next Newton point."""
+        problem = self._problem
+        slacks = self._slacks
+        complementarity = float(np.mean(slacks * self._multipliers))
+        centring = max(_CENTRING, (1 - self._last_length) ** 2)
+        self._barrier = max(centring * complementarity, _CENTRING * _GAP_SHARE * gap / slacks.size)
+        barrier_curvature = (self._multipliers / slacks).sum(axis=0)
+        targets = self._kinks + (_SIDES * self._barrier / slacks).sum(axis=0)
+        targets += (self._low + slacks[0]) * barrier_curvature
+        weights = problem.size / 2 / barrier_curvature
+        return problem.weighted(problem.table(targets), problem.table(weights))
 
     def advance(self, dual: Array) -> None:
-        slacks, multipliers = self._slacks, self._multipliers
-        ds = _SIDES * (self._problem.cells(dual) - self._low - slacks[0])
-        dm = (self._goal - multipliers * (slacks + ds)) / slacks
-        first, second = (
-            _INSIDE / np.max(own, initial=_INSIDE) for own in (-ds / slacks, -dm / multipliers)
-        )
-        slacks += first * ds
-        multipliers += second * dm
-        self._length = min(first, second)
+        """Step towards this dual point, as far as keeps the slacks and multipliers positive."""
+        slacks = self._slacks
+        multipliers = self._multipliers
+        slack_step = _SIDES * (self._problem.cells(dual) - self._low - slacks[0])
+        multiplier_step = (self._barrier - multipliers * (slacks + slack_step)) / slacks
+        slack_length = _step_length(slacks, slack_step)
+        multiplier_length = _step_length(multipliers, multiplier_step)
+        slacks += slack_length * slack_step
+        multipliers += multiplier_length * multiplier_step
+        self._last_length = min(slack_length, multiplier_length)
+
+
+def _step_length(positive: Array, step: Array) -> float:
+    """The fraction-to-the-boundary rule, which gives a length of at most 1."""
+    return float(_TO_BOUNDARY / np.max(-step / positive, initial=_TO_BOUNDARY))

@@ -1,104 +1,118 @@
 """The squared loss with p = 1 or ∞, whose penalty is linear on each face of the unit ball.
 
-A pass widens the current face where the gradient asks for it, and descends to the minimum of one of
-the wider face's own faces.
+This is an active-set method. A pass frees the entries that the gradient would move off the current
+face, and descends to the minimum on one face of that larger set.
 """
 
 import numpy as np
 
 from lmv.arrays import Array, Mask
-from lmv.banach.numerics.patience import Patience
+from lmv.banach.numerics.patience import StallCounter
 from lmv.banach.numerics.programme import cone_step, damped_cholesky, nonnegative_step
 from lmv.banach.subproblems.quadratic import Quadratic
 
 PASSES = 100
-_PATIENCE = 3
-_DAMPING = 1e-15
-_SOLVED = 1e-13  # of α: an entry of g this close to it is at its optimum
-_NEAR = 1e-9  # below this error, a change of face is rounding's doing
+_STALL_LIMIT = 3
+_LEAST_DAMPING = 1e-15
+_OPTIMAL = 1e-13  # an entry of g is optimal within this relative distance of α
+_SMALL_ERROR = 1e-9  # below this error, a change of face is due to rounding
 
 
 def solve_faces(model: Quadratic, accuracy: float) -> Array:
-    cube = model.hessian.space.p > 1 and model.hessian.outputs > 1
-    step = _pass_cube if cube else _pass_cross
-    coef, g = model.start, model.start_g
-    damping, patience = _DAMPING, Patience(_PATIENCE)
+    """The coefficients that minimise the model, up to this error."""
+    max_norm = model.hessian.space.p > 1 and model.hessian.outputs > 1
+    one_pass = _max_norm_pass if max_norm else _one_norm_pass
+    coef = model.start
+    g = model.start_g
+    damping = _LEAST_DAMPING
+    stall = StallCounter(_STALL_LIMIT)
     for _ in range(PASSES):
-        ahead = step(model, coef, g, damping)
-        if model.rises(coef, g, ahead):
+        trial = one_pass(model, coef, g, damping)
+        if model.rises(coef, g, trial):
             # With more unknowns than the labels determine, rounding can spoil an undamped step.
-            if (damping := 100 * damping) > 1:
+            damping *= 100
+            if damping > 1:
                 break
             continue
-        new_face = not np.array_equal(_face(ahead, cube), _face(coef, cube))
-        coef, g, damping = ahead, model.correlation(ahead), max(damping / 10, _DAMPING)
+        new_face = not np.array_equal(_face(trial, max_norm), _face(coef, max_norm))
+        coef = trial
+        g = model.correlation(coef)
+        damping = max(damping / 10, _LEAST_DAMPING)
         error = model.error(coef, g)
-        if error <= accuracy or patience.runs_out(error, excused=new_face and error >= _NEAR):
+        if error <= accuracy or stall.record(error, progressed=new_face and error >= _SMALL_ERROR):
             break
     return coef
 
 
-def _face(coef: Array, cube: bool) -> Array:
+def _face(coef: Array, max_norm: bool) -> Array:
+    """The signs that identify the face of each row. For p = ∞, only its largest entries count."""
     sizes = np.abs(coef)
-    return np.sign(coef) * (not cube or sizes == sizes.max(axis=1, keepdims=True))
+    return np.sign(coef) * (not max_norm or sizes == sizes.max(axis=1, keepdims=True))
 
 
-def _peaks(heights: Array, above: float) -> Mask:
-    """Rows stand in sorted order, and of neighbours that could move only the highest is needed."""
-    peak = heights > above
-    peak[1:] &= heights[1:] >= heights[:-1]
-    peak[:-1] &= heights[:-1] >= heights[1:]
-    return peak
+def _peaks(violations: Array, above: float) -> Mask:
+    """The local maxima above this level, down each column.
+
+    The rows are sorted by their centres, so of adjacent entries only the worst needs to be freed.
+    """
+    is_peak = violations > above
+    is_peak[1:] &= violations[1:] >= violations[:-1]
+    is_peak[:-1] &= violations[:-1] >= violations[1:]
+    return is_peak
 
 
-def _pass_cross(model: Quadratic, coef: Array, g: Array, damping: float) -> Array:
-    """p = 1. The unknowns are the sizes of the entries that are not zero or should not be."""
-    hessian, result = model.hessian, np.abs(coef)
+def _one_norm_pass(model: Quadratic, coef: Array, g: Array, damping: float) -> Array:
+    """A pass for p = 1, in the sizes of the entries that are not zero or should not be."""
+    hessian = model.hessian
+    sizes = np.abs(coef)
     signs = np.sign(np.where(coef == 0, g, coef))
-    used = (coef != 0) | _peaks(np.abs(g) * (coef == 0), model.alpha)
-    excess = signs * g - model.alpha
+    free = (coef != 0) | _peaks(np.abs(g) * (coef == 0), model.alpha)
+    descent = signs * g - model.alpha
     if hessian.scales is None:
-        rows, outputs = np.nonzero(used)
+        rows, outputs = np.nonzero(free)
         if len(rows):
-            matrix = hessian.between(rows, np.eye(hessian.outputs)[outputs] * signs[rows])
+            matrix = hessian.restricted(rows, np.eye(hessian.outputs)[outputs] * signs[rows])
             factor = damped_cholesky(matrix, damping)
-            result[used] = nonnegative_step(factor, excess[used], result[used])
-        return result * signs
+            sizes[free] = nonnegative_step(factor, descent[free], sizes[free])
+        return sizes * signs
     # Each output is a lasso of its own, and one that is at its minimum is left alone.
-    unsolved = (used & (np.abs(excess) > _SOLVED * model.alpha)).any(axis=0)
-    excess /= hessian.scales
+    unsolved = (free & (np.abs(descent) > _OPTIMAL * model.alpha)).any(axis=0)
+    descent /= hessian.scales
     for j in np.flatnonzero(unsolved).tolist():
-        (rows,), sizes = used[:, j].nonzero(), result[:, j]
+        (rows,) = free[:, j].nonzero()
+        column = sizes[:, j]
         gram = hessian.grams[j % len(hessian.grams)].take(rows, 0).take(rows, 1)
         factor = damped_cholesky(gram, damping) * signs[:, j][rows]
-        sizes[rows] = nonnegative_step(factor, excess[:, j][rows], sizes[rows])
-    return result * signs
+        column[rows] = nonnegative_step(factor, descent[:, j][rows], column[rows])
+    return sizes * signs
 
 
-def _pass_cube(model: Quadratic, coef: Array, g: Array, damping: float) -> Array:
-    """p = ∞. The unknowns are each row's height t, and the entries that are not tied to ±t."""
-    heights = np.abs(coef).max(axis=1)
-    rows = np.flatnonzero((heights > 0) | (np.abs(g).sum(axis=1) > model.alpha))
-    result, size = np.zeros_like(coef), len(rows)
-    if not size:
+def _max_norm_pass(model: Quadratic, coef: Array, g: Array, damping: float) -> Array:
+    """A pass for p = ∞, in each row's norm t and the entries that are not tied to ±t."""
+    result = np.zeros_like(coef)
+    norms = np.abs(coef).max(axis=1)
+    rows = np.flatnonzero((norms > 0) | (np.abs(g).sum(axis=1) > model.alpha))
+    if not len(rows):
         return result
-    coef, g, heights = coef[rows], g[rows], heights[rows]
+    coef = coef[rows]
+    g = g[rows]
+    norms = norms[rows]
     signs = np.sign(np.where(coef == 0, g, coef))
-    loose = np.abs(coef) < heights[:, None]
-    inward = -signs * g * ~loose
-    # A row keeps an entry to hold its height.
-    loose |= _peaks(inward * (inward < 0).any(axis=1, keepdims=True), 0.0)
-    tied = np.where(loose, 0, signs)
-    owners, outputs = np.nonzero(loose)
-    hessian = model.hessian.between(
+    free = np.abs(coef) < norms[:, None]
+    inward_pull = -signs * g * ~free
+    # A tied entry is freed only if another of its row is pulled outward, and so stays tied.
+    free |= _peaks(inward_pull * (inward_pull < 0).any(axis=1, keepdims=True), 0.0)
+    tied = np.where(free, 0, signs)
+    owners, outputs = np.nonzero(free)
+    hessian = model.hessian.restricted(
         np.concatenate([rows, rows[owners]]), np.vstack([tied, np.eye(coef.shape[1])[outputs]])
     )
     z = cone_step(
         damped_cholesky(hessian, damping),
-        np.concatenate([(tied * g).sum(axis=1) - model.alpha, g[loose]]),
-        np.concatenate([heights, coef[loose]]),
+        np.concatenate([(tied * g).sum(axis=1) - model.alpha, g[free]]),
+        np.concatenate([norms, coef[free]]),
         owners,
     )
-    result[rows] = tied * z[:size, None]
-    result[rows[owners], outputs] = z[size:]
+    result[rows] = tied * z[: len(rows), None]
+    result[rows[owners], outputs] = z[len(rows) :]
     return result
