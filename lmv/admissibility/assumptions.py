@@ -42,15 +42,15 @@ class AdmissibilityReport:
     a2: Assumption
     a3: Assumption
     condition: float
-    """Of K in the 2-norm: inf where rounding would make the figure, NaN where K is too large."""
+    """K's condition number in the 2-norm: inf if rounding would set it, NaN if K is too large."""
     kappa: float
     """A bound on the norm of the kernel's values over the domain; inf where none is known."""
     lebesgue: LebesgueCheck
 
     @property
     def a4(self) -> Assumption:
-        holds = {verdict: holds for holds, verdict in _VERDICTS.items()}[self.lebesgue.verdict]
-        return Assumption(holds, self.lebesgue.reason)
+        outcomes = {verdict: holds for holds, verdict in _VERDICTS.items()}
+        return Assumption(outcomes[self.lebesgue.verdict], self.lebesgue.reason)
 
     @property
     def verdict(self) -> Verdict:
@@ -84,7 +84,8 @@ def check_admissibility(
     A scalar kernel may have a coupling A, which need not be symmetric: the kernel is then k A.
     The other arguments are those of `lebesgue_constant`.
     """
-    rows, p = some_points(points), as_exponent(p)
+    rows = some_points(points)
+    p = as_exponent(p)
     blocks = as_block_kernel(kernel, rows)
     with within("coupling"):
         if coupling is not None and blocks.outputs > 1:
@@ -94,8 +95,8 @@ def check_admissibility(
     lebesgue = lebesgue_constant(kernel, points, domain, p=p)
     nodes = dense_points(blocks, rows)
     condition = math.nan if nodes is None else _condition(blocks.matrix(nodes, nodes), factor)
-    kappa, unique = math.inf, Assumption(None, "No theorem here covers this kernel.")
-    bounded = unique
+    kappa = math.inf
+    bounded = unique = Assumption(None, "No theorem here covers this kernel.")
     if blocks.known:
         box = box_around(rows, domain, interval_of(kernel))
         kappa = blocks.bound(box, p) * coupling_norm(factor, p)
@@ -109,6 +110,7 @@ def check_admissibility(
 
 
 def _invertible(kernel: BlockKernel, points: Array, condition: float) -> Assumption:
+    """Whether (A1) holds: by a theorem where one applies, and else by K's condition number."""
     if kernel.vanishes(points).any():
         return Assumption(False, "The kernel vanishes at a point on an end of its domain.")
     if kernel.known and not any(vanishes(term, points).any() for term, _ in kernel.terms):
@@ -123,8 +125,8 @@ def _condition(gram: Array, coupling: Array) -> float:
     if not np.isfinite(gram).all():
         return math.inf
     symmetric = np.array_equal(gram, gram.T.conj())
-    sizes = np.outer(
+    singular_values = np.outer(
         np.linalg.svd(gram, compute_uv=False, hermitian=symmetric), np.linalg.svdvals(coupling)
     )
-    trusted = sizes.max() < MAX_CONDITION * sizes.min()
-    return float(sizes.max() / sizes.min()) if trusted else math.inf
+    trusted = singular_values.max() < MAX_CONDITION * singular_values.min()
+    return float(singular_values.max() / singular_values.min()) if trusted else math.inf

@@ -25,11 +25,11 @@ class BlockKernel:
     """A kernel with n×n values. A scalar kernel has n = 1."""
 
     matrix: Matrix
-    """The block Gram matrix, point after point."""
+    """Gives the block Gram matrix of two sets of points, with each point's outputs adjacent."""
     outputs: int
     terms: list[tuple[Kernel, Array]]
     """Each scalar kernel k_j with its positive semidefinite B_j."""
-    whole: bool = True
+    only_terms: bool = True
     """False if the kernel holds a user's function besides these terms."""
 
     @classmethod
@@ -37,42 +37,45 @@ class BlockKernel:
         return cls(kernel.matrix, 1, [(kernel, np.ones((1, 1)))])
 
     def against(self, points: Array) -> Callable[[Array], Array]:
-        """`matrix` with these points on its left."""
-        if self.outputs == 1 and self.whole and len(self.terms) == 1 and self.terms[0][1] == 1:
-            return self.terms[0][0].against(points)
+        """The function x ↦ `matrix(points, x)`, which may reuse work between calls."""
+        if self.outputs == 1 and self.only_terms and len(self.terms) == 1:
+            kernel, coupling = self.terms[0]
+            if coupling == 1:
+                return kernel.against(points)
         return partial(self.matrix, points)
 
     @cached_property
     def known(self) -> bool:
-        """Whether it is made of kernels alone to which the theorems apply."""
-        return self.whole and all(is_known(kernel) for kernel, _ in self.terms)
+        """Whether it is built only from kernels to which the theorems apply."""
+        return self.only_terms and all(is_known(kernel) for kernel, _ in self.terms)
 
     @property
     def degenerate(self) -> bool:
         """Whether the couplings share a null vector, which makes every K singular."""
-        if self.outputs == 1 or not self.whole:
+        if self.outputs == 1 or not self.only_terms:
             return False
         total = sum(coupling / np.abs(coupling).max() for _, coupling in self.terms)
         return bool(np.linalg.matrix_rank(total) < self.outputs)
 
     def vanishes(self, points: Array) -> Mask:
         """Where the kernel is known to be zero."""
-        zero = np.full(len(points), self.whole)
+        zero = np.full(len(points), self.only_terms)
         for kernel, _ in self.terms:
             zero &= vanishes(kernel, points)
         return zero
 
     def scalars(self, p: float) -> list[Kernel]:
         """Scalar kernels whose largest Λ is this kernel's; none if it does not reduce to any."""
-        if not self.whole:
+        if not self.only_terms:
             return []
         first = self.terms[0][0]
         if all(kernel == first for kernel, _ in self.terms[1:]):
-            return [first]  # Lemma V.2: a coupling cancels
-        if (p == 1 or self.outputs == 1) and not any(np.triu(b, 1).any() for _, b in self.terms):
+            return [first]  # by Lemma V.2, a coupling cancels
+        diagonal = not any(np.triu(coupling, 1).any() for _, coupling in self.terms)
+        if diagonal and (p == 1 or self.outputs == 1):
             return [
-                as_kernel([b[a, a].real * kernel for kernel, b in self.terms if b[a, a]])
-                for a in range(self.outputs)
+                as_kernel([b[j, j].real * kernel for kernel, b in self.terms if b[j, j]])
+                for j in range(self.outputs)
             ]
         return []
 
@@ -80,19 +83,21 @@ class BlockKernel:
         """The κ of (A2) for a known kernel. For any other, the largest entry at a few points."""
         if self.known:
             # Terms on different outputs do not add up, so bound them together where that is less.
-            low, high = float(box.low[0]), float(box.high[0])
-            each = [kernel_bound(kernel, low, high) * coupling for kernel, coupling in self.terms]
-            apart = sum(coupling_norm(term, p) for term in each)
-            return min(apart, coupling_norm(np.abs(each).sum(axis=0), p))
+            interval = float(box.low[0]), float(box.high[0])
+            bounds = [kernel_bound(kernel, *interval) * coupling for kernel, coupling in self.terms]
+            separately = sum(coupling_norm(bound, p) for bound in bounds)
+            together = coupling_norm(np.abs(bounds).sum(axis=0), p)
+            return min(separately, together)
         x = box.clip(np.linspace(box.low, box.high, 5))
         sizes = np.abs(self.matrix(x, x))
         return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
 def as_block_kernel(spec: object, points: Array) -> BlockKernel:
-    """From a scalar or operator-valued kernel or a function. The points set median scales."""
+    """Convert a scalar or operator-valued kernel, or a function. The points set median scales."""
     operator = as_operator(spec)
-    size, scalars = operator.size_at(points), operator.scalar_kernels()
+    size = operator.size_at(points)
+    scalars = operator.scalar_kernels()
     if size is None and len(scalars) == 1:
         return BlockKernel.of_scalar(scalars[0].resolved(points))
     if size is None:
@@ -105,18 +110,18 @@ def as_block_kernel(spec: object, points: Array) -> BlockKernel:
             terms.append((term.kernel.resolved(points), coupling))
         else:
             functions.append(term)
-    rest = LocalisedKernel(tuple(functions), size)
+    function_part = LocalisedKernel(tuple(functions), size)
 
     def matrix(x: Array, y: Array) -> Array:
-        gram = rest(x, y)
+        gram = function_part(x, y)
         for kernel, coupling in terms:
             gram = gram + np.kron(kernel.matrix(x, y), coupling)
         return gram
 
-    return BlockKernel(matrix, size, terms, whole=not functions)
+    return BlockKernel(matrix, size, terms, only_terms=not functions)
 
 
 def interval_of(spec: object) -> Interval | None:
-    """The interval that all scalar kernels in a kernel share. Their sum refuses an empty one."""
+    """The interval that all scalar kernels in a kernel share. An empty one raises an error."""
     scalars = as_operator(spec).scalar_kernels()
     return as_kernel(scalars).interval if scalars else None

@@ -34,11 +34,12 @@ class Box:
         return np.minimum(np.maximum(points, self.low), self.high)
 
     def place(self, shares: Array) -> Array:
-        """Points from their shares of each side. A share outside [0, 1] lands on a face."""
+        """Map the unit cube onto the box. A coordinate outside [0, 1] is clipped to a face."""
         return self.clip(self.low + self.width * shares)
 
 
 def some_points(points: ArrayLike) -> Array:
+    """The points as rows, of which there must be at least one."""
     rows = as_points(points)
     if not rows.size:
         raise InputError("There are no points. Give at least one.")
@@ -64,12 +65,15 @@ def as_box(domain: ArrayLike, columns: int, interval: Interval | None) -> Box:
 
 def box_around(points: Array, domain: ArrayLike | None, interval: Interval | None) -> Box:
     """The given domain, else the kernel's interval, else the points' bounding box."""
-    least, most = points.min(axis=0), points.max(axis=0)
+    least = points.min(axis=0)
+    most = points.max(axis=0)
     given = interval if domain is None else domain
     if given is None:
         return Box(least, most)
     box = as_box(given, points.shape[1], interval)
-    for j in np.flatnonzero((least < box.low) | (most > box.high)):
+    outside = (least < box.low) | (most > box.high)
+    if outside.any():
+        j = outside.argmax()
         raise InputError(
             f"Column {j} of the points runs from {least[j]:g} to {most[j]:g}, outside the domain "
             f"({box.low[j]:g}, {box.high[j]:g}). Give a `domain` that covers them."
@@ -79,7 +83,7 @@ def box_around(points: Array, domain: ArrayLike | None, interval: Interval | Non
 
 def distinct(points: Array, most: int) -> Array | None:
     """The distinct points in order, or None if there are more than `most`."""
-    # Some of the rows nearly always settle it for a long table, without sorting the rest.
+    # In a long table, a subsample nearly always has too many already, which saves the full sort.
     stride = len(points) // (2 * most + 64)
     if stride > 1 and distinct(points[::stride], most) is None:
         return None

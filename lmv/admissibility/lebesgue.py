@@ -12,7 +12,7 @@ from lmv.admissibility.domain import Box, box_around, distinct, some_points
 from lmv.admissibility.peak import highest_point, search_floats
 from lmv.admissibility.piecewise import MAX_OUTPUTS, exact_constant
 from lmv.admissibility.theorems import by_theorem, is_known
-from lmv.admissibility.thinned import KEPT, thinned_constant
+from lmv.admissibility.thinned import KEPT_POINTS, thinned_constant
 from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
 from lmv.arrays import Array
 from lmv.kernels.base import Kernel, is_piecewise_linear
@@ -35,7 +35,8 @@ def lebesgue_constant(
     values are matrices. The domain is a pair (low, high) or a pair for each column. By default it
     is the kernel's interval, or else the points' bounding box. Repeated points count once.
     """
-    rows, p = some_points(points), as_exponent(p)
+    rows = some_points(points)
+    p = as_exponent(p)
     blocks = as_block_kernel(kernel, rows)
     check = _without_zeros(blocks, rows, box_around(rows, domain, interval_of(kernel)), p)
     at = np.array(check.at)
@@ -44,7 +45,8 @@ def lebesgue_constant(
 
 def dense_points(kernel: BlockKernel, points: Array) -> Array | None:
     """The distinct points, or None if their K is too large to form and invert."""
-    if (nodes := distinct(points, MAX_ROWS // kernel.outputs)) is None:
+    nodes = distinct(points, MAX_ROWS // kernel.outputs)
+    if nodes is None:
         return None
     floats = check_floats(len(nodes) * kernel.outputs, points.shape[1])
     return nodes if fits_in_memory(floats, f"The Lebesgue check of {len(nodes):,} points") else None
@@ -56,7 +58,10 @@ def check_floats(rows: int, columns: int) -> int:
 
 
 def _without_zeros(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:
-    """A point where the kernel vanishes adds a zero row to K, and no function to its span."""
+    """The check of any kernel, without the points where it vanishes.
+
+    Such a point adds a zero row to K, and no function to the span.
+    """
     zero = kernel.vanishes(points)
     if zero.all() or kernel.degenerate:
         return unknown(points[0], "K is singular: so is the coupling, or the kernel is zero here.")
@@ -64,26 +69,28 @@ def _without_zeros(kernel: BlockKernel, points: Array, box: Box, p: float) -> Le
         check = _without_zeros(kernel, points[~zero], box, p)
         return replace(check, reason=f"{check.reason} Points where k vanishes were left out.")
     if scalars := kernel.scalars(p):
-        return worst([_scalar(scalar, points, box) for scalar in scalars])
-    linear = kernel.whole and all(
+        return worst([_check_scalar(scalar, points, box) for scalar in scalars])
+    linear = kernel.only_terms and all(
         is_piecewise_linear(k) and np.isrealobj(b) for k, b in kernel.terms
     )
     if linear and kernel.outputs <= MAX_OUTPUTS:
         return exact_constant(kernel, points, box, p)
-    return _dense(kernel, points, box, p)
+    return _check_dense(kernel, points, box, p)
 
 
-def _scalar(kernel: Kernel, points: Array, box: Box) -> LebesgueCheck:
+def _check_scalar(kernel: Kernel, points: Array, box: Box) -> LebesgueCheck:
+    """The check of a scalar kernel: exactly or by a theorem if possible, and else by a search."""
     if is_piecewise_linear(kernel):
         return exact_constant(BlockKernel.of_scalar(kernel), points, box, 1)
     if check := by_theorem(kernel, points, box):
         return check
-    if on_line(kernel, points) and is_known(kernel) and distinct(points, KEPT) is None:
+    if on_line(kernel, points) and is_known(kernel) and distinct(points, KEPT_POINTS) is None:
         return thinned_constant(kernel, points, box)
-    return _dense(BlockKernel.of_scalar(kernel), points, box, 1)
+    return _check_dense(BlockKernel.of_scalar(kernel), points, box, 1)
 
 
-def _dense(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:
+def _check_dense(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCheck:
+    """The check that inverts K, and searches the box for a witness."""
     nodes = dense_points(kernel, points)
     if nodes is None:
         reason = f"K is too large: this kernel's check takes {MAX_ROWS:,} rows, if memory allows."
@@ -92,10 +99,10 @@ def _dense(kernel: BlockKernel, points: Array, box: Box, p: float) -> LebesgueCh
     if not cardinal.trusted:
         return unknown(nodes[0], ILL_CONDITIONED)
     witness = highest_point(cardinal, box)
-    upper = cardinal.gain() * math.sqrt(cardinal.kappa)
+    upper = cardinal.hilbert_norm_bound() * math.sqrt(cardinal.kappa)
     scalars = kernel.scalars(p)
     if scalars and len(box.free) == 1:
-        narrow, witness = enclose(scalars[0], cardinal, box, witness)
-        upper = min(upper, narrow)
+        enclosed, witness = enclose(scalars[0], cardinal, box, witness)
+        upper = min(upper, enclosed)
     margin = 0 if kernel.known else MARGIN
     return searched(cardinal.lower_bound(witness), upper, witness, nodes[0], margin)

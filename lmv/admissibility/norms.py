@@ -14,13 +14,15 @@ def coupling_norm(matrix: Array, p: float) -> float:
     return float(min(spectral, row_norms(matrix.ravel(), conjugate_exponent(p))))
 
 
-def stretch(blocks: Array, p: float) -> tuple[Array, Array]:
+def norming_vectors(blocks: Array, p: float) -> tuple[Array, Array]:
     """A unit c with a large Σ ‖B_i c‖_p, and unit s_i in ℓq for which that sum is Σ s_iᵀB_i c.
 
     `blocks` has the shape (stacks, m, n, n), and each stack gets its own c. For p = 1 the best c
-    is a coordinate vector. Otherwise s and c are improved in turn, up to a local maximum.
+    is a coordinate vector. Otherwise the power method improves s and c in turn, up to a local
+    maximum.
     """
-    n, q = blocks.shape[-1], conjugate_exponent(p)
+    n = blocks.shape[-1]
+    q = conjugate_exponent(p)
     starts = np.eye(n)
     if p > 1:
         drawn = np.random.default_rng(0).normal(size=(2, 8, n))
@@ -34,8 +36,8 @@ def stretch(blocks: Array, p: float) -> tuple[Array, Array]:
     return c, _dual(np.einsum("smab,sb->sma", blocks, c), p)
 
 
-def against_phase(values: Array) -> Array:
-    """The numbers of modulus 1 whose products with these are their moduli."""
+def conjugate_signs(values: Array) -> Array:
+    """The numbers of modulus 1 whose products with these values are the values' moduli."""
     return np.where(values == 0, 1, np.sign(values).conj())
 
 
@@ -43,6 +45,6 @@ def _dual(vectors: Array, p: float) -> Array:
     """For each v, a unit vector of ℓq whose product with v is ‖v‖_p; any one where v is 0."""
     sizes = np.abs(vectors)
     sizes[~sizes.any(axis=-1)] = 1
-    sizes /= sizes.max(axis=-1, keepdims=True)  # or a large p would overflow
-    dual = sizes ** (p - 1) * against_phase(vectors)
+    sizes /= sizes.max(axis=-1, keepdims=True)  # without this, a large p would overflow
+    dual = sizes ** (p - 1) * conjugate_signs(vectors)
     return np.asarray(dual / np.linalg.norm(dual, conjugate_exponent(p), axis=-1, keepdims=True))

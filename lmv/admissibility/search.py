@@ -39,13 +39,14 @@ def find_counterexample(
     whole(1).check("tries", tries)
     whole(0).check("seed", seed)
     box = _search_box(kernel, domain)
-    sides, rng = np.column_stack([box.low, box.high]), np.random.default_rng(seed)
+    sides = np.column_stack([box.low, box.high])
+    rng = np.random.default_rng(seed)
     for size in range(1, max_points + 1):
-        sets = (_draw(box, size, turn, rng) for turn in range(tries))
+        sets = (_draw(box, size, attempt, rng) for attempt in range(tries))
         tried = [Counterexample(x, lebesgue_constant(kernel, x, sides, p=p)) for x in sets]
-        found = [each for each in tried if each.check.verdict == "not_admissible"]
-        if found:
-            return max(found, key=lambda each: each.check.lower)
+        refuting = [case for case in tried if case.check.verdict == "not_admissible"]
+        if refuting:
+            return max(refuting, key=lambda case: case.check.lower)
     return None
 
 
@@ -56,15 +57,16 @@ def _search_box(kernel: object, domain: ArrayLike | None) -> Box:
     return as_box(domain, shape[0] if len(shape) == 2 else 1, None)
 
 
-def _draw(box: Box, size: int, turn: int, rng: np.random.Generator) -> Array:
-    """In turn: spread points, a cluster anywhere, and clusters in opposite corners.
+def _draw(box: Box, size: int, attempt: int, rng: np.random.Generator) -> Array:
+    """A random point set. Attempts cycle through spread points, a cluster, and two in corners.
 
     Clusters are from one to a ten-thousandth of the box wide. A kernel's scale is not known, and
     close points far from an end are where extrapolation overshoots.
     """
     columns = len(box.low)
-    width = 10 ** rng.uniform(-4, 0) if turn % 4 else 1.0
-    side = rng.integers(2, size=columns)
-    side[0] = turn % 2
-    corner = rng.random(columns) if turn % 4 < 2 else side
-    return np.unique(box.place(corner * (1 - width) + width * rng.random((size, columns))), axis=0)
+    width = 10 ** rng.uniform(-4, 0) if attempt % 4 else 1.0
+    corner = rng.integers(2, size=columns)
+    corner[0] = attempt % 2
+    position = rng.random(columns) if attempt % 4 < 2 else corner
+    in_unit_cube = position * (1 - width) + width * rng.random((size, columns))
+    return np.unique(box.place(in_unit_cube), axis=0)

@@ -12,10 +12,10 @@ from lmv.kernels.base import Kernel, is_one_exponential, is_piecewise_linear
 
 def _leaves(kernel: Kernel) -> list[Kernel]:
     """The kernels from which sums, multiples and products build this one."""
-    found = []
+    leaves = []
     for _, term in kernel.terms():
-        found += [leaf for factor in term.product_of() for leaf in _leaves(factor)] or [term]
-    return found
+        leaves += [leaf for factor in term.product_of() for leaf in _leaves(factor)] or [term]
+    return leaves
 
 
 def is_known(kernel: Kernel) -> bool:
@@ -54,12 +54,16 @@ def kernel_bound(kernel: Kernel, low: float, high: float) -> float:
 
 
 def _term_bound(term: Kernel, low: float, high: float) -> float:
-    if bounds := [kernel_bound(factor, low, high) for factor in term.product_of()]:
-        return math.prod(bounds) if all(bounds) else 0.0
+    """`kernel_bound` of one term of a sum."""
+    factor_bounds = [kernel_bound(factor, low, high) for factor in term.product_of()]
+    if factor_bounds:
+        return math.prod(factor_bounds) if all(factor_bounds) else 0.0
     if not (term.linear_pieces and term.interval):
         return 1.0 if term.is_radial else math.inf
-    # A positive semidefinite k is largest on its diagonal, which here is a parabola.
-    (a, b, c, d), (start, end) = term.linear_pieces, term.interval
-    first, last = (low - start) / (end - start), (high - start) / (end - start)
+    # A positive semidefinite k is largest on its diagonal, where this one is a quadratic.
+    a, b, c, d = term.linear_pieces
+    start, end = term.interval
+    first = (low - start) / (end - start)
+    last = (high - start) / (end - start)
     vertex = min(max((b + c) / (-2 * d), first), last) if d else first
     return max(a + u * (b + c + d * u) for u in (first, vertex, last))

@@ -13,62 +13,67 @@ import numpy as np
 from lmv.admissibility.blocks import BlockKernel
 from lmv.admissibility.cardinal import ILL_CONDITIONED, Cardinal
 from lmv.admissibility.domain import Box
-from lmv.admissibility.peak import climb
+from lmv.admissibility.peak import local_maxima
 from lmv.admissibility.verdict import LebesgueCheck, searched, unknown, worst
 from lmv.arrays import EPS, Array, Indices
 from lmv.kernels import Kernel
 from lmv.kernels.products import gram_on
 
-KEPT = 256
+KEPT_POINTS = 256
 """How many evenly spread points are kept, besides those near the widest gaps."""
-_GAPS = 4
+_GAPS = 4  # so many of the widest gaps are searched, besides those at the two ends
+_GAP_SAMPLES = 33
 _ROUNDS = 3
 
 
 def thinned_constant(kernel: Kernel, points: Array, box: Box) -> LebesgueCheck:
-    """A refutation, or "undetermined"."""
+    """A check that refutes (A4) or is undetermined, since it gives no upper bound."""
     x = np.unique(points[:, 0])
+    span = x[-1] - x[0]
     knots = np.concatenate([box.low, x, box.high])
-    widths, span = np.diff(knots), x[-1] - x[0]
+    widths = np.diff(knots)
     widest = np.argpartition(widths, -_GAPS)[-_GAPS:]
-    sides = np.union1d([0, len(x)], widest[widths[widest] > span / KEPT])
-    gaps = np.column_stack([knots[sides], knots[sides + 1]])
+    searched_gaps = np.union1d([0, len(x)], widest[widths[widest] > span / KEPT_POINTS])
+    gaps = np.column_stack([knots[searched_gaps], knots[searched_gaps + 1]])
     # Each step of the product's running sums and recurrences may round.
     rounding = 8 * EPS * (len(x) + 16)
     kept = _thin(x, gaps.ravel(), 4 * math.sqrt(rounding * span * box.width[0]))
-    scalar, gram = BlockKernel.of_scalar(kernel), gram_on(kernel, x[:, None])
+    scalar = BlockKernel.of_scalar(kernel)
+    gram = gram_on(kernel, x[:, None])
     checks = []
     for _ in range(_ROUNDS):
         cardinal = Cardinal(scalar, x[kept, None], 1, scalar.bound(box, 1))
         if not cardinal.trusted:
             checks.append(unknown(x[:1], ILL_CONDITIONED))
             break
-        witness, coef = _highest(cardinal, gaps), np.zeros(len(x))
+        witness = _highest_in_gaps(cardinal, gaps)
+        coef = np.zeros(len(x))
         coef[kept] = cardinal.extremal(witness[None])[0][0]
-        value = coef[kept] @ kernel.matrix(cardinal.points, witness[None])[:, 0]
-        sizes, error = np.abs(gram @ coef), rounding * cardinal.kappa * np.abs(coef).sum()
-        lower = float((value - error) / (sizes.max() + error))
+        at_witness = coef[kept] @ kernel.matrix(cardinal.points, witness[None])[:, 0]
+        at_points = np.abs(gram @ coef)
+        error = rounding * cardinal.kappa * np.abs(coef).sum()
+        lower = float((at_witness - error) / (at_points.max() + error))
         checks.append(searched(lower, math.inf, witness, x[:1]))
-        if value - error <= 1 or sizes.max() <= 1 + error:
+        if at_witness - error <= 1 or at_points.max() <= 1 + error:
             break
-        kept = np.union1d(kept, _overshoots(sizes, kept, 1 + error))
+        kept = np.union1d(kept, _overshoots(at_points, kept, 1 + error))
     return worst(checks)
 
 
-def _overshoots(sizes: Array, kept: Indices, level: float) -> Indices:
+def _overshoots(values: Array, kept: Indices, level: float) -> Indices:
     """The highest point between each two kept ones, where it is above the level."""
-    peaks = np.array([start + sizes[start:stop].argmax() for start, stop in pairwise(kept)])
-    highest: Indices = peaks[np.argsort(-sizes[peaks], kind="stable")[:KEPT]]
-    return highest[sizes[highest] > level]
+    peaks = np.array([start + values[start:stop].argmax() for start, stop in pairwise(kept)])
+    highest: Indices = peaks[np.argsort(-values[peaks], kind="stable")[:KEPT_POINTS]]
+    return highest[values[highest] > level]
 
 
 def _thin(x: Array, edges: Array, closest: float) -> Indices:
-    """Evenly spread points, and ever closer ones towards each edge of a gap.
+    """The points to keep: evenly spread ones, and ever closer ones towards each edge of a gap.
 
     They keep about `closest` apart: opposite signs on close points need large coefficients, which
     magnify rounding.
     """
-    even = np.linspace(x[0], x[-1], int(np.clip((x[-1] - x[0]) / closest, 2, KEPT)))
+    even = np.linspace(x[0], x[-1], int(np.clip((x[-1] - x[0]) / closest, 2, KEPT_POINTS)))
     steps = closest * 2.0 ** np.arange(24)
     steps = steps[steps < even[1] - even[0]]
     inner = edges[(edges >= x[0]) & (edges <= x[-1])]
@@ -78,10 +83,12 @@ def _thin(x: Array, edges: Array, closest: float) -> Indices:
     return np.unique(np.clip(np.append(above, below), 0, len(x) - 1))
 
 
-def _highest(cardinal: Cardinal, gaps: Array) -> Array:
-    """The highest point inside these gaps. Elsewhere thinning has made gaps that are not there."""
-    samples = np.linspace(gaps[:, 0], gaps[:, 1], 33, axis=1)
-    best = cardinal.lebesgue(samples.reshape(-1, 1)).argmax()
-    gap = Box(*gaps[best // 33, :, None])
-    start = gap.clip(samples.reshape(-1, 1)[best, None])
-    return np.asarray((climb(cardinal, gap, start, gap.width / 32) if len(gap.free) else start)[0])
+def _highest_in_gaps(cardinal: Cardinal, gaps: Array) -> Array:
+    """Where the Lebesgue function is highest in these gaps. Other gaps are due to the thinning."""
+    samples = np.linspace(gaps[:, 0], gaps[:, 1], _GAP_SAMPLES, axis=1).reshape(-1, 1)
+    best = cardinal.lebesgue(samples).argmax()
+    gap = Box(*gaps[best // _GAP_SAMPLES, :, None])
+    start = gap.clip(samples[best, None])
+    if not len(gap.free):
+        return np.asarray(start[0])
+    return np.asarray(local_maxima(cardinal, gap, start, gap.width / (_GAP_SAMPLES - 1))[0])

@@ -30,7 +30,7 @@ def proved(at: Array, reason: str) -> LebesgueCheck:
 
 
 def unknown(at: Array, reason: str, upper: float = math.inf) -> LebesgueCheck:
-    """No more from below than Λ ≥ 1, the value at the given point of the set."""
+    """An undetermined check. Its lower bound is 1, which is the value at any point of the set."""
     return LebesgueCheck(1.0, upper, at, "undetermined", reason)
 
 

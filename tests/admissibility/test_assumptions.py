@@ -49,9 +49,9 @@ def test_each_way_to_fail():
 def test_what_is_not_shown_is_not_said():
     close = check_admissibility(Gaussian(0.3), np.linspace(0, 1, 500))
     assert (close.condition, close.verdict) == (np.inf, "undetermined")
-    own = check_admissibility(lambda x, y: np.exp(-abs(x - y)), POINTS)
-    assert outcomes(own) == [True, None, None, None]
-    assert (own.kappa, own.verdict) == (np.inf, "undetermined")
+    custom = check_admissibility(lambda x, y: np.exp(-abs(x - y)), POINTS)
+    assert outcomes(custom) == [True, None, None, None]
+    assert (custom.kappa, custom.verdict) == (np.inf, "undetermined")
     assert check_admissibility(lambda x, y: x * y, POINTS).a1.holds is None
 
 

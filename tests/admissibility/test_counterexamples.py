@@ -29,10 +29,10 @@ class Own(Kernel):
     ],
 )
 def test_a_counterexample_is_small_and_real(kernel, domain, size):
-    found = find_counterexample(kernel, domain)
-    weights = np.linalg.solve(kernel(found.points), kernel(found.points, [found.check.at]))
-    assert len(found.points) == size
-    assert 1 < found.check.lower <= np.abs(weights).sum() * (1 + 1e-7)
+    example = find_counterexample(kernel, domain)
+    weights = np.linalg.solve(kernel(example.points), kernel(example.points, [example.check.at]))
+    assert len(example.points) == size
+    assert 1 < example.check.lower <= np.abs(weights).sum() * (1 + 1e-7)
 
 
 @pytest.mark.parametrize(
