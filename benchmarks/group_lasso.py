@@ -41,10 +41,13 @@ class Case:
     def __init__(self, p, ratio):
         x, y = sample(POINTS)
         order = np.argsort(x[:, 0])
-        x, self.y, self.p = x[order], y[order], p
+        x = x[order]
+        self.y = y[order]
+        self.p = p
         model = GroupLassoRegressor(KERNEL, p, alpha_ratio=ratio, fit_intercept=False, tol=GAP)
         self.seconds, self.model = timed(lambda: model.fit(x, self.y), repeats=10)
-        self.gram, self.alpha = np.asfortranarray(KERNEL(x)), model.alpha_
+        self.gram = np.asfortranarray(KERNEL(x))
+        self.alpha = model.alpha_
         self.allowed = GAP * model.objective_
 
     def excess(self, coef):
@@ -63,8 +66,8 @@ def norms(coef, p):
     if p in (1, 2, math.inf):
         return cp.sum(cp.norm(coef, p, axis=1)), []
     sizes, parts = cp.Variable((coef.shape[0], 1)), cp.Variable(coef.shape)
-    each = (parts, sizes @ np.ones((1, coef.shape[1])), coef)
-    cones = cp.PowCone3D(*(cp.vec(own, order="F") for own in each), 1 / p)
+    sides = (parts, sizes @ np.ones((1, coef.shape[1])), coef)
+    cones = cp.PowCone3D(*(cp.vec(side, order="F") for side in sides), 1 / p)
     return cp.sum(sizes), [cones, cp.sum(parts, axis=1) == sizes[:, 0]]
 
 
@@ -82,7 +85,8 @@ def clarabel_solve(objective, allowed, seconds, limits=()):
 
 def clarabel(case):
     """With KᵀK as the quadratic term, which is several times faster than a sum of squares."""
-    square, linear = case.gram @ case.gram / POINTS, 2 * case.gram @ case.y / POINTS
+    square = case.gram @ case.gram / POINTS
+    linear = 2 * case.gram @ case.y / POINTS
     if case.p == 1:
         columns = [cp.Variable(POINTS) for _ in range(OUTPUTS)]
         for c, pull in zip(columns, linear.T, strict=True):
