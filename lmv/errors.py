@@ -31,7 +31,8 @@ class within:  # a class, since every keyword's check enters one and a generator
     """Say in which file, or under which key, bad input was found."""
 
     def __init__(self, place: object, joint: str = ": ") -> None:
-        self.place, self.joint = place, joint
+        self.place = place
+        self.joint = joint
 
     def __enter__(self) -> None: ...
 

@@ -31,11 +31,15 @@ def kept_row(values: ArrayLike) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Of a batch whose starts drop out and come back. With no `value`, it notes nothing."""
+    """A record of the objective along a batch of starts, which may drop out and come back.
+
+    With no `value`, it records nothing.
+    """
 
     value: Callable[[Array, Array], Array] | None
     starts: Indices
-    notes: list[tuple[Indices, Array]]
+    records: list[tuple[Indices, Array]]
+    """For each step, the starts that took it and their objectives."""
     first_values: list[Array]
     """The values at the labels before the first step, with a row for each start."""
 
@@ -44,27 +48,32 @@ class Trace:
         return Trace(value, np.arange(count), [], []) if _KEPT.get() else UNTRACED
 
     def __getitem__(self, rows: Indices | Mask) -> "Trace":
+        """The trace of only these starts, which writes to the same record."""
         return replace(self, starts=self.starts[rows]) if self.value else self
 
     def __call__(self, beta: Array, z: Array) -> None:
-        """Each of its starts has taken one more step, to here."""
+        """Record that each of its starts has taken one more step, to this point."""
         if not self.value:
             return
-        if not self.notes:
+        if not self.records:
             self.first_values.append(z.copy())
-        self.notes.append((self.starts, self.value(beta, z)))
+        self.records.append((self.starts, self.value(beta, z)))
 
     def start_points(self, count: int) -> Array:
         return self.first_values[0] if self.value else np.empty((count, 0))
 
     def history(self, last: Array) -> Array:
-        """A row for each start. It ends in `last`, which is free of the steps' own rounding."""
+        """The objectives, with a row for each start.
+
+        Each row ends in its entry of `last`, which is free of the steps' own rounding.
+        """
         if not self.value:
             return np.empty((len(last), 0))
-        lengths = np.bincount(np.concatenate([starts for starts, _ in self.notes]))
+        lengths = np.bincount(np.concatenate([starts for starts, _ in self.records]))
         require_memory(3 * len(last) * lengths.max(), "The history", "Use fewer starts.")
-        table, taken = np.full((len(last), lengths.max()), np.nan), np.zeros_like(lengths)
-        for starts, values in self.notes:
+        table = np.full((len(last), lengths.max()), np.nan)
+        taken = np.zeros_like(lengths)
+        for starts, values in self.records:
             table[starts, taken[starts]] = values
             taken[starts] += 1
         table[self.starts, lengths - 1] = last

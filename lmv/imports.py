@@ -1,4 +1,4 @@
-"""Importing the large libraries without the garbage collector, which takes a fifth of that time."""
+"""Importing the large libraries with the garbage collector off, which saves a fifth of the time."""
 
 import gc
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 @contextmanager
 def frozen_imports() -> Iterator[None]:
-    """What is made inside stays, so the collector walks through it neither now nor later."""
-    gc.collect()  # or the data that were checked before would stay too
+    """Freeze the objects made inside, so that the collector never traverses them."""
+    gc.collect()  # earlier garbage would otherwise be frozen too
     gc.disable()
     try:
         yield

@@ -30,7 +30,8 @@ def shown(what: str) -> Iterator[None]:
 
     bars = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     bars.add_task(what, total=None)
-    timer, token = threading.Timer(DELAY, bars.start), _BARS.set(bars)
+    timer = threading.Timer(DELAY, bars.start)
+    token = _BARS.set(bars)
     timer.start()
     try:
         yield

@@ -50,16 +50,20 @@ class Starts(Rows):
     def single(
         cls, path: Sequence[float], residual: float, status: Status, start_point: ArrayLike = ()
     ) -> Self:
-        """`path` has the objective at the start and after each iteration."""
-        outcome = (np.array([value]) for value in (path[-1], residual, status, len(path) - 1))
-        objective, residuals, statuses, iterations = outcome
+        """One start's outcome. `path` has the objective at the start and after each iteration."""
         return cls(
-            objective, residuals, statuses, iterations, kept_row(path), kept_row(start_point)
+            objective=np.array([path[-1]]),
+            residual=np.array([residual]),
+            status=np.array([status]),
+            iterations=np.array([len(path) - 1]),
+            history=kept_row(path),
+            start_point=kept_row(start_point),
         )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        if longest := max(part.history.shape[1] for part in parts):
+        longest = max(part.history.shape[1] for part in parts)
+        if longest:
             widths = [((0, 0), (0, longest - part.history.shape[1])) for part in parts]
             parts = [
                 replace(part, history=np.pad(part.history, width, constant_values=np.nan))
@@ -89,8 +93,10 @@ class Starts(Rows):
     def best(self) -> int:
         """The last accepted start, unless one that did not converge ended clearly lower."""
         values = np.where(np.isnan(self.objective), np.inf, self.objective)
-        lowest, accepted = int(np.argmin(values)), np.flatnonzero(self.accepted)
-        if len(accepted) and values[accepted[-1]] <= values[lowest] + _same(values[lowest]):
+        lowest = int(np.argmin(values))
+        accepted = np.flatnonzero(self.accepted)
+        ceiling = values[lowest] + _basin_tolerance(values[lowest])
+        if len(accepted) and values[accepted[-1]] <= ceiling:
             return int(accepted[-1])
         return lowest
 
@@ -111,9 +117,9 @@ class Starts(Rows):
 
 
 def basin_sizes(objectives: Array) -> Indices:
-    """How often each distinct one occurs, the lowest first."""
+    """How often each distinct objective occurs, the lowest first."""
     values = np.sort(objectives)
-    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _same(values))
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > _basin_tolerance(values))
     return np.diff(firsts, append=len(values))
 
 
@@ -122,7 +128,7 @@ def certified_gap(objective: float, at_zero: float) -> float:
     return 1e-6 * max(abs(objective), 1e-3 * abs(at_zero))
 
 
-def _same(objective: Array) -> Array:
+def _basin_tolerance(objective: Array) -> Array:
     return _SAME_BASIN * np.abs(objective)
 
 

@@ -15,10 +15,16 @@ from lmv.solution import BLOCK, TIE, Starts
 STARTS = whole(1, 10_000_000)
 T = TypeVar("T")
 
-_CLOSE_EVERY, _CLOSE_FIRST = 16, 2  # these starts stay close to the labels, as a narrow loss needs
-_CLOSE = 0.1  # that is, within this share of the way to zero
-_WIDE_EVERY, _WIDE_FIRST = 4, 3  # these let a few components, in turn, take either sign
-_FEW = 16  # more would leave the labels on a loss's plateau
+# Every 16th start, from the number 2, stays within this share of the way from the labels to zero,
+# as a narrow loss needs.
+_CLOSE_EVERY = 16
+_CLOSE_FIRST = 2
+_CLOSE = 0.1
+# Every 4th start, from the number 3, lets a few components in turn take either sign. More of them
+# would leave the labels on a loss's plateau.
+_WIDE_EVERY = 4
+_WIDE_FIRST = 3
+_FEW = 16
 _CACHED = 256  # dimensions up to which a sweep's many problems share their points
 
 
@@ -63,7 +69,7 @@ class StartDesign:
     seed: int = 0
 
     def points(self, starts: range, size: int) -> Array:
-        """Those of these starts, with `size` coordinates each."""
+        """The points of these starts, with `size` coordinates each."""
         length = _DESIGNS[self.name][1]
         rows = _cached_rows if size <= _CACHED else _rows
         parts = []
@@ -89,8 +95,8 @@ def first_values(
 
     Most take the part between zero and the labels, where the best basin is hit more often.
     """
-    reach = float(np.abs(labels).max()) or 1.0
-    near, far, low, high = (np.clip(z, *box) for z in (0.0, labels, -reach, reach))
+    half_width = float(np.abs(labels).max()) or 1.0
+    near, far, low, high = (np.clip(z, *box) for z in (0.0, labels, -half_width, half_width))
     unit = design.points(starts, len(labels))
     numbers = np.array(starts)[:, None]
     close = numbers % _CLOSE_EVERY == _CLOSE_FIRST
@@ -110,17 +116,21 @@ def best_start(
     """
     parts = [] if earlier is None else [earlier[: len(starts)]]
     first = sum(map(len, parts))
-    kept, held, lowest = None, range(0), np.inf
+    best_batch = None
+    batch_starts = range(0)
+    lowest = np.inf
     for ends, outcomes in run(starts[first:]) if first < len(starts) else []:
         least = outcomes.objective[outcomes.best]
-        if kept is None or least < lowest - TIE * abs(lowest):
-            kept, held, lowest = ends, range(first, first + len(outcomes)), least
+        if best_batch is None or least < lowest - TIE * abs(lowest):
+            best_batch = ends
+            batch_starts = range(first, first + len(outcomes))
+            lowest = least
         parts.append(outcomes)
         first += len(outcomes)
     outcomes = parts[0] if len(parts) == 1 else Starts.join(parts)
     winner = outcomes.best
-    if kept is None or winner not in held:
-        held = range(winner, winner + 1)
-        [(kept, _)] = run(held)
-    place = held.index(winner)
-    return cast(T, cast(Any, kept)[place : place + 1]), outcomes
+    if best_batch is None or winner not in batch_starts:
+        batch_starts = range(winner, winner + 1)
+        [(best_batch, _)] = run(batch_starts)
+    place = batch_starts.index(winner)
+    return cast(T, cast(Any, best_batch)[place : place + 1]), outcomes

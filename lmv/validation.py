@@ -1,4 +1,4 @@
-"""Hiding labels: which rows leave together, in which fold, and the closed form of their misses."""
+"""Cross-validation: which rows are held out together, in which fold, and their residuals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,9 +53,10 @@ def fold_count(folds: Indices) -> int:
 def deal_by_class(units: Indices, classes: Indices, count: int) -> Indices:
     """`deal_folds`, with each class spread over the folds.
 
-    A class that lies wholly in one fold gets −1: no model, good or bad, predicts it without that.
+    A class that lies wholly in one fold gets −1, since no model can predict it without that fold.
     """
-    order, folds = np.argsort(classes, kind="stable"), np.empty(len(units), np.intp)
+    order = np.argsort(classes, kind="stable")
+    folds = np.empty(len(units), np.intp)
     folds[order] = deal_folds(units[order], count)
     pairs = np.unique([classes, folds], axis=1)
     return np.where(np.bincount(pairs[0])[classes] > 1, folds, -1)
@@ -66,21 +67,22 @@ class Centre:
     """Constants fitted together by least squares: one output's mean, or a combination's parts."""
 
     components: Indices
-    """The label components off which they were taken."""
+    """The label components from which the constants were subtracted."""
     weights: Array
     """The weight of each constant in each of those, a row a component."""
     constants: Array
-    """In the units that the solver sees."""
+    """The fitted constants, in the units that the solver sees."""
     counted: Mask
     """Which of the components they were fitted to."""
 
-    def moves(self, labels: Array, folds: Indices, count: int) -> Array:
-        """How far each constant moves while each of `count` folds is hidden, a row a fold.
+    def shifts(self, labels: Array, folds: Indices, count: int) -> Array:
+        """How far each constant shifts while each of `count` folds is hidden, a row a fold.
 
         What the kept labels leave undetermined goes to 0, as it does in a fit.
         """
         weights = self.weights * self.counted[:, None]
-        folds, size = folds[self.components], len(self.constants)
+        folds = folds[self.components]
+        size = len(self.constants)
         products = (weights[:, :, None] * weights[:, None]).reshape(len(weights), size**2)
         normal = _sums_without(products, folds, count).reshape(count, size, size)
         sums = _sums_without(weights * labels[self.components, None], folds, count)
@@ -97,23 +99,28 @@ def _sums_without(terms: Array, folds: Indices, count: int) -> Array:
     return np.asarray(sums.sum(axis=0) - sums[1:])
 
 
-Moves = Sequence[tuple[Centre, Array]]
-"""Each centre, with how far its constants move in each fold."""
+CentreShifts = Sequence[tuple[Centre, Array]]
+"""Each centre, with how far its constants shift in each fold."""
 
 
-def misses(inverse: Inverse, labels: Array, folds: Indices, moves: Moves, apart: bool) -> Array:
+def held_out_residuals(
+    inverse: Inverse, labels: Array, folds: Indices, shifts: CentreShifts, apart: bool
+) -> Array:
     """y − z under a squared loss for each label, while its fold is hidden from it and the centres.
 
-    A miss is linear in the labels, so each constant's share comes off it. Centres that are `apart`
-    have one constant each and labels that G does not link, so one solve serves them all.
+    A residual is linear in the labels, so the effect of each constant's shift can be subtracted.
+    Centres that are `apart` have one constant each and labels that G does not link, so one solve
+    serves them all.
     """
-    count = 1 if apart else sum(len(centre.constants) for centre, _ in moves)
-    constants, shares = np.zeros((2, count, len(labels)))
+    count = 1 if apart else sum(len(centre.constants) for centre, _ in shifts)
+    constants, multiples = np.zeros((2, count, len(labels)))
     first = 0
-    for centre, move in moves:
-        own, rows = centre.components, slice(first, first + len(centre.constants))
-        reached = own if apart else slice(None)
-        constants[rows, own], shares[rows, reached] = centre.weights.T, move[folds[reached]].T
+    for centre, shift in shifts:
+        components = centre.components
+        rows = slice(first, first + len(centre.constants))
+        reached = components if apart else slice(None)
+        constants[rows, components] = centre.weights.T
+        multiples[rows, reached] = shift[folds[reached]].T
         first = 0 if apart else rows.stop
-    missed = inverse.misses(np.vstack([labels, constants]), folds)
-    return np.asarray(missed[0] - np.sum(shares * missed[1:], axis=0))
+    residuals = inverse.held_out_residuals(np.vstack([labels, constants]), folds)
+    return np.asarray(residuals[0] - np.sum(multiples * residuals[1:], axis=0))

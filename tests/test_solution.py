@@ -12,10 +12,10 @@ def starts(*outcomes):
 
 
 def test_a_start_is_accepted_if_it_converged_below_all_before_it():
-    found = starts((3.0, OK), (1.0, STALLED), (2.0, OK), (2 - 1e-15, OK), (2.5, OK), (0.5, OK))
-    assert found.accepted.tolist() == [True, False, True, False, False, True]
-    assert found.best == 5
-    assert found[:4].accepted.tolist() == found.accepted[:4].tolist()
+    outcomes = starts((3.0, OK), (1.0, STALLED), (2.0, OK), (2 - 1e-15, OK), (2.5, OK), (0.5, OK))
+    assert outcomes.accepted.tolist() == [True, False, True, False, False, True]
+    assert outcomes.best == 5
+    assert outcomes[:4].accepted.tolist() == outcomes.accepted[:4].tolist()
 
 
 def test_an_unconverged_start_wins_only_if_clearly_lower():
@@ -25,9 +25,9 @@ def test_an_unconverged_start_wins_only_if_clearly_lower():
 
 
 def test_basins_count_distinct_converged_objectives():
-    found = starts((2.0, OK), (1.0, OK), (1 + 1e-12, OK), (0.5, STALLED), (1.0, OK))
-    assert found.basin_sizes.tolist() == [3, 1]
-    assert found.new_basin_chance == pytest.approx(2 / 5)
+    outcomes = starts((2.0, OK), (1.0, OK), (1 + 1e-12, OK), (0.5, STALLED), (1.0, OK))
+    assert outcomes.basin_sizes.tolist() == [3, 1]
+    assert outcomes.new_basin_chance == pytest.approx(2 / 5)
     assert starts((1.0, STALLED)).new_basin_chance == 1
 
 

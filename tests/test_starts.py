@@ -64,4 +64,4 @@ def test_a_model_takes_its_design_to_its_solve_and_its_search(model):
             points.append(model.set_params(design=design).fit(X, y).solution_.starts.start_point)
             searched = model.search(model.prepare(X), y, range(1, 3))
         assert_allclose(searched.start_point, points[-1][1:], atol=1e-9)
-    assert len(np.unique(np.round([own[1] for own in points], 6), axis=0)) == 3
+    assert len(np.unique(np.round([drawn[1] for drawn in points], 6), axis=0)) == 3

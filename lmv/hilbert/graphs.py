@@ -60,7 +60,7 @@ class Graph(Checked):
 
     def weigh(self, edges: Edges, size: int) -> sparse.csr_array:
         """The symmetric weights of these edges among `size` rows."""
-        values = np.exp(-edges.squares / self._spread(edges, size))
+        values = np.exp(-edges.squares / self._squared_width(edges, size))
         directed = sparse.csr_array((values, (edges.tails, edges.heads)), shape=(size, size))
         if self.symmetrize == "max":
             return directed.maximum(directed.T)
@@ -75,7 +75,7 @@ class Graph(Checked):
             laplacian = scale @ laplacian @ scale
         return sparse.csr_array(laplacian)
 
-    def _spread(self, edges: Edges, size: int) -> Array | float:
+    def _squared_width(self, edges: Edges, size: int) -> Array | float:
         """The squared length at which a weight has fallen to 1/e."""
         if self.width == "flat" or not edges.squares.any():
             return np.inf

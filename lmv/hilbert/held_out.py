@@ -14,7 +14,7 @@ from lmv.hilbert.solvers.local import run_starts
 from lmv.progress import steps
 from lmv.solution import BLOCK, Status
 from lmv.starts import StartDesign, best_start
-from lmv.validation import Centre, misses
+from lmv.validation import Centre, held_out_residuals
 
 LARGE_FOLD = 2000
 """A fold of more components is refitted, since the closed form needs its dense block."""
@@ -37,17 +37,18 @@ def held_out(
     """
     names, sizes = np.unique(folds[folds >= 0], return_counts=True)
     folds = np.where(folds >= 0, np.searchsorted(names, folds), -1)
-    moves = [(centre, centre.moves(labels.values, folds, len(names))) for centre in centres]
+    shifts = [(centre, centre.shifts(labels.values, folds, len(names))) for centre in centres]
     refitted = np.flatnonzero((sizes > LARGE_FOLD) | (not labels.squared))
     predicted = np.full(labels.size, np.nan)
     if len(refitted) < len(names):
         rest = np.where(np.isin(folds, refitted), -1, folds)
         inverse = reduction.inverse(labels.count)
-        predicted = labels.values - misses(inverse, labels.values, rest, moves, apart)
+        predicted = labels.values - held_out_residuals(inverse, labels.values, rest, shifts, apart)
     for fold in steps(refitted.tolist(), "Refitting the folds"):
-        hidden, offsets = folds == fold, np.zeros(labels.size)
-        for centre, move in moves:
-            offsets[centre.components] = centre.weights @ move[fold]
+        hidden = folds == fold
+        offsets = np.zeros(labels.size)
+        for centre, shift in shifts:
+            offsets[centre.components] = centre.weights @ shift[fold]
         guess = None if labels.guess is None else labels.guess - offsets
         moved = Labels(labels.values - offsets, labels.sizes, labels.losses, labels.count, guess)
         z = _refit(reduction, moved, ~hidden, min(starts, BLOCK), design, names[fold])
@@ -64,9 +65,10 @@ def _refit(
         objective = Objective(reduction.keep(kept), labels.keep(kept))
         # Where the objective is proved convex, every start would end at the same point.
         tried = range(1 if objective.convex else starts)
-        found, _ = best_start(partial(run_starts, objective, design=design), tried)
-        if (status := Status(found.status[0])) != Status.CONVERGED:
+        best, _ = best_start(partial(run_starts, objective, design=design), tried)
+        status = Status(best.status[0])
+        if status != Status.CONVERGED:
             message = f"The solve without fold {fold} ended as {status.name.lower()}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        beta[kept] = found.points.beta[0]
+        beta[kept] = best.points.beta[0]
     return reduction.apply(beta)

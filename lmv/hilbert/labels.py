@@ -22,7 +22,8 @@ class Group:
     y: Array
 
     def __post_init__(self) -> None:
-        y, z = self.y[:1], self.y[[[0], [0]]]
+        y = self.y[:1]
+        z = self.y[[[0], [0]]]
         shapes = np.shape(self.loss.value(y, z)), np.shape(self.loss.gradient(y, z))
         if shapes != (z.shape[:-1], z.shape):
             raise InputError(
@@ -31,7 +32,7 @@ class Group:
             )
 
     def take(self, z: Array) -> Array:
-        """The terms' values, a row each."""
+        """The entries of z that belong to each term, with a row for each term."""
         # With the components apart in memory, NumPy's inner loops run over the many terms.
         return z.take(self.index.T, axis=-1).swapaxes(-1, -2)
 
@@ -53,7 +54,8 @@ class Labels:
     ) -> None:
         self.values: Array = np.asarray(values, dtype=np.float64)
         self.sizes: Indices = np.asarray(sizes, dtype=np.intp)
-        self.losses, self.guess = losses, guess
+        self.losses = losses
+        self.guess = guess
         self.count = len(self.sizes) if count is None else count
         self.groups = _grouped(self.values, self.sizes, losses)
 
@@ -75,7 +77,7 @@ class Labels:
 
     @cached_property
     def floor(self) -> float:
-        """No mean loss is lower than this."""
+        """A lower bound on the mean loss."""
         return sum(group.loss.floor * len(group.y) for group in self.groups) / self.count
 
     @cached_property
@@ -103,30 +105,34 @@ class Labels:
         return joined.take(self._places, axis=-1)
 
     def each(self, fact: Callable[[Group], ArrayLike]) -> Array:
-        """A number for each component, from one for each group or for each of its entries."""
-        found = np.empty(self.size)
+        """A number for each component. `fact` gives one for a group, or one for each entry."""
+        values = np.empty(self.size)
         for group in self.groups:
-            found[group.index] = fact(group)
-        return found
+            values[group.index] = fact(group)
+        return values
 
     def keep(self, kept: Mask) -> "Labels":
-        """Only these components, each with the weight that it has here."""
+        """The labels with only these components, each with the weight that it has here."""
         sizes = np.add.reduceat(kept.astype(np.intp), np.cumsum(self.sizes) - self.sizes)
-        points, losses = np.flatnonzero(sizes), self.losses
-        left = losses if isinstance(losses, Loss) else [losses[j] for j in points.tolist()]
+        points = np.flatnonzero(sizes)
+        losses = self.losses
+        kept_losses = losses if isinstance(losses, Loss) else [losses[j] for j in points.tolist()]
         guess = None if self.guess is None else self.guess[kept]
-        return Labels(self.values[kept], sizes[points], left, self.count, guess)
+        return Labels(self.values[kept], sizes[points], kept_losses, self.count, guess)
 
     @cached_property
     def _places(self) -> Indices:
+        """The position of each component once the groups' entries are concatenated."""
         return np.argsort(np.concatenate([g.index.T.ravel() for g in self.groups]), kind="stable")
 
 
 def _grouped(values: Array, sizes: Indices, losses: Loss | Sequence[Loss]) -> list[Group]:
-    firsts, groups = np.cumsum(sizes) - sizes, []
+    """The terms, in groups that a loss can evaluate in one call."""
+    offsets = np.cumsum(sizes) - sizes
+    groups = []
     for loss, points in _points_by_loss(losses, len(sizes)):
         widths = sorted(set(sizes[points].tolist()))
-        indices = [firsts[points & (sizes == d)][:, None] + np.arange(d) for d in widths]
+        indices = [offsets[points & (sizes == d)][:, None] + np.arange(d) for d in widths]
         if loss.separable:
             indices = [np.concatenate([index.reshape(-1, 1) for index in indices])]
         groups += [Group(loss, index, np.asfortranarray(values[index])) for index in indices]

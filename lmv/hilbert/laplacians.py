@@ -14,7 +14,7 @@ from lmv.hilbert.sample import Sample
 from lmv.linalg.cache import digest
 from lmv.linalg.neighbors import Edges
 
-_ASYMMETRY = 1e-10  # of the largest weight; more is no rounding
+_ASYMMETRY = 1e-10  # relative to the largest weight; rounding cannot explain more
 
 
 class GivenGraph(ABC):
@@ -22,7 +22,7 @@ class GivenGraph(ABC):
 
     @abstractmethod
     def laplacian(self, sample: Sample, rows: Indices) -> Any:
-        """A dense or sparse matrix on these rows."""
+        """The Laplacian on these rows, as a dense or sparse matrix."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Weights(GivenGraph):
 
     matrix: sparse.csr_array = field(compare=False)
     content: bytes = field(repr=False)
+    """A digest of the matrix, by which two graphs are compared."""
 
     @classmethod
     def of(cls, given: Any) -> Self:
@@ -81,27 +82,29 @@ def laplacians(sample: Sample, rows: Indices, graphs: Graphs, approximate: bool)
         return laplacians(sample.parts, rows, graphs[:1] * sample.parts.views, approximate)[:1]
     edges: dict[Graph, Edges] = {}
     joint: dict[tuple[Graph, bytes], Laplacian] = {}
-    found = []
+    by_view = []
     for view, graph in enumerate(graphs):
-        own = rows[sample.present[rows, view]]
+        view_rows = rows[sample.present[rows, view]]
         if graph is None:
-            found.append(Laplacian(sparse.csr_array((len(own), len(own)))))
+            by_view.append(Laplacian(sparse.csr_array((len(view_rows), len(view_rows)))))
         elif isinstance(graph, GivenGraph):
-            found.append(Laplacian(graph.laplacian(sample, own)))
+            by_view.append(Laplacian(graph.laplacian(sample, view_rows)))
         elif graph.joint and sample.views > 1:
             if graph not in edges:
                 edges[graph] = _joint_edges(sample, rows, graph, approximate)
-            if (key := (graph, digest(own))) not in joint:
-                among = edges[graph].among(sample.present[rows, view])
-                joint[key] = _weighed(graph, among, len(own))
-            found.append(joint[key])
+            key = (graph, digest(view_rows))
+            if key not in joint:
+                view_edges = edges[graph].among(sample.present[rows, view])
+                joint[key] = _weighted_laplacian(graph, view_edges, len(view_rows))
+            by_view.append(joint[key])
         else:
-            near = graph.edges(sample.points[view][own], np.arange(len(own)), approximate)
-            found.append(_weighed(graph, near, len(own)))
-    return found
+            points = sample.points[view][view_rows]
+            view_edges = graph.edges(points, np.arange(len(view_rows)), approximate)
+            by_view.append(_weighted_laplacian(graph, view_edges, len(view_rows)))
+    return by_view
 
 
-def _weighed(graph: Graph, edges: Edges, size: int) -> Laplacian:
+def _weighted_laplacian(graph: Graph, edges: Edges, size: int) -> Laplacian:
     return Laplacian(graph.laplacian_of(graph.weigh(edges, size)), graph.power, edges.recall)
 
 
@@ -111,7 +114,8 @@ def _joint_edges(sample: Sample, rows: Indices, graph: Graph, approximate: bool)
     A row looks for neighbours in the views that it has, among the rows that have them too. So all
     its candidates are measured alike, and its edges serve each of its views.
     """
-    present, parts = sample.present[rows], []
+    present = sample.present[rows]
+    parts = []
     for pattern in present[:1] if present.all() else np.unique(present, axis=0):
         views = np.flatnonzero(pattern).tolist()
         candidates = np.flatnonzero(present[:, views].all(axis=1))

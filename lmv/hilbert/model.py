@@ -24,7 +24,7 @@ from lmv.linalg.pairs import real_form, twice
 
 @dataclass(eq=False)
 class Combinations:
-    """What each region has of the function, and how it makes its outputs from that."""
+    """Which latent functions each region uses, and how it combines them into its outputs."""
 
     weights: Array
     """C, by region, output and latent function. An output that a region lacks has zeros."""
@@ -38,6 +38,7 @@ class Combinations:
 
     @cached_property
     def on_pairs(self) -> "Combinations":
+        """The same combinations, acting on the real and imaginary parts of complex values."""
         return Combinations(real_form(self.weights), twice(self.components))
 
     @cached_property
@@ -52,22 +53,22 @@ class Combinations:
 
     @cached_property
     def combined(self) -> Mask:
-        """Whether each latent function is anything but an output as it stands."""
+        """Whether each latent function is scaled, mixed with others or shared between outputs."""
         plain = (self.weights == 1) & (np.count_nonzero(self.weights, axis=2) == 1)[..., None]
         mixed = ((self.weights != 0) & ~plain).any(axis=1) | (plain.sum(axis=1) > 1)
         return np.asarray(mixed.any(axis=0))
 
     @property
     def plain(self) -> bool:
-        """Whether each output is one latent function as it stands."""
+        """Whether each output equals exactly one latent function."""
         return len(self.components) == self.has.shape[1] and not self.combined.any()
 
     def apply(self, regions: Indices, latents: Array) -> Array:
         """Each row's outputs from its latent functions, with NaN for those that it lacks."""
         outputs = np.empty((len(regions), self.has.shape[1]))
         for region, weights in enumerate(self.weights):
-            own = slice(None) if len(self.weights) == 1 else regions == region
-            outputs[own] = latents[own] @ weights.T + np.where(self.has[region], 0, np.nan)
+            rows = slice(None) if len(self.weights) == 1 else regions == region
+            outputs[rows] = latents[rows] @ weights.T + np.where(self.has[region], 0, np.nan)
         return outputs
 
 
@@ -83,10 +84,10 @@ class HilbertModel:
     """Where K is singular, many a give the same f. This asks for the one that makes H zero,
     in place of one on as few rows as will do."""
     of_complex: "HilbertModel | None" = None
-    """The model of complex outputs that this one stands for, if it does."""
+    """The complex-valued model of which this is the real form, if there is one."""
 
     def on_pairs(self) -> "HilbertModel":
-        """With the real and the imaginary part of each output as outputs."""
+        """The real form of this model, whose outputs are the real and imaginary parts."""
         kernels = [kernel.on_pairs() for kernel in self.kernels]
         return HilbertModel(self.sample, self.combinations.on_pairs, kernels, self.stationary, self)
 
@@ -102,19 +103,20 @@ class HilbertModel:
 
     @cached_property
     def links(self) -> Mask:
-        """Which pairs of latent functions some kernel ties."""
+        """Which pairs of latent functions are coupled by some kernel."""
         return np.asarray(np.any([kernel.links() for kernel in self.kernels], axis=0))
 
     @cached_property
     def independent(self) -> bool:
-        """Whether no kernel or combination ties one output to another."""
+        """Whether no kernel or combination couples one output to another."""
         return self.links.sum() == len(self.links) and not self.combinations.combined.any()
 
     @cached_property
     def needs_values(self) -> bool:
-        """Whether K a is no way to `values` at its own rows: it is dear, or holds noise."""
+        """Whether fitted values must come from `values`, since K is expensive or includes noise."""
         scalars = (term.kernel for kernel in self.kernels for term in kernel.terms if term.kernel)
-        return any(k.has_dear_entries or k.is_noise for own in scalars for k in own.leaves())
+        leaves = (leaf for kernel in scalars for leaf in kernel.leaves())
+        return any(leaf.has_dear_entries or leaf.is_noise for leaf in leaves)
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
         """Each scalar kernel with the points on which it is used."""
@@ -133,6 +135,7 @@ class HilbertModel:
         return graphs or (None,) * self.sample.views
 
     def unflatten(self, a: Array) -> Array:
+        """The flat a as a table by row, view and latent function, with zeros where none exists."""
         coef = np.zeros(self.exists.shape, a.dtype)
         coef[self.exists] = a
         return coef
@@ -142,9 +145,11 @@ class HilbertModel:
         values = np.zeros((at.rows, coef.shape[2]))
         for view, kernel in enumerate(self.kernels):
             wanted = self.combinations.uses.take(at.regions, axis=0) & at.present[:, [view]]
-            own = kernel.apply(at.points[view], wanted, self.sample.points[view], coef[:, view])
-            own -= kernel.own_noise(at.points[view], self.sample.points[view], coef[:, view])
-            values += at.shares[:, [view]] * own
+            points = at.points[view]
+            centres = self.sample.points[view]
+            view_values = kernel.apply(points, wanted, centres, coef[:, view])
+            view_values -= kernel.own_noise(points, centres, coef[:, view])
+            values += at.shares[:, [view]] * view_values
         return values
 
 
@@ -156,23 +161,24 @@ class Regulariser:
     gamma_w: float = 0.0
     gamma_b: float = 0.0
     graphs: Graphs = ()
-    """One for each view. A model of one view may have one for each component instead."""
+    """A graph for each view. A model of one view may have one for each component instead."""
     landmarks: int = 0
-    """0 is the exact problem."""
+    """The number of landmarks, or 0 for the exact problem."""
     seed: int = 0
-    """Draws the landmarks and the starts."""
+    """The seed from which the landmarks and the starts are drawn."""
 
     @property
     def supervised(self) -> bool:
         return not (self.gamma_w or self.gamma_b)
 
     def unit(self, scale: float = 1.0) -> "Regulariser":
-        """The one with γ_A = 1 whose factors serve this one, for a kernel times `scale`."""
+        """The equivalent regulariser with γ_A = 1, for the kernel multiplied by `scale`."""
         # Rounding the ratios lets settings that are multiples of one another share their work.
         within, between = (
             float(f"{scale * gamma / self.gamma_a:.14e}") for gamma in (self.gamma_w, self.gamma_b)
         )
-        graphs, seed = self.graphs if within else (), self.seed if self.landmarks else 0
+        graphs = self.graphs if within else ()
+        seed = self.seed if self.landmarks else 0
         return Regulariser(1.0, within, between, graphs, self.landmarks, seed)
 
 

@@ -21,7 +21,7 @@ from lmv.losses import Loss, as_loss
 from lmv.rules import NON_NEGATIVE, POSITIVE, list_of, whole
 
 _DIMS = list_of(whole(1), "a list with a whole number of at least 1 for each point")
-_NEAR_KINK = 1e-7
+_NEAR_KINK = 1e-7  # the relative distance within which a z counts as being at a kink
 _DENSE_PICKS = 100_000  # below this many entries, a sparse matrix costs more than it saves
 
 
@@ -41,7 +41,7 @@ class Problem:
     gamma_a: float
     gamma_i: float
     is_complex: bool = False
-    """Whether all of the above act on the pairs of complex numbers' parts."""
+    """Whether the fields hold the real form of a complex problem."""
 
     @classmethod
     def from_blocks(
@@ -62,26 +62,30 @@ class Problem:
         POSITIVE.check("gamma_a", gamma_a)
         NON_NEGATIVE.check("gamma_i", gamma_i)
         widths = list(map(int, _DIMS.check("dims", dims)))
-        size, points = sum(widths), len(widths)
+        size = sum(widths)
+        points = len(widths)
         given = _one_for_each("labels", labels, points)
         matrices = [None] * points if combine is None else _one_for_each("combine", combine, points)
-        terms = {
-            j: term
-            for j, label in enumerate(given)
-            if label is not None and len((term := _term(j, label, matrices[j], widths[j]))[0])
-        }
+        terms = {}
+        for j, label in enumerate(given):
+            if label is not None:
+                known, combination = _term(j, label, matrices[j], widths[j])
+                if len(known):
+                    terms[j] = known, combination
         if not terms:
             raise InputError("labels: there is no label at all. Label at least one point.")
         values = [value for value, _ in terms.values()]
         require_dense(size, sum(map(len, values)))
         gram = as_semidefinite("gram", gram.toarray() if sparse.issparse(gram) else gram, size)  # type: ignore[union-attr]
         # An M of this size would weigh no more than γ_A aᵀK a.
-        harmless = gamma_a / (gamma_i * np.trace(gram).real or 1)
+        negligible = gamma_a / (gamma_i * np.trace(gram).real or 1)
         if manifold is not None:
-            manifold = as_semidefinite("manifold", manifold, size, harmless)
+            manifold = as_semidefinite("manifold", manifold, size, negligible)
         picks = _picks({j: matrix for j, (_, matrix) in terms.items()}, widths)
-        flat, sizes = np.concatenate(values), np.array(list(map(len, values)))
-        losses, blocks = _losses(loss, points, terms), (gram, manifold, picks)
+        flat = np.concatenate(values)
+        sizes = np.array(list(map(len, values)))
+        losses = _losses(loss, points, terms)
+        blocks = (gram, manifold, picks)
         gammas = float(gamma_a), float(gamma_i)
         if not any(map(np.iscomplexobj, (*blocks, flat))):
             return cls(*blocks, Labels(flat, sizes, losses), *gammas)
@@ -105,15 +109,19 @@ class Problem:
         """‖H(a)‖, where ∇I = 2 γ_A K H. At a kink it takes the subgradient that makes it least."""
         a = self._as_coef(coef)
         f = self.gram @ a
-        z, weight = self.picks @ f, 2 * self.labels.count
-        size = np.abs(self.labels.values).max() + np.abs(z)
-        reach = self.labels.each(lambda g: not g.loss.smooth) * _NEAR_KINK * size
-        low, high = self.labels.gradient(z - reach), self.labels.gradient(z + reach)
-        mismatch = weight * self.penalty_gradient(a, f) + low @ self.picks
-        if len(kinks := np.flatnonzero(high > low)):
+        z = self.picks @ f
+        weight = 2 * self.labels.count
+        scale = np.abs(self.labels.values).max() + np.abs(z)
+        radius = self.labels.each(lambda g: not g.loss.smooth) * _NEAR_KINK * scale
+        low = self.labels.gradient(z - radius)
+        high = self.labels.gradient(z + radius)
+        scaled_h = weight * self.penalty_gradient(a, f) + low @ self.picks
+        kinks = np.flatnonzero(high > low)
+        if len(kinks):
             columns = sparse.csr_array(self.picks)[kinks].toarray().T
-            mismatch = lsq_linear(columns, -mismatch, (0, (high - low)[kinks]), "bvls", 1e-15).fun
-        return float(np.linalg.norm(mismatch)) / (weight * self.gamma_a)
+            bounds = (0, (high - low)[kinks])
+            scaled_h = lsq_linear(columns, -scaled_h, bounds, "bvls", 1e-15).fun
+        return float(np.linalg.norm(scaled_h)) / (weight * self.gamma_a)
 
     def penalty_gradient(self, a: Array, f: Array) -> Array:
         """γ_A a + γ_I M f, whose product with f is the sum of the two regularisers."""
@@ -123,7 +131,8 @@ class Problem:
 
     def _as_coef(self, coef: ArrayLike) -> Array:
         a = (as_scalars if self.is_complex else as_numbers)("coef", coef)
-        if a.shape != (size := len(self.gram) // (1 + self.is_complex),):
+        size = len(self.gram) // (1 + self.is_complex)
+        if a.shape != (size,):
             raise InputError(f"coef: its shape is {a.shape}. Give {size} numbers, flat.")
         return paired(a) if self.is_complex else a
 
@@ -151,9 +160,11 @@ def _term(point: int, label: Any, combine: Any, width: int) -> tuple[Array, Arra
 
 
 def _picks(matrices: dict[int, Array], widths: list[int]) -> Any:
+    """E, from the combination matrix of each labelled point."""
     ends = np.cumsum(widths)
     shape = sum(map(len, matrices.values())), ends[-1]
-    picks, row = np.zeros(shape, np.result_type(*{m.dtype for m in matrices.values()})), 0
+    picks = np.zeros(shape, np.result_type(*{m.dtype for m in matrices.values()}))
+    row = 0
     for point, matrix in matrices.items():
         picks[row : row + len(matrix), ends[point] - widths[point] : ends[point]] = matrix
         row += len(matrix)

@@ -9,7 +9,7 @@ from lmv.arrays import Array
 from lmv.hilbert.problem import Problem
 from lmv.hilbert.proofs.branching import Budget, as_budget, prove
 from lmv.hilbert.proofs.sites import require_provable
-from lmv.hilbert.reduction import Ends, Objective
+from lmv.hilbert.reduction import Endpoints, Objective
 from lmv.hilbert.solvers.bounds import cheap_bound
 from lmv.hilbert.solvers.cube import run_cube
 from lmv.hilbert.solvers.local import minimise, run_starts
@@ -23,8 +23,8 @@ CERTIFY = parsed(as_budget)
 _SEED = whole(0)
 
 AnyProblem = Problem | Objective
-"""A problem by its blocks, or in label space alone, where the cube cannot be had."""
-Batches = Iterable[tuple[Ends | Array, Starts]]
+"""A problem given by its blocks, or in label space alone, which rules out Algorithm 1."""
+Batches = Iterable[tuple[Endpoints | Array, Starts]]
 
 
 def solve(
@@ -53,13 +53,13 @@ def solve(
         require_provable(objective.labels)
     run = partial(_run, problem, objective, StartDesign(design, seed), method)
     best, outcomes = best_start(run, range(1 if problem.labels.convex else starts), earlier)
-    if isinstance(best, Ends):
-        best, bound = _bounded(objective, best, float(best.points.value[0]), budget)
-        found = _solution(objective, best, bound, outcomes)
+    if isinstance(best, Endpoints):
+        best, bound = _lower_bound(objective, best, float(best.points.value[0]), budget)
+        solution = _solution(objective, best, bound, outcomes)
     else:
-        found = _from_cube(cast(Problem, problem), objective, best[0], outcomes, budget)
+        solution = _from_cube(cast(Problem, problem), objective, best[0], outcomes, budget)
     is_complex = isinstance(problem, Problem) and problem.is_complex
-    return replace(found, coef=unpaired(found.coef)) if is_complex else found
+    return replace(solution, coef=unpaired(solution.coef)) if is_complex else solution
 
 
 def search(
@@ -89,12 +89,15 @@ def _run(
 def _from_cube(
     problem: Problem, objective: Objective, coef: Array, outcomes: Starts, budget: Budget | None
 ) -> Solution:
-    winner, labels = outcomes.best, problem.labels
-    value, residual = float(outcomes.objective[winner]), float(outcomes.residual[winner])
+    """The solution at Algorithm 1's best point, unless branch and bound finds a lower one."""
+    winner = outcomes.best
+    labels = problem.labels
+    value = float(outcomes.objective[winner])
+    residual = float(outcomes.residual[winner])
     # The bounds live in label space, and start from the minimum next to the cube's best point.
     slopes = labels.gradient(problem.picks @ (problem.gram @ coef))
     nearest = minimise(objective, -slopes[None] / (2 * labels.count))
-    best, bound = _bounded(objective, nearest, value, budget)
+    best, bound = _lower_bound(objective, nearest, value, budget)
     refuted = best.points.value[0] < value and value - bound > certified_gap(value, labels.at_zero)
     if budget and refuted:
         return _solution(objective, best, bound, outcomes)
@@ -102,10 +105,10 @@ def _from_cube(
     return Solution(coef, value, residual, status, min(bound, value), outcomes, labels.at_zero)
 
 
-def _bounded(
-    objective: Objective, best: Ends, attained: float, budget: Budget | None
-) -> tuple[Ends, float]:
-    """This minimum, or a better one that a proof meets, and a bound below them all."""
+def _lower_bound(
+    objective: Objective, best: Endpoints, attained: float, budget: Budget | None
+) -> tuple[Endpoints, float]:
+    """This minimum, or a better one found by branch and bound, and a global lower bound."""
     bound = cheap_bound(objective, best.points)
     if budget is None or attained - bound <= certified_gap(attained, objective.labels.at_zero):
         return best, bound
@@ -113,9 +116,13 @@ def _bounded(
     return best, max(bound, proved)
 
 
-def _solution(objective: Objective, best: Ends, bound: float, outcomes: Starts) -> Solution:
-    reduction, point = objective.reduction, best.points
-    value, residual = float(point.value[0]), float(reduction.residual(point.mismatch)[0])
-    coef, status = reduction.lift(point.beta[0]), Status(best.status[0])
-    bound, at_zero = min(bound, value), objective.labels.at_zero
+def _solution(objective: Objective, best: Endpoints, bound: float, outcomes: Starts) -> Solution:
+    reduction = objective.reduction
+    point = best.points
+    value = float(point.value[0])
+    residual = float(reduction.residual(point.half_gradient)[0])
+    coef = reduction.lift(point.beta[0])
+    status = Status(best.status[0])
+    bound = min(bound, value)
+    at_zero = objective.labels.at_zero
     return Solution(coef, value, residual, status, bound, outcomes, at_zero)

@@ -27,15 +27,15 @@ class Inverse(ABC):
 
     @abstractmethod
     def log_determinant(self) -> float:
-        """Of G + diag(shift)."""
+        """The logarithm of the determinant of G + diag(shift)."""
 
     @abstractmethod
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         """y − z for each label while its fold is hidden from a squared loss; NaN in fold −1."""
 
 
 class Matrix(NamedTuple):
-    """G is `scale` times these entries on these components, and ties them to no other."""
+    """A diagonal block of G: `scale` times these entries, on the components `cells`."""
 
     cells: Indices
     entries: Array
@@ -46,8 +46,6 @@ class Gram(ABC):
     """G as an operator."""
 
     size: int
-    nbytes = 0.0
-    """What it counts as in a cache, with the factors that solves will add."""
 
     @abstractmethod
     def apply(self, beta: Array) -> Array: ...
@@ -60,7 +58,7 @@ class Gram(ABC):
 
     @abstractmethod
     def part(self, rows: Indices) -> "Gram":
-        """G on only these components, which come in order."""
+        """G restricted to these components, which come in increasing order."""
 
     def explicit(self) -> "Explicit":
         """G as one matrix, or as one factor."""
@@ -70,13 +68,15 @@ class Gram(ABC):
         return self.apply(np.eye(self.size))
 
     def matrices(self) -> list[Matrix]:
-        """All of G in as many parts as it falls into, or nothing if a part is held as a factor."""
-        own = self.explicit()
-        return [] if own.rank is not None else [Matrix(np.arange(self.size), own.entries(), 1.0)]
+        """G as its dense diagonal blocks, or an empty list if any is held as a low-rank factor."""
+        explicit = self.explicit()
+        if explicit.rank is not None:
+            return []
+        return [Matrix(np.arange(self.size), explicit.entries(), 1.0)]
 
 
 class Explicit(Gram):
-    """A form that can be summed with others of its own."""
+    """G as one matrix or one low-rank factor. Several of the same form can be summed."""
 
     @property
     def rank(self) -> int | None:
@@ -107,25 +107,25 @@ class Explicit(Gram):
 
 
 class BlockInverse(Inverse):
-    """One that can give its diagonal blocks, from which a hidden fold's misses follow."""
+    """An inverse that gives its diagonal blocks, from which held-out residuals follow."""
 
     @abstractmethod
     def blocks(self, index: Indices) -> Array:
         """Q's diagonal block for each row of indices."""
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         beta = self.apply(labels).reshape(-1, len(folds)).T
-        missed = np.full(beta.shape, np.nan)
+        residuals = np.full(beta.shape, np.nan)
         for index in _folds_by_size(folds):
-            missed[index] = np.linalg.solve(self.blocks(index), beta[index])
-        return missed.T.reshape(labels.shape)
+            residuals[index] = np.linalg.solve(self.blocks(index), beta[index])
+        return residuals.T.reshape(labels.shape)
 
     def variances(self, folds: Indices) -> Array:
-        """Of those misses, for labels with the covariance G + diag(shift)."""
-        found = np.full(len(folds), np.nan)
+        """The held-out residuals' variances, for labels with the covariance G + diag(shift)."""
+        variances = np.full(len(folds), np.nan)
         for index in _folds_by_size(folds):
-            found[index] = np.linalg.inv(self.blocks(index)).diagonal(axis1=1, axis2=2)
-        return found
+            variances[index] = np.linalg.inv(self.blocks(index)).diagonal(axis1=1, axis2=2)
+        return variances
 
 
 def _folds_by_size(folds: Indices) -> Iterator[Indices]:
@@ -140,20 +140,21 @@ def _folds_by_size(folds: Indices) -> Iterator[Indices]:
 
 def row_products(index: Indices, width: int, rows: Callable[[Indices], Array]) -> Array:
     """R Rᵀ for the rows R that each row of indices picks."""
-    found = np.empty((*index.shape, index.shape[1]))
+    products = np.empty((*index.shape, index.shape[1]))
     step = max(1, 2**19 // (width * index.shape[1] + 1))
     for start in range(0, len(index), step):
         picked = index[start : start + step]
         stack = rows(picked.ravel()).reshape(*picked.shape, width)
-        found[start : start + step] = stack @ stack.swapaxes(1, 2)
-    return found
+        products[start : start + step] = stack @ stack.swapaxes(1, 2)
+    return products
 
 
 class Dense(Explicit):
-    """G as a symmetric matrix. Asked for many single shifts, it decomposes itself once for all."""
+    """G as a symmetric matrix. After a few scalar shifts, one eigendecomposition serves all."""
 
     def __init__(self, matrix: Array) -> None:
-        self.matrix, self.size = matrix, len(matrix)
+        self.matrix = matrix
+        self.size = len(matrix)
         self._shifts: set[float] = set()
 
     @classmethod
@@ -172,8 +173,10 @@ class Dense(Explicit):
     ) -> Self:
         matrix = np.zeros((len(rows), len(rows)))
         for gram in dict.fromkeys(grams):
-            own = loadings[:, [other is gram for other in grams]]
-            matrix += gram.matrix[np.ix_(rows, rows)] * (own @ own.T)[np.ix_(outputs, outputs)]
+            columns = loadings[:, [other is gram for other in grams]]
+            matrix += (
+                gram.matrix[np.ix_(rows, rows)] * (columns @ columns.T)[np.ix_(outputs, outputs)]
+            )
         return cls(matrix)
 
     def part(self, rows: Indices) -> "Dense":
@@ -203,7 +206,7 @@ class Dense(Explicit):
 
 
 class Cholesky(BlockInverse):
-    """It overwrites the matrix."""
+    """The inverse of matrix + diag(shift), by a Cholesky factor that overwrites the matrix."""
 
     def __init__(self, matrix: Array, shift: float | Array) -> None:
         matrix.flat[:: len(matrix) + 1] += shift
@@ -228,10 +231,13 @@ class Cholesky(BlockInverse):
 
 
 class _Spectral(BlockInverse):
+    """The inverse, from the eigenvalues and eigenvectors of G + shift I."""
+
     def __init__(self, values: Array, vectors: Array) -> None:
         if values[0] <= 0:
             raise InputError(INDEFINITE)
-        self._values, self._vectors = values, vectors
+        self._values = values
+        self._vectors = vectors
 
     def apply(self, rhs: Array) -> Array:
         rotated = rhs.reshape(-1, len(self._values)) @ self._vectors

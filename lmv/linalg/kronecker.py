@@ -11,9 +11,12 @@ from lmv.linalg.grams import Dense, Inverse
 from lmv.linalg.outputs import Coupled
 
 MANY = 24
-"""Outputs from which this form is taken. Fewer are quicker with a factor for each."""
+"""The number of outputs from which this form is used. Fewer are quicker with a factor each."""
 
-_DIRECT, _STEPS_WORTH = 2000, 40  # labels; and about how many tables a joint system may take
+# The joint system is factored up to _DIRECT labels, or while it has no more entries than
+# _STEPS_WORTH tables of all rows and outputs.
+_DIRECT = 2000
+_STEPS_WORTH = 40
 _TOLERANCE = 1e-12  # the solver refines what this leaves
 _STEPS = 20_000
 
@@ -30,13 +33,15 @@ def kronecker_floats(known: Mask) -> int:
 
 
 class Kronecker(Coupled):
+    """K ⊗ B on the known components, for a dense K and a coupling B given by its eigenpairs."""
+
     def __init__(self, gram: Dense, values: Array, vectors: Array, known: Mask) -> None:
         super().__init__([gram] * len(values), values, vectors, known)
         self.rows = gram
 
     def part(self, rows: Indices) -> "Kronecker":
-        known, left = self.kept(rows)
-        return Kronecker(self.rows.part(left), self.values, self.vectors, known[left])
+        known, remaining = self.kept(rows)
+        return Kronecker(self.rows.part(remaining), self.values, self.vectors, known[remaining])
 
     @cached_property
     def _coupling(self) -> Array:
@@ -48,37 +53,40 @@ class Kronecker(Coupled):
     def inverse(self, shift: float | Array) -> Inverse:
         if isinstance(shift, np.ndarray) or is_direct(self.known):
             return self.explicit().inverse(shift)
-        return _Filling(self, shift)
+        return _KroneckerInverse(self, shift)
 
 
 @dataclass(frozen=True, eq=False)
-class _Filling(Inverse):
-    """The gaps take the values at which the whole table's solution has no weight on them.
+class _KroneckerInverse(Inverse):
+    """The inverse on the known components, from that of the complete table.
 
-    That is conjugate gradients on the gaps' block of the whole table's inverse. Its eigenvalues
-    stay near 1 / shift as far as the other labels determine the gaps, however small the shift.
+    The missing labels are imputed so that the complete table's β is zero on them. That is conjugate
+    gradients on their block of the complete inverse. Its eigenvalues stay near 1 / shift as far as
+    the other labels determine the missing ones, however small the shift.
     """
 
     gram: Kronecker
     shift: float
 
     @cached_property
-    def _variances(self) -> Array:
+    def _eigenvalues(self) -> Array:
         return np.outer(self.gram.rows.spectrum[0].clip(0), self.gram.values) + self.shift
 
-    def _whole(self, table: Array) -> Array:
-        left, right = self.gram.rows.spectrum[1], self.gram.vectors
-        return np.asarray(left @ (left.T @ table @ right / self._variances) @ right.T)
+    def _solve_complete(self, table: Array) -> Array:
+        left = self.gram.rows.spectrum[1]
+        right = self.gram.vectors
+        return np.asarray(left @ (left.T @ table @ right / self._eigenvalues) @ right.T)
 
     def apply(self, rhs: Array) -> Array:
         if rhs.ndim > 1:
             return np.array(list(map(self.apply, rhs)))
-        gaps, beta = ~self.gram.known, self._whole(self.gram.table(rhs))
+        gaps = ~self.gram.known
+        beta = self._solve_complete(self.gram.table(rhs))
 
         def response(values: Array) -> Array:
             table = np.zeros(gaps.shape)
             table[gaps] = values
-            return self._whole(table)
+            return self._solve_complete(table)
 
         if gaps.any():
             block = LinearOperator([gaps.sum()] * 2, lambda v: response(v)[gaps], dtype="d")
@@ -87,17 +95,18 @@ class _Filling(Inverse):
 
     def log_determinant(self) -> float:
         if self.gram.known.all():
-            return float(np.log(self._variances).sum())
+            return float(np.log(self._eigenvalues).sum())
         return self.gram.explicit().inverse(self.shift).log_determinant()
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         by_row = np.where(self.gram.known, self.gram.table(folds), np.nan)
         if (by_row == by_row[:, :1]).all():
-            return Coupled.inverse(self.gram, self.shift).misses(labels, folds)
-        missed = np.full(labels.shape, np.nan)
+            return Coupled.inverse(self.gram, self.shift).held_out_residuals(labels, folds)
+        residuals = np.full(labels.shape, np.nan)
         for fold in np.unique(folds[folds >= 0]):
-            kept, beta = np.flatnonzero(folds != fold), np.zeros(labels.shape)
+            kept = np.flatnonzero(folds != fold)
+            beta = np.zeros(labels.shape)
             if len(kept):
                 beta[..., kept] = self.gram.part(kept).inverse(self.shift).apply(labels[..., kept])
-            missed[..., folds == fold] = (labels - self.gram.apply(beta))[..., folds == fold]
-        return missed
+            residuals[..., folds == fold] = (labels - self.gram.apply(beta))[..., folds == fold]
+        return residuals

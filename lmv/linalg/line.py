@@ -1,4 +1,4 @@
-"""K for points in rising order on a line, where products and solves take O(m)."""
+"""K for sorted points on a line, where products and solves take O(m)."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -40,7 +40,8 @@ def tent(u: Array, weight: float) -> LineForm:
         total[1:] = np.diff(u)[:, None] * (sums[-1] - 2 * sums[:-1])
         return weight * np.cumsum(total, axis=0, out=total)
 
-    ones, weights = np.ones(len(u)), np.full(len(u), weight)
+    ones = np.ones(len(u))
+    weights = np.full(len(u), weight)
     return LineForm([LinePart(u, weights, 0.0), LinePart(ones, weight * (1 - u), 0.0)], multiply)
 
 
@@ -50,7 +51,8 @@ def decaying(x: Array, rate: float, weight: float) -> LineForm:
     That is L⁻ᵀ diag(1 − ρ²) L⁻¹, where L is bidiagonal with −ρ = −exp(−step) below its 1s. LAPACK
     runs both recurrences, and no factor in them exceeds 1, whatever the rate.
     """
-    ones, weights = np.ones(len(x)), np.full(len(x), weight)
+    ones = np.ones(len(x))
+    weights = np.full(len(x), weight)
     if len(x) < 2:  # too few for SciPy's wrapper
         return semiseparable(ones, weights)
     steps = rate * np.diff(x)
@@ -69,10 +71,12 @@ class LineGram(PointGram):
         super().__init__(kernel, points)
         if (np.diff(points[:, 0]) < 0).any():
             raise InputError("A product in O(m) needs sorted points. Use the kernel's matrix.")
-        self._forms, self.parts = forms, [part for form in forms for part in form.parts]
+        self._forms = forms
+        self.parts = [part for form in forms for part in form.parts]
         self._width = 1 + 2 * len(self.parts)  # unknowns for each point, in `inverse`
-        self._reach = 2 * self._width - 1
-        self.floats, self.inverse_floats = 0, (3 * self._reach + 1) * self._width * len(points)
+        self._bandwidth = 2 * self._width - 1
+        self.floats = 0
+        self.inverse_floats = (3 * self._bandwidth + 1) * self._width * len(points)
 
     def __matmul__(self, values: Array) -> Array:
         columns = values[:, None] if values.ndim == 1 else values
@@ -97,27 +101,33 @@ class LineGram(PointGram):
 
         A point has c, then for each part the sum over the points before it and that over the rest.
         """
-        size, width, reach = len(self.points), self._width, self._reach
-        band = np.zeros((3 * reach + 1, width * size), order="F")
+        size = len(self.points)
+        width = self._width
+        bandwidth = self._bandwidth
+        band = np.zeros((3 * bandwidth + 1, width * size), order="F")
 
         def put(equation: int, unknown: int, shift: int, values: Array | float) -> None:
             """Each point's equation takes an unknown of the point `shift` places further on."""
-            row = band[2 * reach + equation - unknown - shift * width, unknown::width]
+            row = band[2 * bandwidth + equation - unknown - shift * width, unknown::width]
             row[max(shift, 0) : size + min(shift, 0)] = values
+
+        def put_running_sum(
+            unknown: int, shift: int, decay: Array, weight: Array, factor: Array
+        ) -> None:
+            """The sum enters K c times `factor`, and follows from the neighbour's sum and c."""
+            put(0, unknown, 0, factor)
+            put(unknown, unknown, 0, 1.0)
+            put(unknown, unknown, shift, -decay)
+            put(unknown, 0, shift, -decay * weight)
 
         diagonal = np.sum([low * high for low, high, _ in self.parts], axis=0)
         put(0, 0, 0, np.where(diagonal == 0, 1, diagonal))
         for before, (low, high, rate) in zip(range(1, width, 2), self.parts, strict=True):
             decay = np.exp(-rate * np.diff(self.points[:, 0]))
-            for own, shift, weight, factor in (
-                (before, -1, low[:-1], high),
-                (before + 1, 1, high[1:], low),
-            ):
-                put(0, own, 0, factor)
-                put(own, own, 0, 1.0)
-                put(own, own, shift, -decay)
-                put(own, 0, shift, -decay * weight)
-        factors, pivots, failed = dgbtrf(band, reach, reach, overwrite_ab=True)
+            after = before + 1
+            put_running_sum(before, -1, decay, low[:-1], high)
+            put_running_sum(after, 1, decay, high[1:], low)
+        factors, pivots, failed = dgbtrf(band, bandwidth, bandwidth, overwrite_ab=True)
         if failed:  # two points are closer than rounding can tell, which no estimate foresees
             dense = PointGram(self.kernel, self.points)
             what = f"Interpolation at {size:,} points"
@@ -129,7 +139,7 @@ class LineGram(PointGram):
             for column, target in zip(values.T, result.T, strict=True):
                 right = np.zeros(width * size)
                 right[::width] = column
-                solved, _ = dgbtrs(factors, reach, reach, right, pivots, overwrite_b=True)
+                solved, _ = dgbtrs(factors, bandwidth, bandwidth, right, pivots, overwrite_b=True)
                 target[:] = solved[::width]
             return result
 

@@ -13,8 +13,10 @@ from lmv.linalg.grams import BlockInverse, Cholesky, Dense, Explicit, Inverse, r
 from lmv.linalg.triangles import times_upper
 from lmv.progress import blocks
 
-_FEW, _NARROW = 2000, 8  # up to this size, and so many times its rank, a matrix is the quicker
-_HELD_SHARE = 1 / 2  # of the cache's budget, up to which a factor's rows are kept
+# A dense matrix is quicker up to _FEW rows, while they are at most _NARROW times the rank.
+_FEW = 2000
+_NARROW = 8
+_HELD_SHARE = 1 / 2  # a factor's rows are kept up to this share of the cache's budget
 
 
 class LowRank(Explicit):
@@ -24,8 +26,10 @@ class LowRank(Explicit):
     """
 
     def __init__(self, size: int, raw: Callable[[Indices], Array], mix: Array) -> None:
-        self.size, self.mix = size, mix
-        self._compute, self._all = raw, np.arange(size)
+        self.size = size
+        self.mix = mix
+        self._compute = raw
+        self._all = np.arange(size)
 
     @classmethod
     def combine(cls, terms: Sequence[tuple[Self, Any]]) -> Self:
@@ -69,14 +73,14 @@ class LowRank(Explicit):
     def project(self, beta: Array) -> Array:
         """Zᵀ β."""
         total = np.zeros((*beta.shape[:-1], len(self.mix)))
-        for part, raw in self._pass():
+        for part, raw in self._row_blocks():
             total += beta[..., part] @ raw
         return total @ self.mix
 
     def expand(self, weights: Array) -> Array:
         """Z w."""
         mixed = weights @ self.mix.T
-        return np.concatenate([mixed @ raw.T for _, raw in self._pass()], axis=-1)
+        return np.concatenate([mixed @ raw.T for _, raw in self._row_blocks()], axis=-1)
 
     def apply(self, beta: Array) -> Array:
         return self.expand(self.project(beta))
@@ -88,7 +92,7 @@ class LowRank(Explicit):
         if not isinstance(shift, np.ndarray):
             return _Woodbury(self, shift, Cholesky(self._moments[1] / shift, 1.0))
         inner = np.zeros((self.mix.shape[1],) * 2)
-        for part, raw in self._pass():
+        for part, raw in self._row_blocks():
             scaled = times_upper(raw, self.mix) / np.sqrt(shift[part, None])
             inner += scaled.T @ scaled
         return _Woodbury(self, shift, Cholesky(inner, 1.0))
@@ -96,8 +100,9 @@ class LowRank(Explicit):
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         """The diagonal of Z Zᵀ, and Zᵀ Z. Mixing comes first, since the raw products cancel."""
-        diagonal, inner = np.empty(self.size), np.zeros((self.mix.shape[1],) * 2)
-        for part, raw in self._pass():
+        diagonal = np.empty(self.size)
+        inner = np.zeros((self.mix.shape[1],) * 2)
+        for part, raw in self._row_blocks():
             rows = times_upper(raw, self.mix)
             diagonal[part] = np.einsum("ij,ij->i", rows, rows)
             inner += rows.T @ rows
@@ -112,7 +117,8 @@ class LowRank(Explicit):
             held[part] = self._compute(self._all[part])
         return held
 
-    def _pass(self) -> Iterator[tuple[slice, Array]]:
+    def _row_blocks(self) -> Iterator[tuple[slice, Array]]:
+        """The raw rows, a block at a time."""
         for part in blocks(self.size, len(self.mix), "Passing over the labels"):
             yield part, self._compute(self._all[part]) if self._held is None else self._held[part]
 
@@ -121,22 +127,24 @@ class _Woodbury(BlockInverse):
     """Q = D⁻¹ − D⁻¹ Z (I + Zᵀ D⁻¹ Z)⁻¹ Zᵀ D⁻¹."""
 
     def __init__(self, gram: LowRank, shift: float | Array, inner: Cholesky) -> None:
-        self._gram, self._inner = gram, inner
+        self._gram = gram
+        self._inner = inner
         self._shift = np.broadcast_to(shift, gram.size)
 
     def apply(self, rhs: Array) -> Array:
         weights = self._inner.apply(self._gram.project(rhs / self._shift))
         beta = (rhs - self._gram.expand(weights)) / self._shift
-        # The subtraction cancels for a small shift, so that Zᵀβ strays from w. One step mends it.
-        stray = self._inner.apply(self._gram.project(beta) - weights)
-        return np.asarray(beta - self._gram.expand(stray) / self._shift)
+        # The subtraction cancels for a small shift, so Zᵀβ drifts from w. One refinement step
+        # corrects that.
+        drift = self._inner.apply(self._gram.project(beta) - weights)
+        return np.asarray(beta - self._gram.expand(drift) / self._shift)
 
     def log_determinant(self) -> float:
         return float(np.log(self._shift).sum()) + self._inner.log_determinant()
 
     def blocks(self, index: Indices) -> Array:
         mix = self._gram.mix @ self._inner.root
-        taken = row_products(
+        correction = row_products(
             index, mix.shape[1], lambda rows: self._gram.raw(rows) @ mix / self._shift[rows, None]
         )
-        return np.asarray(np.eye(index.shape[1]) / self._shift[index, None] - taken)
+        return np.asarray(np.eye(index.shape[1]) / self._shift[index, None] - correction)

@@ -8,26 +8,27 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 @functools.cache
 def shared_memory() -> float:
-    """Bytes for this process and its neighbours together: the machine's, or those of its job."""
+    """The bytes that this process shares with others: the machine's, or those of its job."""
     limits = psutil.virtual_memory().total, _of_cgroups(), _of_slurm(), _of_ulimit("RSS")
     return float(min(limits))
 
 
 @functools.cache
 def process_memory() -> float:
-    """Bytes for this process. `ulimit -v` and `-d` also count what its libraries have mapped."""
+    """The bytes left for this process. `ulimit -v` and `-d` also count its mapped libraries."""
     used = psutil.Process().memory_info()
     left = _of_ulimit("AS") - used.vms, _of_ulimit("DATA") - getattr(used, "data", 0)
     return max(min(shared_memory(), *left), 1e6)
 
 
 def _of_cgroups() -> float:
-    """Slurm and containers set the limit on a group above the process's own."""
+    """The least limit of the process's cgroup and its parents, where Slurm or Docker set it."""
     least = math.inf
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, path = line.split(":", 2)
@@ -43,14 +44,16 @@ def _of_cgroups() -> float:
 
 
 def _of_slurm() -> float:
-    """Some sites end a job that takes more than it asked for, and have no cgroup to say so."""
+    """The memory that the Slurm job asked for. Some sites enforce it without a cgroup."""
     names = "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"
-    node, cpu, cpus = (int(v) if (v := os.environ.get(n, "")).isdecimal() else 0 for n in names)
+    values = (os.environ.get(name, "") for name in names)
+    node, cpu, cpus = (int(value) if value.isdecimal() else 0 for value in values)
     return 2**20 * (node or cpu * cpus) or math.inf
 
 
 def _of_ulimit(kind: str) -> float:
-    if (code := getattr(psutil, f"RLIMIT_{kind}", None)) is None:
+    code = getattr(psutil, f"RLIMIT_{kind}", None)
+    if code is None:
         return math.inf
     soft = psutil.Process().rlimit(code)[0]
     return soft if soft > 0 else math.inf

@@ -19,13 +19,17 @@ _ROUNDING = 1e-10  # asymmetry or a negative eigenvalue up to this share of the 
 
 def as_numbers(key: str, given: Any, missing: bool = False) -> Array:
     """A copy as finite floats. With `missing`, NaN passes too."""
-    if np.iscomplexobj(values := as_scalars(key, given, missing)):
+    values = as_scalars(key, given, missing)
+    if np.iscomplexobj(values):
         raise InputError(f"{key}: give real numbers, in rows of equal length.")
     return values
 
 
 def as_scalars(key: str, given: Any, missing: bool = False) -> NDArray[Any]:
-    """Likewise, but complex if any has an imaginary part. A study writes one as 1+2j or 1+2i."""
+    """A copy as finite numbers, which are complex if any has an imaginary part.
+
+    With `missing`, NaN passes too. A study writes a complex number as 1+2j or 1+2i.
+    """
     try:
         values = np.asarray(given)
         if values.dtype.kind == "U":
@@ -34,8 +38,8 @@ def as_scalars(key: str, given: Any, missing: bool = False) -> NDArray[Any]:
     except (TypeError, ValueError):
         raise InputError(f"{key}: give numbers, in rows of equal length.") from None
     if (np.isinf(values) if missing else ~np.isfinite(values)).any():
-        found = "infinity" if missing else "NaN or infinity"
-        raise InputError(f"{key}: it holds {found}. Give finite numbers.")
+        culprit = "infinity" if missing else "NaN or infinity"
+        raise InputError(f"{key}: it holds {culprit}. Give finite numbers.")
     return values
 
 
@@ -76,11 +80,11 @@ def spectrum(matrix: Array, what: str) -> tuple[Array, Array]:
     return values[kept], vectors[:, kept]
 
 
-def as_semidefinite(key: str, given: Any, size: int, harmless: float = 0) -> Any:
+def as_semidefinite(key: str, given: Any, size: int, negligible: float = 0) -> Any:
     """A Hermitian positive semidefinite matrix of this size. A sparse one stays sparse.
 
     A Laplacian carries the rounding of its weights of 1, which cancel on its diagonal. That much
-    passes as far as it is rounding beside the `harmless` size too.
+    passes, provided that it is also mere rounding beside a matrix of the `negligible` size.
     """
     matrix = as_scalars(key, given.toarray() if sparse.issparse(given) else given)
     if matrix.shape != (size, size):
@@ -90,7 +94,7 @@ def as_semidefinite(key: str, given: Any, size: int, harmless: float = 0) -> Any
         )
     real = real_form(matrix) if np.iscomplexobj(matrix) else matrix
     allowed = _ROUNDING * max(real.max(), -real.min()) + np.finfo(float).tiny
-    allowed += min(EPS, _ROUNDING * harmless)
+    allowed += min(EPS, _ROUNDING * negligible)
     work = real - real.T
     if work.max() > allowed:
         raise InputError(f"{key}: it is not symmetric. Average it with its conjugate transpose.")

@@ -13,9 +13,9 @@ from lmv.rules import POSITIVE, written
 
 VARIABLE = "LMV_MEMORY_GB"
 SHARE = "LMV_WORKER_BYTES"
-"""The local cluster tells each of its workers here what it can count on while all are busy."""
+"""The variable by which the local cluster tells a worker its bytes while all are busy."""
 
-_EXACT_SHARE = 0.3  # of the memory, so that two workers could each hold the exact problem
+_EXACT_SHARE = 0.3  # an exact fit may take this share of the memory, so two workers can hold one
 _GIGABYTES = written(POSITIVE)
 
 
@@ -25,13 +25,14 @@ class Crowded(MemoryError):
 
 @dataclass
 class Allowance:
-    """What a study's steps go by, and what they have asked for."""
+    """The memory budget of a study's steps, with a record of what they have asked for."""
 
     planned: float
     """The bytes that decide on landmarks, in place of those of the machine at hand."""
     crowded: bool = False
     """Whether other workers may be busy on this machine."""
     most: float = 0.0
+    """The most bytes that any step has asked for."""
     forced_landmarks: bool = False
     """Whether an exact fit was too large for the plan."""
 
@@ -46,13 +47,15 @@ def memory_limit() -> float:
 
 
 def own_share() -> float:
-    """Bytes of the limit that this process can count on while its neighbours work too."""
+    """The bytes of the limit that this process can count on while other workers are busy."""
     return min(memory_limit(), float(os.environ.get(SHARE, math.inf)))
 
 
 @contextmanager
 def budgeted(planned: float, crowded: bool = False) -> Iterator[Allowance]:
-    token = _budget.set(budget := Allowance(planned, crowded))
+    """Run the steps inside under a study's memory budget."""
+    budget = Allowance(planned, crowded)
+    token = _budget.set(budget)
     try:
         yield budget
     finally:
@@ -81,14 +84,14 @@ def require_memory(floats: float, what: str, remedy: str) -> None:
 
 
 def fits_in_memory(floats: float, what: str) -> bool:
-    """For a step that can be left out. A study fails it instead, so that a rerun tries again."""
+    """Whether an optional step fits. In a study it raises instead, so that a rerun tries again."""
     if _budget.get():
         require_memory(floats, what, "Run the study again with more memory.")
     return bool(8 * floats <= memory_limit())
 
 
 def cap_at(limit: float | None) -> None:
-    """For a worker, whose manager may have been told of more than the system grants."""
+    """Make this a worker's default limit, unless the system grants less."""
     default_to(min(limit or math.inf, process_memory()))
 
 

@@ -13,14 +13,16 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.linalg.memory import require_memory
 from lmv.progress import blocks
 
-EXACT_ROWS, EXACT_WIDE_ROWS = 20_000, 100_000
-"""Among this many points the search is exact even where it need not be."""
+EXACT_ROWS = 20_000
+"""Up to this many points, the search is exact even where it may be approximate."""
+EXACT_WIDE_ROWS = 100_000
+"""The same limit for points with many columns."""
 
-_NARROW = 8  # in more columns, matrix products beat an exact k-d tree
-_WIDE = 16  # in more, they beat an approximate one unless it sees only this many
+_NARROW = 8  # beyond this many columns, matrix products beat an exact k-d tree
+_WIDE = 16  # beyond this many, an approximate k-d tree needs the points projected to this many
 
 _PROBES = 256  # rows on which the recall is measured
-_FLOATS_AN_EDGE = 12  # its ends, length and weight, in both directions and in the Laplacian
+_FLOATS_AN_EDGE = 12  # an edge's ends, length and weight, in both directions and in the Laplacian
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,10 @@ class Edges:
         """The edges that leave the kept points, numbered among those. They must end there too."""
         if kept.all():
             return self
-        own = kept[self.tails]
-        edges = type(self)(self.tails[own], self.heads[own], self.squares[own], self.recall)
+        leaving = kept[self.tails]
+        edges = type(self)(
+            self.tails[leaving], self.heads[leaving], self.squares[leaving], self.recall
+        )
         return edges.renumbered(np.cumsum(kept) - 1)
 
 
@@ -65,26 +69,27 @@ def nearest(points: Array, tails: Indices, count: int, approximate: bool = False
     edges = _edges(points, tails, _approximate(points, tails, count + 1))
     probes = np.random.default_rng(0).permutation(len(tails))[:_PROBES]
     truth = nearest(points, tails[probes], count).squares.reshape(-1, count)
-    # Lengths are compared, not rows, so that a tie counts as found.
-    found = edges.squares.reshape(-1, count)[probes] <= truth.max(axis=1, keepdims=True)
-    return replace(edges, recall=float(found.mean()))
+    # Lengths are compared, not rows, so that a tie counts as a hit.
+    hits = edges.squares.reshape(-1, count)[probes] <= truth.max(axis=1, keepdims=True)
+    return replace(edges, recall=float(hits.mean()))
 
 
-def closest(points: Array, queries: Array, count: int, own: bool) -> tuple[Indices, Array]:
+def closest(points: Array, queries: Array, count: int, skip_self: bool) -> tuple[Indices, Array]:
     """Each query's nearest points with their squared distances, the nearest first.
 
-    With `own`, query i stands for point i, and does not find it.
+    With `skip_self`, query i stands for point i, which is left out of its neighbours.
     """
-    found = _exact(points, queries, count + own)
-    heads = _others(np.arange(len(queries)), found) if own else found
+    candidates = _exact(points, queries, count + skip_self)
+    heads = _without_self(np.arange(len(queries)), candidates) if skip_self else candidates
     return heads, _squares(points, queries, heads)
 
 
 def within(points: Array, tails: Indices, radius: float) -> Edges:
     """Edges from each of the points `tails` to all others at most `radius` away."""
-    own, others = KDTree(points[tails]), KDTree(points)
-    _require_edges(own.count_neighbors(others, radius), "Use a smaller radius, or a knn graph.")
-    pairs = own.sparse_distance_matrix(others, radius, output_type="ndarray")
+    tail_tree = KDTree(points[tails])
+    tree = KDTree(points)
+    _require_edges(tail_tree.count_neighbors(tree, radius), "Use a smaller radius, or a knn graph.")
+    pairs = tail_tree.sparse_distance_matrix(tree, radius, output_type="ndarray")
     pairs = pairs[tails[pairs["i"]] != pairs["j"]]
     return Edges(tails[pairs["i"]], pairs["j"], pairs["v"] ** 2)
 
@@ -104,33 +109,35 @@ def _exact(points: Array, queries: Array, count: int) -> Indices:
 def _approximate(points: Array, tails: Indices, count: int) -> Indices:
     """Search a k-d tree with slack. Wide rows are searched by their principal components."""
     wide = points.shape[1] > _WIDE
-    seen = PCA(_WIDE, random_state=0).fit_transform(points) if wide else points
+    projected = PCA(_WIDE, random_state=0).fit_transform(points) if wide else points
     # In the tree's own order, successive searches touch the same memory.
-    order = KDTree(seen, leafsize=32, balanced_tree=False).indices
-    tree = KDTree(seen[order], leafsize=32, balanced_tree=False)
-    turns = np.argsort(np.argsort(order)[tails])
-    found = np.empty((len(tails), count), dtype=np.intp)
+    order = KDTree(projected, leafsize=32, balanced_tree=False).indices
+    tree = KDTree(projected[order], leafsize=32, balanced_tree=False)
+    query_order = np.argsort(np.argsort(order)[tails])
+    neighbors = np.empty((len(tails), count), dtype=np.intp)
     for part in blocks(len(tails), 64, "Finding neighbours"):
-        own = tails[turns[part]]
-        heads = order[tree.query(seen[own], 4 * count if wide else count, eps=2 if wide else 1)[1]]
+        queries = tails[query_order[part]]
+        wanted = 4 * count if wide else count
+        _, nearest_in_tree = tree.query(projected[queries], wanted, eps=2 if wide else 1)
+        heads = order[nearest_in_tree]
         if wide:
-            ranks = np.argsort(_squares(points, points[own], heads), axis=1)[:, :count]
+            ranks = np.argsort(_squares(points, points[queries], heads), axis=1)[:, :count]
             heads = np.take_along_axis(heads, ranks, axis=1)
-        found[turns[part]] = heads
-    return found
+        neighbors[query_order[part]] = heads
+    return neighbors
 
 
-def _edges(points: Array, tails: Indices, found: Indices) -> Edges:
-    heads = _others(tails, found)
+def _edges(points: Array, tails: Indices, candidates: Indices) -> Edges:
+    heads = _without_self(tails, candidates)
     squares = _squares(points, points[tails], heads)
     return Edges(np.repeat(tails, heads.shape[1]), heads.ravel(), squares.ravel())
 
 
-def _others(tails: Indices, found: Indices) -> Indices:
-    # Among repeated rows a point need not find itself, and then its farthest find is dropped.
-    dropped = found == tails[:, None]
+def _without_self(tails: Indices, candidates: Indices) -> Indices:
+    # Among repeated rows a point need not find itself. Then its farthest candidate is dropped.
+    dropped = candidates == tails[:, None]
     dropped[~dropped.any(axis=1), -1] = True
-    return np.reshape(found[~dropped], (len(tails), found.shape[1] - 1))
+    return np.reshape(candidates[~dropped], (len(tails), candidates.shape[1] - 1))
 
 
 def _squares(points: Array, queries: Array, heads: Indices) -> Array:

@@ -54,9 +54,10 @@ def project(rows: Array, p: float, by_modulus: bool = False) -> Projection:
     """Each row's nearest point in the unit q-ball. The excess is the prox of the p-norm."""
     if by_modulus:
         sizes = moduli(rows)
-        own, phases = project(sizes, p), rows / np.where(sizes > 0, sizes, 1).repeat(2, axis=-1)
-        inside, diagonal, pairs = along_moduli(rows, own.inside, own.diagonal)
-        excess, normal = (phases * part.repeat(2, axis=-1) for part in (own.excess, own.normal))
+        real = project(sizes, p)
+        phases = rows / np.where(sizes > 0, sizes, 1).repeat(2, axis=-1)
+        inside, diagonal, pairs = along_moduli(rows, real.inside, real.diagonal)
+        excess, normal = (phases * part.repeat(2, axis=-1) for part in (real.excess, real.normal))
         return Projection(inside, excess, diagonal, normal, pairs)
     q = conjugate_exponent(p)
     if p == 1:
@@ -64,14 +65,16 @@ def project(rows: Array, p: float, by_modulus: bool = False) -> Projection:
         return Projection(inside, rows - inside, 1.0 * (inside == rows), np.zeros_like(rows))
     if p == 2:
         length = np.maximum(row_norms(rows, 2), 1)[:, None]
-        inside, diagonal = rows / length, np.ones_like(rows) / length
+        inside = rows / length
+        diagonal = np.ones_like(rows) / length
         return Projection(
             inside, inside * (length - 1), diagonal, inside * ((length > 1) / length**0.5)
         )
     result = Projection(rows.copy(), np.zeros_like(rows), np.ones_like(rows), np.zeros_like(rows))
     outside = row_norms(rows, q) > 1
     if outside.any():
-        sizes, signs = np.abs(rows[outside]), np.sign(rows[outside])
+        sizes = np.abs(rows[outside])
+        signs = np.sign(rows[outside])
         inside, excess, diagonal, normal, _ = (
             _on_simplex(sizes) if q == 1 else _on_sphere(sizes, p, q)
         )
@@ -84,6 +87,7 @@ def project(rows: Array, p: float, by_modulus: bool = False) -> Projection:
 
 
 def _on_simplex(sizes: Array) -> Projection:
+    """The projection of non-negative rows on the unit 1-ball, by soft thresholding."""
     sums = np.cumsum(-np.sort(-sizes, axis=1), axis=1)
     level = ((sums - 1) / np.arange(1, sizes.shape[1] + 1)).max(axis=1, keepdims=True)
     excess = np.minimum(sizes, np.maximum(level, 0))
@@ -91,49 +95,61 @@ def _on_simplex(sizes: Array) -> Projection:
 
 
 def _on_sphere(sizes: Array, p: float, q: float) -> Projection:
-    """Solves x + λ x^(q−1) = size with Σ x^q = 1, by Newton steps on log λ within a bracket.
+    """The projection of non-negative rows on the unit q-sphere.
 
-    The unknowns are the logarithms of the shares x^q, which stay in range for every p.
+    It solves x + λ x^(q−1) = size with Σ x^q = 1, by Newton steps on log λ within a bracket. The
+    unknowns are the logarithms of the shares x^q, which stay in range for every p.
     """
     logs = np.log(np.maximum(sizes, 1e-150))
-    reach = row_norms(sizes, p)[:, None]
-    level = np.log(reach * np.maximum(1 - 1 / row_norms(sizes, q)[:, None], 1e-16))
-    low, high = np.log(reach) - 45, np.log(reach)
-    shares = np.full_like(sizes, np.inf)
+    p_norms = row_norms(sizes, p)[:, None]
+    log_multiplier = np.log(p_norms * np.maximum(1 - 1 / row_norms(sizes, q)[:, None], 1e-16))
+    low = np.log(p_norms) - 45
+    high = np.log(p_norms)
+    log_shares = np.full_like(sizes, np.inf)
     for _ in range(_STEPS):
-        shares, part = _shares(logs, level, shares, p, q)
-        top = shares.max(axis=1, keepdims=True)
-        weights = np.exp(shares - top)
+        log_shares, excess_share = _log_shares(logs, log_multiplier, log_shares, p, q)
+        top = log_shares.max(axis=1, keepdims=True)
+        weights = np.exp(log_shares - top)
         total = weights.sum(axis=1, keepdims=True)
-        miss = top + np.log(total)
-        weights /= total * ((1 - part) / q + part / p)  # how the miss follows each log size
-        step = miss / np.maximum((weights * part).sum(axis=1, keepdims=True), 1e-200)
+        residual = top + np.log(total)
+        # The weights become the residual's derivatives by the logarithms of the sizes.
+        weights /= total * ((1 - excess_share) / q + excess_share / p)
+        step = residual / np.maximum((weights * excess_share).sum(axis=1, keepdims=True), 1e-200)
         rounding = 1e-15 * (weights * (1 + np.abs(logs))).sum(axis=1, keepdims=True)
-        done = (np.abs(miss) < rounding) | (high - low < 1e-14)
+        done = (np.abs(residual) < rounding) | (high - low < 1e-14)
         if done.all():
             break
-        low, high = np.where(miss > 0, level, low), np.where(miss > 0, high, level)
-        ahead = level + np.where(np.abs(step) < 0.9, np.log1p(np.maximum(step, -0.9)), step)
-        ahead = np.where((low < ahead) & (ahead < high), ahead, (low + high) / 2)
-        level = np.where(done, level, ahead)
-    inside, excess = np.exp((shares - miss) / q), sizes * part
-    diagonal = (1 - part) / q / ((1 - part) / q + part / p)
-    return Projection(inside, excess, diagonal, np.exp((shares - top) / p))
+        low = np.where(residual > 0, log_multiplier, low)
+        high = np.where(residual > 0, high, log_multiplier)
+        step = np.where(np.abs(step) < 0.9, np.log1p(np.maximum(step, -0.9)), step)
+        proposal = log_multiplier + step
+        proposal = np.where((low < proposal) & (proposal < high), proposal, (low + high) / 2)
+        log_multiplier = np.where(done, log_multiplier, proposal)
+    inside = np.exp((log_shares - residual) / q)
+    excess = sizes * excess_share
+    diagonal = (1 - excess_share) / q / ((1 - excess_share) / q + excess_share / p)
+    return Projection(inside, excess, diagonal, np.exp((log_shares - top) / p))
 
 
-def _shares(logs: Array, level: Array, start: Array, p: float, q: float) -> tuple[Array, Array]:
-    """The s with exp(s/q) + exp(level + s/p) = size, and the second term's part of the size.
+def _log_shares(
+    logs: Array, log_multiplier: Array, start: Array, p: float, q: float
+) -> tuple[Array, Array]:
+    """The s with exp(s/q) + λ exp(s/p) = size, and the second term's share of the size.
 
     The sum's logarithm is convex in s, so Newton's method converges from any start.
     """
-    most = np.minimum(q * logs, p * (logs - level))
-    shares, rest = np.minimum(start, most), level - logs
+    most = np.minimum(q * logs, p * (logs - log_multiplier))
+    log_shares = np.minimum(start, most)
+    rest = log_multiplier - logs
     for _ in range(_STEPS):
-        first, second = np.exp(shares / q - logs), np.exp(shares / p + rest)
+        first = np.exp(log_shares / q - logs)
+        second = np.exp(log_shares / p + rest)
         total = first + second + 1e-280
-        miss = np.log(total)
-        shares = np.minimum(shares - miss * total / (first / q + second / p + 1e-300), most)
-        if np.abs(miss).max() < 1e-9:  # the step just taken squared this
+        residual = np.log(total)
+        step = residual * total / (first / q + second / p + 1e-300)
+        log_shares = np.minimum(log_shares - step, most)
+        if np.abs(residual).max() < 1e-9:  # the step just taken has squared this residual
             break
-    first, second = np.exp(shares / q - logs), np.exp(shares / p + rest)
-    return shares, second / (first + second)
+    first = np.exp(log_shares / q - logs)
+    second = np.exp(log_shares / p + rest)
+    return log_shares, second / (first + second)

@@ -29,10 +29,12 @@ class Separate(Gram):
     """Outputs that do not interact. Those with labels on the same rows share their factors."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
-        self._parts, self.size = parts, sum(part.cells.size for part in parts)
+        self._parts = parts
+        self.size = sum(part.cells.size for part in parts)
 
     @classmethod
     def of(cls, gram: Gram, known: Mask) -> Gram:
+        """G for independent outputs that share one Gram, each on the rows that it knows."""
         if known.shape[1] == 1 and known.all():
             return gram
         return cls(_alike_parts(gram, known, np.cumsum(known).reshape(known.shape) - 1, 1.0))
@@ -59,24 +61,25 @@ class Separate(Gram):
         return diagonal
 
     def matrices(self) -> list[Matrix]:
-        each = [(part, part.gram.matrices()) for part in self._parts]
-        if not all(found for _, found in each):
+        by_part = [(part, part.gram.matrices()) for part in self._parts]
+        if not all(blocks for _, blocks in by_part):
             return []
         return [
-            Matrix(cells[own.cells], own.entries, part.scale * own.scale)
-            for part, found in each
+            Matrix(cells[block.cells], block.entries, part.scale * block.scale)
+            for part, blocks in by_part
             for cells in part.cells
-            for own in found
+            for block in blocks
         ]
 
     def inverse(self, shift: float | Array) -> Inverse:
         if not isinstance(shift, np.ndarray):
-            return _Apart([(p, p.gram.inverse(shift / p.scale)) for p in self._parts])
+            return _SeparateInverse([(p, p.gram.inverse(shift / p.scale)) for p in self._parts])
         singles = [Part(p.gram, cells[None], p.scale) for p in self._parts for cells in p.cells]
-        return _Apart([(p, p.gram.inverse(shift[p.cells[0]] / p.scale)) for p in singles])
+        return _SeparateInverse([(p, p.gram.inverse(shift[p.cells[0]] / p.scale)) for p in singles])
 
 
 def _alike_parts(gram: Gram, known: Mask, cells: Indices, scale: float) -> list[Part]:
+    """A part for each set of outputs that have labels on the same rows."""
     parts = []
     for outputs in alike_outputs(known):
         rows = np.flatnonzero(known[:, outputs[0]])
@@ -93,7 +96,9 @@ def alike_outputs(known: Mask) -> list[list[int]]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Apart(Inverse):
+class _SeparateInverse(Inverse):
+    """The inverse of a `Separate`, part by part."""
+
     inverses: Sequence[tuple[Part, Inverse]]
 
     def apply(self, rhs: Array) -> Array:
@@ -108,13 +113,15 @@ class _Apart(Inverse):
             for part, inverse in self.inverses
         )
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
-        missed = np.empty(labels.shape)
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
+        residuals = np.empty(labels.shape)
         for part, inverse in self.inverses:
             together = (folds[part.cells] == folds[part.cells[0]]).all()
             for cells in [part.cells] if together else part.cells[:, None]:
-                missed[..., cells] = inverse.misses(labels[..., cells], folds[cells[0]])
-        return missed
+                residuals[..., cells] = inverse.held_out_residuals(
+                    labels[..., cells], folds[cells[0]]
+                )
+        return residuals
 
 
 class Coupled(Gram):
@@ -127,28 +134,33 @@ class Coupled(Gram):
     def __init__(
         self, grams: Sequence[Explicit], values: Array, vectors: Array, known: Mask
     ) -> None:
-        self._grams, self.values, self.vectors = grams, values, vectors
-        self.known, self.size = known, int(known.sum())
+        self._grams = grams
+        self.values = values
+        self.vectors = vectors
+        self.known = known
+        self.size = int(known.sum())
         cells = np.arange(known.size).reshape(known.shape).T
         self._rotated = Separate(list(map(Part, grams, cells[:, None], values.tolist())))
 
     def kept(self, rows: Indices) -> tuple[Mask, Indices]:
-        """The table of these components, and its rows that have any."""
+        """The mask of the table with only these components, and the rows that have any."""
         known = np.zeros(self.known.shape, dtype=bool)
         known.flat[np.flatnonzero(self.known)[rows]] = True
         return known, np.flatnonzero(known.any(axis=1))
 
     def part(self, rows: Indices) -> "Coupled":
-        known, left = self.kept(rows)
-        grams = {gram: gram.part(left) for gram in dict.fromkeys(self._grams)}
-        return Coupled([grams[g] for g in self._grams], self.values, self.vectors, known[left])
+        known, remaining = self.kept(rows)
+        grams = {gram: gram.part(remaining) for gram in dict.fromkeys(self._grams)}
+        return Coupled([grams[g] for g in self._grams], self.values, self.vectors, known[remaining])
 
     def table(self, flat: Array | Indices) -> Array:
+        """The components as a table of rows by outputs, with zeros for the missing ones."""
         table = np.zeros((*flat.shape[:-1], *self.known.shape))
         table[..., self.known] = flat
         return table
 
     def rotate(self, flat: Array) -> Array:
+        """The components in the coupling's eigenbasis."""
         return (self.table(flat) @ self.vectors).reshape(*flat.shape[:-1], -1)
 
     def unrotate(self, flat: Array) -> Array:
@@ -165,7 +177,7 @@ class Coupled(Gram):
     def inverse(self, shift: float | Array) -> Inverse:
         if isinstance(shift, np.ndarray) or self.size < self.known.size:
             return self.explicit().inverse(shift)
-        return _Rotated(self, self._rotated.inverse(shift), shift)
+        return _CoupledInverse(self, self._rotated.inverse(shift), shift)
 
     def explicit(self) -> Explicit:
         return self._joint
@@ -184,7 +196,9 @@ class Coupled(Gram):
 
 
 @dataclass(frozen=True, eq=False)
-class _Rotated(Inverse):
+class _CoupledInverse(Inverse):
+    """The inverse of a `Coupled` with no missing component, in the coupling's eigenbasis."""
+
     gram: Coupled
     inverse: Inverse
     shift: float
@@ -195,8 +209,8 @@ class _Rotated(Inverse):
     def log_determinant(self) -> float:
         return self.inverse.log_determinant()
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         by_row = folds.reshape(-1, len(self.gram.vectors))
         if (by_row != by_row[:, :1]).any():
-            return self.gram.explicit().inverse(self.shift).misses(labels, folds)
-        return self.gram.unrotate(self.inverse.misses(self.gram.rotate(labels), folds))
+            return self.gram.explicit().inverse(self.shift).held_out_residuals(labels, folds)
+        return self.gram.unrotate(self.inverse.held_out_residuals(self.gram.rotate(labels), folds))

@@ -18,7 +18,7 @@ _TIMES_I = np.array([[0.0, -1.0], [1.0, 0.0]])
 
 
 def paired(values: NDArray[Any]) -> Array:
-    """A number that has NaN in either part has it in both."""
+    """The real and imaginary parts side by side. NaN in either part becomes NaN in both."""
     whole = np.where(np.isnan(values), complex(np.nan, np.nan), values)
     return np.ascontiguousarray(whole, np.complex128).view(np.float64)
 
@@ -28,7 +28,7 @@ def unpaired(pairs: Array) -> NDArray[Any]:
 
 
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:
-    """As real numbers, unless one that is there has an imaginary part."""
+    """The values as real numbers, unless one that is not NaN has an imaginary part."""
     if not np.iscomplexobj(values) or values.imag[~np.isnan(values)].any():
         return values
     return np.where(np.isnan(values), np.nan, values.real)
@@ -43,7 +43,7 @@ def by_parts(function: Callable[[Array], Array], values: NDArray[Any]) -> NDArra
 
 
 def real_form(matrices: Any) -> Any:
-    """Of the matrices on the two last axes. A sparse one stays sparse."""
+    """The real form of the complex matrices on the two last axes. A sparse one stays sparse."""
     kron: Any = partial(sparse.kron, format="csr") if sparse.issparse(matrices) else np.kron
     return kron(matrices.real, np.eye(2)) + kron(matrices.imag, _TIMES_I)
 
@@ -55,7 +55,7 @@ def complex_part(matrix: Array) -> NDArray[Any]:
 
 
 def twice(index: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The places of both parts of the numbers at these places."""
+    """The positions of the real and imaginary parts of the numbers at these positions."""
     return (2 * index[:, None] + np.arange(2)).ravel()
 
 
@@ -64,10 +64,11 @@ def moduli(pairs: Array) -> Array:
 
 
 def along_moduli(pairs: Array, sizes: Array, rates: Array) -> tuple[Array, Array, Array]:
-    """A map that gives each pair another size and keeps its phase, with its derivative.
+    """A map that gives each pair the modulus `sizes` and keeps its phase, with its Jacobian.
 
-    `rates` are the sizes' derivatives by the moduli. That of the map is a multiple of I for each
-    pair, which turns with the phase, and a 2×2 block that adds what the modulus does beyond that.
+    `rates` are the derivatives of the new moduli by the old. It returns the mapped pairs and the
+    two terms of the Jacobian: a diagonal, and a 2×2 block for each pair that corrects the radial
+    direction.
     """
     lengths = moduli(pairs)
     divisors = np.where(lengths > 0, lengths, 1)

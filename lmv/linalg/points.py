@@ -61,7 +61,8 @@ class PointGram:
     def __init__(
         self, kernel: Callable[[Array, Array], Array], points: Array, centres: Array | None = None
     ) -> None:
-        self.kernel, self.points = kernel, points
+        self.kernel = kernel
+        self.points = points
         self.centres = points if centres is None else centres
         self.floats = len(self.centres) * len(points)
         """How many entries of K it holds."""
@@ -91,7 +92,8 @@ class PointGram:
             return PointInverse(lambda v: np.asarray(dgetrs(factor, pivots, v)[0]), live, True)
         values, vectors = eigh(matrix, overwrite_a=True)
         kept = np.abs(values) > 10 * EPS * np.abs(values).max()
-        vectors, values = vectors[:, kept], values[kept, None]
+        vectors = vectors[:, kept]
+        values = values[kept, None]
         return PointInverse(lambda v: np.asarray(vectors @ (vectors.T @ v / values)), live, False)
 
     @cached_property

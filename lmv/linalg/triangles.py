@@ -20,8 +20,8 @@ INDEFINITE = (
 BAD_KERNEL = "kernel: its matrix is not positive semidefinite in double precision. Use another."
 
 _BLOCK = 128
-_NEGATIVE = 1e-8  # of the largest k(x, x): more cannot be rounding
-_SPANNED = 1e-14  # what is left of k(x, x) below this share of the largest is rounding
+_NEGATIVE = 1e-8  # a negative remainder beyond this share of the largest k(x, x) is no rounding
+_SPANNED = 1e-14  # a remainder of k(x, x) below this share of the largest is rounding
 
 
 def _safe_threads(size: int) -> AbstractContextManager[object]:
@@ -56,11 +56,12 @@ def pivoted_cholesky(gram: Array) -> tuple[Indices, Array]:
     largest = np.abs(diagonal).max()
     with _safe_threads(len(gram)):
         factor, pivots, rank, _ = lapack.dpstrf(gram.T, _SPANNED * largest, overwrite_a=True)
-    order, features = pivots.astype(np.intp) - 1, np.ascontiguousarray(factor.T[:, :rank])
+    order = pivots.astype(np.intp) - 1
+    features = np.ascontiguousarray(factor.T[:, :rank])
     for row in range(rank):
         features[row, row + 1 :] = 0
-    left = diagonal[order] - np.einsum("ij,ij->i", features, features)
-    if not left.min() >= -_NEGATIVE * largest:
+    remainder = diagonal[order] - np.einsum("ij,ij->i", features, features)
+    if not remainder.min() >= -_NEGATIVE * largest:
         raise InputError(BAD_KERNEL)
     return order, features
 
@@ -86,16 +87,21 @@ def lower_quotient(lower: Array, divisor: Array) -> Array:
     """lower · divisor⁻¹ for two lower matrices, which is lower again."""
     quotient = np.zeros(lower.shape)
     for start in range(0, len(lower), _BLOCK):
-        part, used = slice(start, start + _BLOCK), slice(start + _BLOCK)
+        part = slice(start, start + _BLOCK)
+        used = slice(start + _BLOCK)
         quotient[part, used] = divide(lower[part, used], divisor[used, used])
     return quotient
 
 
 def inner_triangle(left: Array, right: Array, lower: bool = False) -> Array:
-    """leftᵀ · right, but for what stands above its diagonal. `lower` says that `left` is."""
+    """The lower triangle of leftᵀ · right. With `lower`, `left` is lower triangular.
+
+    The entries above the diagonal are arbitrary.
+    """
     product = np.zeros((left.shape[1],) * 2)
     for start in range(0, len(product), _BLOCK):
-        part, used = slice(start, start + _BLOCK), slice(start + _BLOCK)
+        part = slice(start, start + _BLOCK)
+        used = slice(start + _BLOCK)
         rows = slice(start if lower else 0, None)
         product[part, used] = left[rows, part].T @ right[rows, used]
     return product
@@ -105,7 +111,8 @@ def lower_outer(lower: Array) -> Array:
     """lower · lowerᵀ."""
     product = np.empty((len(lower),) * 2)
     for start in range(0, len(product), _BLOCK):
-        part, used = slice(start, start + _BLOCK), slice(start + _BLOCK)
+        part = slice(start, start + _BLOCK)
+        used = slice(start + _BLOCK)
         product[part, start:] = lower[part, used] @ lower[start:, used].T
         product[start:, part] = product[part, start:].T
     return product

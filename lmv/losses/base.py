@@ -26,7 +26,7 @@ class Loss(Named, Checked, ABC):
 
     convex: ClassVar[bool] = False
     floor: ClassVar[float] = -math.inf
-    """No value is lower than this."""
+    """A lower bound on V."""
     margin: ClassVar[bool] = False
     """True where the labels are signs, which must not be centred or rescaled."""
     is_squared: ClassVar[bool] = False
@@ -34,7 +34,7 @@ class Loss(Named, Checked, ABC):
     hinge_tail: ClassVar[Literal["flat", "log"] | None] = None
     """Set where V is Σ (1 − y z) up to y z = 1, and beyond that 0 or −log y z."""
     robust: ClassVar[bool] = False
-    """True where a far label hardly pulls. Such labels then set neither the scale nor "auto"."""
+    """True where a far label has little influence. Then it sets neither the scale nor "auto"."""
     separable: ClassVar[bool] = False
     """True where V is the sum of this same loss over a label's components."""
     radial: ClassVar[bool] = False
@@ -43,7 +43,9 @@ class Loss(Named, Checked, ABC):
     """False where the gradient jumps. Only a `proximal` loss can then be minimised exactly."""
     proximal: ClassVar[bool] = False
     """True where V is convex and separable, and has the two methods of `ConvexLoss`."""
-    _family, _formula = LOSSES, ("value", "gradient")
+    _family = LOSSES
+    _formula = ("value", "gradient")
+    # A subclass that replaces the `_formula` does not inherit these declarations about it.
     _claims = (
         *("is_squared", "hinge_tail", "proximal", "separable", "radial", "pinball"),
         *("convex", "floor", "curvature", "concavity", "hessian", "on_pairs", "of_difference"),
@@ -70,7 +72,7 @@ class Loss(Named, Checked, ABC):
         return np.asarray((rows + rows.swapaxes(-1, -2)) / 2)
 
     def curvature(self, y: Array, low: Array, high: Array) -> Array | float:
-        """A bound above V'' for z from `low` to `high`. Each entry is a label of its own.
+        """An upper bound on V'' for z from `low` to `high`. Each entry is a label of its own.
 
         The ends may be infinite, and the bound then holds along any direction of a vector label
         too. Branch and bound needs this of a loss that is not convex.
@@ -78,7 +80,7 @@ class Loss(Named, Checked, ABC):
         return math.inf
 
     def concavity(self, y: Array) -> float:
-        """A bound above −V'' along any unit direction, at any z, for all these labels."""
+        """An upper bound on −V'' along any unit direction, at any z, for all these labels."""
         return 0.0 if self.convex else math.inf
 
     @property
@@ -88,17 +90,19 @@ class Loss(Named, Checked, ABC):
 
     @property
     def pinball(self) -> float | None:
-        """The level, where V is that of `quantile`."""
+        """The level τ if V is the pinball loss of `quantile`, and else None."""
         return None
 
     @property
     def relative_slope(self) -> float:
         """A margin loss's slope at z = 0, as a share of the squared loss's. Any other has 1."""
-        return (self.margin and abs(float(self.gradient(np.ones(1), np.zeros(1))[0])) / 2) or 1.0
+        if not self.margin:
+            return 1.0
+        return abs(float(self.gradient(np.ones(1), np.zeros(1))[0])) / 2 or 1.0
 
     @property
     def is_straight(self) -> bool:
-        """Whether V is two straight `pieces`, as `hinge` and `quantile` are."""
+        """Whether V is linear on both sides of one kink, as `hinge` and `quantile` are."""
         return self.hinge_tail == "flat" or bool(self.pinball)
 
     def pieces(self, y: Array) -> tuple[Array, Array, Array]:
@@ -118,15 +122,15 @@ class Loss(Named, Checked, ABC):
 
     @property
     def is_open(self) -> bool:
-        """Whether a `robust` loss leaves its width to `resolved`."""
+        """Whether a `robust` loss has a trainable width, which `resolved` then sets."""
         return False
 
     def resolved(self, scales: Array) -> "Loss":
-        """With its width for inliers whose residuals have this size, or one for each output."""
+        """This loss with its width set from the inliers' residual scale, or each output's."""
         return self
 
     def with_units(self) -> tuple["Loss", Array | None]:
-        """This loss, or the one that it is on outputs that are divided by these units."""
+        """A loss with one width, and the units by which to divide the outputs for it, if any."""
         return self, None
 
     def spec(self) -> Any:
@@ -164,8 +168,10 @@ def is_proximal(loss: Loss) -> TypeGuard[ConvexLoss]:
 
 
 def summed(terms: Array) -> Array:
+    """The sum over the last axis, with no reduction where that has one entry."""
     return terms[..., 0] if terms.shape[-1] == 1 else np.asarray(terms.sum(axis=-1))
 
 
 def diagonal(entries: Array) -> Array:
+    """Diagonal matrices with these entries, on two last axes."""
     return entries[..., None] * np.eye(entries.shape[-1])

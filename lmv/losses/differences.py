@@ -47,12 +47,12 @@ class Squared(ConvexLoss):
 
 @dataclass(frozen=True)
 class _WithWidth(Loss):
-    """`squared` for residuals well within a width. Where no residuals set "auto", it is 1."""
+    """A loss that is `squared` for residuals well within a width. An unset "auto" width is 1."""
 
     width: Any = keyword(replace(_WIDTH, read=to_floats), "auto")
     robust = True
-    _residuals: ClassVar[float]
-    """Residuals of one size to a width, at which normal noise is fitted 95% efficiently."""
+    _tuning_constant: ClassVar[float]
+    """The width, in residual scales, at which normal noise is fitted with 95% efficiency."""
 
     @property
     def _w(self) -> float:
@@ -65,7 +65,7 @@ class _WithWidth(Loss):
         return bool(self.width == "auto")
 
     def resolved(self, scales: Array) -> Loss:
-        widths = [float(f"{self._residuals * scale:.4g}") for scale in scales]
+        widths = [float(f"{self._tuning_constant * scale:.4g}") for scale in scales]
         return replace(self, width=widths if len(widths) > 1 else widths[0])
 
     def with_units(self) -> tuple[Loss, Array | None]:
@@ -81,7 +81,7 @@ class ExpSquared(_WithWidth):
     name = "exp_squared"
     floor = 0.0
     radial = True
-    _residuals = 3
+    _tuning_constant = 3
 
     def value(self, y: Array, z: Array) -> Array:
         return -(self._w**2) * np.expm1(-summed((z - y) ** 2) / self._w**2)
@@ -109,7 +109,7 @@ class Huber(_WithWidth, ConvexLoss):
     name = "huber"
     floor = 0.0
     of_difference = True
-    _residuals = 1.345
+    _tuning_constant = 1.345
 
     def value(self, y: Array, z: Array) -> Array:
         sizes = np.abs(z - y)
@@ -161,7 +161,8 @@ class Quantile(ConvexLoss):
         return summed(np.where((-self.level <= u) & (u <= 1 - self.level), u * y, np.inf))
 
     def prox(self, y: Array, v: Array, step: Array | float) -> tuple[Array, Array]:
-        low, high = v - step * (1 - self.level), v + step * self.level
+        low = v - step * (1 - self.level)
+        high = v + step * self.level
         z = np.clip(y, low, high)
         return z, 1.0 * (z != y)
 
@@ -179,10 +180,10 @@ class OfModuli(ConvexLoss):
         return self.loss.value(np.zeros(1), moduli(z - y))
 
     def gradient(self, y: Array, z: Array) -> Array:
-        return self._slopes(z - y)[0]
+        return self._derivatives(z - y)[0]
 
     def hessian(self, y: Array, z: Array) -> Array:
-        return pair_blocks(*self._slopes(z - y)[1:])
+        return pair_blocks(*self._derivatives(z - y)[1:])
 
     def curvature(self, y: Array, low: Array, high: Array) -> Array | float:
         return self.loss.curvature(y, low, high)
@@ -194,7 +195,9 @@ class OfModuli(ConvexLoss):
         moved, rates, _ = along_moduli(v - y, *self.loss.prox(np.zeros(1), moduli(v - y), step))
         return y + moved, rates
 
-    def _slopes(self, r: Array) -> tuple[Array, Array, Array]:
-        sizes, zero = moduli(r), np.zeros(1)
-        bends = self.loss.hessian(zero, sizes[..., None])[..., 0, 0]
-        return along_moduli(r, self.loss.gradient(zero, sizes), bends)
+    def _derivatives(self, r: Array) -> tuple[Array, Array, Array]:
+        """The gradient, and the Hessian's diagonal and 2×2 blocks, at the differences r."""
+        sizes = moduli(r)
+        zero = np.zeros(1)
+        curvatures = self.loss.hessian(zero, sizes[..., None])[..., 0, 0]
+        return along_moduli(r, self.loss.gradient(zero, sizes), curvatures)

@@ -102,9 +102,10 @@ def test_a_row_that_lacks_a_view_finds_neighbours_by_the_views_it_has():
     second = np.array([[0.0], [np.nan], [9.0], [0.1]])
     sample = Sample([first, second], np.ones(2), np.zeros(4, int))
     graph = Graph(neighbors=1, width="flat", normalized=False)
-    found = [
-        -own.matrix.toarray() > 0 for own in laplacians(sample, np.arange(4), (graph, graph), False)
+    adjacent = [
+        -laplacian.matrix.toarray() > 0
+        for laplacian in laplacians(sample, np.arange(4), (graph, graph), False)
     ]
     # Row 1 looks among all rows, and the others only among those that have both views.
-    assert np.argwhere(np.triu(found[0])).tolist() == [[0, 2], [0, 3], [1, 2]]
-    assert np.argwhere(np.triu(found[1])).tolist() == [[0, 1], [0, 2]]
+    assert np.argwhere(np.triu(adjacent[0])).tolist() == [[0, 2], [0, 3], [1, 2]]
+    assert np.argwhere(np.triu(adjacent[1])).tolist() == [[0, 1], [0, 2]]

@@ -23,13 +23,13 @@ SMOOTH = ["exp_squared", "sigmoid", "sigmoid_difference", "leaky_hockey_stick", 
 def test_paper_example(cases, method):
     case = cases("paper_example")
     problem = Problem.from_blocks(**case["problem"])
-    found = lmv.solve(problem, method=method)
-    assert found.objective == pytest.approx(0.8185994021, abs=1e-9)
-    assert max(found.residual, problem.residual(found.coef)) < 1e-8
-    assert found.certified
-    assert found.starts.converged.sum() == 64
-    assert found.starts.accepted.tolist() == [True] + [False] * 63
-    assert_allclose(found.coef, case["coef"], atol=1e-6)
+    solution = lmv.solve(problem, method=method)
+    assert solution.objective == pytest.approx(0.8185994021, abs=1e-9)
+    assert max(solution.residual, problem.residual(solution.coef)) < 1e-8
+    assert solution.certified
+    assert solution.starts.converged.sum() == 64
+    assert solution.starts.accepted.tolist() == [True] + [False] * 63
+    assert_allclose(solution.coef, case["coef"], atol=1e-6)
     assert half_width(problem) == pytest.approx(case["cube_half_width"])
 
 
@@ -37,13 +37,13 @@ def test_paper_example(cases, method):
 def test_outlier_cases(cases, number):
     case = cases("outliers")[number]
     problem = Problem.from_blocks(**outlier_blocks(case))
-    found = lmv.solve(problem, starts=256)
-    assert found.objective == pytest.approx(case["objective"], abs=1e-8)
-    assert problem.objective(found.coef) == pytest.approx(found.objective, abs=1e-12)
-    assert problem.residual(found.coef) < 1e-7
-    assert found.starts.converged.all()
-    assert found.basins > 1
-    assert not found.certified
+    solution = lmv.solve(problem, starts=256)
+    assert solution.objective == pytest.approx(case["objective"], abs=1e-8)
+    assert problem.objective(solution.coef) == pytest.approx(solution.objective, abs=1e-12)
+    assert problem.residual(solution.coef) < 1e-7
+    assert solution.starts.converged.all()
+    assert solution.basins > 1
+    assert not solution.certified
 
 
 @pytest.mark.parametrize("losses", [[Cauchy()], ["sigmoid"], SMOOTH], ids=["own", "sigmoid", "mix"])
@@ -51,10 +51,14 @@ def test_outlier_cases(cases, number):
 def test_smooth_losses_do_as_well_as_scipy(losses, labelled):
     blocks = random_blocks(1, labelled, losses)
     problem = Problem.from_blocks(**blocks)
-    found = lmv.solve(problem)
-    assert found.starts.converged.all()
-    assert problem.residual(found.coef) < 1e-7
-    assert found.lower_bound <= problem.objective(found.coef) <= least_by_scipy(blocks, 3) + 1e-10
+    solution = lmv.solve(problem)
+    assert solution.starts.converged.all()
+    assert problem.residual(solution.coef) < 1e-7
+    assert (
+        solution.lower_bound
+        <= problem.objective(solution.coef)
+        <= least_by_scipy(blocks, 3) + 1e-10
+    )
 
 
 def test_starts_find_the_narrow_wells_of_a_narrow_loss():
@@ -65,24 +69,25 @@ def test_starts_find_the_narrow_wells_of_a_narrow_loss():
 
 def test_a_hinge_among_other_losses_ends_on_its_kink():
     problem = Problem.from_blocks(**random_blocks(2, 8, ["hinge", "exp_squared"], gamma_a=1e-3))
-    found = lmv.solve(problem, starts=8)
-    assert found.starts.converged.all()
-    margins = problem.labels.values * (problem.picks @ problem.gram @ found.coef)
+    solution = lmv.solve(problem, starts=8)
+    assert solution.starts.converged.all()
+    margins = problem.labels.values * (problem.picks @ problem.gram @ solution.coef)
     assert np.abs(margins - 1).min() < 1e-9
-    assert problem.residual(found.coef) < 1e-6
-    nudges = 1e-4 * np.random.default_rng(0).normal(size=(200, len(found.coef)))
-    assert min(problem.objective(found.coef + nudge) for nudge in nudges) > found.objective
+    assert problem.residual(solution.coef) < 1e-6
+    nudges = 1e-4 * np.random.default_rng(0).normal(size=(200, len(solution.coef)))
+    assert min(problem.objective(solution.coef + nudge) for nudge in nudges) > solution.objective
 
 
 @pytest.mark.parametrize("gamma_a", [1e-10, 1e-5, 1e3])
 @pytest.mark.parametrize("losses", [["exp_squared"], SMOOTH], ids=["exp_squared", "mix"])
 def test_repeated_rows_at_any_gamma(losses, gamma_a):
     problem = Problem.from_blocks(**random_blocks(3, 10, losses, gamma_a, 1.0, repeated=True))
-    found = lmv.solve(problem, starts=16)
-    assert found.converged
-    assert problem.objective(found.coef) == pytest.approx(found.objective, abs=1e-6)
+    solution = lmv.solve(problem, starts=16)
+    assert solution.converged
+    assert problem.objective(solution.coef) == pytest.approx(solution.objective, abs=1e-6)
     assert (
-        minimize(problem.objective, found.coef, options={"maxiter": 5}).fun > found.objective - 1e-6
+        minimize(problem.objective, solution.coef, options={"maxiter": 5}).fun
+        > solution.objective - 1e-6
     )
 
 
@@ -90,10 +95,10 @@ def test_repeated_rows_at_any_gamma(losses, gamma_a):
 def test_many_labels_need_no_matrix(loss):
     features, y = many_labels()
     labels = Labels(np.sign(y) if loss.margin else y, np.ones(len(y)), loss)
-    found = lmv.solve(Objective(LowRank(features), labels), starts=4)
+    solution = lmv.solve(Objective(LowRank(features), labels), starts=4)
     expected = minimize(lambda w: labels.mean(features @ w) + w @ w, np.zeros(8), tol=1e-7)
-    assert found.starts.converged.all()
-    assert_allclose(found.coef, expected.x, atol=1e-5)
+    assert solution.starts.converged.all()
+    assert_allclose(solution.coef, expected.x, atol=1e-5)
 
 
 def test_a_start_on_a_saddle_leaves_it():
@@ -108,10 +113,10 @@ def test_a_start_on_a_saddle_leaves_it():
 
 def test_an_iteration_limit_is_reported(cases, monkeypatch):
     monkeypatch.setattr(descent, "_NEWTON_STEPS", 0)
-    found = lmv.solve(Problem.from_blocks(**cases("paper_example")["problem"]))
-    assert found.status == Status.MAX_ITERATIONS
-    assert not found.starts.accepted.any()
-    assert found.lower_bound <= 0.8185994021 <= found.objective
+    solution = lmv.solve(Problem.from_blocks(**cases("paper_example")["problem"]))
+    assert solution.status == Status.MAX_ITERATIONS
+    assert not solution.starts.accepted.any()
+    assert solution.lower_bound <= 0.8185994021 <= solution.objective
 
 
 def test_a_loss_that_gives_nan_fails_its_starts():
@@ -119,9 +124,9 @@ def test_a_loss_that_gives_nan_fails_its_starts():
         def value(self, y, z):
             return np.where(np.abs(z).sum(axis=-1) > 0, np.nan, 1.0)
 
-    found = lmv.solve(Problem.from_blocks(**random_blocks(0, 4, [Broken()])), starts=4)
-    assert found.starts.status.tolist() == [Status.FAILED] * 4
-    assert not found.certified
+    solution = lmv.solve(Problem.from_blocks(**random_blocks(0, 4, [Broken()])), starts=4)
+    assert solution.starts.status.tolist() == [Status.FAILED] * 4
+    assert not solution.certified
 
 
 @pytest.mark.parametrize(

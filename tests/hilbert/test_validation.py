@@ -19,8 +19,8 @@ def refitted(blocks, problem, hidden):
     left = np.split(np.where(hidden, np.nan, labels.values), np.cumsum(labels.sizes)[:-1])
     scale = labels.count / sum(not np.isnan(y).all() for y in left)
     gammas = {key: scale * blocks[key] for key in ("gamma_a", "gamma_i")}
-    found = lmv.solve(Problem.from_blocks(**blocks | gammas | {"labels": left + [None] * 4}))
-    return (problem.picks @ problem.gram @ found.coef)[hidden]
+    solution = lmv.solve(Problem.from_blocks(**blocks | gammas | {"labels": left + [None] * 4}))
+    return (problem.picks @ problem.gram @ solution.coef)[hidden]
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,10 @@ def test_a_laplacian_may_have_lost_its_diagonal_to_rounding(gap):
     weights = np.exp(-((x[:, None] - x) ** 2) / 0.01)
     blocks = {"gram": np.exp(-np.abs(x[:, None] - x)), "dims": [1] * 3, "labels": [1, None, 2]}
     laplacian = np.diag(weights.sum(axis=1)) - weights
-    found, expected = (
-        lmv.solve(lmv.Problem.from_blocks(manifold=own, **blocks)) for own in (laplacian, None)
+    solution, expected = (
+        lmv.solve(lmv.Problem.from_blocks(manifold=matrix, **blocks))
+        for matrix in (laplacian, None)
     )
-    assert found.objective == pytest.approx(expected.objective, rel=1e-5)
+    assert solution.objective == pytest.approx(expected.objective, rel=1e-5)
     with pytest.raises(lmv.InputError, match="not positive semidefinite"):  # here it would count
         lmv.Problem.from_blocks(manifold=-1e-17 * np.eye(3), gamma_i=1e20, **blocks)

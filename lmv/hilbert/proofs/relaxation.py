@@ -11,133 +11,183 @@ reported is the exact one at the multipliers reached, so smoothing cannot make i
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from lmv.arrays import EPS, Array, Rows
-from lmv.hilbert.proofs.sites import Atoms, Sites
+from lmv.hilbert.proofs.sites import ControlPoints, Sites
 from lmv.hilbert.reduction import Objective
 
 _TRIALS = 12
-_REACH = 1.5  # of a first trial step, in the norm in which the barrier keeps its shape up to 1
+_TRUST_RADIUS = 1.5  # the longest first trial step, in the local norm of the barrier
 
 
 @dataclass(eq=False)
-class Minima(Rows):
-    """Both parts' minima, at one choice of multipliers for each box."""
+class DualMinima(Rows):
+    """The minima of the quadratic part and the sites' parts, at given multipliers for each box."""
 
     multipliers: Array
-    """d, then ν."""
+    """The multipliers d of the sites, followed by the multipliers ν of the components."""
     bound: Array
     smoothed: Array
     beta: Array
     r: Array
-    """With β, where the quadratic part is least."""
-    spread: Array
+    """The residual z − y that minimises the quadratic part. `beta` is the same point."""
+    inverse: Array
     """(G⁻¹ − D)⁻¹."""
     n: Array
     """Each site's multiplier of t: its ν, or ‖ν‖ if it is radial."""
     lowest: Array
     """Each site's minimum."""
     weights: Array
-    """The share of each atom in its site's soft minimum."""
+    """The share of each control point in its site's soft minimum."""
 
     def excess(self, t: Array, s: Array, v: Array) -> Array:
-        """How far above its minimum each site's part is at these atoms."""
+        """How far above its minimum each site's part is at these control points."""
         d = self.multipliers[:, : self.n.shape[-1], None]
         return v + d * s - self.n[..., None] * t - self.lowest[..., None]
 
 
+class _QuadraticMinimum(NamedTuple):
+    """The minimum of zᵀG⁻¹z − rᵀD r + νᵀr for each box."""
+
+    value: Array
+    """The minimum, which is −inf where G⁻¹ − D is not positive definite."""
+    rounding: Array
+    """How much rounding may have added to the value."""
+    log_det: Array
+    beta: Array
+    r: Array
+    inverse: Array
+    """(G⁻¹ − D)⁻¹."""
+
+
 class Relaxation:
+    """The Lagrangian bound of a problem, as a function of the multipliers."""
+
     def __init__(self, objective: Objective, sites: Sites) -> None:
         values, vectors = np.linalg.eigh(objective.reduction.matrix)
-        self.objective, self.sites = objective, sites
+        self.objective = objective
+        self.sites = sites
         self._largest = float(values[-1])
         self._root = vectors * np.sqrt(np.maximum(values, 0))  # z = root x, and zᵀG⁻¹z = ‖x‖²
 
-    def split(self, multipliers: Array, atoms: Atoms, tau: Array) -> Minima:
+    def minimise(self, multipliers: Array, controls: ControlPoints, tau: Array) -> DualMinima:
+        """Minimise each part at these multipliers, which gives the exact and the smoothed bound."""
         sites = self.sites
-        d, nu = multipliers[:, : sites.count], multipliers[:, sites.count :]
-        least, allowance, log_det, beta, r, spread = self._quadratic(d[:, sites.owner], nu)
-        far = np.maximum(np.abs(atoms.t[..., 0]), np.abs(atoms.t[..., -1]))
-        # Rounding off the norm's tip can only lower the bound, since a radial t is not negative.
-        tip = (tau[:, None] / (far + 1e-100)) ** 2
-        n = np.where(sites.radial, np.sqrt(nu**2 @ sites.members + tip), nu @ sites.members)
-        values = atoms.v + d[..., None] * atoms.s - n[..., None] * atoms.t
+        d = multipliers[:, : sites.count]
+        nu = multipliers[:, sites.count :]
+        quadratic = self._quadratic(d[:, sites.owner], nu)
+        farthest = np.maximum(np.abs(controls.t[..., 0]), np.abs(controls.t[..., -1]))
+        # Smoothing the norm at zero can only lower the bound, since a radial t is not negative.
+        smoothing = (tau[:, None] / (farthest + 1e-100)) ** 2
+        n = np.where(sites.radial, np.sqrt(nu**2 @ sites.members + smoothing), nu @ sites.members)
+        values = controls.v + d[..., None] * controls.s - n[..., None] * controls.t
         lowest = values.min(axis=-1)
         weights = np.exp(np.maximum((lowest[..., None] - values) / tau[:, None, None], -60))
         totals = weights.sum(axis=-1)
-        allowance += 8 * EPS * np.vecdot(np.abs(d) * far + np.abs(n), far)
-        least += lowest.sum(axis=-1)
-        smoothed = least + tau * (log_det / 2 - np.log(totals).sum(axis=-1))
+        sizes = np.vecdot(np.abs(d) * farthest + np.abs(n), farthest)
+        rounding = quadratic.rounding + 8 * EPS * sizes
+        minimum = quadratic.value + lowest.sum(axis=-1)
+        smoothed = minimum + tau * (quadratic.log_det / 2 - np.log(totals).sum(axis=-1))
         weights /= totals[..., None]
-        return Minima(multipliers, least - allowance, smoothed, beta, r, spread, n, lowest, weights)
+        return DualMinima(
+            multipliers=multipliers,
+            bound=minimum - rounding,
+            smoothed=smoothed,
+            beta=quadratic.beta,
+            r=quadratic.r,
+            inverse=quadratic.inverse,
+            n=n,
+            lowest=lowest,
+            weights=weights,
+        )
 
-    def climb(self, split: Minima, atoms: Atoms, tau: Array) -> tuple[Minima, Array]:
-        """One damped Newton step, and the rise that a whole one promised, in units of τ."""
-        gradient, hessian = self._derivatives(split, atoms, tau)
+    def ascend(
+        self, minima: DualMinima, controls: ControlPoints, tau: Array
+    ) -> tuple[DualMinima, Array]:
+        """One damped Newton step, and the squared Newton decrement in units of τ."""
+        gradient, hessian = self._derivatives(minima, controls, tau)
         scale = 1 / np.sqrt(np.einsum("bii->bi", hessian) + 1e-300)
         hessian *= scale[:, :, None] * scale[:, None, :]
         hessian += 1e-12 * np.eye(hessian.shape[-1])
         step = scale * np.linalg.solve(hessian, (scale * gradient)[..., None])[..., 0]
-        rise = np.vecdot(step, gradient)
-        rows, length = np.arange(len(step)), 1 / np.maximum(1, np.sqrt(np.abs(rise) / tau) / _REACH)
+        decrement = np.vecdot(step, gradient)
+        rows = np.arange(len(step))
+        length = 1 / np.maximum(1, np.sqrt(np.abs(decrement) / tau) / _TRUST_RADIUS)
         for _ in range(_TRIALS):
-            moved = split.multipliers[rows] + length[rows, None] * step[rows]
-            trial = self.split(moved, atoms[rows], tau[rows])
-            better = trial.smoothed >= split.smoothed[rows] + 0.01 * (length * rise)[rows]
-            split[rows[better]] = trial[better]
+            moved = minima.multipliers[rows] + length[rows, None] * step[rows]
+            trial = self.minimise(moved, controls[rows], tau[rows])
+            better = trial.smoothed >= minima.smoothed[rows] + 0.01 * (length * decrement)[rows]
+            minima[rows[better]] = trial[better]
             rows = rows[~better]
             length /= 3
             if not len(rows):
                 break
-        rise[rows] = 0
-        return split, rise / tau
+        decrement[rows] = 0
+        return minima, decrement / tau
 
-    def _quadratic(self, d: Array, nu: Array) -> tuple[Array, ...]:
-        """The part's minimum, what rounding may have added, log det, β, r and the spread."""
-        root, y = self._root, self.sites.labels.values
+    def _quadratic(self, d: Array, nu: Array) -> _QuadraticMinimum:
+        root = self._root
+        y = self.sites.labels.values
         systems = np.eye(len(y)) - (root.T * d[:, None, :]) @ root
-        halves, diagonals = np.zeros_like(systems), np.ones_like(d)
+        inverse_factors = np.zeros_like(systems)
+        diagonals = np.ones_like(d)
         definite = np.zeros(len(d), dtype=bool)
         # NumPy's batched Cholesky does not say which matrix was not positive definite.
         for row, system in enumerate(systems):
             factor, failed = lapack.dpotrf(system.T, lower=True)
             if not failed:
-                halves[row] = lapack.dtrtri(factor, lower=True)[0]
-                diagonals[row], definite[row] = factor.diagonal(), True
-        halves = halves @ root.T
-        force = d * y + nu / 2
-        image = np.matvec(halves, force)
-        z = -np.vecmat(image, halves)
-        least = -np.vecdot(image, image) - np.vecdot(d * y + nu, y)
-        beta = d * z - force
+                inverse_factors[row] = lapack.dtrtri(factor, lower=True)[0]
+                diagonals[row] = factor.diagonal()
+                definite[row] = True
+        inverse_factors = inverse_factors @ root.T
+        linear = d * y + nu / 2
+        image = np.matvec(inverse_factors, linear)
+        z = -np.vecmat(image, inverse_factors)
+        minimum = -np.vecdot(image, image) - np.vecdot(d * y + nu, y)
+        beta = d * z - linear
         sizes = np.vecdot(np.abs(d) * (np.abs(z) + np.abs(y)) + np.abs(nu), np.abs(z) + np.abs(y))
         sizes += np.vecdot(image, image) + self._largest * np.vecdot(beta, beta)
-        sizes += np.abs(np.vecdot(beta, z)) * (np.abs(d) @ self.objective.roots**2)
-        allowance = 4 * EPS * len(y) * sizes
-        log_det, spread = 2 * np.log(diagonals).sum(axis=-1), halves.swapaxes(-1, -2) @ halves
-        return np.where(definite, least, -np.inf), allowance, log_det, beta, z - y, spread
+        sizes += np.abs(np.vecdot(beta, z)) * (np.abs(d) @ self.objective.root_diagonal**2)
+        rounding = 4 * EPS * len(y) * sizes
+        log_det = 2 * np.log(diagonals).sum(axis=-1)
+        inverse = inverse_factors.swapaxes(-1, -2) @ inverse_factors
+        value = np.where(definite, minimum, -np.inf)
+        return _QuadraticMinimum(value, rounding, log_det, beta, z - y, inverse)
 
-    def _derivatives(self, split: Minima, atoms: Atoms, tau: Array) -> tuple[Array, Array]:
+    def _derivatives(
+        self, minima: DualMinima, controls: ControlPoints, tau: Array
+    ) -> tuple[Array, Array]:
         """The smoothed bound's gradient in (d, ν), and minus its Hessian."""
-        sites, spread, r, w = self.sites, split.spread, split.r, split.weights
-        members, owner, count, tau = sites.members, sites.owner, sites.count, tau[:, None]
-        t, s = np.vecdot(w, atoms.t), np.vecdot(w, atoms.s)
-        dt, ds = atoms.t - t[..., None], atoms.s - s[..., None]
+        sites = self.sites
+        inverse = minima.inverse
+        r = minima.r
+        w = minima.weights
+        members = sites.members
+        owner = sites.owner
+        count = sites.count
+        tau = tau[:, None]
+        # The means and covariances of t and s under the soft minimum's weights.
+        t = np.vecdot(w, controls.t)
+        s = np.vecdot(w, controls.s)
+        dt = controls.t - t[..., None]
+        ds = controls.s - s[..., None]
         tt, ts, ss = (np.vecdot(w * a, b) / tau for a, b in [(dt, dt), (dt, ds), (ds, ds)])
         radial = sites.radial[owner]
-        norms = np.where(radial, split.n[:, owner], 1)
-        along = np.where(radial, split.multipliers[:, count:] / norms, 1)
-        squares = r**2 + tau / 2 * np.einsum("bii->bi", spread)
-        gradient = np.hstack([s - squares @ members, r - t[:, owner] * along])
+        norms = np.where(radial, minima.n[:, owner], 1)
+        direction = np.where(radial, minima.multipliers[:, count:] / norms, 1)
+        squares = r**2 + tau / 2 * np.einsum("bii->bi", inverse)
+        gradient = np.hstack([s - squares @ members, r - t[:, owner] * direction])
         across = radial * t[:, owner] / norms
+        # The Hessian's blocks are dd for (d, d), nd for (ν, d) and nn for (ν, ν).
         outer = r[:, :, None] * r[:, None, :]
-        dd = members.T @ (spread * (2 * outer + tau[..., None] / 2 * spread)) @ members
+        dd = members.T @ (inverse * (2 * outer + tau[..., None] / 2 * inverse)) @ members
         dd += ss[..., None] * np.eye(count)
-        nd = -(spread * r[:, None, :]) @ members - (ts[:, owner] * along)[..., None] * members
+        nd = -(inverse * r[:, None, :]) @ members - (ts[:, owner] * direction)[..., None] * members
         sharing = members @ members.T
-        nn = ((tt[:, owner] - across) * along)[..., None] * along[:, None, :] * sharing
-        nn += spread / 2 + across[..., None] * np.eye(len(owner))
+        nn = ((tt[:, owner] - across) * direction)[..., None] * direction[:, None, :] * sharing
+        nn += inverse / 2 + across[..., None] * np.eye(len(owner))
         return gradient, np.block([[dd, nd.swapaxes(-1, -2)], [nd, nn]])

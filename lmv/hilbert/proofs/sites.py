@@ -20,17 +20,17 @@ _CELLS = 40
 
 
 @dataclass(eq=False)
-class Atoms(Rows):
+class ControlPoints(Rows):
     """Points (t, s, v), on the last axis, whose convex hull lies below the curve (t, t², V / l).
 
-    So the least of v + d s − n t over them is a bound below V / l + d t² − n t on the whole
-    interval, for any d and n. They are the ends, and for each cell the middle control point of a
-    parabola under V.
+    So the least of v + d s − n t over them is a lower bound on V / l + d t² − n t on the whole
+    interval, for any d and n. They are the interval's ends, and for each cell the middle Bézier
+    control point of a quadratic minorant of V.
     """
 
     knots: Array
     """The cells' ends."""
-    heights: Array
+    losses: Array
     """V / l at the knots."""
     t: Array
     s: Array
@@ -55,42 +55,47 @@ class Sites:
         self.members = np.equal.outer(self.owner, np.arange(self.count)) * 1.0
         """Takes a number for each component to their sum at each site."""
         self.radial = self.members.sum(axis=0) > 1
-        self._scale = _bending_length(objective)
+        self._scale = _curvature_length(objective)
 
-    def place(self, r: Array) -> Array:
+    def coordinates(self, r: Array) -> Array:
         """The t of each site, for r = z − y."""
         return np.where(self.radial, np.sqrt(r**2 @ self.members), r @ self.members)
 
     def intervals(self, low: Array, high: Array) -> tuple[Array, Array]:
         """The range of each t over a box of z."""
-        low, high = low - self.labels.values, high - self.labels.values
-        nearest, farthest = np.clip(0, low, high), np.maximum(-low, high)
+        low = low - self.labels.values
+        high = high - self.labels.values
+        nearest = np.clip(0, low, high)
+        farthest = np.maximum(-low, high)
         radial = self.radial[self.owner]
-        low, high = np.where(radial, nearest, low), np.where(radial, farthest, high)
-        return self.place(low), self.place(high)
+        low = np.where(radial, nearest, low)
+        high = np.where(radial, farthest, high)
+        return self.coordinates(low), self.coordinates(high)
 
-    def heights(self, t: Array) -> Array:
+    def losses(self, t: Array) -> Array:
         """V / l at values of t, which has the sites on its last axis but one."""
-        parts = [
-            group.loss.value(y[..., None], (y + t[..., part, :])[..., None])
-            for group, part in self._parts
-            for y in [_centres(group)]
-        ]
+        parts = []
+        for group, part in self._parts:
+            y = _centres(group)
+            parts.append(group.loss.value(y[..., None], (y + t[..., part, :])[..., None]))
         return np.concatenate(parts, axis=-2) / self.labels.count
 
-    def atoms(self, low: Array, high: Array) -> Atoms:
-        """The atoms of these intervals. Cells are finest near the label, where losses bend."""
+    def control_points(self, low: Array, high: Array) -> ControlPoints:
+        """The intervals' control points. Cells are finest near the label, where V curves."""
         first, last = (np.arcsinh(end / self._scale)[..., None] for end in (low, high))
         knots = self._scale * np.sinh(first + (last - first) * np.linspace(0, 1, _CELLS + 1))
         knots = np.clip(knots, low[..., None], high[..., None])
         knots[..., 0], knots[..., -1] = low, high
-        heights, left, right = self.heights(knots), knots[..., :-1], knots[..., 1:]
-        sags = [_sag(g, left[..., part, :], right[..., part, :]) for g, part in self._parts]
-        middles = heights[..., :-1] + heights[..., 1:]
-        middles -= np.concatenate(sags, axis=-2) / self.labels.count
-        v = _with_ends(middles / 2, heights)
-        t, s = _with_ends((left + right) / 2, knots), _with_ends(left * right, knots**2)
-        return Atoms(knots, heights, t, s, v - 16 * EPS * np.abs(v))
+        losses = self.losses(knots)
+        left = knots[..., :-1]
+        right = knots[..., 1:]
+        gaps = [_chord_gap(g, left[..., part, :], right[..., part, :]) for g, part in self._parts]
+        middles = losses[..., :-1] + losses[..., 1:]
+        middles -= np.concatenate(gaps, axis=-2) / self.labels.count
+        v = _with_ends(middles / 2, losses)
+        t = _with_ends((left + right) / 2, knots)
+        s = _with_ends(left * right, knots**2)
+        return ControlPoints(knots, losses, t, s, v - 16 * EPS * np.abs(v))
 
 
 def require_provable(labels: Labels) -> None:
@@ -101,7 +106,8 @@ def require_provable(labels: Labels) -> None:
             f"{labels.size:,}. Solve without certify."
         )
     for group in labels.groups:
-        loss, y = group.loss, group.y
+        loss = group.loss
+        y = group.y
         if y.shape[1] > 1 and not loss.radial:
             need = (
                 "`separable = True` or `radial = True` if either holds, as its labels are vectors"
@@ -118,8 +124,8 @@ def require_provable(labels: Labels) -> None:
         )
 
 
-def _bending_length(objective: Objective) -> float:
-    """Roughly the distance from a label over which the losses bend, in the labels' own units."""
+def _curvature_length(objective: Objective) -> float:
+    """Roughly the distance from a label over which the losses curve, in the labels' units."""
     labels = objective.labels
     height = float(labels.mean(np.zeros(labels.size))) - labels.floor
     lengths = np.median(np.abs(labels.values)), np.sqrt(height * objective.shift / labels.count)
@@ -131,9 +137,10 @@ def _centres(group: Group) -> Array:
     return group.y if group.y.shape[1] == 1 else np.zeros((len(group.y), 1))
 
 
-def _sag(group: Group, left: Array, right: Array) -> Array:
+def _chord_gap(group: Group, left: Array, right: Array) -> Array:
     """A b with V ≥ chord − b u (1 − u) on each cell, where u runs from 0 to 1 across it."""
-    loss, y = group.loss, _centres(group)
+    loss = group.loss
+    y = _centres(group)
     width = right - left
     if not loss.convex:
         return np.maximum(loss.curvature(y, y + left, y + right), 0) * width**2 / 2

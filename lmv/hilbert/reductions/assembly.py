@@ -5,7 +5,7 @@ space → features or landmarks → with a graph's Laplacians, a system → G on
 
 import math
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -17,22 +17,37 @@ from lmv.hilbert.reduction import Reduction
 from lmv.hilbert.reductions.blocks import Block, Space
 from lmv.hilbert.reductions.dense import SMALL, SmallReduction, matrices
 from lmv.hilbert.reductions.landmarks import Basis, Restricted, Smoothness
-from lmv.hilbert.reductions.placement import Placement, Seen
+from lmv.hilbert.reductions.placement import LabelledBlock, Placement
 from lmv.hilbert.reductions.separated import STIFF, Separated, Supervised, System, factor_kernels
 from lmv.linalg.cache import Cache, budget
 from lmv.linalg.grams import Dense, Gram
 from lmv.linalg.kronecker import Kronecker
 from lmv.linalg.outputs import Coupled, Separate
 
-_HELD_SHARE = 1 / 32  # of the cache's budget, up to which the kernel at every row is worth keeping
+_HELD_SHARE = 1 / 32  # the kernel at every row is cached up to this share of the cache's budget
 
 
 def reduce(
     model: HilbertModel, pattern: Pattern, setting: Regulariser, cache: Cache
 ) -> "SmallReduction | BlockReduction":
+    """The model's problem in label space, solved whole if it is small and else block by block."""
     if model.size <= SMALL and not setting.landmarks:
         return SmallReduction(model, cache(matrices, model, pattern, setting.graphs), setting)
     return BlockReduction(cache(Placement, model, pattern, setting.gamma_w > 0), setting, cache)
+
+
+class _GramSlot:
+    """The cache's entry for G at γ_A = 1, which the first reduction that needs it fills in.
+
+    G is built from cached systems, but is not keyed by them: a key keeps its values alive, and
+    each system may fill the memory. So G can outlive its systems, and they pass one at a time.
+    """
+
+    def __init__(self, placement: Placement, unit: Regulariser) -> None:
+        self.gram: Gram | None = None
+        # On landmarks, many labels take no square matrix.
+        self.nbytes = min(8 * placement.floats, budget() / 2 if unit.landmarks else np.inf)
+        """The size of G, with the factors that solves will add to it."""
 
 
 class BlockReduction(Reduction):
@@ -42,86 +57,124 @@ class BlockReduction(Reduction):
     """
 
     def __init__(self, placement: Placement, setting: Regulariser, cache: Cache) -> None:
-        self._placement, self._setting, self._cache = placement, setting, cache
+        self._placement = placement
+        self._setting = setting
+        self._cache = cache
         self._model = placement.model
-        gram = cache(_label_gram, placement, setting.unit(), cache)
-        super().__init__(gram, setting.gamma_a, placement.picks)
+        unit = setting.unit()
+        slot = cache(_GramSlot, placement, unit)
+        if slot.gram is None:
+            grams = {each: self._block_gram(each, unit) for each in placement.labelled_blocks}
+            slot.gram = placement.join(grams)
+        super().__init__(slot.gram, setting.gamma_a, placement.picks)
 
     def lift(self, beta: Array) -> Array:
         coef = np.zeros(self._model.exists.shape)
-        for seen in self._placement.seen:
-            table = np.zeros(seen.known.shape)
-            table[seen.known] = seen.picks.T @ beta / self.divisor
-            coef.swapaxes(1, 2)[seen.block.cells] = self._lift(seen, table).swapaxes(1, 2)
+        for labelled in self._placement.labelled_blocks:
+            table = np.zeros(labelled.known.shape)
+            table[labelled.known] = labelled.picks.T @ beta / self.divisor
+            coef.swapaxes(1, 2)[labelled.block.cells] = self._lift(labelled, table).swapaxes(1, 2)
         return coef
 
     def fitted(self, coef: Array) -> Array:
-        """`values` on the model's own rows, from the factors at hand where there are any."""
-        model, setting = self._model, self._setting
-        shape, weights = (len(coef), coef.shape[2]), model.combinations.weights
+        """The model's `values` at its training rows, from cached factors where there are any."""
+        model = self._model
+        setting = self._setting
+        shape = (len(coef), coef.shape[2])
+        weights = model.combinations.weights
         plain = setting.supervised and not setting.landmarks and self.size == math.prod(shape)
         if plain and np.array_equal(weights, np.eye(shape[1])[None]):
             # Every value has a label, so G holds them all, and the views' shares of β add up.
             return self.gram.apply(coef.sum(axis=1).ravel()).reshape(shape)
-        entries = sum(own.block.space.shares.size * len(own.sites) for own in self._placement.seen)
+        entries = sum(
+            labelled.block.space.shares.size * len(labelled.sites)
+            for labelled in self._placement.labelled_blocks
+        )
         if setting.landmarks or (setting.supervised and 8 * entries > _HELD_SHARE * budget()):
             return model.values(coef, model.sample)
         values = np.zeros(shape)
-        for seen in self._placement.seen:
-            space, coupling = seen.block.space, seen.block.coupling
-            own = coef.swapaxes(1, 2)[seen.block.cells]
+        for labelled in self._placement.labelled_blocks:
+            space = labelled.block.space
+            coupling = labelled.block.coupling
+            block_coef = coef.swapaxes(1, 2)[labelled.block.cells]
             if setting.supervised:
-                columns = self._cache(_kernel_columns, space, seen.sites)
-                views = [matrix @ own[seen.sites, :, v] for v, matrix in enumerate(columns)]
+                columns = self._cache(_kernel_columns, space, labelled.sites)
+                views = [
+                    matrix @ block_coef[labelled.sites, :, v] for v, matrix in enumerate(columns)
+                ]
             else:
                 features = self._cache(factor_kernels, space)
-                views = [factor.apply(own[:, :, v]) for v, factor in enumerate(features)]
+                views = [factor.apply(block_coef[:, :, v]) for v, factor in enumerate(features)]
             mean = np.einsum("iv,vio->io", space.shares, views)
-            values[seen.block.cells] = mean if coupling is None else mean @ coupling
+            values[labelled.block.cells] = mean if coupling is None else mean @ coupling
         return values
 
     def recall(self) -> float:
-        """The share of true nearest neighbours in the graphs, at the least."""
+        """The lowest share of the true nearest neighbours that any graph's search found."""
         if not (self._setting.gamma_w and self._setting.landmarks):
             return 1.0
-        blocks = (seen.block for seen in self._placement.seen)
-        graphs = (_laplacians(self._model, block, self._setting, self._cache) for block in blocks)
-        return min(laplacian.recall for own in graphs for laplacian in own)
+        blocks = (labelled.block for labelled in self._placement.labelled_blocks)
+        graphs = (self._laplacians(block, self._setting) for block in blocks)
+        return min(laplacian.recall for by_view in graphs for laplacian in by_view)
 
-    def _lift(self, seen: Seen, beta: Array) -> Array:
+    def _block_gram(self, labelled: LabelledBlock, unit: Regulariser) -> Gram:
+        """G at γ_A = 1 on the labelled cells of one block."""
+        block = labelled.block
+        units = _units(block, unit)
+        grams = {
+            each: self._system(block, each).gram(labelled.sites) for each in dict.fromkeys(units)
+        }
+        if not block.combined:
+            grams = {each: gram.compact() for each, gram in grams.items()}
+        if block.coupling is None:
+            return Separate.of(grams[units[0]], labelled.known)
+        if labelled.is_grid and unit.supervised and not unit.landmarks:
+            return Kronecker(cast(Dense, grams[units[0]]), *block.spectrum, labelled.known)
+        return Coupled([grams[each] for each in units], *block.spectrum, labelled.known)
+
+    def _lift(self, labelled: LabelledBlock, beta: Array) -> Array:
         """A block's coefficients by site, view and column."""
 
         def lifted(unit: Regulariser, columns: Array) -> Array:
-            return _system(self._model, seen.block, unit, self._cache).lift(seen.sites, columns)
+            return self._system(labelled.block, unit).lift(labelled.sites, columns)
 
-        units, vectors = _units(seen.block, self._setting.unit()), seen.block.spectrum[1]
+        units = _units(labelled.block, self._setting.unit())
+        vectors = labelled.block.spectrum[1]
         if len(set(units)) == 1:
             return lifted(units[0], beta)
         modes = map(lifted, units, (beta @ vectors).T[:, :, None])
         return np.asarray(np.concatenate(list(modes), axis=2) @ vectors.T)
 
+    def _system(self, block: Block, unit: Regulariser) -> System:
+        """The elimination of one block's space under a regulariser with γ_A = 1."""
+        cache = self._cache
+        space = block.space
+        if unit.supervised and not unit.landmarks:
+            return Supervised(space)
+        graphs = self._laplacians(block, unit)
+        if unit.landmarks:
+            basis = cache(Basis, space, unit.landmarks, unit.seed)
+            smoothness = cache(Smoothness, basis, graphs) if unit.gamma_w else None
+            return cache(Restricted, basis, smoothness, unit.gamma_w, unit.gamma_b)
+        features = cache(factor_kernels, space)
+        # Past that stiffness the stationary a is mostly rounding, which would spoil predictions.
+        stationary_up_to = STIFF if self._model.stationary else 0
+        return cache(Separated, features, graphs, unit.gamma_w, unit.gamma_b, stationary_up_to)
 
-def _label_gram(placement: Placement, unit: Regulariser, cache: Cache) -> Gram:
-    """G at γ_A = 1. The systems pass one at a time, since each may fill the memory."""
-    grams: dict[Seen, Gram] = {}
-    for seen in placement.seen:
-        block, units = seen.block, _units(seen.block, unit)
-        own = {
-            each: _system(placement.model, block, each, cache).gram(seen.sites)
-            for each in dict.fromkeys(units)
-        }
-        if not block.combined:
-            own = {each: gram.compact() for each, gram in own.items()}
-        if block.coupling is None:
-            grams[seen] = Separate.of(own[units[0]], seen.known)
-        elif seen.is_grid and unit.supervised and not unit.landmarks:
-            grams[seen] = Kronecker(cast(Dense, own[units[0]]), *block.spectrum, seen.known)
-        else:
-            grams[seen] = Coupled([own[each] for each in units], *block.spectrum, seen.known)
-    gram = placement.join(grams)
-    # On landmarks, many labels take no square matrix.
-    gram.nbytes = min(8 * placement.floats, budget() / 2 if unit.landmarks else np.inf)
-    return gram
+    def _laplacians(self, block: Block, setting: Regulariser) -> list[Laplacian]:
+        """Each view's Laplacian on the block's sites. Each component has a graph on its rows."""
+        model = self._model
+        space = block.space
+        approximate = setting.landmarks > 0
+        latents = np.broadcast_to(block.latents[:, 0], space.rows.shape)
+        components = model.combinations.components[latents]
+        parts = []
+        for component in np.unique(model.combinations.components[block.latents[:, 0]]):
+            graphs = model.graphs_of(component, setting.graphs if setting.gamma_w else ())
+            sites = np.flatnonzero(components == component)
+            by_view = self._cache(laplacians, model.sample, space.rows[sites], graphs, approximate)
+            parts.append(_ComponentLaplacians(sites, by_view))
+        return parts[0].by_view if len(parts) == 1 else self._cache(_block_diagonal, space, parts)
 
 
 def _units(block: Block, unit: Regulariser) -> list[Regulariser]:
@@ -131,44 +184,25 @@ def _units(block: Block, unit: Regulariser) -> list[Regulariser]:
     return [distinct[value] for value in values]
 
 
-def _system(model: HilbertModel, block: Block, unit: Regulariser, cache: Cache) -> System:
-    space = block.space
-    if unit.supervised and not unit.landmarks:
-        return Supervised(space)
-    graphs = _laplacians(model, block, unit, cache)
-    if unit.landmarks:
-        basis = cache(Basis, space, unit.landmarks, unit.seed)
-        smoothness = cache(Smoothness, basis, graphs) if unit.gamma_w else None
-        return cache(Restricted, basis, smoothness, unit.gamma_w, unit.gamma_b)
-    features = cache(factor_kernels, space)
-    # Past that stiffness the stationary a is mostly rounding, which would blur the predictions.
-    stationary_up_to = STIFF if model.stationary else 0
-    return cache(Separated, features, graphs, unit.gamma_w, unit.gamma_b, stationary_up_to)
+class _ComponentLaplacians(NamedTuple):
+    """The sites of one component, and each view's Laplacian on them."""
+
+    sites: Indices
+    by_view: list[Laplacian]
 
 
-def _laplacians(
-    model: HilbertModel, block: Block, setting: Regulariser, cache: Cache
-) -> list[Laplacian]:
-    """Each view's Laplacian on the block's sites: for each component, on the rows that have it."""
-    space, approximate = block.space, setting.landmarks > 0
-    latents = np.broadcast_to(block.latents[:, 0], space.rows.shape)
-    components, parts = model.combinations.components[latents], []
-    for component in np.unique(model.combinations.components[block.latents[:, 0]]):
-        graphs = model.graphs_of(component, setting.graphs if setting.gamma_w else ())
-        sites = np.flatnonzero(components == component)
-        own = cache(laplacians, model.sample, space.rows[sites], graphs, approximate)
-        parts.append((sites, own))
-    return parts[0][1] if len(parts) == 1 else cache(_side_by_side, space, parts)
-
-
-def _side_by_side(space: Space, parts: list[tuple[Indices, list[Laplacian]]]) -> list[Laplacian]:
-    joined, sites = [], np.concatenate([own for own, _ in parts])
-    for view, each in enumerate(zip(*(own for _, own in parts), strict=True)):
+def _block_diagonal(space: Space, parts: list[_ComponentLaplacians]) -> list[Laplacian]:
+    """For each view, the components' Laplacians as one matrix in the order of the sites."""
+    sites = np.concatenate([part.sites for part in parts])
+    joined = []
+    for view, by_component in enumerate(zip(*(part.by_view for part in parts), strict=True)):
         order = np.argsort(sites[space.shares[sites, view] > 0])
-        matrix = sparse.block_diag([own.matrix for own in each], "csr")[order][:, order]
-        joined.append(replace(min(each, key=lambda own: own.recall), matrix=matrix))
+        matrix = sparse.block_diag([laplacian.matrix for laplacian in by_component], "csr")
+        lowest_recall = min(by_component, key=lambda laplacian: laplacian.recall)
+        joined.append(replace(lowest_recall, matrix=matrix[order][:, order]))
     return joined
 
 
 def _kernel_columns(space: Space, centres: Indices) -> list[Array]:
+    """Each view's kernel between all sites and these centres."""
     return [space.gram(view, slice(None), centres) for view in range(space.sample.views)]

@@ -14,7 +14,7 @@ from lmv.hilbert.sample import Sample
 from lmv.kernels import Cells, Kernel
 from lmv.linalg.cache import digest
 
-_LEAST_EIGENVALUE = 1e-30  # of the largest: too small to show, and safe to divide by
+_LEAST_EIGENVALUE = 1e-30  # relative to the largest: negligible, yet safe to divide by
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +55,14 @@ class Space:
     def gram(self, view: int, sites: Indices | slice, centres: Indices) -> Array:
         """The view's kernel between sites, with zeros for those that lack the view."""
         kernel = self.kernels[view]
-        left, right = self.shares[sites, view], self.shares[centres, view]
+        left = self.shares[sites, view]
+        right = self.shares[centres, view]
         if left.all() and right.all():
             return np.asarray(kernel.matrix(self._at(view, sites), self._at(view, centres)), float)
         gram = np.zeros((len(left), len(right)))
         if left.any() and right.any():
-            x, y = self._at(view, sites)[left > 0], self._at(view, centres)[right > 0]
+            x = self._at(view, sites)[left > 0]
+            y = self._at(view, centres)[right > 0]
             gram[np.ix_(left > 0, right > 0)] = kernel.matrix(x, y)
         return gram
 
@@ -73,18 +75,19 @@ class Space:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """K = K_space ⊗ B and M = M_space ⊗ I, so the eigenvectors of B part the block's columns."""
+    """K = K_space ⊗ B and M = M_space ⊗ I, so the eigenvectors of B decouple the columns."""
 
     space: Space
     latents: Indices
     """The latent function at each site and column. One row stands for all sites."""
     coupling: Array | None
-    """B, or None for I."""
+    """The coupling B, or None for the identity."""
     combined: bool
-    """Whether a label may be anything but one of its cells as it stands."""
+    """Whether a label may be a combination of cells, and not just one cell."""
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array]:
+        """The coupling's eigenvalues, kept above zero, and its eigenvectors."""
         columns = self.latents.shape[1]
         if self.coupling is None:
             return np.ones(columns), np.eye(columns)
@@ -100,40 +103,52 @@ class Block:
 def split(model: HilbertModel, smoothed: bool) -> list[Block]:
     """The blocks of a model. Where it is `smoothed`, a graph links all of one component.
 
-    Functions whose kernel is zero have nothing to tell one another.
+    The graph does not link two functions whose kernels are both zero.
     """
-    sample, components = model.sample, model.combinations.components
+    sample = model.sample
+    components = model.combinations.components
     occupied = np.bincount(sample.regions, minlength=len(model.combinations.uses)) > 0
     uses = model.combinations.uses & occupied[:, None]
-    live = np.any([kernel.covers.any(axis=0) for kernel in model.kernels], axis=0)
-    by_graph = smoothed & (components[:, None] == components) & (live[:, None] | live)
-    _, sets = connected_components(model.links | by_graph)
+    nonzero = np.any([kernel.covers.any(axis=0) for kernel in model.kernels], axis=0)
+    by_graph = smoothed & (components[:, None] == components) & (nonzero[:, None] | nonzero)
+    _, linked_sets = connected_components(model.links | by_graph)
     # Independent outputs with the same kernels and rows become the columns of one block.
     kinds = np.array([kernel.plain_kinds for kernel in model.kernels])
-    free = (np.bincount(sets)[sets] == 1) & (kinds >= 0).all(axis=0) & ~model.combinations.combined
-    twins: dict[object, list[int]] = {}
+    independent = (
+        (np.bincount(linked_sets)[linked_sets] == 1)
+        & (kinds >= 0).all(axis=0)
+        & ~model.combinations.combined
+    )
+    groups: dict[object, list[int]] = {}
     for latent in np.flatnonzero(uses.any(axis=0)).tolist():
         traits = uses[:, latent].tobytes(), kinds[:, latent].tobytes()
-        twins.setdefault(traits if free[latent] else sets[latent], []).append(latent)
-    return [_block(model, np.array(own), uses[:, own], free[own[0]]) for own in twins.values()]
+        groups.setdefault(traits if independent[latent] else linked_sets[latent], []).append(latent)
+    return [
+        _block(model, np.array(latents), uses[:, latents], independent[latents[0]])
+        for latents in groups.values()
+    ]
 
 
-def _block(model: HilbertModel, latents: Indices, uses: Mask, free: bool) -> Block:
-    """`uses` says which regions use each of these latent functions."""
-    sample, combined = model.sample, bool(model.combinations.combined[latents].any())
-    kernels, coupling = _separable(model, latents[:1] if free else latents)
+def _block(model: HilbertModel, latents: Indices, uses: Mask, independent: bool) -> Block:
+    """The block of these latent functions. `uses` says which regions use each of them."""
+    sample = model.sample
+    combined = bool(model.combinations.combined[latents].any())
+    kernels, coupling = _separable(model, latents[:1] if independent else latents)
     if coupling is None or (uses != uses[:, :1]).any():
         rows, which = np.nonzero(uses[sample.regions])
         space = Space(sample, model.kernels, rows, latents[which])
         return Block(space, latents[which, None], None, combined)
     space = Space(sample, kernels, np.flatnonzero(uses[:, 0][sample.regions]))
-    return Block(space, latents[None], None if free else coupling, combined)
+    return Block(space, latents[None], None if independent else coupling, combined)
 
 
 def _separable(model: HilbertModel, latents: Indices) -> tuple[list[Kernel], Array | None]:
     """k_v and B, if each view's kernel on these latent functions is k_v B. Or else B is None."""
     parts = [kernel.separable(latents) for kernel in model.kernels]
-    found = [part for part in parts if part is not None]
-    if len(found) < len(parts) or any((own != found[0][1]).any() for _, own in found):
+    separable = [part for part in parts if part is not None]
+    if len(separable) < len(parts):
         return [], None
-    return [kernel for kernel, _ in found], found[0][1]
+    coupling = separable[0][1]
+    if any((other != coupling).any() for _, other in separable):
+        return [], None
+    return [kernel for kernel, _ in separable], coupling

@@ -45,6 +45,7 @@ class DenseReduction(Reduction):
 
 
 def _directly(gram: Array, manifold: Any, picks: Any, ratio: float) -> tuple[Gram, Lift]:
+    """G and the map from β to a, by an LU solve with I + ratio · M K."""
     lifting = (picks.toarray() if sparse.issparse(picks) else picks).T
     if ratio:
         system = np.asarray(manifold @ gram)
@@ -55,12 +56,13 @@ def _directly(gram: Array, manifold: Any, picks: Any, ratio: float) -> tuple[Gra
 
 
 def _by_factors(gram: Array, manifold: Any, picks: Any, ratio: float) -> tuple[Gram, Lift]:
+    """G and the map from β to a, by symmetric factors, which stay accurate on a stiff problem."""
     features = Features(gram.copy(), np.ones(len(gram)))
     system = Separated([features], [Laplacian(manifold)], ratio, 0, stationary_up_to=np.inf)
     sites = np.flatnonzero(abs(picks).sum(axis=0))
-    seen = picks[:, sites]
-    on_labels = Dense.combine([(system.gram(sites), seen)])
-    return on_labels, lambda beta: system.lift(sites, (beta @ seen)[:, None]).ravel()
+    site_picks = picks[:, sites]
+    on_labels = Dense.combine([(system.gram(sites), site_picks)])
+    return on_labels, lambda beta: system.lift(sites, (beta @ site_picks)[:, None]).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,21 +77,23 @@ class Matrices:
 
 def matrices(model: HilbertModel, pattern: Pattern, graphs: Graphs) -> Matrices:
     require_dense(model.size, len(pattern.rows))
-    sample, (rows, views, latents) = model.sample, np.nonzero(model.exists)
+    sample = model.sample
+    rows, views, latents = np.nonzero(model.exists)
     components = model.combinations.components[latents]
     gram, within = np.zeros((2, model.size, model.size))
     for view, kernel in enumerate(model.kernels):
-        own = np.flatnonzero(views == view)
-        cells = Cells(sample.points[view], rows[own], latents[own], kernel.size)
-        gram[np.ix_(own, own)] = kernel.matrix(cells, cells)
+        index = np.flatnonzero(views == view)
+        cells = Cells(sample.points[view], rows[index], latents[index], kernel.size)
+        gram[np.ix_(index, index)] = kernel.matrix(cells, cells)
     if not np.isfinite(gram).all():
         raise InputError(BAD_KERNEL)
     for component in np.unique(components) if graphs else ():
         has = components == component
-        each = laplacians(sample, np.unique(rows[has]), model.graphs_of(component, graphs), False)
-        for view, laplacian in enumerate(each):
-            own = np.flatnonzero(has & (views == view))
-            within[np.ix_(own, own)] = laplacian @ np.eye(len(own))
+        component_graphs = model.graphs_of(component, graphs)
+        by_view = laplacians(sample, np.unique(rows[has]), component_graphs, approximate=False)
+        for view, laplacian in enumerate(by_view):
+            index = np.flatnonzero(has & (views == view))
+            within[np.ix_(index, index)] = laplacian @ np.eye(len(index))
     copies = (rows[:, None] == rows) & (latents[:, None] == latents)
     between = np.diag(copies.sum(axis=1)) - 1.0 * copies
     weights = model.combinations.weights[sample.regions[pattern.rows], pattern.outputs]
@@ -103,7 +107,8 @@ class SmallReduction(DenseReduction):
     def __init__(self, model: HilbertModel, blocks: Matrices, setting: Regulariser) -> None:
         manifold = setting.gamma_w * blocks.within + setting.gamma_b * blocks.between
         super().__init__(blocks.gram, manifold, blocks.picks, setting.gamma_a, 1.0)
-        self._model, self._kernel = model, blocks.gram
+        self._model = model
+        self._kernel = blocks.gram
 
     def lift(self, beta: Array) -> Array:
         return self._model.unflatten(super().lift(beta))

@@ -1,7 +1,8 @@
-"""What the labels see of each block, and G put together from the blocks' own."""
+"""The labelled cells of each block, and G assembled from the blocks' own matrices."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,13 +19,13 @@ _WITH_FACTORS = 3  # a system, its Cholesky factor, and the inverse that validat
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
-    """The cells of one block that some label takes in."""
+class LabelledBlock:
+    """A block, with those of its cells that enter some label."""
 
     block: Block
     sites: Indices
     known: Mask
-    """Which columns each of those sites has among them."""
+    """Which columns enter a label, at each of the `sites`."""
     picks: sparse.csc_array
     """The weight of each such cell in each label component."""
 
@@ -36,7 +37,7 @@ class Seen:
 
     @property
     def side(self) -> int:
-        """The size of its largest system under a squared loss. Gaps keep coupled columns joint."""
+        """The size of its largest system under a squared loss. With gaps, that is a joint one."""
         joint = self.block.coupling is not None and not self.known.all()
         return int(self.known.sum()) if joint else len(self.sites)
 
@@ -49,11 +50,24 @@ class Seen:
         return self.side**2 + (_WITH_FACTORS - 1.0) * sum(size**2 for size in sizes)
 
 
+class LabelGroup(NamedTuple):
+    """One diagonal block of G: its label components, and the model's blocks that add to it."""
+
+    labels: Indices
+    members: list[LabelledBlock]
+
+    @property
+    def combined(self) -> bool:
+        """Whether its labels combine cells. If they do not, it has one member."""
+        return self.members[0].block.combined
+
+
 class Placement:
     """E, block by block. Blocks that no combination joins stay apart in label space too."""
 
     def __init__(self, model: HilbertModel, pattern: Pattern, smoothed: bool) -> None:
-        self.model, sample = model, model.sample
+        self.model = model
+        sample = model.sample
         _, outputs, width = model.combinations.weights.shape
         every = sparse.csr_array(model.combinations.weights.reshape(-1, width))
         weights = every[sample.regions[pattern.rows] * outputs + pattern.outputs].tocoo()
@@ -62,52 +76,62 @@ class Placement:
         picks = sparse.csc_array((weights.data, (weights.row, columns)))
         lengths = np.linalg.norm(sample.shares[cells // width], axis=1)
         self.picks = sparse.csc_array(picks.multiply(lengths))
-        """As much of E as ‖Eᵀ v‖ needs: a cell's views are one column."""
-        labelled = np.zeros((sample.rows, width), dtype=bool)
-        labelled.flat[cells] = True
-        self.seen: list[Seen] = []
+        """E with each cell's views merged into one column, which preserves ‖Eᵀ v‖."""
+        has_label = np.zeros((sample.rows, width), dtype=bool)
+        has_label.flat[cells] = True
+        self.labelled_blocks: list[LabelledBlock] = []
         for block in split(model, smoothed):
-            known = labelled[block.cells]
+            known = has_label[block.cells]
             sites = np.flatnonzero(known.any(axis=1))
             if len(sites):
-                rows, latents = (own[sites] for own in np.broadcast_arrays(*block.cells))
-                own = np.searchsorted(cells, (rows * width + latents)[known[sites]])
-                self.seen.append(Seen(block, sites, known[sites], picks[:, own]))
+                rows, latents = (index[sites] for index in np.broadcast_arrays(*block.cells))
+                used = np.searchsorted(cells, (rows * width + latents)[known[sites]])
+                labelled = LabelledBlock(block, sites, known[sites], picks[:, used])
+                self.labelled_blocks.append(labelled)
         self.nbytes = 4 * picks.data.nbytes  # values and indices, whole and in blocks
 
     @cached_property
-    def groups(self) -> list[tuple[Indices, list[Seen]]]:
-        """The label components of each diagonal block of G, with the blocks that add to it."""
-        if not any(seen.block.combined for seen in self.seen):
-            return [(seen.picks.indices, [seen]) for seen in self.seen]
-        touched = [np.unique(seen.picks.indices) for seen in self.seen]
+    def groups(self) -> list[LabelGroup]:
+        """The diagonal blocks of G. Model blocks that share a label component fall in one."""
+        blocks = self.labelled_blocks
+        if not any(labelled.block.combined for labelled in blocks):
+            return [LabelGroup(labelled.picks.indices, [labelled]) for labelled in blocks]
+        touched = [np.unique(labelled.picks.indices) for labelled in blocks]
         owners = np.repeat(np.arange(len(touched)), list(map(len, touched)))
-        meets = sparse.csr_array((np.ones(len(owners)), (owners, np.concatenate(touched))))
-        count, numbers = connected_components(meets @ meets.T)
-        groups = [np.flatnonzero(numbers == number) for number in range(count)]
-        return [(np.unique(meets[own].indices), [self.seen[i] for i in own]) for own in groups]
+        incidence = sparse.csr_array((np.ones(len(owners)), (owners, np.concatenate(touched))))
+        count, numbers = connected_components(incidence @ incidence.T)
+        groups = []
+        for number in range(count):
+            members = np.flatnonzero(numbers == number)
+            labels = np.unique(incidence[members].indices)
+            groups.append(LabelGroup(labels, [blocks[i] for i in members]))
+        return groups
 
     @cached_property
     def side(self) -> int:
         """The size of the largest label-space system of an exact fit with a squared loss."""
         return max(
-            len(labels) if own[0].block.combined else own[0].side for labels, own in self.groups
+            len(group.labels) if group.combined else group.members[0].side for group in self.groups
         )
 
     @cached_property
     def floats(self) -> float:
         """About how many numbers G and its factors take in an exact fit."""
-        joint = sum(len(labels) ** 2 for labels, own in self.groups if own[0].block.combined)
-        return _WITH_FACTORS * joint + sum(seen.floats for seen in self.seen)
+        joint = sum(len(group.labels) ** 2 for group in self.groups if group.combined)
+        return _WITH_FACTORS * joint + sum(labelled.floats for labelled in self.labelled_blocks)
 
-    def join(self, grams: dict[Seen, Gram]) -> Gram:
-        """G from that of each block's seen cells."""
+    def join(self, grams: dict[LabelledBlock, Gram]) -> Gram:
+        """The whole G, from the G on each block's labelled cells."""
         parts = []
-        for labels, own in self.groups:
-            if own[0].block.combined:
-                terms = [(grams[seen].explicit(), seen.picks.tocsr()[labels]) for seen in own]
-                parts.append(Part(terms[0][0].combine(terms).compact(), labels[None]))
+        for group in self.groups:
+            if group.combined:
+                terms = [
+                    (grams[member].explicit(), member.picks.tocsr()[group.labels])
+                    for member in group.members
+                ]
+                parts.append(Part(terms[0][0].combine(terms).compact(), group.labels[None]))
             else:
-                parts.append(Part(grams[own[0]], own[0].picks.indices[None]))
+                member = group.members[0]
+                parts.append(Part(grams[member], member.picks.indices[None]))
         in_order = len(parts) == 1 and (np.diff(parts[0].cells) > 0).all()
         return parts[0].gram if in_order else Separate(parts)

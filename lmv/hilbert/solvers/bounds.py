@@ -9,76 +9,88 @@ import numpy as np
 
 from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Group
-from lmv.hilbert.reduction import Objective, Points
+from lmv.hilbert.reduction import Iterates, Objective
 from lmv.losses import is_proximal
 
 
 @dataclass(frozen=True, eq=False)
-class Bowl:
-    """The objective with each loss replaced by a line: least + (z − centre)ᵀG⁻¹(z − centre).
+class QuadraticMinorant:
+    """minimum + (z − centre)ᵀG⁻¹(z − centre): the objective with affine minorants as its losses.
 
-    `least` allows for rounding.
+    `minimum` allows for rounding.
     """
 
-    least: float
+    minimum: float
     centre: Array
 
     @classmethod
-    def below(cls, objective: Objective, point: Points) -> Self:
-        """A bowl that is nowhere above the objective: convex losses' tangents, others' floors."""
-        constant, slopes = _lines(objective, point, lambda group: group.loss.convex)
+    def below(cls, objective: Objective, point: Iterates) -> Self:
+        """A minorant from the tangents of the convex losses and the lower bounds of the others."""
+        constant, slopes = _affine_minorants(objective, point, lambda group: group.loss.convex)
         beta = -slopes / (2 * objective.labels.count)
         centre = objective.reduction.apply(beta)
-        blur = EPS * (16 * abs(constant) + 2 * float(objective.mass(beta)) ** 2)
-        return cls(constant - float(beta @ centre) - blur, centre)
+        rounding = EPS * (16 * abs(constant) + 2 * float(objective.weighted_norm(beta)) ** 2)
+        return cls(constant - float(beta @ centre) - rounding, centre)
 
     def box(self, objective: Objective, attained: float) -> tuple[Array, Array]:
-        """The ends of the box outside which the objective exceeds this value."""
-        reach = (1 + 1e-9) * objective.roots * math.sqrt(max(attained - self.least, 0))
-        return self.centre - reach, self.centre + reach
+        """The lower and upper corner of the box outside which the objective exceeds `attained`."""
+        height = max(attained - self.minimum, 0)
+        half_width = (1 + 1e-9) * objective.root_diagonal * math.sqrt(height)
+        return self.centre - half_width, self.centre + half_width
 
 
-def cheap_bound(objective: Objective, point: Points) -> float:
-    """A value that no β goes below: the dual value at this point if the objective is convex."""
-    labels, ratio = objective.labels, objective.concavity_ratio
+def cheap_bound(objective: Objective, point: Iterates) -> float:
+    """A lower bound on the objective. If that is convex, it is the dual value at this point."""
+    labels = objective.labels
+    ratio = objective.concavity_ratio
     if not np.isfinite(point.value[0]):
         return labels.floor
     if labels.convex or ratio >= 1:
-        bound = Bowl.below(objective, point).least
+        bound = QuadraticMinorant.below(objective, point).minimum
     else:
         # Each loss lies above its tangent less κ/2 times the squared distance from this point.
-        constant, slopes = _lines(objective, point, lambda group: True)
-        beta, z = point.beta[0], point.z[0]
-        mismatch = beta + slopes / (2 * labels.count)
-        descent = abs(mismatch @ objective.reduction.apply(mismatch)) / (1 - ratio)
-        bound = constant + slopes @ z / labels.count + beta @ z - descent - objective.blur(point)[0]
+        constant, slopes = _affine_minorants(objective, point, lambda group: True)
+        beta = point.beta[0]
+        z = point.z[0]
+        half_gradient = beta + slopes / (2 * labels.count)
+        descent = abs(half_gradient @ objective.reduction.apply(half_gradient)) / (1 - ratio)
+        value = constant + slopes @ z / labels.count + beta @ z
+        bound = value - descent - objective.rounding_error(point)[0]
     return min(max(labels.floor, float(bound)), float(point.value[0]))
 
 
-def _lines(
-    objective: Objective, point: Points, touches: Callable[[Group], bool]
+def _affine_minorants(
+    objective: Objective, point: Iterates, takes_tangent: Callable[[Group], bool]
 ) -> tuple[float, Array]:
-    """A line for each loss, as the mean of their constants and the slope of each component."""
-    labels, constant, slopes = objective.labels, 0.0, []
+    """An affine minorant of each loss: the mean of the constants, and each component's slope."""
+    labels = objective.labels
+    constant = 0.0
+    slopes = []
     for group in labels.groups:
-        if touches(group):
+        if takes_tangent(group):
             dual = -2 * labels.count * group.take(point.beta[0])
             constants, slope = _tangents(group, group.take(point.z[0]), dual)
             constant += constants.sum()
         else:
-            constant, slope = constant + group.loss.floor * len(group.y), 0 * group.y
+            constant = constant + group.loss.floor * len(group.y)
+            slope = 0 * group.y
         slopes.append(slope)
     return constant / labels.count, labels.gather(slopes)
 
 
 def _tangents(group: Group, z: Array, dual: Array) -> tuple[Array, Array]:
-    """Tangents near z. The conjugate gives the one with the dual's slope, at a kink too."""
-    loss, y = group.loss, group.y
+    """The constants and slopes of tangents near z.
+
+    Where the conjugate is finite, it gives the tangent whose slope is `dual`, at a kink too.
+    """
+    loss = group.loss
+    y = group.y
     if not is_proximal(loss):
         slope = loss.gradient(y, z)
         return loss.value(y, z) - np.vecdot(slope, z), slope
-    touch, _ = loss.prox(y, z + dual, 1.0)
-    conjugate, slope = loss.conjugate(y, dual), z + dual - touch
+    contact, _ = loss.prox(y, z + dual, 1.0)
+    conjugate = loss.conjugate(y, dual)
+    slope = z + dual - contact
     inside = np.isfinite(conjugate)
-    constants = np.where(inside, -conjugate, loss.value(y, touch) - np.vecdot(slope, touch))
+    constants = np.where(inside, -conjugate, loss.value(y, contact) - np.vecdot(slope, contact))
     return constants, np.where(inside[:, None], dual, slope)

@@ -14,7 +14,7 @@ from lmv.hilbert.problem import Problem
 from lmv.solution import Starts, Status
 from lmv.starts import StartDesign
 
-_TOLERANCE = 1e-6  # the paper's, on ‖H‖ beside its terms
+_TOLERANCE = 1e-6  # the paper's tolerance on ‖H‖, relative to its terms
 _STEPS = 5000
 _POLISHES = 3
 _WORST_CONDITION = 1e10
@@ -23,7 +23,8 @@ _REMEDY = 'Use method="reduced".'
 
 def half_width(problem: Problem) -> float:
     """δ of (3.49). Every global minimiser lies in the cube [−δ, δ]^N."""
-    labels, spectrum = problem.labels, np.linalg.eigvalsh(problem.gram)
+    labels = problem.labels
+    spectrum = np.linalg.eigvalsh(problem.gram)
     if not labels.smooth or math.isinf(labels.floor):
         raise InputError(f'method="cube" needs smooth losses that have a floor. {_REMEDY}')
     if spectrum[0] * _WORST_CONDITION <= spectrum[-1]:
@@ -38,59 +39,67 @@ def half_width(problem: Problem) -> float:
 def run_cube(problem: Problem, starts: range, design: StartDesign) -> tuple[Array, Starts]:
     """The coefficients at which these starts end, a row each, and their outcomes."""
     delta = half_width(problem)
-    firsts = delta * (2 * design.points(starts, len(problem.gram)) - 1)
-    ends = [_run(problem, first, delta) for first in firsts]
+    start_points = delta * (2 * design.points(starts, len(problem.gram)) - 1)
+    ends = [_run(problem, start, delta) for start in start_points]
     return np.array([coef for coef, _ in ends]), Starts.join([outcome for _, outcome in ends])
 
 
-def _run(problem: Problem, first: Array, delta: float) -> tuple[Array, Starts]:
-    def value_and_gradient(a: Array) -> tuple[float, Array]:
-        value, mismatch = _evaluate(problem, a)
-        return value, 2 * problem.gamma_a * (problem.gram @ mismatch)
+def _run(problem: Problem, start: Array, delta: float) -> tuple[Array, Starts]:
+    """One start: L-BFGS-B in the cube, then Newton's method on H."""
 
-    def note(intermediate_result: OptimizeResult) -> None:
+    def value_and_gradient(a: Array) -> tuple[float, Array]:
+        value, h = _evaluate(problem, a)
+        return value, 2 * problem.gamma_a * (problem.gram @ h)
+
+    def record(intermediate_result: OptimizeResult) -> None:
         path.append(intermediate_result.fun)
 
-    path = [_evaluate(problem, first)[0]]
+    path = [_evaluate(problem, start)[0]]
     options = {"maxiter": _STEPS, "maxfun": 4 * _STEPS, "ftol": EPS, "gtol": 0.0, "maxcor": 20}
-    found = minimize(
-        value_and_gradient, first, jac=True, method="L-BFGS-B", bounds=Bounds(-delta, delta),
-        options=options, callback=note,
+    result = minimize(
+        value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=Bounds(-delta, delta),
+        options=options, callback=record,
     )  # fmt: skip
-    a = _polish(problem, found.x)
-    value, mismatch = _evaluate(problem, a)
-    residual = float(np.linalg.norm(mismatch))
-    status = Status.MAX_ITERATIONS if found.status == 1 else Status.STALLED
+    a = _polish(problem, result.x)
+    value, h = _evaluate(problem, a)
+    residual = float(np.linalg.norm(h))
+    status = Status.MAX_ITERATIONS if result.status == 1 else Status.STALLED
     if residual <= _TOLERANCE * np.linalg.norm(a) + EPS * delta:
         status = Status.CONVERGED
-    return a, Starts.single([*path[:-1], value], residual, status, first)
+    return a, Starts.single([*path[:-1], value], residual, status, start)
 
 
 def _evaluate(problem: Problem, a: Array) -> tuple[float, Array]:
     """I(a) and H(a)."""
-    labels, f = problem.labels, problem.gram @ a
-    z, penalty = problem.picks @ f, problem.penalty_gradient(a, f)
-    mismatch = penalty + labels.gradient(z) @ problem.picks / (2 * labels.count)
-    return float(labels.mean(z) + f @ penalty), mismatch / problem.gamma_a
+    labels = problem.labels
+    f = problem.gram @ a
+    z = problem.picks @ f
+    penalty = problem.penalty_gradient(a, f)
+    h = penalty + labels.gradient(z) @ problem.picks / (2 * labels.count)
+    return float(labels.mean(z) + f @ penalty), h / problem.gamma_a
 
 
 def _polish(problem: Problem, a: Array) -> Array:
     """Newton steps on H, since a solver that compares values of I finds only half the digits."""
-    value, mismatch = _evaluate(problem, a)
+    value, h = _evaluate(problem, a)
     for _ in range(_POLISHES):
-        trial = a - np.linalg.lstsq(_jacobian(problem, a), mismatch)[0]
-        new_value, new_mismatch = _evaluate(problem, trial)
+        trial = a - np.linalg.lstsq(_jacobian(problem, a), h)[0]
+        new_value, new_h = _evaluate(problem, trial)
         rose = new_value > value + 1e-12 * abs(value)  # by more than rounding
-        if rose or new_mismatch @ new_mismatch >= mismatch @ mismatch:
+        if rose or new_h @ new_h >= h @ h:
             break
-        a, value, mismatch = trial, new_value, new_mismatch
+        a = trial
+        value = new_value
+        h = new_h
     return a
 
 
 def _jacobian(problem: Problem, a: Array) -> Array:
-    labels, seen = problem.labels, problem.picks @ problem.gram
-    bent = np.empty_like(seen)
-    for group, blocks in zip(labels.groups, labels.hessians(seen @ a), strict=True):
-        bent[group.index] = blocks @ seen[group.index]
+    """The Jacobian of H at a."""
+    labels = problem.labels
+    label_rows = problem.picks @ problem.gram
+    curved = np.empty_like(label_rows)
+    for group, blocks in zip(labels.groups, labels.hessians(label_rows @ a), strict=True):
+        curved[group.index] = blocks @ label_rows[group.index]
     penalties = problem.penalty_gradient(np.eye(len(a)), problem.gram)
-    return np.asarray((penalties + problem.picks.T @ bent / (2 * labels.count)) / problem.gamma_a)
+    return np.asarray((penalties + problem.picks.T @ curved / (2 * labels.count)) / problem.gamma_a)

@@ -1,9 +1,11 @@
 """Local minimisation of a smooth objective. A batch advances together; each start stops alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lmv.arrays import EPS, Array, Indices, Mask
-from lmv.hilbert.reduction import Ends, Objective, Points
+from lmv.hilbert.reduction import Endpoints, Iterates, Objective
 from lmv.history import Trace
 from lmv.solution import Status
 
@@ -13,92 +15,111 @@ _MOMENTUM = 0.8
 _NEWTON_STEPS = 200
 _HALVINGS = 40
 _ARMIJO = 1e-4  # a step must gain this share of what its slope promises
-_NEWTON_FLOATS = 2**19  # of one batch's Newton systems, which then stay in the cache
+_NEWTON_FLOATS = 2**19  # the size of one batch's Newton systems, which then stay in the cache
 _DENSE_NEWTON = 1500  # label components up to which Newton's method forms G
-_MEMORY = 8
+_MEMORY = 8  # the pairs that L-BFGS keeps
+
+
+class _SecantPair(NamedTuple):
+    """The changes over one step, with a row for each start."""
+
+    dbeta: Array
+    dz: Array
+    dgradient: Array
+    weight: Array
+    """1 / (dz · dgradient), or 0 where that is not positive."""
 
 
 class QuasiNewton:
     """Limited-memory BFGS in z, which costs one solve with G + shift I for the whole batch."""
 
-    exact = False
+    recomputes_z = False
+    """A step is cheap, so z is updated beside β and not recomputed from it."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
-        self._last: Points | None = None
-        self._pairs: list[tuple[Array, Array, Array, Array]] = []
+        self._last: Iterates | None = None
+        self._pairs: list[_SecantPair] = []
 
-    def step(self, points: Points, offset: Array | float) -> tuple[Array, Array]:
-        self._learn(points)
-        gradient, shares = -points.mismatch, []
-        for _, moved, turned, weight in reversed(self._pairs):
-            shares.append(weight * np.vecdot(moved, gradient))
-            gradient -= shares[-1][:, None] * turned
+    def step(self, points: Iterates, offset: Array | float) -> tuple[Array, Array]:
+        """The steps in β and z, by the two-loop recursion."""
+        self._update(points)
+        gradient = -points.half_gradient
+        coefficients = []
+        for pair in reversed(self._pairs):
+            coefficients.append(pair.weight * np.vecdot(pair.dz, gradient))
+            gradient -= coefficients[-1][:, None] * pair.dgradient
         step, dz = self.objective.precondition(gradient)
-        for stepped, moved, turned, weight in self._pairs:
-            share = (shares.pop() - weight * np.vecdot(turned, dz))[:, None]
-            step += share * stepped
-            dz += share * moved
+        for pair in self._pairs:
+            correction = (coefficients.pop() - pair.weight * np.vecdot(pair.dgradient, dz))[:, None]
+            step += correction * pair.dbeta
+            dz += correction * pair.dz
         return step, dz
 
     def keep(self, rows: Mask) -> None:
         """Forget the other rows, which have ended."""
         self._last = None if self._last is None else self._last[rows]
-        self._pairs = [(a[rows], b[rows], c[rows], d[rows]) for a, b, c, d in self._pairs]
+        self._pairs = [_SecantPair(*[field[rows] for field in pair]) for pair in self._pairs]
 
-    def _learn(self, points: Points) -> None:
-        last, self._last = self._last, points
+    def _update(self, points: Iterates) -> None:
+        last = self._last
+        self._last = points
         if last is not None:
-            moved, turned = points.z - last.z, points.mismatch - last.mismatch
-            bend = np.vecdot(moved, turned)
-            # A pair that saw no upward curvature gets no weight, so the step stays downhill.
-            weight = 1 / np.where(bend > 1e-290, bend, np.inf)
-            pair = points.beta - last.beta, moved, turned, weight
+            dz = points.z - last.z
+            dgradient = points.half_gradient - last.half_gradient
+            curvature = np.vecdot(dz, dgradient)
+            # A pair without positive curvature gets no weight, so the step stays downhill.
+            weight = 1 / np.where(curvature > 1e-290, curvature, np.inf)
+            pair = _SecantPair(points.beta - last.beta, dz, dgradient, weight)
             self._pairs = [*self._pairs, pair][-_MEMORY:]
 
 
 class Newton:
-    """The root of the linearised mismatch: (I + ∇²V G / (2 l)) dβ = −mismatch."""
+    """Newton's method on the half gradient g: (I + ∇²V G / (2 l)) dβ = −g."""
 
-    exact = True
+    recomputes_z = True
     """A step costs so much that z may as well be computed afresh from β."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
 
-    def step(self, points: Points, offset: Array | float) -> tuple[Array, Array]:
-        labels, reduction = self.objective.labels, self.objective.reduction
+    def step(self, points: Iterates, offset: Array | float) -> tuple[Array, Array]:
+        labels = self.objective.labels
+        reduction = self.objective.reduction
         blocks = [block / (2 * labels.count) for block in labels.hessians(points.z + offset)]
         if labels.size > _DENSE_NEWTON:
-            step = self._diagonal(blocks, points.mismatch)
+            step = self._diagonal(blocks, points.half_gradient)
             return step, reduction.apply(step)
-        step = self._dense(blocks, points.mismatch)
+        step = self._dense(blocks, points.half_gradient)
         dz = reduction.apply(step)
-        uphill = np.vecdot(dz, points.mismatch) > 0
+        uphill = np.vecdot(dz, points.half_gradient) > 0
         if uphill.any():
-            upward = [_upward(block[uphill]) for block in blocks]
-            step[uphill] = self._dense(upward, points.mismatch[uphill])
+            convexified = [_positive_part(block[uphill]) for block in blocks]
+            step[uphill] = self._dense(convexified, points.half_gradient[uphill])
             dz[uphill] = reduction.apply(step[uphill])
         return step, dz
 
     def keep(self, rows: Mask) -> None:
         pass
 
-    def _dense(self, blocks: list[Array], mismatch: Array) -> Array:
-        count, size = mismatch.shape
-        matrix, system = self.objective.reduction.matrix, np.empty((count, size, size))
+    def _dense(self, blocks: list[Array], half_gradient: Array) -> Array:
+        count, size = half_gradient.shape
+        matrix = self.objective.reduction.matrix
+        system = np.empty((count, size, size))
         for group, block in zip(self.objective.labels.groups, blocks, strict=True):
             system[:, group.index] = np.einsum("bnij,njk->bnik", block, matrix[group.index])
         system.reshape(count, -1)[:, :: size + 1] += 1
-        return np.asarray(np.linalg.solve(system, -mismatch[..., None])[..., 0])
+        return np.asarray(np.linalg.solve(system, -half_gradient[..., None])[..., 0])
 
-    def _diagonal(self, blocks: list[Array], mismatch: Array) -> Array:
-        """The step for a positive diagonal in the Hessian's place, which any reduction solves."""
+    def _diagonal(self, blocks: list[Array], half_gradient: Array) -> Array:
+        """The step with a positive diagonal in place of the Hessian, so G need not be formed."""
         objective = self.objective
-        bends = objective.labels.gather([block.diagonal(axis1=-2, axis2=-1) for block in blocks])
-        shifts = 1 / np.maximum(bends, np.sqrt(EPS) / (objective.trace + EPS))
+        diagonals = [block.diagonal(axis1=-2, axis2=-1) for block in blocks]
+        curvatures = objective.labels.gather(diagonals)
+        shifts = 1 / np.maximum(curvatures, np.sqrt(EPS) / (objective.trace + EPS))
         steps = [
-            objective.reduction.solve(s, -s * m) for s, m in zip(shifts, mismatch, strict=True)
+            objective.reduction.solve(shift, -shift * gradient)
+            for shift, gradient in zip(shifts, half_gradient, strict=True)
         ]
         return np.array(steps)
 
@@ -106,28 +127,32 @@ class Newton:
 Direction = QuasiNewton | Newton
 
 
-def _upward(blocks: Array) -> Array:
-    """The blocks without their downward curvature."""
+def _positive_part(blocks: Array) -> Array:
+    """The blocks with their negative eigenvalues set to zero."""
     if blocks.shape[-1] == 1:
         return np.maximum(blocks, 0)
     values, vectors = np.linalg.eigh(blocks)
     return np.asarray((vectors * np.maximum(values, 0)[..., None, :]) @ vectors.swapaxes(-1, -2))
 
 
-def descend(objective: Objective, beta: Array, trace: Trace, offset: Array | float = 0.0) -> Ends:
+def descend(
+    objective: Objective, beta: Array, trace: Trace, offset: Array | float = 0.0
+) -> Endpoints:
     """Go downhill from each β: cheap steps first, then Newton's for the starts that need them."""
-    size, count = objective.labels.size, len(beta)
-    status, iterations = np.full(count, int(Status.MAX_ITERATIONS)), np.zeros(count, dtype=np.intp)
+    size = objective.labels.size
+    count = len(beta)
+    status = np.full(count, int(Status.MAX_ITERATIONS))
+    iterations = np.zeros(count, dtype=np.intp)
     if size > _SMALL:
-        ends = Ends(objective.at(beta.copy(), offset), status, iterations)
+        ends = Endpoints(objective.at(beta.copy(), offset), status, iterations)
         limit = min(size, _CHEAP_STEPS)
         _advance(ends, np.arange(count), QuasiNewton(objective), limit, offset, trace)
         beta = ends.points.beta
     elif np.isfinite(objective.curvature):
         beta = _majorise(objective, beta, offset, 3 * size, trace)
         iterations += 3 * size
-    # Those steps moved z beside β. Only a z computed from β may show convergence.
-    ends = Ends(objective.at(beta.copy(), offset), status, iterations)
+    # Those steps updated z beside β. Only a z recomputed from β may show convergence.
+    ends = Endpoints(objective.at(beta.copy(), offset), status, iterations)
     batch = max(1, _NEWTON_FLOATS // size**2)
     for first in range(0, count, batch):
         rows = np.arange(first, min(first + batch, count))
@@ -138,11 +163,13 @@ def descend(objective: Objective, beta: Array, trace: Trace, offset: Array | flo
 def _majorise(
     objective: Objective, beta: Array, offset: Array | float, steps: int, trace: Trace
 ) -> Array:
-    """Minimise a quadratic above the losses, again and again, with Nesterov's momentum."""
+    """Minimise a quadratic majoriser of the losses repeatedly, with Nesterov's momentum."""
     z = last = objective.reduction.apply(beta)
     shift = objective.shift
     for taken in range(steps):
-        z, last = z + _MOMENTUM * taken / (taken + 3) * (z - last), z
+        extrapolated = z + _MOMENTUM * taken / (taken + 3) * (z - last)
+        last = z
+        z = extrapolated
         z -= objective.labels.gradient(z + offset) * (shift / (2 * objective.labels.count))
         beta = objective.reduction.solve(shift, z)
         z -= shift * beta
@@ -151,60 +178,73 @@ def _majorise(
 
 
 def _advance(
-    ends: Ends, rows: Indices, direction: Direction, limit: int, offset: Array | float, trace: Trace
+    ends: Endpoints,
+    rows: Indices,
+    direction: Direction,
+    limit: int,
+    offset: Array | float,
+    trace: Trace,
 ) -> None:
     """Take up to `limit` steps from these rows of `ends`, and write back where each stops."""
-    objective, points, offset = direction.objective, ends.points[rows], _rows(offset, rows)
-    stuck = np.zeros(len(rows), dtype=bool)
+    objective = direction.objective
+    points = ends.points[rows]
+    offset = _rows(offset, rows)
+    stalled = np.zeros(len(rows), dtype=bool)
     for taken in range(limit + 1):
         done = objective.stationary(points)
-        over = done | stuck | (taken == limit)
-        if over.any():
-            ended = rows[over]
-            ends.points[ended] = last = points[over]
-            ends.status[ended] = _status(last, done[over], stuck[over])
+        finished = done | stalled | (taken == limit)
+        if finished.any():
+            ended = rows[finished]
+            ends.points[ended] = last = points[finished]
+            ends.status[ended] = _status(last, done[finished], stalled[finished])
             ends.iterations[ended] += taken
             if len(ended) == len(rows):
                 return
-            left = ~over
-            rows, points, offset = rows[left], points[left], _rows(offset, left)
-            direction.keep(left)
-        points, stuck = _line_search(direction, points, offset)
+            running = ~finished
+            rows = rows[running]
+            points = points[running]
+            offset = _rows(offset, running)
+            direction.keep(running)
+        points, stalled = _line_search(direction, points, offset)
         trace[rows](points.beta, points.z)
 
 
-def _status(points: Points, done: Mask, stuck: Mask) -> Indices:
-    status = np.where(stuck, int(Status.STALLED), int(Status.MAX_ITERATIONS))
+def _status(points: Iterates, done: Mask, stalled: Mask) -> Indices:
+    status = np.where(stalled, int(Status.STALLED), int(Status.MAX_ITERATIONS))
     status[done] = Status.CONVERGED
-    status[~np.isfinite(points.value + points.mismatch.sum(axis=-1))] = Status.FAILED
+    status[~np.isfinite(points.value + points.half_gradient.sum(axis=-1))] = Status.FAILED
     return status
 
 
 def _line_search(
-    direction: Direction, points: Points, offset: Array | float
-) -> tuple[Points, Mask]:
-    """The next points, by backtracking, and the rows for which no step goes down."""
+    direction: Direction, points: Iterates, offset: Array | float
+) -> tuple[Iterates, Mask]:
+    """The next points, by Armijo backtracking, and the rows for which no step descends."""
     objective = direction.objective
     step, dz = direction.step(points, offset)
-    slope, ceiling = 2 * np.vecdot(points.mismatch, dz), points.value + 4 * objective.blur(points)
+    slope = 2 * np.vecdot(points.half_gradient, dz)
+    ceiling = points.value + 4 * objective.rounding_error(points)
 
     def trial(rows: Indices | slice, length: float) -> tuple[Array, Array, Array, Mask]:
+        """β, z and the objective at this step length, and whether Armijo's test fails there."""
         beta = points.beta[rows] + length * step[rows]
-        afresh = direction.exact
-        z = objective.reduction.apply(beta) if afresh else points.z[rows] + length * dz[rows]
+        if direction.recomputes_z:
+            z = objective.reduction.apply(beta)
+        else:
+            z = points.z[rows] + length * dz[rows]
         value = objective.value(beta, z, _rows(offset, rows))
         return beta, z, value, ~(value <= ceiling[rows] + _ARMIJO * length * slope[rows])
 
-    beta, z, value, stuck = trial(slice(None), 1.0)
+    beta, z, value, stalled = trial(slice(None), 1.0)
     for halvings in range(1, _HALVINGS, 2):
-        if not stuck.any():
+        if not stalled.any():
             break
-        rows = np.flatnonzero(stuck)
-        beta[rows], z[rows], value[rows], stuck[rows] = trial(rows, 0.5**halvings)
-    moved = Points(beta, z, value, objective.mismatch(beta, z, offset))
-    if stuck.any():
-        moved[stuck] = points[stuck]
-    return moved, stuck
+        rows = np.flatnonzero(stalled)
+        beta[rows], z[rows], value[rows], stalled[rows] = trial(rows, 0.5**halvings)
+    moved = Iterates(beta, z, value, objective.half_gradient(beta, z, offset))
+    if stalled.any():
+        moved[stalled] = points[stalled]
+    return moved, stalled
 
 
 def _rows(offset: Array | float, rows: Indices | Mask | slice) -> Array | float:

@@ -1,7 +1,7 @@
 """Local minimisation where a convex loss with kinks meets other losses: the method of multipliers.
 
-Each round rounds the kinks off, descends, and moves the rounded part to where the slope found
-there belongs. The limit solves the problem with its kinks, not a smoothed one.
+Each round replaces the kinked losses by their Moreau envelopes, descends, and shifts the envelopes
+by the slopes that it reached. The limit solves the problem with its kinks, not a smoothed one.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 
 from lmv.arrays import EPS, Array
 from lmv.hilbert.labels import Labels
-from lmv.hilbert.reduction import TOLERANCE, Ends, Objective
+from lmv.hilbert.reduction import TOLERANCE, Endpoints, Objective
 from lmv.hilbert.solvers.descent import descend
 from lmv.history import Trace
 from lmv.losses import ConvexLoss, Loss
@@ -33,9 +33,9 @@ class _Envelope(Loss):
         return np.asarray(self.loss.value(y, p) + np.vecdot(z - p, z - p) / (2 * self.width))
 
     def gradient(self, y: Array, z: Array) -> Array:
-        p, follows = self.loss.prox(y, z, self.width)
+        p, derivative = self.loss.prox(y, z, self.width)
         # Away from a kink the loss's own slope is free of the cancellation in z − p.
-        return np.where(follows > 0, self.loss.gradient(y, p), (z - p) / self.width)
+        return np.where(derivative > 0, self.loss.gradient(y, p), (z - p) / self.width)
 
     def hessian(self, y: Array, z: Array) -> Array:
         return ((1 - self.loss.prox(y, z, self.width)[1]) / self.width)[..., None]
@@ -48,38 +48,46 @@ def kinked(loss: Loss) -> TypeGuard[ConvexLoss]:
     return loss.proximal and not loss.smooth
 
 
-def descend_with_kinks(objective: Objective, beta: Array, trace: Trace) -> Ends:
-    """As `descend`. At a kink, the mismatch holds the slope that the multipliers settled on."""
+def descend_with_kinks(objective: Objective, beta: Array, trace: Trace) -> Endpoints:
+    """A local minimum from each β, as in `descend`.
+
+    At a kink, the gradient holds the subgradient to which the multipliers converged.
+    """
     labels = objective.labels
     at_kinks = labels.each(lambda group: kinked(group.loss))
-    ends = Ends.of(objective.at(beta.copy()))
-    rows, slopes = np.arange(len(beta)), np.zeros_like(beta)
+    ends = Endpoints.of(objective.at(beta.copy()))
+    rows = np.arange(len(beta))
+    slopes = np.zeros_like(beta)
     widest = min(objective.shift, objective.trace / labels.size or 1.0) / (2 * labels.count)
     # Any narrower, and a singular G would drown the envelope's curvature in rounding.
     narrowest = max(widest / 4**_NARROWINGS, 1e3 * EPS * objective.trace / (2 * labels.count))
-    for turn in range(_ROUNDS):
-        width = max(widest / 4**turn, narrowest)
-        rounded = Objective(objective.reduction, _rounded(labels, width))
-        inner = descend(rounded, ends.points.beta[rows], trace[rows], width * slopes)
-        points, before = inner.points, slopes
-        slopes = 2 * labels.count * (points.mismatch - points.beta) * at_kinks
+    for round_number in range(_ROUNDS):
+        width = max(widest / 4**round_number, narrowest)
+        smoothed = Objective(objective.reduction, _smoothed(labels, width))
+        inner = descend(smoothed, ends.points.beta[rows], trace[rows], width * slopes)
+        points = inner.points
+        previous_slopes = slopes
+        slopes = 2 * labels.count * (points.half_gradient - points.beta) * at_kinks
         points.value = objective.value(points.beta, points.z)
         ends.points[rows] = points
         ends.iterations[rows] += inner.iterations
-        miss = width * np.linalg.norm(slopes - before, axis=-1)
-        noise = 16 * EPS * objective.mass(points.beta) * np.sqrt(objective.trace)
-        over = ~(miss > 0.01 * TOLERANCE * np.linalg.norm(points.z, axis=-1) + noise)
-        ends.status[rows[over]] = inner.status[over]
-        rows, slopes = rows[~over], slopes[~over]
+        change = width * np.linalg.norm(slopes - previous_slopes, axis=-1)
+        noise = 16 * EPS * objective.weighted_norm(points.beta) * np.sqrt(objective.trace)
+        finished = ~(change > 0.01 * TOLERANCE * np.linalg.norm(points.z, axis=-1) + noise)
+        ends.status[rows[finished]] = inner.status[finished]
+        rows = rows[~finished]
+        slopes = slopes[~finished]
         if not len(rows):
             break
     return ends
 
 
-def _rounded(labels: Labels, width: float) -> Labels:
+def _smoothed(labels: Labels, width: float) -> Labels:
+    """The labels with each kinked loss replaced by its envelope."""
+
     def envelope(loss: Loss) -> Loss:
         return _Envelope(loss, width) if kinked(loss) else loss
 
     losses = labels.losses
-    rounded = envelope(losses) if isinstance(losses, Loss) else [*map(envelope, losses)]
-    return Labels(labels.values, labels.sizes, rounded, labels.count)
+    smoothed = envelope(losses) if isinstance(losses, Loss) else [*map(envelope, losses)]
+    return Labels(labels.values, labels.sizes, smoothed, labels.count)

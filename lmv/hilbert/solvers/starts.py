@@ -1,10 +1,10 @@
-"""Where the starts of a problem in label space set out."""
+"""The starting points of a problem in label space."""
 
 import numpy as np
 
 from lmv.arrays import Array
 from lmv.hilbert.reduction import Objective
-from lmv.hilbert.solvers.bounds import Bowl
+from lmv.hilbert.solvers.bounds import QuadraticMinorant
 from lmv.starts import StartDesign, first_values
 
 
@@ -16,13 +16,13 @@ def first_betas(objective: Objective, starts: range, design: StartDesign) -> Arr
 
 
 def _box(objective: Objective) -> tuple[Array, Array]:
-    """The box for U = I(0). Losses with no floor take their tangents, or else a guess."""
+    """The box outside which I exceeds I(0). Losses with no floor give tangents, or else a guess."""
     labels = objective.labels
     zero = np.zeros((1, labels.size))
     attained = labels.at_zero
-    bowl = Bowl(labels.floor, zero[0])
-    if not np.isfinite(bowl.least):
-        bowl = Bowl.below(objective, objective.at(zero))
-    if not np.isfinite(bowl.least):
-        bowl = Bowl(attained - abs(attained) - 1, zero[0])
-    return bowl.box(objective, attained)
+    minorant = QuadraticMinorant(labels.floor, zero[0])
+    if not np.isfinite(minorant.minimum):
+        minorant = QuadraticMinorant.below(objective, objective.at(zero))
+    if not np.isfinite(minorant.minimum):
+        minorant = QuadraticMinorant(attained - abs(attained) - 1, zero[0])
+    return minorant.box(objective, attained)

@@ -41,9 +41,9 @@ each_mix = pytest.mark.parametrize("losses", MIXES, ids=range(len(MIXES)))
 @pytest.mark.parametrize("number", range(3))
 def test_outlier_cases_are_certified(cases, number):
     case = cases("outliers")[number]
-    found = lmv.solve(Problem.from_blocks(**outlier_blocks(case)), certify=True)
-    assert found.certified
-    assert found.lower_bound <= case["objective"] == pytest.approx(found.objective, abs=1e-8)
+    solution = lmv.solve(Problem.from_blocks(**outlier_blocks(case)), certify=True)
+    assert solution.certified
+    assert solution.lower_bound <= case["objective"] == pytest.approx(solution.objective, abs=1e-8)
 
 
 @pytest.mark.parametrize(("number", "method"), [(1, "reduced"), (2, "reduced"), (0, "cube")])
@@ -51,11 +51,11 @@ def test_a_single_bad_start_still_ends_at_the_global_minimum(cases, number, meth
     case = cases("outliers")[number]
     problem = Problem.from_blocks(**outlier_blocks(case))
     seed = max(range(6), key=lambda seed: lmv.solve(problem, 1, seed, method).objective)
-    found = lmv.solve(problem, 1, seed, method, certify=True)
-    assert found.starts.objective[0] > case["objective"] + 1e-3
-    assert found.certified
-    assert found.converged
-    assert problem.objective(found.coef) == pytest.approx(case["objective"], abs=1e-8)
+    solution = lmv.solve(problem, 1, seed, method, certify=True)
+    assert solution.starts.objective[0] > case["objective"] + 1e-3
+    assert solution.certified
+    assert solution.converged
+    assert problem.objective(solution.coef) == pytest.approx(case["objective"], abs=1e-8)
 
 
 @each_mix
@@ -65,10 +65,10 @@ def test_nothing_lies_below_a_bound(losses, seed):
     blocks = random_blocks(seed, 5, losses, gamma_a, widest=3, repeated=seed == 1)
     problem, least = Problem.from_blocks(**blocks), least_by_scipy(blocks, 6)
     for certify in (False, {"nodes": 1}, True):
-        found = lmv.solve(problem, starts=1, seed=seed, certify=certify)
-        assert found.lower_bound <= least
-    assert found.certified
-    assert problem.objective(found.coef) <= least + 1e-6 * max(1, abs(least))
+        solution = lmv.solve(problem, starts=1, seed=seed, certify=certify)
+        assert solution.lower_bound <= least
+    assert solution.certified
+    assert problem.objective(solution.coef) <= least + 1e-6 * max(1, abs(least))
 
 
 @each_mix
@@ -86,24 +86,24 @@ def test_no_box_with_a_lower_point_is_ever_dropped(losses, monkeypatch):
 
 
 @each_mix
-def test_atoms_bound_each_site_on_its_whole_interval(losses):
+def test_control_points_bound_each_site_on_its_whole_interval(losses):
     rng = np.random.default_rng(0)
     problem = Problem.from_blocks(**random_blocks(0, 6, losses))
     sites = Sites(Objective(problem.reduction, problem.labels))
     ends = rng.normal(size=(2, 30, sites.count)) * 10 ** rng.uniform(-1, 2, (30, 1))
     low, high = np.sort(np.where(sites.radial, np.abs(ends), ends), axis=0)
     d, n = rng.normal(size=(2, 30, sites.count, 1)) * 10 ** rng.uniform(-4, 0, (30, 1, 1))
-    atoms, t = sites.atoms(low, high), np.linspace(low, high, 2001, axis=-1)
-    sampled = (sites.heights(t) + d * t**2 - n * t).min(axis=-1)
-    assert np.all((atoms.v + d * atoms.s - n * atoms.t).min(axis=-1) <= sampled + 1e-12)
+    controls, t = sites.control_points(low, high), np.linspace(low, high, 2001, axis=-1)
+    sampled = (sites.losses(t) + d * t**2 - n * t).min(axis=-1)
+    assert np.all((controls.v + d * controls.s - n * controls.t).min(axis=-1) <= sampled + 1e-12)
 
 
 @pytest.mark.parametrize("budget", [{"nodes": 3}, {"seconds": 1e-3}], ids=str)
 def test_a_spent_budget_leaves_a_valid_bound(cases, budget):
     case = cases("outliers")[3]
-    found = lmv.solve(Problem.from_blocks(**outlier_blocks(case)), certify=budget)
-    assert not found.certified
-    assert 0 <= found.lower_bound < case["objective"]
+    solution = lmv.solve(Problem.from_blocks(**outlier_blocks(case)), certify=budget)
+    assert not solution.certified
+    assert 0 <= solution.lower_bound < case["objective"]
 
 
 def test_convexity_is_proved_only_up_to_its_threshold():

@@ -44,13 +44,13 @@ def least_by_clarabel(terms, count):
 def test_reference_cases(cases, number):
     case = cases("convex_blocks")[number]
     problem = Problem.from_blocks(**case["problem"])
-    found = lmv.solve(problem)
-    assert found.objective == pytest.approx(case["objective"], abs=1e-10)
-    assert problem.objective(found.coef) == pytest.approx(found.objective, abs=1e-12)
-    assert max(found.residual, problem.residual(found.coef)) < 1e-9
-    assert found.converged
-    assert 0 <= found.gap < 1e-11
-    assert len(found.starts) == 1
+    solution = lmv.solve(problem)
+    assert solution.objective == pytest.approx(case["objective"], abs=1e-10)
+    assert problem.objective(solution.coef) == pytest.approx(solution.objective, abs=1e-12)
+    assert max(solution.residual, problem.residual(solution.coef)) < 1e-9
+    assert solution.converged
+    assert 0 <= solution.gap < 1e-11
+    assert len(solution.starts) == 1
 
 
 @pytest.mark.parametrize("gamma_a", [1e-10, 1e-4, 1e3])
@@ -58,22 +58,22 @@ def test_reference_cases(cases, number):
 def test_repeated_rows_at_any_gamma(losses, gamma_a):
     blocks = random_blocks(4, 9, losses, gamma_a, 0.1, repeated=True)
     problem = Problem.from_blocks(**blocks)
-    found, expected = lmv.solve(problem), least_by_clarabel(whitened(blocks), 9)
+    solution, expected = lmv.solve(problem), least_by_clarabel(whitened(blocks), 9)
     tolerance = 1e-7 if gamma_a > 1e-10 else 1e-5
-    assert found.converged
-    assert found.objective == pytest.approx(expected, abs=tolerance)
-    assert problem.objective(found.coef) == pytest.approx(expected, abs=tolerance)
-    assert found.lower_bound <= expected + 1e-7
-    assert found.certified or gamma_a == 1e-10
+    assert solution.converged
+    assert solution.objective == pytest.approx(expected, abs=tolerance)
+    assert problem.objective(solution.coef) == pytest.approx(expected, abs=tolerance)
+    assert solution.lower_bound <= expected + 1e-7
+    assert solution.certified or gamma_a == 1e-10
 
 
 @pytest.mark.parametrize("loss", ["hinge", "leaky_hockey_stick"])
 def test_margin_labels_of_any_size_or_none(loss):
     blocks = random_blocks(5, 6, [loss], widest=1)
     blocks["labels"][:6] = np.array([[0.0], [3], [-0.2], [1], [0], [-5]])
-    found = lmv.solve(Problem.from_blocks(**blocks))
-    assert found.certified
-    assert found.objective == pytest.approx(least_by_clarabel(whitened(blocks), 6), abs=1e-7)
+    solution = lmv.solve(Problem.from_blocks(**blocks))
+    assert solution.certified
+    assert solution.objective == pytest.approx(least_by_clarabel(whitened(blocks), 6), abs=1e-7)
     blocks["labels"][:6] = np.zeros((6, 1))
     constant = lmv.solve(Problem.from_blocks(**blocks))
     assert constant.converged
@@ -84,10 +84,10 @@ def test_margin_labels_of_any_size_or_none(loss):
 def test_many_labels_need_no_matrix(loss):
     features, y = many_labels()
     y = np.sign(y) if loss.margin else y
-    found = lmv.solve(Objective(LowRank(features), Labels(y, np.ones(len(y)), loss)))
-    assert found.converged
-    assert found.gap < 1e-10
-    assert found.objective == pytest.approx(
+    solution = lmv.solve(Objective(LowRank(features), Labels(y, np.ones(len(y)), loss)))
+    assert solution.converged
+    assert solution.gap < 1e-10
+    assert solution.objective == pytest.approx(
         least_by_clarabel([(loss, y, features)], len(y)), abs=1e-6
     )
 
@@ -102,9 +102,9 @@ def test_a_kink_that_the_solver_is_not_told_of_is_not_called_solved():
         def gradient(self, y, z):
             return np.sign(z - y)
 
-    found = lmv.solve(Problem.from_blocks(**random_blocks(0, 6, [Absolute()], 1e-3)))
-    assert not found.converged
-    assert not found.certified
+    solution = lmv.solve(Problem.from_blocks(**random_blocks(0, 6, [Absolute()], 1e-3)))
+    assert not solution.converged
+    assert not solution.certified
 
 
 @pytest.mark.parametrize("loss", [Hinge(), Quantile(0.8)], ids=repr)
@@ -131,6 +131,6 @@ def test_newton_steps_without_a_matrix_reach_the_same_minimum(loss, monkeypatch)
     dense = lmv.solve(problem)
     monkeypatch.setattr(descent, "_DENSE_NEWTON", 0)
     monkeypatch.setattr(descent.Newton, "_dense", None)
-    found = lmv.solve(problem)
-    assert found.certified
-    assert_allclose(gram @ found.coef, gram @ dense.coef, atol=1e-7)
+    solution = lmv.solve(problem)
+    assert solution.certified
+    assert_allclose(gram @ solution.coef, gram @ dense.coef, atol=1e-7)
