@@ -29,13 +29,15 @@ def ten_classes(data):
     for name, (X, y) in sets.items():
         scale = median_distance(X)
         for gamma in (1e-3, 1e-5, 1e-7):
-            own = lmv.MultiviewClassifier(None, Gaussian(scale), "hinge", gamma_a=gamma, gamma_w=0)
+            hinge = lmv.MultiviewClassifier(
+                None, Gaussian(scale), "hinge", gamma_a=gamma, gamma_w=0
+            )
             svc = SVC(C=1 / (2 * len(y) * gamma), gamma=scale**-2, tol=1e-6)
             seconds, peer = (
                 timed(lambda model=model, X=X, y=y: model.fit(X, y))[0]
-                for model in (own, OneVsRestClassifier(svc))
+                for model in (hinge, OneVsRestClassifier(svc))
             )
-            gap = own.solution_.gap / own.solution_.objective
+            gap = hinge.solution_.gap / hinge.solution_.objective
             rows.append(
                 [name, f"{gamma:g}", f"{seconds:.2f}", f"{gap:.0e}", f"{seconds / peer:.2f}"]
             )
@@ -70,7 +72,7 @@ def by_clarabel(model, x, y):
     if model.loss == "hinge":
         loss = cp.sum(cp.pos(1 - cp.multiply(y, gram @ mixed + np.ones((len(x), 1)) @ intercept)))
     else:
-        loss = sum(squares(gram[own], y[own, j], mixed[:, j]) for j, own in enumerate(known.T))
+        loss = sum(squares(gram[rows], y[rows, j], mixed[:, j]) for j, rows in enumerate(known.T))
     total, limits = norms(coef, model.p)
     objective = loss / len(x) + model.alpha_ * total
     clarabel_solve(
