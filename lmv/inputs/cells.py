@@ -21,13 +21,13 @@ from lmv.inputs.times import CLOCK_FORMATS, days_since_1970, duration_days, like
 from lmv.linalg.memory import require_memory
 from lmv.linalg.pairs import narrowed
 
-_SAMPLE = 1000  # cells, by which most columns are settled
-_OTHER = {".": ",", ",": "."}
+_SAMPLE = 1000  # This many cells settle the kind of most columns.
+_OTHER_MARK = {".": ",", ",": "."}
 _AS_PYTHON = str.maketrans("i,−", "j.-", f"*m{spelt.SPACES}")
-_ORDER = 'Set data.date_format, for example to "%d/%m/%Y" or "%m/%d/%Y".'
-_MARK = 'Use one decimal mark throughout, and set data.decimal to it: "." or ",".'
-_MEND = "Correct it, list it in data.missing, or its column in data.categories or data.id."
-_CLOCK = 'Set data.date_format to "%H:%M" or "%M:%S", or list the column in data.categories.'
+_ORDER_ADVICE = 'Set data.date_format, for example to "%d/%m/%Y" or "%m/%d/%Y".'
+_MARK_ADVICE = 'Use one decimal mark throughout, and set data.decimal to it: "." or ",".'
+_CELL_ADVICE = "Correct it, list it in data.missing, or its column in data.categories or data.id."
+_CLOCK_ADVICE = 'Set data.date_format to "%H:%M" or "%M:%S", or list the column in data.categories.'
 _ERROR = spelt.number(".,", ".,")
 _WITH_ERROR = rf"^\(?([^(]*?\d\.?(?:\pZ*%)?){spelt.PLUS_MINUS}{_ERROR}\)?(\pZ*%)?$"
 
@@ -49,23 +49,29 @@ def among(text: pa.Array, spellings: Iterable[str]) -> Mask:
 def likelier_mark(text: pa.Array, otherwise: str = ".") -> str:
     """The decimal mark under which more of these cells are numbers."""
     text = pc.replace_substring_regex(text, f"^.*[{spelt.SPACES}]", "0")  # these group already
-    point, comma = (fits(text, spelt.number(*marks)).sum() for marks in _OTHER.items())
+    point, comma = (fits(text, spelt.number(*marks)).sum() for marks in _OTHER_MARK.items())
     return otherwise if point == comma else "." if point > comma else ","
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a table, which can be read as numbers, dates or categories."""
+
     values: pa.Array  # text, or of a type that the file declares
     file: str
     name: str
     rows: Indices
     form: Notation
-    usual_mark: str  # the decimal mark of the rest of the file
-    categorical: bool  # whatever the cells look like
-    advice: str = ""  # ends each message
+    usual_mark: str
+    """The decimal mark of the rest of the file."""
+    categorical: bool
+    """Whether it is declared as categories, whatever its cells look like."""
+    advice: str = ""
+    """Text that ends each message about a cell."""
 
     @property
     def typed(self) -> bool:
+        """Whether the file declares a numeric type for it."""
         return bool(pa.types.is_integer(self.values.type) or pa.types.is_floating(self.values.type))
 
     @cached_property
@@ -99,7 +105,7 @@ class Column:
 
     @cached_property
     def _without_errors(self) -> pa.Array:
-        """142.3 in place of 142.3 ± 1.5."""
+        """The text without any ± errors, as 142.3 in place of 142.3 ± 1.5."""
         return pc.replace_substring_regex(self.text, _WITH_ERROR, r"\1\2")
 
     @property
@@ -127,7 +133,8 @@ class Column:
             yield f"Of each cell of {self.name} with a ±, only the number in front is used."
         if kind == "number" and not self._is_clean and fits(self.text, spelt.CLOCK).any():
             yield f"{self.name} is taken for durations, in days. Otherwise list it as categories."
-        if kind == "text" and (twins := self._case_twins()):
+        twins = self._case_twins() if kind == "text" else []
+        if twins:
             spellings = " and ".join(map(reprlib.repr, twins[0][:3]))
             more = f", and likewise {len(twins) - 1:,} more" * (len(twins) > 1)
             yield f"In {self.name}, {spellings} are one category{more}; see data.case_sensitive."
@@ -136,18 +143,20 @@ class Column:
         self, bad: Mask, problem: str, remedy: str, kind: type[InputError] = InputError
     ) -> None:
         """Report the first bad cell, if there is one, and count the others."""
-        if len(found := np.flatnonzero(bad)):
-            rows = ", ".join(map(str, self.rows[found[1:6]])) + ", …" * (len(found) > 6)
-            others = rows and f" (likewise {len(found) - 1:,} more: row {rows})"
-            place = f"{self.file}, row {self.rows[found[0]]}, column {self.name!r}"
-            cell = reprlib.repr(self.text[found[0]].as_py())
+        indices = np.flatnonzero(bad)
+        if len(indices):
+            rows = ", ".join(map(str, self.rows[indices[1:6]])) + ", …" * (len(indices) > 6)
+            others = rows and f" (likewise {len(indices) - 1:,} more: row {rows})"
+            place = f"{self.file}, row {self.rows[indices[0]]}, column {self.name!r}"
+            cell = reprlib.repr(self.text[indices[0]].as_py())
             raise kind(f"{place}: {cell} {problem}{others}. {remedy}{self.advice}")
 
     def kind(self) -> str:
         """A column is text only if none of its cells looks like a number or a date."""
         if self.categorical or self.typed or not self.filled.any():
             return "text" if self.categorical else "number"
-        text, given = self.text.filter(self.filled), self._date_format
+        text = self.text.filter(self.filled)
+        given = self._date_format
         if given and np.isfinite(days_since_1970(text[:_SAMPLE], given)).mean() > 0.5:
             return "date"
         with suppress(pa.ArrowInvalid):  # a wide table has no time for patterns in clean columns
@@ -155,7 +164,8 @@ class Column:
                 return "number"
         for part in (text[:_SAMPLE], text):
             dates = fits(part, spelt.DATE_LIKE)
-            if (numbers := fits(part, spelt.NUMBER_LIKE) & ~dates).any() or dates.any():
+            numbers = fits(part, spelt.NUMBER_LIKE) & ~dates
+            if numbers.any() or dates.any():
                 return "date" if dates.sum() > numbers.sum() else "number"
         return "text"
 
@@ -179,16 +189,19 @@ class Column:
         return among(self.text, spellings) | np.isin(values, _floats(codes, "."))
 
     def _parsed(self) -> Array:
-        text, given = self.text, self.form.decimal
+        text = self.text
+        given = self.form.decimal
         with suppress(pa.ArrowInvalid):  # a clean column needs none of the patterns below
             if (given or self.usual_mark) == ".":
                 return np.array(pc.if_else(self.filled, text, None).cast("f8"))
-        if (imaginary := fits(text, spelt.IMAGINARY)).any():
+        imaginary = fits(text, spelt.IMAGINARY)
+        if imaginary.any():
             odd = self.filled & ~imaginary & ~fits(text, spelt.number(".,"))
-            self.refuse(odd, "is not a number", _MEND)
+            self.refuse(odd, "is not a number", _CELL_ADVICE)
             cells = pc.if_else(self.filled, pc.utf8_lower(text), "nan").to_pylist()
             return narrowed(np.array([complex(cell.translate(_AS_PYTHON)) for cell in cells]))
-        if (clocks := fits(text, spelt.CLOCK)).any():
+        clocks = fits(text, spelt.CLOCK)
+        if clocks.any():
             return self._durations(clocks)
         text = pc.replace_substring_regex(self._without_errors, r"([\d.,])\pZ*%(?:\pZ*%)?$", r"\1")
         values = self._decimals(text, given)
@@ -199,48 +212,64 @@ class Column:
 
     def _durations(self, clocks: Mask) -> Array:
         others = self.filled & ~clocks & ~fits(self.text, "0")
-        self.refuse(others, "is no duration such as 1:02:30, as other cells are", _MEND)
+        self.refuse(others, "is no duration such as 1:02:30, as other cells are", _CELL_ADVICE)
         given = CLOCK_FORMATS.get(self.form.date_format or "")
-        if not given and not fits(self.text, r"-?\d+:\d\d[.,]\d+").any():  # only seconds have those
+        # Only seconds have decimals, so such a cell shows that the parts are minutes and seconds.
+        if not given and not fits(self.text, r"-?\d+:\d\d[.,]\d+").any():
             two_parts = fits(self.text, r"-?\d+:\d\d")
-            self.refuse(two_parts, "may be hours and minutes, or minutes and seconds", _CLOCK)
+            self.refuse(
+                two_parts, "may be hours and minutes, or minutes and seconds", _CLOCK_ADVICE
+            )
         days = np.where(self.filled, 0.0, np.nan)
         days[clocks] = duration_days(self.text.filter(clocks), given or 1)
         return days
 
     def _decimals(self, text: pa.Array, given: str | None) -> Array:
         mark = given or likelier_mark(text, self.usual_mark)
-        if (odd := self.filled & ~fits(text, f"{spelt.number(mark)}|[-+]?inf(inity)?")).any():
-            own, other = (fits(text, spelt.number(m, _OTHER[m])) for m in (mark, _OTHER[mark]))
-            self.refuse(odd & ~own & ~other, "is not a number", _MEND)
-            self.refuse(odd & ~own, f"does not have the decimal mark {mark!r}", _MARK)
-            # A bare 1,234 is sure only beside 1,234,567. Among fractions it may be a slip.
-            if not given and (other[odd].all() or fits(text, f".*[{mark}].*").any()):
-                self.refuse(odd & other, "may have a decimal mark or a thousands separator", _MARK)
+        odd = self.filled & ~fits(text, f"{spelt.number(mark)}|[-+]?inf(inity)?")
+        if odd.any():
+            # Either mark may be the decimal one, with the other between the thousands.
+            with_mark = fits(text, spelt.number(mark, _OTHER_MARK[mark]))
+            with_other = fits(text, spelt.number(_OTHER_MARK[mark], mark))
+            self.refuse(odd & ~with_mark & ~with_other, "is not a number", _CELL_ADVICE)
+            self.refuse(odd & ~with_mark, f"does not have the decimal mark {mark!r}", _MARK_ADVICE)
+            # A bare 1,234 is unambiguous only beside 1,234,567. Among fractions it may be a typo.
+            if not given and (with_other[odd].all() or fits(text, f".*[{mark}].*").any()):
+                self.refuse(
+                    odd & with_other,
+                    "may have a decimal mark or a thousands separator",
+                    _MARK_ADVICE,
+                )
         return np.array(_floats(pc.if_else(self.filled, text, None), mark))
 
     def dates(self) -> Array:
-        """Days since 1970-01-01. ISO dates, as which a file's own dates arrive, always pass."""
-        text, given = self.text, self._date_format
+        """Days since 1970-01-01. ISO dates always pass, since typed dates arrive in that form."""
+        text = self.text
+        given = self._date_format
         days = days_since_1970(text, given) if given else np.full(len(text), np.nan)
         iso = np.isnan(days) & fits(text, spelt.ISO_DATE)
         days[iso] = days_since_1970(text.filter(iso), "ISO8601")
-        if not given and (rest := ~iso & fits(text, spelt.DATE_LIKE)).any():
+        rest = np.zeros(len(text), bool) if given else ~iso & fits(text, spelt.DATE_LIKE)
+        if rest.any():
             # A spreadsheet converts the cells that fit its own order, and may swap day and month.
-            self.refuse(rest & iso.any(), "is not like the ISO or spreadsheet dates", _ORDER)
+            self.refuse(rest & iso.any(), "is not like the ISO or spreadsheet dates", _ORDER_ADVICE)
             formats = likely_formats(text.filter(rest))
             readings = [days_since_1970(text, tried) for tried in formats] + [days] * 2
-            days, other, *_ = sorted(readings, key=lambda own: int(np.isnan(own).sum()))
+            days, other, *_ = sorted(readings, key=lambda reading: int(np.isnan(reading).sum()))
             tied = np.isnan(days).sum() == np.isnan(other).sum()
-            self.refuse(tied & (abs(days - other) > 0), "may have the day or month first", _ORDER)
+            self.refuse(
+                tied & (abs(days - other) > 0), "may have the day or month first", _ORDER_ADVICE
+            )
         fault = f"is not a date in {f'the format {given!r}' if given else 'a known format'}"
-        self.refuse(self.filled & np.isnan(days), fault, f"{_MEND} Or set data.date_format.")
+        self.refuse(self.filled & np.isnan(days), fault, f"{_CELL_ADVICE} Or set data.date_format.")
         return days
 
     def categories(self, exact: bool = False) -> Texts:
-        """Each in its commonest spelling, unless they are `exact`, with "" for a missing cell."""
-        encoded, missing = self.text.dictionary_encode(), self.form.missing
-        codes, cells = np.asarray(encoded.indices), encoded.dictionary.to_pylist()
+        """Each cell in its category's commonest spelling, unless `exact`, and "" if missing."""
+        encoded = self.text.dictionary_encode()
+        missing = self.form.missing
+        codes = np.asarray(encoded.indices)
+        cells = encoded.dictionary.to_pylist()
         what = f"{self.file}: column {self.name!r}"
         require_memory(max(map(len, cells)) * len(codes) / 2, what, "Shorten its longest cell.")
         if exact:
@@ -276,10 +305,10 @@ class Column:
 
     def _refuse_case_twins(self) -> None:
         twins = self._case_twins()
-        doubtful = list(filterfalse(spelt.case_is_incidental, twins))
+        ambiguous = list(filterfalse(spelt.case_is_incidental, twins))
         # Where most are plainly words, the column was typed with no care for case.
-        if doubtful and 2 * len(doubtful) >= len(twins):
-            first, second, *_ = doubtful[0]
+        if ambiguous and 2 * len(ambiguous) >= len(twins):
+            first, second, *_ = ambiguous[0]
             self.refuse(
                 np.asarray(pc.equal(self.text, second)),
                 f"differs from {reprlib.repr(first)} only in case, and would be merged with it",
@@ -290,5 +319,5 @@ class Column:
 
 
 def _floats(text: pa.Array, mark: str) -> pa.Array:
-    text = pc.replace_substring_regex(text, f"[{spelt.SPACES}{_OTHER[mark]}]", "")
+    text = pc.replace_substring_regex(text, f"[{spelt.SPACES}{_OTHER_MARK[mark]}]", "")
     return pc.replace_substring(pc.replace_substring(text, mark, "."), "−", "-").cast("f8")

@@ -1,4 +1,4 @@
-"""Which rows are copies of one another. A copy that stayed in training would predict its twin."""
+"""Duplicate rows. A copy that stayed in the training set would give away its twin's label."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -8,12 +8,15 @@ from lmv.validation import joined, linked, tied_rows
 
 _REPLICATES = 5  # more rows than this at one point of a design may be replicates, not copies
 # Bounds on the number of distinct rows that a row would equal if the columns were independent.
-_RARE_MATCHES = 0.1  # below it, equal rows are no coincidence
-_FACTORIAL_MATCHES = 0.5  # above it, the columns are crossed. A full factorial design has 1.
-_FLOAT32_EPS, _FLOAT64_NOISE = float(np.finfo(np.float32).eps), 1e-14
-_SEARCHED, _NEIGHBOURS = 4, 8  # columns in which rounded copies are sought, and rows looked at
-_ISOLATED = 0.2  # of the distance to the last of those rows, within which a rounded copy lies
-_COARSEST = 0.25  # of a column's spread, beyond which a difference is no rounding
+_RARE_MATCHES = 0.1  # Below this, equal rows are no coincidence.
+_FACTORIAL_MATCHES = 0.5  # Above this, the columns are crossed. A full factorial design has 1.
+_FLOAT32_EPS = float(np.finfo(np.float32).eps)
+_FLOAT64_NOISE = 1e-14
+# Rounded copies are sought in this many columns, and among this many nearest neighbours.
+_SEARCHED = 4
+_NEIGHBOURS = 8
+_ISOLATED = 0.2  # A rounded copy lies within this share of the distance to the last neighbour.
+_COARSEST = 0.25  # A difference of over this share of a column's spread is not rounding.
 
 
 def copies(numbers: Array, labels: Array, categories: Indices | None = None) -> Indices:
@@ -23,7 +26,8 @@ def copies(numbers: Array, labels: Array, categories: Indices | None = None) -> 
     number. Labels are only ever compared, so their values cannot steer a split.
     """
     categories = np.zeros(len(numbers), np.intp) if categories is None else categories
-    inputs, outputs = np.column_stack([_levels(numbers), categories]), _levels(labels)
+    inputs = np.column_stack([_levels(numbers), categories])
+    outputs = _levels(labels)
     sets = tied_rows(inputs)
     filled = np.count_nonzero(~np.isnan(numbers), axis=0)
     distinct = inputs[:, :-1].max(axis=0) + (filled == len(numbers))  # NaN has the last rank
@@ -40,7 +44,8 @@ def copies(numbers: Array, labels: Array, categories: Indices | None = None) -> 
     serial = np.append(serial, False)
     rest = np.column_stack([inputs[:, ~serial], outputs])
     if serial.any() and _chance_matches(rest) < _RARE_MATCHES:
-        sets, numbers = joined(sets, tied_rows(rest)), numbers[:, ~serial[:-1]]
+        sets = joined(sets, tied_rows(rest))
+        numbers = numbers[:, ~serial[:-1]]
     return joined(sets, _equal_once_rounded(numbers, labels, categories))
 
 
@@ -55,7 +60,8 @@ def _spreads(table: Array) -> Array:
 def _levels(table: Array) -> Indices:
     """The rank of each cell in its column, and one rank for those that differ only by noise."""
     order = np.argsort(table, axis=0)
-    values, spreads = np.take_along_axis(table, order, axis=0), _spreads(table)
+    values = np.take_along_axis(table, order, axis=0)
+    spreads = _spreads(table)
     # Among many rows, close values are common. They stay a coincidence only over several columns.
     noise = spreads * (1e-3 / len(table) if table.shape[1] > 1 else 1e-9)
     # At most 1% of a value counts as noise, so that serial dilutions stay distinct.
@@ -101,12 +107,13 @@ def _close_pairs(points: Array, categories: Indices) -> tuple[Indices, Indices]:
     """Rows of one category that are far nearer to each other than to their other neighbours."""
     points = np.column_stack([points, 10.0 * categories])
     distinct = np.unique(tied_rows(points), return_index=True)[1]
-    points, farthest = points[distinct], _COARSEST / _ISOLATED
+    points = points[distinct]
+    farthest = _COARSEST / _ISOLATED
     distances, nearest = KDTree(points).query(
         points, _NEIGHBOURS + 1, p=np.inf, distance_upper_bound=farthest
     )
-    reach = _ISOLATED * np.minimum(distances[:, -1:], farthest)
-    rows, ranks = np.nonzero((distances > 0) & (distances <= reach))
+    radius = _ISOLATED * np.minimum(distances[:, -1:], farthest)
+    rows, ranks = np.nonzero((distances > 0) & (distances <= radius))
     return distinct[rows], distinct[nearest[rows, ranks]]
 
 

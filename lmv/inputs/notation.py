@@ -24,7 +24,7 @@ class Notation:
     case_sensitive: list[str] | None = keyword(TEXTS, None)
 
     def of_column(self, name: str) -> Self:
-        """With `missing` as the list that holds for this column."""
+        """A copy whose `missing` is the list that holds for this column."""
         if not isinstance(self.missing, dict):
             return self
         lists = [cells for key, cells in self.missing.items() if matches(fold(key), fold(name))]

@@ -9,7 +9,7 @@ GAPS = ("", "na", "n/a", "nan", "#n/a", "<na>", "null", "(nan+0j)", "(nan+nanj)"
 GAPS_AMONG_WORDS = ("#N/A", "<NA>", "NaN", "nan")
 GAPS_OR_NAMES = ("NA", "N/A", "n/a", "NULL", "null")
 NO_VALUE = ("?", "-", "--", ".", "missing", "n.a.")
-"""Likely gaps among numbers. n.d. may be a low value, so it is not one of them."""
+"""These likely mean "missing" among numbers. n.d. may be a low value, so it is not listed."""
 SPACES = " \u00a0\u2009\u202f'’"
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u2060\ufeff"))
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # NFKC would also take m² for m2
@@ -74,19 +74,20 @@ def case_is_incidental(spellings: Collection[str]) -> bool:
     return all(word in (word.lower(), word.upper(), word.title()) for word in words)
 
 
-def is_wild(pattern: str) -> bool:
+def has_wildcard(pattern: str) -> bool:
     return not set("*?[").isdisjoint(pattern)
 
 
 def matches(pattern: str, name: str) -> bool:
     """Whether a folded name is this folded name or shell pattern."""
-    return name == pattern or (is_wild(pattern) and fnmatchcase(name, pattern))
+    return name == pattern or (has_wildcard(pattern) and fnmatchcase(name, pattern))
 
 
 def canonical(cell: str, mark: str | None) -> str:
     """3, 3.0 and 3,0 are all "3". Identifiers such as 007, 1E5 or a long one stay as they are."""
     cell = re.sub(r"(?<=^\d{4}-\d\d-\d\d) 00:00:00(\.0+)?$", "", tidy(cell))
-    if not _PLAIN_NUMBER.fullmatch(plain := cell.replace("−", "-")):
+    plain = cell.replace("−", "-")
+    if not _PLAIN_NUMBER.fullmatch(plain):
         return cell
     if plain.lstrip("+-").isdigit():
         return "0" if plain == "-0" else plain.lstrip("+")

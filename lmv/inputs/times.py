@@ -12,13 +12,13 @@ from lmv.arrays import Array
 from lmv.errors import InputError
 
 CLOCK_FORMATS = {"%H:%M": 60, "%M:%S": 1}
-"""The values of `date_format` that settle a duration of two parts, with its last one's seconds."""
+"""The `date_format`s for a duration of two parts, each with its last part's unit in seconds."""
 
 _SECONDS_A_DAY = 86_400
 
 
 def days_since_1970(text: pa.Array, date_format: str) -> Array:
-    """NaN where a cell does not fit. A time with an offset counts in UTC."""
+    """Parse dates, with NaN where a cell does not fit. A time with an offset counts in UTC."""
     encoded = text.dictionary_encode()  # dates recur, and each is parsed once
     cells = encoded.dictionary.to_pandas()
     try:
@@ -30,7 +30,7 @@ def days_since_1970(text: pa.Array, date_format: str) -> Array:
 
 
 def likely_formats(dates: pa.Array) -> list[str]:
-    """Those that pandas guesses for a few of the cells, with the day or the month first."""
+    """The formats that pandas guesses for a few of the cells, with day or month first."""
     distinct = dates.unique().to_pylist()
     formats = set()
     with warnings.catch_warnings(action="ignore"):
@@ -41,7 +41,7 @@ def likely_formats(dates: pa.Array) -> list[str]:
 
 
 def duration_days(text: pa.Array, last_of_two: int) -> Array:
-    """Of cells such as 1:02:30.5. In one such as 2:30, the last part counts so many seconds."""
+    """Parse cells such as 1:02:30.5. In 2:30, the last part counts `last_of_two` seconds each."""
     parts = pc.extract_regex(
         pc.replace_substring(text, ",", "."), r"(?:(?P<first>\d+):)?(?P<mid>\d+):(?P<last>[\d.]+)$"
     )

@@ -17,8 +17,8 @@ from lmv.pipeline.tables.form import Format
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.I)
 _DATA = re.compile(r"\s*@data\s*(%.*)?\s*", re.I)
-# A comment, a quoted cell, a bare cell or a comma. Weka parts cells by any white space, but some
-# files have bare cells with spaces in them, so a space parts only in a row without commas.
+# A token is a comment, a quoted cell, a bare cell or a comma. Weka separates cells by any white
+# space, but some files have bare cells with spaces, so spaces separate only in rows without commas.
 _TOKENS = re.compile(rf"""%.*|{_QUOTED}|[^,%\s](?:[^,%\t]*[^,%\s])?|,""")
 _SPACED_TOKENS = re.compile(rf"%.*|{_QUOTED}|[^%\s]+")
 _JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m"}
@@ -34,26 +34,31 @@ def is_arff(head: list[str]) -> bool:
 def read_arff(name: str, lines: Iterable[str], form: Format) -> Table:
     """The file declares its columns, so every line after `@data` is a row or a comment."""
     numbered = enumerate(lines, 1)
-    names, declared = [], {}
+    names = []
+    declared = {}
     for _, line in numbered:
         if _DATA.fullmatch(line):
             break
         if attribute := _ATTRIBUTE.match(line):
             names.append(_unquoted(attribute[1]))
             declared[names[-1]] = _notation(names[-1], attribute[2].strip())
-    rows, kind = _rows(name, numbered, len(names)), pa.large_list(pa.large_string())
-    numbers, chunks = [], []
-    while batch := dict(islice(rows, 256)):  # Python's strings take several times their length
+    rows = _rows(name, numbered, len(names))
+    row_type = pa.large_list(pa.large_string())
+    numbers = []
+    chunks = []
+    # Rows go to Arrow in batches, since Python's strings take several times their length in memory.
+    while batch := dict(islice(rows, 256)):
         numbers += list(batch)
-        chunks.append(pa.array(list(batch.values()), kind))
+        chunks.append(pa.array(list(batch.values()), row_type))
     body = slice(form.unit_rows, max(0, len(numbers) - (form.footer_rows or 0)))
-    numbers, records = numbers[body], pa.chunked_array(chunks, kind)[body]
+    numbers = numbers[body]
+    records = pa.chunked_array(chunks, row_type)[body]
     data = [pc.list_element(records, j).combine_chunks() for j in range(len(names))]
     return Table(name, names, data, np.array(numbers, np.intp), form, declared=declared)
 
 
 def _notation(name: str, declaration: str) -> dict[str, Any]:
-    """The keys that read a column of this type."""
+    """The `Notation` keywords with which a column of this ARFF type is read."""
     if declaration.startswith("{"):
         values = _cells(declaration[1:].rpartition("}")[0])
         differ_in_case = len(set(map(fold, values))) < len(set(values))
@@ -64,7 +69,7 @@ def _notation(name: str, declaration: str) -> dict[str, Any]:
 
 
 def _directive(field: re.Match[str]) -> str:
-    """For a part of a date's format in Java, where literal text is quoted."""
+    """Translate one field of a Java date format, where literal text is quoted, for strptime."""
     return _JAVA_FIELDS.get(field[0], field[0]) if field[1] is None else field[1]
 
 
@@ -87,15 +92,16 @@ def _rows(
 
 
 def _cells(line: str) -> list[str]:
-    cells, awaited = list[str](), False
+    cells = list[str]()
+    after_comma = False
     for token in _TOKENS.findall(line):
         if token == ",":
-            cells += [""] * (awaited or not cells)
-            awaited = True
+            cells += [""] * (after_comma or not cells)
+            after_comma = True
         elif token[0] != "%":
             cells.append(_unquoted(token))
-            awaited = False
-    return cells + [""] * awaited
+            after_comma = False
+    return cells + [""] * after_comma
 
 
 def _unquoted(token: str) -> str:

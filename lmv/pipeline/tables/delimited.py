@@ -27,18 +27,21 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 def read_delimited(path: Path, form: Format, wanted: Sequence[str]) -> Table:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as file:
-        if opener is gzip.open:  # its size shows only by unpacking, which a seek does in no memory
+        if opener is gzip.open:
+            # Only unpacking tells the size, and a seek unpacks without keeping the data.
             require_size(file.seek(int(FILE_BYTES) + 1), path.name, unpacked=False)
             file.seek(0)
         guess = chardet.detect(file.read(), max_bytes=int(FILE_BYTES), include_encodings=_ENCODINGS)
-    if not (encoding := form.encoding or guess["encoding"]):
+    encoding = form.encoding or guess["encoding"]
+    if not encoding:
         raise ValueError("it is not text, nor named .xlsx, .parquet, .npz or .mat")
     try:
         with opener(path, "rt", encoding=encoding, newline="") as file:
             head = file.readlines(1_000_000)
             if is_arff(head):
                 return read_arff(path.name, chain(head, file), form)
-            return to_table(path.name, *_rows(path.name, head, file, form, wanted), wanted)
+            rows, form = _rows(path.name, head, file, form, wanted)
+            return to_table(path.name, rows, form, wanted)
     except (UnicodeError, LookupError) as error:
         cause = f"{path.name} cannot be read as {encoding} text ({error})"
         raise InputError(f"{cause}. Save it as UTF-8, or set data.encoding.") from None
@@ -47,34 +50,62 @@ def read_delimited(path: Path, form: Format, wanted: Sequence[str]) -> Table:
 def _rows(
     name: str, head: list[str], rest: TextIO, form: Format, wanted: Sequence[str]
 ) -> tuple[Iterator[Row], Format]:
+    """The file's rows, and its format with any column names that the file declares."""
     lines: Iterable[str] = chain(head, rest)
-    # GSLIB has a title, the number of columns, and a line for each one's name.
-    count = int(found[1]) if head[1:] and (found := re.match(r"\s*(\d+)\s", head[1])) else 0
-    names, first = head[2 : 2 + count], "".join(head[2 + count : 3 + count]).split()
-    numeric = (all(map(NUMBER.fullmatch, line.split())) for line in names)
-    if len(first) == count > 1 and all(map(NUMBER.fullmatch, first)) and not any(numeric):
-        data = (" ".join(s.split()) * (i >= 2 + count) for i, s in enumerate(lines))
-        names = [re.split(r"\s\s|\t", own.strip())[0] for own in names]  # a remark may follow
+    if names := _gslib_names(head):
+        data = (" ".join(line.split()) * (i >= 2 + len(names)) for i, line in enumerate(lines))
         return _split(name, data, " "), replace(form, columns=names, unit_rows=form.unit_rows or 0)
     head = head[:HEADER_SEARCH]
     separator = form.separator or _separator(head, wanted)
     if separator == " " and not form.separator:
-        head, lines = list(map(_spaced, head)), map(_spaced, lines)
+        head = list(map(_spaced, head))
+        lines = map(_spaced, lines)
     requote = partial(_requoted, separator)
-    head, lines = list(map(requote, head)), map(requote, lines)
-    rows, sample = _split(name, lines, separator), _sample(head, separator)
-    at = find_header(sample, wanted)[0] if sample else 0
-    if (body := sample[at + 1 :]) and any(cells[-1].strip() for cells in body):
-        # R names each row, but not the column of those names. With commas it also quotes them.
-        # An unquoted decimal is a measurement, and its row has a cell too many.
-        quoted = next(line for line in reversed(head) if line.strip()).startswith('"')
-        named = len({row[0] for row in body if quoted or not re.fullmatch(r".*[.,]\d+", row[0])})
-        like_r = separator in " \t" or quoted
-        if like_r and named == len(body) and {len(c) - 1 for c in body} == {len(sample[at])}:
-            rows = ((i, ["", *row] if row == sample[at] else row) for i, row in rows)
-    if separator == " " and sample:  # a space that ends a row starts no cell
-        rows = ((i, row[:-1] if row[len(sample[at]) :] == [""] else row) for i, row in rows)
+    head = list(map(requote, head))
+    rows = _split(name, map(requote, lines), separator)
+    sample = _sample(head, separator)
+    if not sample:
+        return rows, form
+    header_at = find_header(sample, wanted).position
+    header = sample[header_at]
+    if _has_r_row_names(header, sample[header_at + 1 :], head, separator):
+        rows = ((i, ["", *row] if row == header else row) for i, row in rows)
+    if separator == " ":  # A space at the end of a row starts no cell.
+        rows = ((i, row[:-1] if row[len(header) :] == [""] else row) for i, row in rows)
     return rows, form
+
+
+def _gslib_names(head: list[str]) -> list[str]:
+    """The column names of a GSLIB file, or none for any other file.
+
+    GSLIB has a title, the number of columns, and a line for each column's name.
+    """
+    count_match = re.match(r"\s*(\d+)\s", head[1]) if len(head) > 1 else None
+    count = int(count_match[1]) if count_match else 0
+    name_lines = head[2 : 2 + count]
+    first_row = "".join(head[2 + count : 3 + count]).split()
+    numeric = (all(map(NUMBER.fullmatch, line.split())) for line in name_lines)
+    if len(first_row) == count > 1 and all(map(NUMBER.fullmatch, first_row)) and not any(numeric):
+        # A remark may follow the name.
+        return [re.split(r"\s\s|\t", line.strip())[0] for line in name_lines]
+    return []
+
+
+def _has_r_row_names(
+    header: list[str], body: list[list[str]], head: list[str], separator: str
+) -> bool:
+    """Whether each row starts with a name for which the header has no cell, as R writes them.
+
+    With commas, R also quotes the names. An unquoted decimal is no name but a measurement, whose
+    row has a cell too many.
+    """
+    if not any(cells[-1].strip() for cells in body):
+        return False
+    quoted = next(line for line in reversed(head) if line.strip()).startswith('"')
+    row_names = {row[0] for row in body if quoted or not re.fullmatch(r".*[.,]\d+", row[0])}
+    like_r = separator in " \t" or quoted
+    one_cell_more = all(len(cells) == len(header) + 1 for cells in body)
+    return like_r and len(row_names) == len(body) and one_cell_more
 
 
 def _spaced(line: str) -> str:
@@ -102,14 +133,16 @@ def _separator(head: list[str], wanted: Sequence[str]) -> str:
     text = "".join(head)[:50_000].replace("\0", "")
     dialect = clevercsv.Detector().detect(text, delimiters=[",", ";", "\t", "|"])
 
-    def merit(separator: str) -> tuple[bool, int, bool]:
+    def score(separator: str) -> tuple[bool, int, bool]:
         lines = map(_spaced, head) if separator == " " else head
         rows = _sample(map(partial(_requoted, separator), lines), separator) or [[""]]
-        at, found = find_header(rows, wanted)
-        width = len(rows[(at + len(rows)) // 2])
-        return found > 0 and len(rows[at]) == width > 1, found, min(len(rows[at]), width) > 1
+        at, matched = find_header(rows, wanted)
+        header_width = len(rows[at])
+        body_width = len(rows[(at + len(rows)) // 2])
+        consistent = matched > 0 and header_width == body_width > 1
+        return consistent, matched, min(header_width, body_width) > 1
 
-    return max((dialect and dialect.delimiter) or ",", " ", key=merit)
+    return max((dialect and dialect.delimiter) or ",", " ", key=score)
 
 
 def _split(name: str, lines: Iterable[str], separator: str) -> Iterator[Row]:

@@ -7,7 +7,8 @@ from lmv.inputs.notation import Notation
 from lmv.rules import TEXT, TEXTS, text, whole, written
 from lmv.specs import keyword
 
-FILE_BYTES, UNPACKED_BYTES = 2e9, 4e9
+FILE_BYTES = 2e9
+UNPACKED_BYTES = 4e9
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Format(Notation):
 
 
 def require_size(size: float, what: str, unpacked: bool = True) -> None:
-    if size > (limit := UNPACKED_BYTES if unpacked else FILE_BYTES):
+    limit = UNPACKED_BYTES if unpacked else FILE_BYTES
+    if size > limit:
         cause = f"{what} {'would unpack to' if unpacked else 'takes'} at least {size / 1e9:,.1f} GB"
         raise LimitError(f"{cause}, and the limit is {limit / 1e9:g} GB. Save only what is needed.")

@@ -23,30 +23,37 @@ _MATLAB_ARRAY = re.compile(r"(complex )?(double|single|u?int\d+|logical|char|cel
 
 def read_matrix(path: Path, name: str) -> Any:
     arrays = _load(path)
-    found = [key for key in arrays if key == name] or [k for k in arrays if fold(k) == fold(name)]
-    if len(found) != 1 or arrays[found[0]] is None:
-        cause = _NOT_PLAIN if found else f"is not there. {choices(name, arrays)}"
+    keys = [name] if name in arrays else [key for key in arrays if fold(key) == fold(name)]
+    if len(keys) != 1 or arrays[keys[0]] is None:
+        cause = _NOT_PLAIN if keys else f"is not there. {choices(name, arrays)}"
         raise InputError(f"{path.name}: the array {name!r} {cause}")
-    return _dense(path, name, arrays[found[0]])
+    return _dense(path, name, arrays[keys[0]])
 
 
 def read_matrices(path: Path, form: Format, wanted: Sequence[str]) -> Table:
     """A vector gives a column under its name, and a matrix `x` the columns `x_0`, `x_1`, …"""
-    arrays, patterns = _load(path), list(map(fold, wanted))
+    arrays = _load(path)
+    patterns = list(map(fold, wanted))
+    # A pattern such as x_0 or x_* asks for columns of the matrix x.
     stems = {p.rpartition("_")[0] for p in patterns if not p.rpartition("_")[2].isalpha()}
     asked = {n for n in arrays if fold(n) in stems or any(matches(p, fold(n)) for p in patterns)}
     unusable = {name: _NOT_PLAIN for name, array in arrays.items() if array is None}
-    arrays, sizes = {n: a for n, a in arrays.items() if a is not None}, Counter[int]()
+    arrays = {name: array for name, array in arrays.items() if array is not None}
     for name, array in arrays.items() if path.suffix.lower() == ".mat" else ():
         # MATLAB has no vectors: n×1 and 1×n are taken for one, unless asked for by their columns.
         if array.ndim == 2 and 1 in array.shape and fold(name) not in stems:
             arrays[name] = _dense(path, name, array).ravel()
-    flat = {name for name, array in arrays.items() if array.ndim in (1, 2) and all(array.shape)}
-    for name in sorted(asked & flat or flat):  # the table's length is that of the most values
-        sizes[arrays[name].shape[0]] += math.prod(arrays[name].shape)
-    length, columns, data, groups = max(sizes, key=sizes.__getitem__, default=0), [], [], {}
+    tabular = {name for name, array in arrays.items() if array.ndim in (1, 2) and all(array.shape)}
+    # The table gets the length that the most values share.
+    values_by_length = Counter[int]()
+    for name in sorted(asked & tabular or tabular):
+        values_by_length[arrays[name].shape[0]] += math.prod(arrays[name].shape)
+    length = max(values_by_length, key=values_by_length.__getitem__, default=0)
+    columns = []
+    data = []
+    groups = {}
     for name, array in arrays.items():
-        if name not in flat or array.shape[0] != length:
+        if name not in tabular or array.shape[0] != length:
             unusable[name] = f"has shape {array.shape}, but the data have {length:,} rows. Mend it."
         elif array.ndim == 1:
             columns.append(name)
@@ -63,7 +70,8 @@ def _dense(path: Path, name: str, array: Any) -> Any:
         require_size(8 * math.prod(array.shape), f"{path.name}: {name!r}")
         array = array.toarray()
     if array.dtype == bool and (array.ndim > 1 or path.suffix.lower() == ".mat"):
-        return array.astype(np.uint8)  # only NumPy's flat arrays of flags are words, as in a table
+        # Only NumPy's boolean vectors are read as the words true and false, like a table's column.
+        return array.astype(np.uint8)
     # Arrow takes only the usual precisions, in this machine's byte order.
     usual = {"f": "f4" if array.itemsize == 4 else "f8", "M": "M8[us]", "m": "m8[us]"}
     return np.asarray(array, usual.get(array.dtype.kind, array.dtype.newbyteorder("=")))
@@ -71,8 +79,11 @@ def _dense(path: Path, name: str, array: Any) -> Any:
 
 def _load(path: Path) -> dict[str, Any]:
     """Each array by name, or None in place of one that is not plain."""
-    found = _load_mat(path) if path.suffix.lower() == ".mat" else _load_npz(path)
-    return {n: a if hasattr(a, "dtype") and a.dtype.kind in "biufcUSMm" else None for n, a in found}
+    loaded = _load_mat(path) if path.suffix.lower() == ".mat" else _load_npz(path)
+    return {
+        name: array if hasattr(array, "dtype") and array.dtype.kind in "biufcUSMm" else None
+        for name, array in loaded
+    }
 
 
 def _load_npz(path: Path) -> Iterator[tuple[str, Any]]:
@@ -80,7 +91,7 @@ def _load_npz(path: Path) -> Iterator[tuple[str, Any]]:
         for name in archive:
             try:
                 yield name, archive[name]
-            except ValueError:  # objects, which only unpickling could load
+            except ValueError:  # It holds objects, which only unpickling could load.
                 yield name, None
 
 
@@ -92,7 +103,7 @@ def _load_mat(path: Path) -> Iterator[tuple[str, Any]]:
     require_size(8 * sum(sizes), path.name)
     # An object such as a table stays undecoded, so that it cannot keep the arrays from loading.
     plain = [name for name, (_, kind) in listed.items() if _MATLAB_ARRAY.fullmatch(kind)]
-    # Only mat-io reads version 7.3, and only SciPy the accented text that it wrote itself.
+    # Only mat-io reads version 7.3, and only SciPy reads the accented text that SciPy wrote.
     is_hdf5 = matlab.matfile_version(str(path))[0] == 2
     load = partial(load_from_mat, raw_data=True) if is_hdf5 else matlab.loadmat
     content = load(str(path), variable_names=plain) if plain else {}
@@ -100,7 +111,7 @@ def _load_mat(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _unnest(name: str, array: Any) -> Iterator[tuple[str, Any]]:
-    """Cells of text are one array. Other cells and a struct's fields take MATLAB's own names."""
+    """Flatten MATLAB's containers. Text cells become one array, and others get names as x{1}."""
     if not isinstance(array, np.ndarray) or not array.dtype.hasobject:
         yield name, array
     elif array.dtype.names and array.size == 1:

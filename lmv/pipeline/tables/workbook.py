@@ -19,22 +19,30 @@ from lmv.pipeline.tables.form import Format
 from lmv.pipeline.tables.grid import HEADER_SEARCH, Row, filled_rows, find_header, to_table
 
 _Blanks = dict[int, list[bytes]]
-_SHOWN = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
+_VISIBLE = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
 _FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)>\s*<f[^>]*>(?:[^<]*</f>)?\s*(?:<v>([^<]*))?')
 
 
 def read_workbook(path: Path, form: Format, wanted: Sequence[str]) -> Table:
-    """Of the visible sheets, the one whose header holds the most wanted names."""
+    """Read `form.sheet`, or else the visible sheet whose header holds the most wanted names."""
     with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-        given, names, scored = form.sheet or "", book.sheet_names, defaultdict(list)
-        shown = [own.name for own in book.sheets_metadata if (own.typ, own.visible) == _SHOWN]
-        for name in [n for n in names if fold(n) == fold(given)] if given else shown:
+        given = form.sheet or ""
+        names = book.sheet_names
+        visible = [
+            info.name for info in book.sheets_metadata if (info.typ, info.visible) == _VISIBLE
+        ]
+        by_matches = defaultdict(list)
+        for name in [n for n in names if fold(n) == fold(given)] if given else visible:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            if (head := list(islice(filled_rows(_rows(sheet, ".", {})), HEADER_SEARCH)))[1:]:
-                scored[find_header([cells for _, cells in head], wanted)[1]].append(sheet)
-    if len(best := scored[max(scored, default=0)]) != 1:
-        found = f"several sheets with data: {[own.name for own in best]}." if best else ""
-        cause = found or f"no data in a sheet {given or 'that is visible'}. {choices(given, names)}"
+            head = list(islice(filled_rows(_rows(sheet, ".", {})), HEADER_SEARCH))
+            if len(head) > 1:
+                by_matches[find_header([cells for _, cells in head], wanted).matched].append(sheet)
+    best = by_matches[max(by_matches, default=0)]
+    if len(best) != 1:
+        if best:
+            cause = f"several sheets with data: {[sheet.name for sheet in best]}."
+        else:
+            cause = f"no data in a sheet {given or 'that is visible'}. {choices(given, names)}"
         raise InputError(f"{path.name} has {cause} Name one in data.sheet.")
     name = f"{path.name} (sheet {best[0].name!r})" if len(names) > 1 else path.name
     blanks = _uncalculated(path, best[0].name)
@@ -44,7 +52,10 @@ def read_workbook(path: Path, form: Format, wanted: Sequence[str]) -> Table:
 
 
 def _uncalculated(path: Path, sheet: str) -> _Blanks:
-    """By row, the columns of formulas saved with 0 or nothing for a value, which calamine hides."""
+    """For each row, the columns whose formulas were never calculated.
+
+    Such a formula is saved with 0 or nothing for its value, and calamine gives only the value.
+    """
     blanks: _Blanks = defaultdict(list)
     if not zipfile.is_zipfile(path):
         return blanks
@@ -75,10 +86,12 @@ def _rows(sheet: calamine.CalamineSheet, decimal: str, blanks: _Blanks) -> Itera
     """A cell that is merged downwards gives its value to each of its rows."""
     if sheet.start is None:
         return
-    merged, above, first = defaultdict(list), list[str](), sheet.start[1]
+    merged = defaultdict(list)
+    above = list[str]()
+    first_column = sheet.start[1]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
         for at in range(top + 1, min(bottom, sheet.total_height) + 1):
-            merged[at + 1].append(left - first)
+            merged[at + 1].append(left - first_column)
     rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     for at, values in enumerate(rows, 1):
         cells = [_spell(value, decimal) for value in values]
@@ -86,10 +99,11 @@ def _rows(sheet: calamine.CalamineSheet, decimal: str, blanks: _Blanks) -> Itera
             if 0 <= j < len(cells):
                 cells[j] = above[j]
         for letters in blanks.get(at, ()):
-            j = reduce(lambda n, letter: 26 * n + letter - 64, letters, 0) - 1 - first
+            j = reduce(lambda n, letter: 26 * n + letter - 64, letters, 0) - 1 - first_column
             if 0 <= j < len(cells):
                 cells[j] = f"=formula in {letters.decode()}{at}"
-        yield at, (above := cells)
+        above = cells
+        yield at, cells
 
 
 def _spell(cell: object, decimal: str) -> str:
