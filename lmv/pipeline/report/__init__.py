@@ -1,1 +1,1 @@
-"""What a store says, in words and figures. Everything here reads the store alone."""
+"""Reports on a store, in words and figures. Everything here reads nothing but the store."""

@@ -13,8 +13,8 @@ from lmv.pipeline.report.findings import Findings
 from lmv.pipeline.report.words import listed
 from lmv.pipeline.study.sweep import SAMPLE, Axis, show
 
-_MOST_VALUES = 100  # of one key
-_MOST_PRINTED = 150  # cells that get their number
+_MOST_VALUES = 100  # A key with more values than this is not mapped.
+_MOST_PRINTED = 150  # A map with more cells than this has no numbers printed in them.
 _MOST_RANGES = 3
 _CAPTION = (
     "The worst case over all other keys and seeds. Green: shown admissible on every point set. "
@@ -24,17 +24,18 @@ _CAPTION = (
 
 @dataclass(frozen=True, eq=False)
 class AdmissibilityMap:
-    """Its tables hold the worst case over all other keys and the seeds."""
+    """Verdicts on a grid of two swept keys, each the worst case over all other keys and seeds."""
 
     rows: Axis
     columns: Axis
-    worst: Array
+    largest_constant: Array
     refuted: Mask
-    shown: Mask
+    admissible: Mask
 
     @classmethod
     def of(cls, findings: Findings) -> Self | None:
-        study, data = findings.study, findings.data
+        study = findings.study
+        data = findings.data
         varying = [
             i
             for i in (*study.competing, *study.compared)
@@ -50,48 +51,53 @@ class AdmissibilityMap:
             values = np.moveaxis(data[name].values, (rows, columns), (0, 1))
             return values.reshape(*values.shape[:2], -1)
 
-        worst = np.fmax.reduce(cells("lebesgue_constant"), axis=-1)
-        refuted = (cells("admissibility") == "not_admissible").any(axis=-1)
-        shown = cells("admissible").all(axis=-1)
-        return cls(study.axes[rows], study.axes[columns], worst, refuted, shown)
+        return cls(
+            rows=study.axes[rows],
+            columns=study.axes[columns],
+            largest_constant=np.fmax.reduce(cells("lebesgue_constant"), axis=-1),
+            refuted=(cells("admissibility") == "not_admissible").any(axis=-1),
+            admissible=cells("admissible").all(axis=-1),
+        )
 
     def sentences(self) -> Iterator[str]:
         rows_by_range: dict[str, list[str]] = {}
-        for label, shown in zip(self.rows.labels.tolist(), self.shown, strict=True):
-            if shown.any():
-                rows_by_range.setdefault(self._ranges(shown), []).append(show(label))
+        for label, admissible in zip(self.rows.labels.tolist(), self.admissible, strict=True):
+            if admissible.any():
+                rows_by_range.setdefault(self._ranges(admissible), []).append(show(label))
         places = [
             f"for {self.columns.name} {ranges} at {self.rows.name} = {listed(rows)}"
             for ranges, rows in rows_by_range.items()
         ]
         if len(places) > _MOST_RANGES:
-            places = [f"in {self.shown.sum():,} of the map's {self.shown.size:,} cells"]
+            places = [f"in {self.admissible.sum():,} of the map's {self.admissible.size:,} cells"]
         where = ", and ".join(places) or "nowhere"
         yield f"The kernel is shown admissible on every point set that was tried {where}."
         if self.refuted.any():
             yield f"It is refuted in {self.refuted.sum():,} of {self.refuted.size:,} cells."
 
-    def _ranges(self, shown: Mask) -> str:
-        """The columns that are flagged, with a run of rising or falling numbers by its ends."""
+    def _ranges(self, admissible: Mask) -> str:
+        """Name the admissible columns. A consecutive run of sorted numbers is given by its ends."""
         labels = self.columns.labels
-        places, words = np.flatnonzero(shown), list(map(show, labels.tolist()))
+        places = np.flatnonzero(admissible)
+        words = list(map(show, labels.tolist()))
         ordered = labels.dtype.kind in "if" and len(set(np.sign(np.diff(labels)))) == 1
         if ordered and 2 < len(places) == np.ptp(places) + 1:
             return f"from {words[places[0]]} to {words[places[-1]]}"
         return f"= {listed([words[place] for place in places])}"
 
     def pictures(self) -> Iterator[Picture]:
-        yield _draw(self.rows, self.columns, self.worst, self.refuted, self.shown)
+        yield _draw(self.rows, self.columns, self.largest_constant, self.refuted, self.admissible)
 
 
-def _draw(rows: Axis, columns: Axis, worst: Array, refuted: Mask, shown: Mask) -> Picture:
+def _draw(rows: Axis, columns: Axis, worst: Array, refuted: Mask, admissible: Mask) -> Picture:
     figure, (axes,) = panels(1, height=min(6, 1.4 + 0.4 * len(rows)), width=3.5 + len(columns) / 2)
     top = max(np.nanmax(worst), 1.01)
-    scale, layout = LogNorm(1, top), {"aspect": "auto", "origin": "lower"}
+    scale = LogNorm(1, top)
+    layout = {"aspect": "auto", "origin": "lower"}
     mesh = axes.imshow(np.where(refuted, worst, np.nan), cmap="OrRd", norm=scale, **layout)
-    axes.imshow(np.where(shown, 0.35, np.nan), cmap="Greens", vmin=0, vmax=1, **layout)
+    axes.imshow(np.where(admissible, 0.35, np.nan), cmap="Greens", vmin=0, vmax=1, **layout)
     for (row, column), value in np.ndenumerate(worst) if worst.size <= _MOST_PRINTED else ():
-        text = "1" if shown[row, column] else f"{value:.3g}" if refuted[row, column] else "?"
+        text = "1" if admissible[row, column] else f"{value:.3g}" if refuted[row, column] else "?"
         dark = refuted[row, column] and scale(value) > 0.6
         axes.text(column, row, text, ha="center", va="center", size=7, color="w" if dark else "k")
     for side, axis in ((axes.xaxis, columns), (axes.yaxis, rows)):

@@ -1,6 +1,5 @@
-"""What a summary says: the methods' errors, their ranks, and how far lmv is from each."""
+"""Statistics of a summary: the methods' errors, their ranks, and lmv's lead over each."""
 
-import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -18,12 +17,12 @@ from lmv.metrics import METRICS
 from lmv.pipeline.study.sweep import show
 
 LEVEL = 0.95
-_TIE = 10  # decimals to which two errors are equal
-_FOR_ZERO = 0.01  # is added to both errors of a ratio if one is 0
+_TIE_DECIMALS = 10  # Two errors that agree to this many decimals are tied.
+_ZERO_OFFSET = 0.01  # This is added to both errors of a ratio if either is 0.
 
 
 class Estimate(NamedTuple):
-    """A mean, and half the width of its t interval, which is NaN for a single value."""
+    """A mean with the half-width of its t interval (`reach`), which is NaN for a single value."""
 
     mean: float
     reach: float
@@ -31,13 +30,17 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, values: Array) -> "Estimate":
-        if (size := len(known := values[~np.isnan(values)])) < 2:
+        known = values[~np.isnan(values)]
+        size = len(known)
+        if size < 2:
             return cls(float(known[0]) if size else np.nan, np.nan, size)
-        error = known.std(ddof=1) / np.sqrt(size)
-        return cls(float(known.mean()), float(error * stats.t.ppf((1 + LEVEL) / 2, size - 1)), size)
+        standard_error = known.std(ddof=1) / np.sqrt(size)
+        half_width = standard_error * stats.t.ppf((1 + LEVEL) / 2, size - 1)
+        return cls(float(known.mean()), float(half_width), size)
 
     @property
     def clear(self) -> bool:
+        """Whether the interval excludes 0."""
         return abs(self.mean) > self.reach
 
     @property
@@ -52,25 +55,26 @@ class Estimate(NamedTuple):
 
 
 class Lead(NamedTuple):
-    """Of lmv over one method. Above 0, lmv is better."""
+    """lmv's lead over one other method. It is positive where lmv is better."""
 
     method: str
-    logs: Array
+    log_ratios: Array
     """For each data set, the logarithm of the method's error over lmv's."""
     overall: Estimate
     chance: float
-    """Of Wilcoxon's signed-rank test, with Holm's correction for the number of methods."""
+    """The p-value of Wilcoxon's signed-rank test, Holm-corrected for the number of methods."""
 
     @property
     def record(self) -> str:
-        return " / ".join(str(np.sum(np.sign(self.logs) == side)) for side in (1, 0, -1))
+        """The numbers of data sets on which lmv wins, ties and loses."""
+        return " / ".join(str(np.sum(np.sign(self.log_ratios) == side)) for side in (1, 0, -1))
 
     @property
     def ratio(self) -> str:
-        """The geometric mean, with its interval."""
-        middle, reach, size = self.overall
-        low, high = np.exp([middle - reach, middle + reach])
-        return f"{np.exp(middle):.3g}" + f" ({low:.3g} to {high:.3g})" * (size > 1)
+        """The geometric mean of the error ratios, with its interval."""
+        log_mean, half_width, size = self.overall
+        low, high = np.exp([log_mean - half_width, log_mean + half_width])
+        return f"{np.exp(log_mean):.3g}" + f" ({low:.3g} to {high:.3g})" * (size > 1)
 
     @property
     def clear(self) -> bool:
@@ -88,12 +92,12 @@ class Standings:
     values: Array
     """The metric, by row, method and seed."""
     losses: Array
-    """The same, with 1 − value where more is better."""
+    """The metric as a loss: 1 − value for a score, where more is better."""
     seconds: Array
     failed: Indices
     """How many seeds failed, by row and method."""
-    lost: int = 0
-    """Further data sets, on which lmv failed with every seed, so that nothing else ran."""
+    failed_datasets: int = 0
+    """The number of further data sets on which lmv failed with every seed, so nothing else ran."""
 
     @property
     def name(self) -> str:
@@ -112,28 +116,28 @@ class Standings:
         return mean(mean(self.seconds).T)
 
     def cell(self, row: int, method: int) -> str:
-        """The mean and the deviation, to the places that the best of the row deserves."""
-        pair = [own[row, method] for own in (self.centres, self.deviations)]
+        """Format mean ± standard deviation, to three digits of the best value in the row."""
+        pair = self.centres[row, method], self.deviations[row, method]
         size = np.abs(self.centres[row, self.best[row].argmax()])
         size = size or np.nanmax(np.abs(self.centres[row])) or 1.0
         form = f".{max(0, 2 - math.floor(math.log10(size)))}f" if 1e-3 <= size < 1e6 else ".3g"
-        return " ± ".join(f"{own:{form}}" for own in pair if own == own) or "–"
+        return " ± ".join(f"{value:{form}}" for value in pair if not np.isnan(value)) or "–"
 
     @cached_property
-    def means(self) -> Array:
-        """Of the losses, in units of lmv's or the constant's, so that rounding breaks no tie."""
+    def relative_losses(self) -> Array:
+        """The mean losses relative to lmv's or the constant's, rounded so that ties stay ties."""
         means = mean(self.losses)
         size = np.fmax.reduce(np.abs(means[:, :2]), axis=1, keepdims=True)
-        return np.round(means / np.where(size > 0, size, 1), _TIE)
+        return np.round(means / np.where(size > 0, size, 1), _TIE_DECIMALS)
 
     @cached_property
     def complete(self) -> Mask:
-        """Where a mean is over all seeds. One over the seeds that did not fail may flatter."""
-        return np.asarray((self.failed == 0) & ~np.isnan(self.means))
+        """Where a mean covers all seeds. A mean over only the successful ones may be biased."""
+        return np.asarray((self.failed == 0) & ~np.isnan(self.relative_losses))
 
     @cached_property
     def best(self) -> Mask:
-        means = np.where(self.complete, self.means, np.nan)
+        means = np.where(self.complete, self.relative_losses, np.nan)
         return np.asarray(means == np.fmin.reduce(means, axis=1, keepdims=True))
 
     def remark(self, row: int, method: int) -> str:
@@ -143,15 +147,17 @@ class Standings:
     @cached_property
     def ranks(self) -> Array:
         """Each method's mean rank. One that lacks a data set or a seed has none."""
-        ranks, whole = np.full(len(self.methods), np.nan), np.array(self.complete.all(axis=0))
-        whole[0] &= not self.lost
-        ranks[whole] = stats.rankdata(self.means[:, whole], axis=1).mean(axis=0)
+        ranks = np.full(len(self.methods), np.nan)
+        ranked = np.array(self.complete.all(axis=0))
+        ranked[0] &= not self.failed_datasets
+        ranks[ranked] = stats.rankdata(self.relative_losses[:, ranked], axis=1).mean(axis=0)
         return ranks
 
     @cached_property
     def critical_difference(self) -> float:
-        """Nemenyi's: mean ranks that differ by less may do so by chance (Demšar 2006)."""
-        if (count := int(np.isfinite(self.ranks).sum())) < 2:
+        """Nemenyi's critical difference: smaller gaps in rank may be chance (Demšar 2006)."""
+        count = int(np.isfinite(self.ranks).sum())
+        if count < 2:
             return np.nan
         quantile = stats.studentized_range.ppf(LEVEL, count, np.inf)
         return float(quantile * np.sqrt(count * (count + 1) / (12 * len(self.rows))))
@@ -162,24 +168,32 @@ class Standings:
 
     @cached_property
     def leads(self) -> list[Lead]:
-        """Over the data sets on which both have all their seeds."""
+        """lmv's lead over each method, on the data sets where both have all their seeds."""
         errors = np.where(self.complete, np.abs(mean(self.losses)), np.nan).T
-        added = _FOR_ZERO * (np.minimum(errors, errors[0]) == 0)
-        logs = np.round(np.log((errors + added) / (errors[0] + added)), _TIE)
-        present = [at for at in range(1, len(self.methods)) if np.isfinite(logs[at]).any()]
-        chances = holm(np.array([_signed_ranks(logs[at]) for at in present]))
+        offset = _ZERO_OFFSET * (np.minimum(errors, errors[0]) == 0)
+        log_ratios = np.round(np.log((errors + offset) / (errors[0] + offset)), _TIE_DECIMALS)
+        present = [
+            method
+            for method in range(1, len(self.methods))
+            if np.isfinite(log_ratios[method]).any()
+        ]
+        p_values = holm(np.array([_wilcoxon_p_value(log_ratios[method]) for method in present]))
         return [
-            Lead(self.methods[at], logs[at], Estimate.of(logs[at]), chance)
-            for at, chance in zip(present, chances.tolist(), strict=True)
+            Lead(self.methods[method], log_ratios[method], Estimate.of(log_ratios[method]), p_value)
+            for method, p_value in zip(present, p_values.tolist(), strict=True)
         ]
 
 
 class Comparison:
+    """All methods of a summary, compared for each value of the compared keys."""
+
     def __init__(self, summary: xr.Dataset) -> None:
-        self.summary, self.failures = summary, json.loads(summary.attrs["failures"])
-        self.datasets, self.methods, self.metrics, self.stores = (
-            summary[name].values.tolist() for name in ("dataset", "method", "metric", "store")
-        )
+        self.summary = summary
+        self.failures = json.loads(summary.attrs["failures"])
+        self.datasets = summary["dataset"].values.tolist()
+        self.methods = summary["method"].values.tolist()
+        self.metrics = summary["metric"].values.tolist()
+        self.stores = summary["store"].values.tolist()
         self.keys = list(map(str, summary.test_error.dims[2:-1]))
         tested = summary.test_error.notnull().any(summary.test_error.dims[1:])
         self.roles = np.where(tested, "test", "validation").tolist()
@@ -193,15 +207,24 @@ class Comparison:
 
     def _blocks(self) -> Iterator[Standings]:
         labels = [self.summary[key].values.tolist() for key in self.keys]
-        for at in np.ndindex(*map(len, labels)):
-            values, seconds = (own.values[:, :, *at] for own in (self.errors, self.summary.seconds))
-            if rows := np.flatnonzero(~np.isnan(values[:, 0]).all(axis=1)).tolist():
-                losses = np.where(self.signs[:, None, None] > 0, values, 1 - values)
-                place = {k: own[i] for k, own, i in zip(self.keys, labels, at, strict=True)}
-                failed = self.failed.values[:, :, *at].sum(axis=-1)
-                lost = np.count_nonzero(np.delete(failed[:, 0], rows))
-                tables = values[rows], losses[rows], seconds[rows], failed[rows]
-                yield Standings(place, self.methods, rows, *tables, int(lost))
+        for index in np.ndindex(*map(len, labels)):
+            values = self.errors.values[:, :, *index]
+            rows = np.flatnonzero(~np.isnan(values[:, 0]).all(axis=1)).tolist()
+            if not rows:
+                continue
+            losses = np.where(self.signs[:, None, None] > 0, values, 1 - values)
+            seconds = self.summary.seconds.values[:, :, *index]
+            failed = self.failed.values[:, :, *index].sum(axis=-1)
+            yield Standings(
+                place={key: labels[k][index[k]] for k, key in enumerate(self.keys)},
+                methods=self.methods,
+                rows=rows,
+                values=values[rows],
+                losses=losses[rows],
+                seconds=seconds[rows],
+                failed=failed[rows],
+                failed_datasets=int(np.count_nonzero(np.delete(failed[:, 0], rows))),
+            )
 
     def measure(self, row: int) -> str:
         return f"{self.roles[row]} {self.metrics[row]}"
@@ -212,15 +235,16 @@ class Comparison:
     def tally(self) -> str:
         counts = {"data set": self.datasets, "method": self.methods, "seed": self.summary.seed}
         return ", ".join(
-            f"{len(own):,} {what}{'s' * (len(own) > 1)}" for what, own in counts.items()
+            f"{len(items):,} {noun}{'s' * (len(items) > 1)}" for noun, items in counts.items()
         )
 
     @cached_property
     def measures(self) -> list[str]:
-        return list(dict.fromkeys(self.measure(row) for own in self.blocks for row in own.rows))
+        return list(dict.fromkeys(self.measure(row) for block in self.blocks for row in block.rows))
 
     def verdict(self, block: Standings) -> str:
-        count, ranked = len(block.rows), int(np.isfinite(block.ranks).sum())
+        count = len(block.rows)
+        ranked = int(np.isfinite(block.ranks).sum())
         sets = f"{count} data set{'s' * (count > 1)}"
         words = f"lmv has a mean rank of {block.ranks[0]:.1f} among {ranked} methods on {sets}."
         if np.isnan(block.ranks[0]):
@@ -233,14 +257,16 @@ class Comparison:
         if not leads:
             return words + unranked
         lead = min(leads, key=lambda lead: lead.overall.mean)
-        doubt = "One data set cannot tell that from luck."
+        significance = "One data set cannot tell that from luck."
         if lead.overall.size > 1:
-            doubt = f"That is {'clear' if lead.clear else 'not clear'} (p = {lead.chance:.2g})."
+            significance = (
+                f"That is {'clear' if lead.clear else 'not clear'} (p = {lead.chance:.2g})."
+            )
         ratio = f"The strongest other, {lead.method}, has {lead.ratio} times lmv's error."
-        return f"{words} {ratio} {doubt}{unranked}"
+        return f"{words} {ratio} {significance}{unranked}"
 
     def split_notes(self) -> Iterator[str]:
-        """How the splits differ, of studies that ran apart."""
+        """Say how the splits differ between studies that were run separately."""
         if "split" not in self.summary:
             return
         designs: dict[str, list[str]] = {}
@@ -249,22 +275,29 @@ class Comparison:
         if len(designs) > 1:
             each = (f"{', '.join(names)}: {design}" for design, names in designs.items())
             yield f"The studies' splits differ in how they are drawn. {'. '.join(each)}."
-        tables: dict[str, list[int]] = {}
+        rows_by_table: dict[str, list[int]] = {}
         for row, hashes in enumerate(self.summary.table.values):
-            tables.setdefault(next((own for own in hashes.flat if own), str(row)), []).append(row)
-        for first, *others in tables.values():
-            yield from itertools.chain(*(self._of_one_table(first, other) for other in others))
+            table_hash = next(filter(None, hashes.flat), str(row))
+            rows_by_table.setdefault(table_hash, []).append(row)
+        for first, *others in rows_by_table.values():
+            for other in others:
+                yield from self._shared_table_notes(first, other)
 
-    def _of_one_table(self, first: int, second: int) -> Iterator[str]:
+    def _shared_table_notes(self, first: int, second: int) -> Iterator[str]:
+        """Compare the splits and lmv's errors of two data sets that have the same table."""
         one, other = self.summary.split.values[[first, second]]
-        names, shared = (self.datasets[first], self.datasets[second]), (one != "") & (other != "")
+        names = self.datasets[first], self.datasets[second]
+        shared = (one != "") & (other != "")
+        differ = shared & (one != other)
         opening = f"{names[0]} and {names[1]} have one table, which the ranks count twice"
         if not shared.any():
             yield f"{opening}. Their splits differ: they share no seed and compared value."
-        elif (differ := shared & (one != other)).any():
-            some = [self.where(at) for at in np.argwhere(differ)[:4]]
-            more = f", and at {differ.sum() - len(some):,} more" * bool(differ.sum() > len(some))
-            yield f"{opening}. Their splits differ at {'; '.join(some)}{more}."
+        elif differ.any():
+            examples = [self.where(at) for at in np.argwhere(differ)[:4]]
+            more = f", and at {differ.sum() - len(examples):,} more" * bool(
+                differ.sum() > len(examples)
+            )
+            yield f"{opening}. Their splits differ at {'; '.join(examples)}{more}."
         else:
             yield f"{opening}, and the same splits."
         paired = shared & (one == other)
@@ -272,9 +305,11 @@ class Comparison:
             return
         errors = self.errors.values[:, 0]
         differences = np.where(paired, errors[second] - errors[first], np.nan)
-        for at in itertools.islice(map(tuple, np.argwhere(np.atleast_1d(paired.any(axis=-1)))), 6):
+        paired_indices = np.argwhere(np.atleast_1d(paired.any(axis=-1)))
+        for at in map(tuple, paired_indices[:6]):
             at = at[: len(self.keys)]
-            estimate, where = Estimate.of(differences[at]), self.where(at)
+            estimate = Estimate.of(differences[at])
+            where = self.where(at)
             yield (
                 f"{f'At {where}, the' if where else 'The'} {self.measure(first)} of {names[1]} "
                 f"less that of {names[0]} is {estimate.words()}, paired over {estimate.size} "
@@ -287,23 +322,26 @@ class Comparison:
 
 
 def mean(values: Array) -> Array:
-    """Over the seeds that have a value."""
+    """The mean along the last axis, over the seeds that have a value."""
     counts = np.sum(~np.isnan(values), axis=-1)
     return np.asarray(np.nansum(values, axis=-1) / np.where(counts, counts, np.nan))
 
 
 def deviation(values: Array) -> Array:
+    """The sample standard deviation along the last axis, over the seeds that have a value."""
     counts = np.sum(~np.isnan(values), axis=-1)
     squares = mean((values - mean(values)[..., None]) ** 2)
     return np.asarray(np.sqrt(squares * counts / np.where(counts > 1, counts - 1, np.nan)))
 
 
-def holm(chances: Array) -> Array:
-    order, corrected = np.argsort(chances), np.empty(len(chances))
-    corrected[order] = np.maximum.accumulate(chances[order] * np.arange(len(chances), 0, -1))
+def holm(p_values: Array) -> Array:
+    """Holm's step-down correction for multiple tests."""
+    order = np.argsort(p_values)
+    corrected = np.empty(len(p_values))
+    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
     return np.minimum(corrected, 1)
 
 
-def _signed_ranks(logs: Array) -> float:
-    moved = logs[np.abs(logs) > 0]
-    return float(stats.wilcoxon(moved).pvalue) if len(moved) > 1 else 1.0
+def _wilcoxon_p_value(log_ratios: Array) -> float:
+    nonzero = log_ratios[np.abs(log_ratios) > 0]
+    return float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) > 1 else 1.0

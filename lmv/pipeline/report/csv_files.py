@@ -41,7 +41,10 @@ def _cells(column: NDArray[Any]) -> Iterable[object]:
         if isinstance(value, complex) and value == value:
             # The brackets keep it from being a formula.
             value = f"({value.real}{value.imag:+}j)"
-        yield _as_text(value) if isinstance(value, str) else value if value == value else None
+        if isinstance(value, str):
+            yield _as_text(value)
+        else:
+            yield value if value == value else None  # NaN is an empty cell.
 
 
 def _as_text(text: str) -> str:

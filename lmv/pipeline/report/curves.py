@@ -9,7 +9,8 @@ from lmv.pipeline.report.drawing import Picture, legend_above, panels
 from lmv.pipeline.run.assessment import LEVEL
 from lmv.pipeline.store.predictor import Query, StoredModel
 
-_ROWS, _POSITIONS = 6, 300
+_ROWS = 6
+_POSITIONS = 300
 
 
 def _parts(values: Array) -> list[Array]:
@@ -35,21 +36,26 @@ def draw_labels(axes: Any, x: Array, labels: Array, marker: str = ".", name: str
 
 
 def along_grid(model: StoredModel) -> Picture:
-    """Some rows that the fit has labels for, and some that it is tested on."""
-    source, split, grid = model.case.source, model.case.split, model.estimator.grid_
+    """Draw the predicted curves of some training rows and some test rows."""
+    source = model.case.source
+    split = model.case.split
+    grid = model.estimator.grid_
     tested = split.test.any(axis=1)
-    kinds = np.flatnonzero(split.known.any(axis=1) & ~tested), np.flatnonzero(tested)
-    rows = np.concatenate([own[: _ROWS // (1 + all(map(len, kinds)))] for own in kinds])
-    aimed = model.along(at := np.linspace(grid.min(), grid.max(), _POSITIONS))
+    training_rows = np.flatnonzero(split.known.any(axis=1) & ~tested)
+    test_rows = np.flatnonzero(tested)
+    per_kind = _ROWS // 2 if len(training_rows) and len(test_rows) else _ROWS
+    rows = np.concatenate([training_rows[:per_kind], test_rows[:per_kind]])
+    positions = np.linspace(grid.min(), grid.max(), _POSITIONS)
+    on_grid = model.along(positions)
     query = Query({name: cells[rows] for name, cells in source.inputs.items()}, rows)
-    found = aimed.forecast(query, LEVEL) if model.is_assessed else [aimed.predict(query)]
-    figure, each = panels(len(rows), height=2.4, width=9)
-    for place, (axes, row) in enumerate(zip(each, rows, strict=True)):
-        draw_curve(axes, at, *(own[place] for own in found))
+    forecast = on_grid.forecast(query, LEVEL) if model.is_assessed else [on_grid.predict(query)]
+    figure, all_axes = panels(len(rows), height=2.4, width=9)
+    for place, (axes, row) in enumerate(zip(all_axes, rows, strict=True)):
+        draw_curve(axes, positions, *(curves[place] for curves in forecast))
         for cells, marker, name in ((split.known, ".", "label"), (split.test, "x", "test label")):
             draw_labels(axes, grid[cells[row]], source.observed[row, cells[row]], marker, name)
         axes.set(xlabel="position", title=f"row {source.rows[row]}")
-    legend_above(figure, each[0])
+    legend_above(figure, all_axes[0])
     setting = f", for {model.setting}" if model.setting else ""
     caption = f"Some rows' curves with their {LEVEL:.0%} intervals{setting}."
-    return Picture.of(figure, caption + colours(found[0]))
+    return Picture.of(figure, caption + colours(forecast[0]))

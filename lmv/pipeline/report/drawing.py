@@ -1,4 +1,4 @@
-"""What all figures share: their style, their panels and their way into the page."""
+"""What all figures share: their style, their panels and their embedding in the page."""
 
 import base64
 import io
@@ -30,7 +30,7 @@ MOST_POINTS = 3000
 """A scatter plot thins its points evenly to this many."""
 
 _MOST_TICKS = 5
-_COLOURS = [f"C{k}" for k in range(10) if k != 7]  # which is grey
+_COLOURS = [f"C{k}" for k in range(10) if k != 7]  # C7 is grey, like the constant baseline.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def panels(
 
 
 def log_scale(axes: Any, which: str) -> None:
-    """Matplotlib's own labels for a logarithmic axis need the mathematics that is turned off."""
+    """Make an axis logarithmic. Its default labels need mathtext, which `STYLE` turns off."""
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
@@ -65,7 +65,7 @@ def log_scale(axes: Any, which: str) -> None:
 
 
 def method_style(place: int) -> dict[str, Any]:
-    """lmv comes first, and the constant second."""
+    """The colour and marker of a method. lmv has place 0, and the constant baseline place 1."""
     colour = "0.55" if place == 1 else _COLOURS[max(place - 1, 0) % len(_COLOURS)]
     return {"color": colour, "marker": "osD^v"[place // (len(_COLOURS) + 1) % 5]}
 
@@ -73,7 +73,7 @@ def method_style(place: int) -> dict[str, Any]:
 def place_along(axes: Any, labels: Any, every: bool = False) -> Any:
     """Set up the x-axis for these values of a swept key, and return their positions on it.
 
-    With `every`, a few values are the ticks even of a linear axis.
+    With `every`, each value gets a tick even on a linear axis, provided that they are few.
     """
     if labels.dtype.kind not in "if" or not np.isfinite(labels).all():
         axes.set_xticks(range(len(labels)), [short(show(label)) for label in labels.tolist()])
@@ -85,7 +85,7 @@ def place_along(axes: Any, labels: Any, every: bool = False) -> Any:
             axes.set_xticks(labels)
         return labels
     log_scale(axes, "x")
-    # The swept values themselves, since a range of under two decades has one power of ten at most.
+    # Ticks go at the swept values, since a range of under two decades may hold one power of ten.
     ticks = np.sort(positive)[:: math.ceil(len(positive) / _MOST_TICKS)].tolist()
     zero = [positive.min() / 10] * bool(labels.min() == 0)  # drawn one decade below the rest
     axes.set_xticks([*zero, *ticks], ["0"] * len(zero) + [f"{tick:.3g}" for tick in ticks])
@@ -101,7 +101,7 @@ def legend_above(figure: Figure, axes: Any) -> None:
 
 
 def panel_title(text: str) -> str:
-    """In lines that fit the narrowest panel."""
+    """Wrap a title into lines that fit the narrowest panel."""
     return textwrap.fill(short(text, 80), 30)
 
 

@@ -9,11 +9,11 @@ Experiment = StartComparison | CentreGains | AdmissibilityMap
 
 
 def experiments(findings: Findings) -> list[Experiment]:
-    """Those that this study's sweep makes, the most particular first."""
-    each = (kind.of(findings) for kind in (StartComparison, CentreGains, AdmissibilityMap))
-    return [experiment for experiment in each if experiment]
+    """The experiments that this study's sweep amounts to, the most specific first."""
+    candidates = (kind.of(findings) for kind in (StartComparison, CentreGains, AdmissibilityMap))
+    return [experiment for experiment in candidates if experiment]
 
 
-def conclusions(findings: Findings, made: list[Experiment]) -> list[str]:
-    """What a study of the solves opens with."""
-    return list(made[0].sentences()) if made and findings.about_solves else []
+def conclusions(findings: Findings, performed: list[Experiment]) -> list[str]:
+    """The sentences that open the report, if the study is about its solves."""
+    return list(performed[0].sentences()) if performed and findings.about_solves else []

@@ -20,7 +20,7 @@ from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import SAMPLE, dimension, show
 from lmv.solution import Status
 
-_EDGE_SHARE = 0.05  # of a sampled range
+_EDGE_SHARE = 0.05  # This share of a sampled range, at either end, counts as its edge.
 
 _AMONG_SAMPLES = (
     "the fit is optimal among functions with centres at the samples. domain_gap bounds what "
@@ -36,7 +36,7 @@ _FREE = (
     "{}: centres off the samples may do better. A setting with free centres takes that gain, and "
     "is certified only where domain_gap is a bound."
 )
-_FEWEST = 5  # rows over all seeds, by fewer of which nothing is judged
+_FEWEST_ROWS = 5  # Predictions are judged only on at least this many rows, over all seeds.
 _NO_REGULARISER = (("gamma_w", 0), ("graph", "none"))  # the graph may still be in the kernel
 
 
@@ -44,8 +44,11 @@ class Answer:
     """The outcome for one value of the compared keys. Arrays have an element for each seed."""
 
     def __init__(self, store: Store, winners: Indices) -> None:
-        self.store, study, first = store, store.study, int(winners[0])
-        self.winners, self.group = winners, study.describe(first, study.compared[:-1])
+        study = store.study
+        first = int(winners[0])
+        self.store = store
+        self.winners = winners
+        self.group = study.describe(first, study.compared[:-1])
         chosen = [
             f"{key} (learnt)"
             if key in AS_JSON and value is not True
@@ -54,36 +57,38 @@ class Answer:
             if value is not None and (key, value) not in _NO_REGULARISER
         ]
         self.setting = ", ".join(filter(None, [study.describe(first, study.competing), *chosen]))
-        """The first seed's, with what "auto" chose."""
+        """The first seed's selected setting, with the values that "auto" chose."""
         places = np.array(np.unravel_index(winners, study.shape))
         competing = places[list(study.competing)]
         self.agreeing = int((competing == competing[:, :1]).all(axis=0).sum())
+        """How many seeds selected the same setting as the first."""
         self.edges = list(_edges(study, first))
         self._seeds = places[-1]
         self._indexer = {study.axes[i].name: places[i, 0] for i in study.compared[:-1]}
-        self._read: dict[str, Any] = {}
-        self.validation, self.test = self._errors("validation_error"), self._errors("test_error")
+        self._cache: dict[str, Any] = {}
+        self.validation = self._errors("validation_error")
+        self.test = self._errors("test_error")
         self.tested = not np.isnan(self.test["lmv"]).all()
         self.role = "test" if self.tested else "validation"
-        """The labels that it is judged by."""
+        """Which labels the answer is judged by."""
         self.errors = self.test if self.tested else self.validation
         scored = ~np.isnan(store.flat(f"target_{self.role}_error")[winners]).all(axis=0)
         self.names = ["curves"] if study.has_curves else store.data.target.values.tolist()
         scored = scored.any(keepdims=True) if study.has_curves else scored
         self.targets = {int(t): str(self.names[t]) for t in np.flatnonzero(scored)}
-        """Those that are scored, by their places. All positions of a curve count as one."""
-        self.blind = bool(study.competing and np.isnan(self.validation["lmv"][0]))
+        """The names of the scored targets, by index. All positions of a curve count as one."""
+        self.unvalidated = bool(study.competing and np.isnan(self.validation["lmv"][0]))
         """Whether settings competed, but had no validation error to be ranked by."""
 
     @cached_property
     def has_verdict(self) -> bool:
         """Whether there are enough labels to tell how good the predictions are."""
         rows = (self.each("role") == ("test" if self.tested else "labelled")).any(axis=-1)
-        return bool(rows.sum() >= _FEWEST and not np.isnan(self.errors["lmv"]).all())
+        return bool(rows.sum() >= _FEWEST_ROWS and not np.isnan(self.errors["lmv"]).all())
 
     @cached_property
     def best_baseline(self) -> str | None:
-        """One that failed on some seeds is left out: it would be judged by the others alone."""
+        """The baseline with the best mean error, among those that did not fail on any seed."""
         seeds = ~np.isnan(self.errors["lmv"])
         means = {
             name: self.store.metric.sign * errors[seeds].mean()
@@ -94,13 +99,14 @@ class Answer:
 
     def each(self, name: str) -> Any:
         """A variable of the selected settings, with the seeds along its first axis."""
-        if name not in self._read:
-            self._read[name] = self._as_shown(self.store.data[name].isel(self._indexer))
-        return self._read[name]
+        if name not in self._cache:
+            self._cache[name] = self._as_shown(self.store.data[name].isel(self._indexer))
+        return self._cache[name]
 
     def _as_shown(self, variable: Any) -> Any:
-        """The positions of a curve and the parts of a complex number count as further rows."""
-        values, curves = variable.values[self._seeds], self.store.study.has_curves
+        """Reshape so that a curve's positions and a complex number's parts are further rows."""
+        values = variable.values[self._seeds]
+        curves = self.store.study.has_curves
         if variable.name == "test_coverage" and curves:
             levels = self.each("covering_level")
             counts = np.count_nonzero(~np.isnan(levels), axis=1)
@@ -118,42 +124,43 @@ class Answer:
         return " The real and the imaginary part of a label count as two labels." * is_complex
 
     def of_target(self, target: int) -> dict[str, Array]:
-        """`errors` of one target, in its own unit."""
+        """Each model's errors on one target, in that target's unit."""
         if self.store.study.has_curves:
             return self.errors
-        each = self._errors(f"target_{self.role}_error")
-        return {name: errors[..., target] for name, errors in each.items()}
+        by_model = self._errors(f"target_{self.role}_error")
+        return {name: errors[..., target] for name, errors in by_model.items()}
 
     @cached_property
     def judged(self) -> Any:
-        """The labels of its `role` with their predictions, seed after seed. Others are missing.
+        """The observed and predicted values of the labels of `role`, with the seeds concatenated.
 
-        A store before format 3 has none for the validation.
+        All other labels are missing. A store before format 3 has no validation predictions.
         """
         name = "prediction" if self.tested else "validation_prediction"
         if name not in self.store.data:
             return None
-        predicted, missing = self.each(name), "" if self.store.metric.classes else np.nan
-        made = predicted != "" if self.store.metric.classes else ~np.isnan(predicted)
-        scored = self.each("role") == "test" if self.tested else made
+        predicted = self.each(name)
+        missing = "" if self.store.metric.classes else np.nan
+        has_prediction = predicted != "" if self.store.metric.classes else ~np.isnan(predicted)
+        scored = self.each("role") == "test" if self.tested else has_prediction
         observed = np.where(scored, self.each("observed"), missing)
         return np.concatenate(observed), np.concatenate(predicted)
 
     def _errors(self, name: str) -> dict[str, Array]:
-        """Of "lmv" and of each baseline that the store has this of."""
-        data, errors = self.store.data, {"lmv": self.store.flat(name)[self.winners]}
-        if f"baseline_{name}" in data:
-            errors |= zip(
-                self._baselines, self.each(f"baseline_{name}").swapaxes(0, 1), strict=True
-            )
+        """One error variable, for "lmv" and for each baseline if the store has it for them."""
+        errors = {"lmv": self.store.flat(name)[self.winners]}
+        if f"baseline_{name}" in self.store.data:
+            by_baseline = self.each(f"baseline_{name}").swapaxes(0, 1)
+            errors |= zip(self._baselines, by_baseline, strict=True)
         return errors
 
     @cached_property
     def _baselines(self) -> list[str]:
+        """The baselines' display names. One keeps its stored name where the two would clash."""
         names = self.store.data.baseline.values.tolist()
         constant = "commonest class" if self.store.metric.classes else "mean"
         words = {"constant": constant, "kernel_ridge": "kernel ridge"}
-        return [own if words.get(own) in (None, *names) else words[own] for own in names]
+        return [name if words.get(name) in (None, *names) else words[name] for name in names]
 
     @cached_property
     def choices(self) -> dict[str, str]:
@@ -169,7 +176,7 @@ def _edges(study: Study, number: int) -> Iterator[str]:
         for key, values in study.axes[i].values.items():
             value = values[study.place(number)[i]]
             ordered = len(values) > 1 and all(type(v) in (int, float) for v in values)
-            if not ordered or value in (0, math.inf):  # nothing lies past those
+            if not ordered or value in (0, math.inf):  # No sweep can go beyond 0 or infinity.
                 continue
             slack = _EDGE_SHARE * len(values) * (study.axes[i].name == SAMPLE)
             if sum(v < value for v in values) <= slack:
@@ -179,8 +186,12 @@ def _edges(study: Study, number: int) -> Iterator[str]:
 
 
 class Findings:
+    """What a study's store shows as a whole, with an `Answer` for each compared value."""
+
     def __init__(self, store: Store) -> None:
-        self.store, self.study, self.data = store, store.study, store.data
+        self.store = store
+        self.study = store.study
+        self.data = store.data
         self.metric = str(store.data.attrs["metric"])
         scored = np.isfinite(store.flat("target_validation_error")).any(axis=0)
         scored |= np.isfinite(store.flat("target_test_error")).any(axis=0)
@@ -189,14 +200,15 @@ class Findings:
         self.failed = store.flat("failed")
         self.stopped = (store.flat("best_status") != Status.CONVERGED) & ~self.failed
         """The settings that have a result, but did not converge."""
-        won, rivals = store.flat("selected") & ~self.failed, self.study.rivals()
+        won = store.flat("selected") & ~self.failed
+        rivals = self.study.rivals()
         by_group = rivals.reshape(-1, self.study.spec.seeds * rivals.shape[-1])
         self.groups = [group[won[group]] for group in by_group if won[group].any()]
         """For each value of the compared keys, the winners of the seeds that have one."""
 
     @cached_property
     def search_axes(self) -> list[int]:
-        """Those that change how a minimum is sought, and not the problem."""
+        """The swept axes that change how a minimum is sought, but not the problem itself."""
         axes = self.study.axes_with(["design", "method"])
         return [axis for axis in axes if self.study.shape[axis] > 1]
 
@@ -204,21 +216,25 @@ class Findings:
     def about_solves(self) -> bool:
         """Whether the study asks about its solves, and not about its predictions.
 
-        Those are the toy model, a comparison of starts, and a group lasso that sweeps its kernel
-        over made-up points and has no test.
+        Such studies are the toy model, a comparison of starts, and a group lasso that sweeps its
+        kernel over synthetic points and has no test.
         """
-        study, data = self.study, self.study.variants[0]
+        study = self.study
+        data = study.variants[0]
         if study.spec.model["type"] == "toy" or self.search_axes:
             return True
-        made_up = bool(data.generator) and (data.maker.random or isinstance(data.maker, Inline))
+        synthetic = bool(data.generator) and (data.maker.random or isinstance(data.maker, Inline))
         untested = not (data.test or data.labelled)
         sweeps_kernel = bool(study.axes_with(["kernel"]))
-        return self.needs_admissibility and sweeps_kernel and made_up and untested
+        return self.needs_admissibility and sweeps_kernel and synthetic and untested
 
     def judges_predictions(self, answers: list[Answer]) -> bool:
-        """A study of the solves does so only with enough labels, and a test or a baseline."""
-        compared = bool(self.data.sizes["baseline"])
-        judged = (answer.has_verdict and (answer.tested or compared) for answer in answers)
+        """Whether predictions are reported. A study of solves needs labels and a yardstick.
+
+        The yardstick is a test or a baseline.
+        """
+        has_baselines = bool(self.data.sizes["baseline"])
+        judged = (answer.has_verdict and (answer.tested or has_baselines) for answer in answers)
         return not self.about_solves or any(judged)
 
     def answers(self, most: int) -> list[Answer]:
@@ -244,15 +260,16 @@ class Findings:
         ] + self.store.baseline_warnings()
 
     def on_fewer_folds(self) -> list[str]:
-        """The baselines that took folds where the study left one out."""
+        """The baselines that were validated on folds where lmv used leave-one-out."""
         if "baseline_folds" not in self.data:
             return []
-        own = self.data.validation_folds.where(self.data.selected)
-        fewer = (self.data.baseline_folds > own).any(own.dims)
+        lmv_folds = self.data.validation_folds.where(self.data.selected)
+        fewer = (self.data.baseline_folds > lmv_folds).any(lmv_folds.dims)
         return list(self.data.baseline.values[fewer.values].tolist())
 
     def tally(self) -> str:
-        size, stopped = self.study.size, np.count_nonzero(self.stopped)
+        size = self.study.size
+        stopped = np.count_nonzero(self.stopped)
         parts = [f"{size:,} setting{'s' * (size > 1)}", f"{self.failed.sum():,} failed"]
         parts += [f"{stopped:,} not converged"] if stopped else []
         return ", ".join(parts)
@@ -278,17 +295,20 @@ class Findings:
         return list(json.loads(self.data.attrs.get("data_notes", "[]")))
 
     def approximations(self) -> list[str]:
-        """What was not solved exactly."""
-        if "path_cut" in self.data and (cut := np.count_nonzero(self.store.flat("path_cut") == 1)):
+        """Notes on whatever was not solved exactly."""
+        cut = np.count_nonzero(self.store.flat("path_cut") == 1) if "path_cut" in self.data else 0
+        if cut:
             return [f"In {cut:,} settings, the {CUT}"]
-        if not (used := self.store.landmarks).any():
+        used = self.store.landmarks
+        if not used.any():
             return []
         notes = [
             f"{np.count_nonzero(used):,} of {len(used):,} settings restricted the function to at "
             f"most {used.max():,.0f} landmarks. Their bounds and certificates speak of that "
             "restricted problem."
         ]
-        if (recall := np.nanmin(self.store.flat("neighbor_recall"))) < 1:
+        recall = np.nanmin(self.store.flat("neighbor_recall"))
+        if recall < 1:
             notes.append(
                 f"Their graphs use approximate neighbours, with a recall of {recall:.1%} or more."
             )

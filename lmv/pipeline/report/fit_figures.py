@@ -27,32 +27,39 @@ def against_labels(answers: list[Answer]) -> Iterator[Picture]:
 
 
 def _scatter(answers: list[Answer]) -> Picture:
-    chosen = [(own, t) for t in answers[0].targets or [0] for own in answers][:MOST_PANELS]
-    figure, each = panels(len(chosen), height=3)
-    for axes, (answer, t) in zip(each, chosen, strict=True):
-        role, *fitted = (answer.each(name)[0] for name in ("role", "observed", "prediction"))
-        kinds = {"fitted": (np.where(role == "labelled", fitted[0], np.nan), fitted[1])}
+    chosen = [(answer, target) for target in answers[0].targets or [0] for answer in answers][
+        :MOST_PANELS
+    ]
+    figure, all_axes = panels(len(chosen), height=3)
+    for axes, (answer, target) in zip(all_axes, chosen, strict=True):
+        role = answer.each("role")[0]
+        observed = answer.each("observed")[0]
+        predicted = answer.each("prediction")[0]
+        kinds = {"fitted": (np.where(role == "labelled", observed, np.nan), predicted)}
         if judged := answer.judged:
-            kinds[answer.role] = judged[0][: len(role)], judged[1][: len(role)]
+            first_seed = slice(len(role))
+            kinds[answer.role] = judged[0][first_seed], judged[1][first_seed]
         for (label, (x, y)), colour in zip(kinds.items(), ("0.55", "C1"), strict=False):
-            rows = np.flatnonzero(~np.isnan(x[:, t]))
+            rows = np.flatnonzero(~np.isnan(x[:, target]))
             rows = rows[thinned(len(rows))]
-            axes.plot(x[rows, t], y[rows, t], ".", alpha=0.7, color=colour, label=label)
+            axes.plot(x[rows, target], y[rows, target], ".", alpha=0.7, color=colour, label=label)
         ends = [*axes.get_xlim(), *axes.get_ylim()]
         axes.plot(*[[min(ends), max(ends)]] * 2, color="k", lw=0.6)
-        name = short(answer.names[t], 24)
+        name = short(answer.names[target], 24)
         axes.set(xlabel=f"observed {name}", ylabel=f"predicted {name}")
         axes.set_title(panel_title(answer.group))
-    legend_above(figure, each[0])
+    legend_above(figure, all_axes[0])
     caption = "Predicted against observed values, for the first seed. The fit saw the grey ones."
     return Picture.of(figure, caption + answers[0].parts_remark)
 
 
 def _confusion(answers: list[Answer]) -> Picture:
-    figure, each = panels(len(answers), height=3.4)
-    for axes, answer in zip(each, answers, strict=True):
+    figure, all_axes = panels(len(answers), height=3.4)
+    for axes, answer in zip(all_axes, answers, strict=True):
         observed, predicted = answer.judged
-        observed, predicted = observed[observed != ""], predicted[observed != ""]
+        scored = observed != ""
+        observed = observed[scored]
+        predicted = predicted[scored]
         commonest = Counter([*observed, *predicted]).most_common(_MOST_CLASSES)
         names = sorted(name for name, _ in commonest)
         pairs = Counter(zip(observed, predicted, strict=True))

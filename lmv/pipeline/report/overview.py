@@ -36,13 +36,13 @@ _LOCK_SECONDS = 60
 @dataclass(frozen=True)
 class Overview:
     cells: list[str]
-    """Those of `HEADER` after the page."""
+    """The cells under `HEADER`, without the first column."""
     measure: str
     """What the error is, and of which compared values."""
     remarks: list[str]
-    """What else its page tells of, such as "failures"."""
+    """What else the study's page reports, such as "failures"."""
     fingerprint: str
-    """Of the store that it tells of."""
+    """The fingerprint of the store that this line describes."""
 
     def keep(self, workspace: Workspace) -> None:
         write_whole(workspace.overview, json.dumps(asdict(self)).encode())
@@ -57,8 +57,9 @@ class Overview:
 
 
 def wrapped(text: str, indent: int = 0) -> list[str]:
-    """In lines that fit the terminal. Names and paths stay whole."""
-    first, later = " " * indent, " " * (indent + 2)
+    """Wrap text into lines that fit the terminal. Names and paths stay whole."""
+    first = " " * indent
+    later = " " * (indent + 2)
     wrapper = textwrap.TextWrapper(
         _WIDTH, first, later, break_long_words=False, break_on_hyphens=False
     )
@@ -66,7 +67,7 @@ def wrapped(text: str, indent: int = 0) -> list[str]:
 
 
 def closing_table(out: Path, overviews: dict[str, Overview | None]) -> list[str]:
-    """By the studies' names, with None for one that did not finish."""
+    """The table that ends a run. `overviews` is by name, with None for an unfinished study."""
     lines = [*_table_lines(overviews), "", *wrapped(LEGEND)]
     studies: dict[str, list[str]] = {}
     for name, overview in overviews.items():
@@ -78,19 +79,23 @@ def closing_table(out: Path, overviews: dict[str, Overview | None]) -> list[str]
 
 
 def _table_lines(overviews: dict[str, Overview | None]) -> Iterator[str]:
-    rows = {f"{name}.html": own.cells for name, own in overviews.items() if own}
+    rows = {f"{name}.html": overview.cells for name, overview in overviews.items() if overview}
     widths = [max(map(len, column)) for column in zip(HEADER[1:], *rows.values(), strict=True)]
     room = max(_WIDTH - sum(widths) - 2 * len(widths), len(HEADER[0]))
-    first = max(len(page) for page in (HEADER[0], *rows) if len(page) <= room)
+    page_width = max(len(page) for page in (HEADER[0], *rows) if len(page) <= room)
 
     def lines(page: str, cells: Sequence[str]) -> list[str]:
         aligned = [cell.rjust(width) for cell, width in zip(cells[:-1], widths, strict=False)]
         rest = "  ".join(["", *aligned, cells[-1]])
-        return [page, " " * first + rest] if len(page) > first else [page.ljust(first) + rest]
+        return (
+            [page, " " * page_width + rest]
+            if len(page) > page_width
+            else [page.ljust(page_width) + rest]
+        )
 
     yield from lines(HEADER[0], HEADER[1:])
-    for name, own in overviews.items():
-        yield from lines(f"{name}.html", own.cells) if own else [unfinished_line(name)]
+    for name, overview in overviews.items():
+        yield from lines(f"{name}.html", overview.cells) if overview else [unfinished_line(name)]
 
 
 def unfinished_line(name: str) -> str:
@@ -98,7 +103,7 @@ def unfinished_line(name: str) -> str:
 
 
 def index_of(out: Path) -> Path | None:
-    """None if a study or a file of the user's has that name."""
+    """The path of the index page, or None if a study or a user's file has that name."""
     index = Workspace(out, "index")
     if index.store.exists() or index.report.is_dir():
         return None
@@ -109,15 +114,15 @@ def index_of(out: Path) -> Path | None:
 
 
 def write_index(out: Path) -> None:
-    """Of every study in this folder that has a page, whichever command ran it."""
+    """List every study in this folder that has a page, whichever command ran it."""
     from lmv.pipeline.report.pages import filled
 
     with locked(out / WORK / ".index.lock", _LOCK_SECONDS):
-        spaces = map(Workspace.of_store, sorted(out.glob("*.zarr")))
+        workspaces = map(Workspace.of_store, sorted(out.glob("*.zarr")))
         rows = [
-            (own.name, quote(own.report.name), Overview.kept(own))
-            for own in spaces
-            if own.report.exists()
+            (workspace.name, quote(workspace.report.name), Overview.kept(workspace))
+            for workspace in workspaces
+            if workspace.report.exists()
         ]
         if rows and (path := index_of(out)):
             page = filled("index", name=_TITLE, header=HEADER, rows=rows, legend=LEGEND)

@@ -25,11 +25,11 @@ def filled(template: str, **values: Any) -> str:
 
 def drawn(sections: dict[str, list[Iterator[Picture]]]) -> dict[str, list[Picture]]:
     with _DRAWING, matplotlib.rc_context(STYLE):
-        return {name: list(_or_reasons(drawings)) for name, drawings in sections.items()}
+        return {name: list(_pictures_or_errors(drawings)) for name, drawings in sections.items()}
 
 
-def _or_reasons(drawings: list[Iterator[Picture]]) -> Iterator[Picture]:
-    """A figure that cannot be drawn leaves its reason, and does not cost the page."""
+def _pictures_or_errors(drawings: list[Iterator[Picture]]) -> Iterator[Picture]:
+    """A figure that cannot be drawn is replaced by its error, so the page is still written."""
     for pictures in drawings:
         try:
             yield from pictures

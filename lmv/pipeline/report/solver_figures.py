@@ -20,62 +20,71 @@ from lmv.pipeline.report.drawing import (
 from lmv.pipeline.report.findings import Answer, Findings
 from lmv.pipeline.store.predictor import StoredModel
 
-_MOST_SLICED = 300  # coefficients
+_MOST_SLICED = 300  # A model with more coefficients gets no slice of its objective.
 _MOST_CURVES = 64
 _LEAST_RESIDUAL = 1e-17  # exactly 0 has no place on a logarithmic axis
 
 
 def starts(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
-    """Of the featured settings, and of the one with the most basins.
+    """Draw each start's outcome, for the featured settings and the one with the most basins.
 
-    In a study of the solves the selection means little, so the last of these will do.
+    In a study of the solves the selection means little, so only the last of these is drawn.
     """
     basins = findings.store.flat("basins")
     numbers = [int(answer.winners[0]) for answer in answers]
-    shown = numbers + [int(basins.argmax())] * int(basins.max() > basins[numbers].max())
-    for which in shown[-1:] if findings.about_solves else shown:
-        setting = findings.store.at(which)
-        if (count := int(setting["n_starts"])) < 2:
+    shown = list(numbers)
+    if basins.max() > basins[numbers].max():
+        shown.append(int(basins.argmax()))
+    for number in shown[-1:] if findings.about_solves else shown:
+        setting = findings.store.at(number)
+        count = int(setting["n_starts"])
+        if count < 2:
             continue
         setting = setting.isel(start=slice(count))
-        number, converged = np.arange(count), setting["converged"].values
-        figure, each = panels(2, height=2.6)
-        objective, accepted = setting["objective"].values, setting["accepted"].values
+        indices = np.arange(count)
+        converged = setting["converged"].values
+        figure, (left, right) = panels(2, height=2.6)
+        objective = setting["objective"].values
+        accepted = setting["accepted"].values
         residual = np.maximum(setting["residual"].values, _LEAST_RESIDUAL)
         kinds = {
-            "converged": (number[converged][thinned(count)], {"marker": ".", "color": "C0"}),
-            "not converged": (number[~converged][thinned(count)], {"marker": "x", "color": "C3"}),
-            "accepted": (number[accepted], {"marker": "o", "color": "k", "mfc": "none"}),
+            "converged": (indices[converged][thinned(count)], {"marker": ".", "color": "C0"}),
+            "not converged": (indices[~converged][thinned(count)], {"marker": "x", "color": "C3"}),
+            "accepted": (indices[accepted], {"marker": "o", "color": "k", "mfc": "none"}),
         }
-        for axes, values in zip(each, (objective, residual), strict=True):
-            for label, (some, style) in kinds.items():
-                axes.plot(some, values[some], ls="", label=label if len(some) else None, **style)
+        for axes, values in ((left, objective), (right, residual)):
+            for label, (subset, style) in kinds.items():
+                axes.plot(
+                    subset, values[subset], ls="", label=label if len(subset) else None, **style
+                )
             axes.set_xlabel("start")
         low, high = np.nanmin(objective), np.nanmax(objective)
         margin = max(0.08 * (high - low), 1e-3 * abs(low), 1e-12)
-        each[0].set(ylabel="objective", ylim=(low - margin, high + margin))
-        each[0].ticklabel_format(axis="y", useOffset=False)
-        each[1].set_ylabel("residual")
-        log_scale(each[1], "y")
-        each[1].set_ylim(each[1].get_ylim() * np.array([0.1, 10]))  # space for two labelled decades
-        legend_above(figure, each[0])
-        name = findings.study.describe(which) or "the only setting"
-        reason = "" if which in numbers else ", which has the most basins"
+        left.set(ylabel="objective", ylim=(low - margin, high + margin))
+        left.ticklabel_format(axis="y", useOffset=False)
+        right.set_ylabel("residual")
+        log_scale(right, "y")
+        right.set_ylim(right.get_ylim() * np.array([0.1, 10]))  # space for two labelled decades
+        legend_above(figure, left)
+        name = findings.study.describe(number) or "the only setting"
+        reason = "" if number in numbers else ", which has the most basins"
         yield Picture.of(figure, f"Where each start ended, for {name}{reason}.")
 
 
 def convergence(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
     if "objective_history" not in findings.data:
         return
-    figure, each = panels(len(answers))
-    for axes, answer in zip(each, answers, strict=True):
+    figure, all_axes = panels(len(answers))
+    for axes, answer in zip(all_axes, answers, strict=True):
         setting = findings.store.at(answer.winners[0])
-        count, least = int(setting["n_starts"]), float(setting["best_objective"])
-        floor, best = EPS * (abs(least) or 1), int(np.nanargmin(setting["objective"].values))
+        count = int(setting["n_starts"])
+        least = float(setting["best_objective"])
+        floor = EPS * (abs(least) or 1)
+        best = int(np.nanargmin(setting["objective"].values))
         drawn = np.union1d(np.arange(count)[thinned(count, _MOST_CURVES)], best)
-        above = np.maximum(setting["objective_history"][drawn].values - least, floor)
-        axes.plot(above[drawn != best].T, color="C0", lw=0.7, alpha=0.35)
-        axes.plot(above[drawn == best].T, ".-", color="C3", lw=1.2, markersize=3)
+        excess = np.maximum(setting["objective_history"][drawn].values - least, floor)
+        axes.plot(excess[drawn != best].T, color="C0", lw=0.7, alpha=0.35)
+        axes.plot(excess[drawn == best].T, ".-", color="C3", lw=1.2, markersize=3)
         log_scale(axes, "y")
         axes.set(xlabel="iteration", ylabel="objective above the least found")
         axes.set_title(panel_title(answer.group))
@@ -101,17 +110,21 @@ def basins(findings: Findings) -> Iterator[Picture]:
 
 
 def objective_slice(model: StoredModel) -> Iterator[Picture]:
-    estimator, case = model.estimator, model.case
+    estimator = model.estimator
+    case = model.case
     if not hasattr(estimator, "problem"):
         return
-    if not 2 <= len(best := estimator.function_.coef) <= _MOST_SLICED:
+    best = estimator.function_.coef
+    if not 2 <= len(best) <= _MOST_SLICED:
         return
     problem = estimator.problem(case.inputs.X, case.labels.y)
     try:
-        reach, span = half_width(problem), "across the cube (3.49)"
+        radius = half_width(problem)
+        span = "across the cube (3.49)"
     except InputError:
-        reach, span = 3 * np.abs(best).max() + 1, "near the minimiser"
-    first, second = np.meshgrid(*[np.linspace(-reach, reach, 25)] * 2)
+        radius = 3 * np.abs(best).max() + 1
+        span = "near the minimiser"
+    first, second = np.meshgrid(*[np.linspace(-radius, radius, 25)] * 2)
     pairs = zip(first.flat, second.flat, strict=True)
     values = np.reshape([problem.objective([a, b, *best[2:]]) for a, b in pairs], first.shape)
     figure, (axes,) = panels(1, height=4, projection="3d", computed_zorder=False)

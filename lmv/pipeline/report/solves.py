@@ -13,7 +13,7 @@ _IN_A_HILBERT_SPACE = "This model does not need it to be 1, since it lives in a 
 
 
 def solve_facts(findings: Findings) -> dict[str, str]:
-    """Of all settings in a study of the solves, and else of the selected ones."""
+    """The four lines. They cover the selected settings, or all in a study of the solves."""
     counted = ~findings.failed
     if not findings.about_solves:
         counted = counted & findings.store.flat("selected")
@@ -28,13 +28,14 @@ def solve_facts(findings: Findings) -> dict[str, str]:
 
 def _objective(findings: Findings, numbers: Indices) -> str:
     flat = findings.store.flat
-    values, proved = flat("best_objective")[numbers], flat("certified")[numbers]
+    values = flat("best_objective")[numbers]
+    proved = flat("certified")[numbers]
     caveat = "" if findings.about_solves else ", which says nothing of accuracy"
     if len(numbers) > 1:
         settings = "settings" if findings.about_solves else "selected settings"
         return (
             f"The best is {values.min():.6g}, and the largest is {values.max():.6g}. The global "
-            f"minimum is proved for {_some(proved.sum(), len(numbers))} {settings}{caveat}."
+            f"minimum is proved for {_count_of(proved.sum(), len(numbers))} {settings}{caveat}."
         )
     if proved[0]:
         return f"{values[0]:.10g}, proved to be the global minimum{caveat}."
@@ -53,12 +54,11 @@ def _scope(findings: Findings, numbers: Indices) -> str:
 
 
 def _published(findings: Findings, numbers: Indices) -> str:
-    """Only the settings that are Example 3.11 have this variable."""
+    """Compare with the paper's Example 3.11, whose settings alone have a published objective."""
     if "published_objective" not in findings.data:
         return ""
-    published, best = (
-        findings.store.flat(name)[numbers] for name in ("published_objective", "best_objective")
-    )
+    published = findings.store.flat("published_objective")[numbers]
+    best = findings.store.flat("best_objective")[numbers]
     example = ~np.isnan(published)
     return (
         f" The vector that the paper publishes for Example 3.11 has {np.nanmin(published):.4f} in "
@@ -76,7 +76,7 @@ def _residual(findings: Findings, numbers: Indices) -> str:
         return f"{worst:.1e}, and the solve did not converge ({cause})."
     ending = "all of those converged"
     if stopped := np.count_nonzero(findings.stopped[numbers]):
-        ending = f"{_some(stopped, len(numbers))} did not converge"
+        ending = f"{_count_of(stopped, len(numbers))} did not converge"
     return f"At most {worst:.1e} at each setting's best start, and {ending}."
 
 
@@ -96,10 +96,10 @@ def _starts(findings: Findings, numbers: Indices) -> str:
     convex = len(numbers) - len(searched)
     others = f" The other {convex:,} have a convex loss, and need one start." * bool(convex)
     if basins.max() > 1:
-        where = f"{_some(np.count_nonzero(basins > 1), len(searched))} settings"
+        where = f"{_count_of(np.count_nonzero(basins > 1), len(searched))} settings"
         example = f"In the one with the most, {_basins(findings, most)}."
         return f"Several basins in {where}. {example}{others}"
-    where = f"{_some(np.count_nonzero(basins), len(searched))} settings"
+    where = f"{_count_of(np.count_nonzero(basins), len(searched))} settings"
     return f"The converged starts ended in one basin in {where}.{others}"
 
 
@@ -110,27 +110,30 @@ def _basins(findings: Findings, number: int) -> str:
     if not len(sizes):
         return f"none of {count:,} starts converged"
     if len(sizes) == 1:
-        return f"{_some(sizes[0], count)} starts ended in one basin"
+        return f"{_count_of(sizes[0], count)} starts ended in one basin"
     return f"{sizes[0]:,} of {count:,} starts ended in the lowest of {len(sizes):,} basins"
 
 
 def _lebesgue(findings: Findings, numbers: Indices) -> str:
     flat = findings.store.flat
-    lower, upper = (flat(name)[numbers] for name in ("lebesgue_constant", "lebesgue_upper"))
+    lower = flat("lebesgue_constant")[numbers]
+    upper = flat("lebesgue_upper")[numbers]
     if np.isnan(lower).all():
         return f"Its check failed: {flat('admissibility_reason')[numbers[0]]}"
-    counts = Counter(own.replace("_", " ") for own in flat("admissibility")[numbers].tolist())
+    counts = Counter(
+        verdict.replace("_", " ") for verdict in flat("admissibility")[numbers].tolist()
+    )
     largest = np.nanmax(lower)
     value = f"{'at least ' * bool(np.nanmax(upper) > largest * (1 + 1e-6))}{largest:.7g}"
     if len(numbers) == 1:
         words = f"{value.capitalize()}: {next(iter(counts))}."
     else:
-        each = listed([f"{count:,} {verdict}" for verdict, count in counts.most_common()])
-        words = f"It reaches {value}. Settings: {each}."
+        tally = listed([f"{count:,} {verdict}" for verdict, count in counts.most_common()])
+        words = f"It reaches {value}. Settings: {tally}."
     return words if findings.needs_admissibility else f"{words} {_IN_A_HILBERT_SPACE}"
 
 
-def _some(count: int | np.integer, total: int) -> str:
+def _count_of(count: int | np.integer, total: int) -> str:
     if count == total > 1:
         return f"all {total:,}" if total > 2 else "both"
     return f"{count:,} of {total:,}"

@@ -17,30 +17,32 @@ from lmv.pipeline.study.settings import Study
 from lmv.pipeline.study.sweep import show
 
 _REACHED = 1e-6  # a start this close to the minimum, relatively, has reached it
-_WANTED = 0.9  # the chance for which the number of starts is quoted
+_WANTED = 0.9  # The number of starts is quoted for this probability of success.
 _FEWEST_RUNS = 16  # a chance is quoted only if it rests on this many runs, over all problems
 _FEWEST_SEEDS = 5
 _DASHES = "-", "--", ":"
-_FLOATS = 2**24  # of the objectives that are read at a time
+_FLOATS = 2**24  # At most this many objectives are read at a time.
 
 
 @dataclass(frozen=True, eq=False)
 class StartComparison:
     study: Study
     axes: list[int]
-    """Those of the search. All others change the problem."""
+    """The swept axes that change the search. All others change the problem."""
     counts: Indices
     """The numbers of starts that are compared: 1, 2, 4, and so on."""
     chances: Array
-    """Of reaching the minimum, along the study's axes and then the `counts` of starts."""
+    """The probability of reaching the minimum, along the study's axes and then `counts`."""
     proved: Mask
-    """For each problem that was searched."""
+    """For each problem that was searched, whether its minimum is certified as global."""
 
     @classmethod
     def of(cls, findings: Findings) -> Self | None:
-        study, data = findings.study, findings.data
+        study = findings.study
+        data = findings.data
         searched = (data["n_starts"].values > 1) & ~data["failed"].values
-        if not (axes := findings.search_axes) or not searched.any():
+        axes = findings.search_axes
+        if not axes or not searched.any():
             return None
         along = tuple(axes)
         proved = np.extract(searched.any(along), data["certified"].values.any(along))
@@ -51,9 +53,9 @@ class StartComparison:
         least = np.fmin.reduce(data["best_objective"].values, along, keepdims=True)
         limits = np.broadcast_to(least + _REACHED * np.abs(least), study.shape)
         chances = np.empty((*study.shape, len(counts)))
-        for part in _parts(study):
-            reached = data["objective"][part].values <= limits[part][..., None]
-            chances[part] = reaching_chances(reached, counts)
+        for chunk in _chunks(study):
+            reached = data["objective"][chunk].values <= limits[chunk][..., None]
+            chances[chunk] = reaching_chances(reached, counts)
         chances[~searched] = np.nan
         return cls(study, axes, counts, chances, proved)
 
@@ -76,12 +78,13 @@ class StartComparison:
             yield from self._differences(axis)
 
     def _differences(self, axis: int) -> Iterator[str]:
-        """Each value's lead over the first. Only the seeds are independent of each other."""
+        """Describe each value's lead over the first, with the seeds as independent samples."""
         first, *others = self._labels(axis)
         chances = 100 * np.moveaxis(self.chances, (axis, -2), (0, 1))
-        by_seed = (mean((own - chances[0]).reshape(len(own), -1)) for own in chances[1:])
-        each = zip(others, map(Estimate.of, by_seed), strict=True)
-        if not (leads := {name: lead for name, lead in each if lead.size}):
+        by_seed = (mean((table - chances[0]).reshape(len(table), -1)) for table in chances[1:])
+        estimates = zip(others, map(Estimate.of, by_seed), strict=True)
+        leads = {name: lead for name, lead in estimates if lead.size}
+        if not leads:
             return
         if min(lead.size for lead in leads.values()) < _FEWEST_SEEDS:
             changes = [f"{lead.mean:+.1f} with {name}" for name, lead in leads.items()]
@@ -103,7 +106,8 @@ class StartComparison:
         moved = np.moveaxis(chances, self.axes, range(len(self.axes)))
         for place in np.ndindex(moved.shape[: len(self.axes)]):
             table = moved[place].reshape(-1, len(self.counts))
-            if problems := int(np.isfinite(table[:, 0]).sum()):
+            problems = int(np.isfinite(table[:, 0]).sum())
+            if problems:
                 yield place, mean(table.T), problems
 
     def _name(self, place: tuple[int, ...]) -> str:
@@ -116,9 +120,9 @@ class StartComparison:
         others = [i for i in range(len(study.axes) - 1) if i not in self.axes]
         others = others if len(study.along(others)) <= MOST_PANELS else []
         numbers = study.along(others)
-        figure, each = panels(len(numbers), height=2.6, width=9, columns=4)
+        figure, all_axes = panels(len(numbers), height=2.6, width=9, columns=4)
         lines = {}
-        for axes, number in zip(each, numbers, strict=True):
+        for axes, number in zip(all_axes, numbers, strict=True):
             chances = self.chances
             for i in others:
                 chances = chances.take([study.place(number)[i]], axis=i)
@@ -131,7 +135,7 @@ class StartComparison:
             axes.set(xlabel="starts", ylim=(0, 1.03))
             axes.set_title(panel_title(study.describe(number, others)))
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        each[0].set_ylabel("chance of the minimum")
+        all_axes[0].set_ylabel("chance of the minimum")
         figure.legend(lines.values(), lines, loc="outside lower center", ncols=3)
         yield Picture.of(
             figure,
@@ -141,14 +145,14 @@ class StartComparison:
         )
 
 
-def _parts(study: Study) -> Iterator[tuple[int, ...]]:
-    """Places on the first axes, so many that the objectives at each fit in memory."""
+def _chunks(study: Study) -> Iterator[tuple[int, ...]]:
+    """Indices into the leading axes, enough of them that each chunk's objectives fit in memory."""
     sizes = [math.prod(study.shape[k:]) * study.spec.starts for k in range(len(study.shape))]
     return np.ndindex(study.shape[: sum(size > _FLOATS for size in sizes)])
 
 
 def reaching_chances(reached: Mask, counts: Indices) -> Array:
-    """For each count, the share of the runs of so many consecutive starts that hold a hit.
+    """For each count, the share of the runs of so many consecutive starts that reach the minimum.
 
     The first start need not come from the design, so the second stands in for it.
     """

@@ -18,24 +18,27 @@ from lmv.pipeline.study.settings import Study
 def forecast(snapshot: Snapshot, workspace: Workspace) -> list[str]:
     """How much a run would reuse and compute, and why. Nothing is written."""
     with snapshot.opened() as cases:
-        plan, journal = Plan.of(cases, snapshot.memory), Journal(workspace.journal)
-    keys, good = plan.keys, journal.entries[~journal.entries["failed"]]
-    same_code = good[np.isin(good["code"], keys["code"])]
-    unchanged = np.isin(keys["code"], good["code"])
+        plan = Plan.of(cases, snapshot.memory)
+        journal = Journal(workspace.journal)
+    keys = plan.keys
+    succeeded = journal.entries[~journal.entries["failed"]]
+    same_code = succeeded[np.isin(succeeded["code"], keys["code"])]
+    unchanged = np.isin(keys["code"], succeeded["code"])
     reasons = {
         "reused": journal.done(keys["key"]),
         "new: they failed last time": journal.find(keys["key"]) >= 0,
         "new: the number of starts changed, and finished starts are reused": np.isin(
-            keys["search"], good["search"]
+            keys["search"], succeeded["search"]
         ),
         "stale: the metric, the folds, `history` or the memory changed": unchanged
         & np.isin(keys["name"], same_code["name"][np.isin(same_code["data"], keys["data"])]),
         "stale: the data changed": unchanged & np.isin(keys["name"], same_code["name"]),
         "stale: the code of lmv, its libraries or an import changed": np.isin(
-            keys["name"], good["name"]
+            keys["name"], succeeded["name"]
         ),
         "new: not in the journal": np.ones(len(keys), bool),
     }
+    # Each setting is counted under the first reason that applies to it.
     counts = np.bincount(np.argmax(list(reasons.values()), axis=0), minlength=len(reasons))
     totals: Counter[str] = Counter()
     for reason, count in zip(reasons, counts.tolist(), strict=True):
@@ -65,7 +68,8 @@ def _progress(workspace: Workspace) -> list[str]:
         return []
     journal = Journal(workspace.journal)
     selection = Selection(study, plan, journal)
-    done, tried = selection.succeeded.sum(), (selection.entries >= 0).sum()
+    done = selection.succeeded.sum()
+    tried = (selection.entries >= 0).sum()
     lines = [
         f"{workspace.name}: an unfinished run has solved {done:,} of {study.size:,} settings, "
         f"and {tried - done:,} failed. `lmv run` carries on with it."

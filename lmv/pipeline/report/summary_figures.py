@@ -22,11 +22,11 @@ from lmv.pipeline.report.drawing import (
 
 _MOST_DATASETS = 48
 _MOST_FIGURES = 3
-_ABOVE = 1.5  # times the error of lmv or of the constant, where an axis ends
+_CEILING = 1.5  # An error axis ends at this multiple of lmv's error or the constant's.
 
 
 def learning_curves(comparison: Comparison) -> Iterator[Picture]:
-    """Along the label budget, or else along the first compared key."""
+    """Draw the errors against the label budget, or else against the first compared key."""
     keys = [key for key in comparison.keys if comparison.summary.sizes[key] > 1]
     if not keys:
         return
@@ -43,12 +43,13 @@ def learning_curves(comparison: Comparison) -> Iterator[Picture]:
         figure = Figure(figsize=(min(9.0, 3 + 2.6 * columns), 0.6 + 2.1 * lines))
         for place, row in enumerate(rows):
             axes = figure.add_subplot(lines, columns, place + 1)
-            _curves(
-                axes, comparison.methods, place_along(axes, labels, every=True), errors[at][row]
-            )
+            x = place_along(axes, labels, every=True)
+            _curves(axes, comparison.methods, x, errors[at][row])
             axes.set_title(panel_title(comparison.datasets[row]))
-            if comparison.signs[row] > 0:  # one method that goes wild would flatten all others
-                ceiling = _ABOVE * np.fmax.reduce(mean(errors[at][row, :2]), axis=None)
+            if (
+                comparison.signs[row] > 0
+            ):  # One method's huge errors would flatten all other curves.
+                ceiling = _CEILING * np.fmax.reduce(mean(errors[at][row, :2]), axis=None)
                 if axes.get_ylim()[1] > ceiling > 0:
                     axes.set_ylim(0, ceiling)
             if len(comparison.measures) > 1 or not place % columns:
@@ -68,7 +69,8 @@ def _curves(axes: Any, methods: list[str], x: Any, errors: Any) -> None:
     order = np.argsort(x)
     for k, (name, values) in enumerate(zip(methods, errors[:, order], strict=True)):
         if name != CONSTANT:
-            middle, style = mean(values), method_style(k)
+            middle = mean(values)
+            style = method_style(k)
             error = deviation(values) / np.sqrt(np.maximum(np.isfinite(values).sum(axis=1), 1))
             width = {"lw": 1 if k else 2, "zorder": 2 if k else 3, "markersize": 3.5}
             axes.plot(x[order], middle, label=short(name, 20), **style, **width)
@@ -79,23 +81,23 @@ def _curves(axes: Any, methods: list[str], x: Any, errors: Any) -> None:
 
 def _panels(comparison: Comparison) -> tuple[Figure, list[tuple[Standings, Any]]]:
     blocks = [block for block in comparison.blocks if len(block.rows) > 1][:MOST_PANELS]
-    figure, each = panels(len(blocks) or 1, height=0.9 + 0.24 * len(comparison.methods))
-    for block, axes in zip(blocks, each, strict=False):
+    figure, all_axes = panels(len(blocks) or 1, height=0.9 + 0.24 * len(comparison.methods))
+    for block, axes in zip(blocks, all_axes, strict=False):
         axes.set_title(panel_title(block.name))
-    return figure, list(zip(blocks, each, strict=False))
+    return figure, list(zip(blocks, all_axes, strict=False))
 
 
 def ranks(comparison: Comparison) -> Iterator[Picture]:
-    figure, each = _panels(comparison)
-    for block, axes in each:
+    figure, block_axes = _panels(comparison)
+    for block, axes in block_axes:
         order = np.argsort(block.ranks)[: np.isfinite(block.ranks).sum()]
         for level, k in enumerate(order):
-            reach = block.critical_difference / 2
-            axes.errorbar(block.ranks[k], level, xerr=reach, **method_style(k))
+            half_width = block.critical_difference / 2
+            axes.errorbar(block.ranks[k], level, xerr=half_width, **method_style(k))
         axes.set_yticks(range(len(order)), [short(block.methods[k], 20) for k in order])
         axes.set(xlabel="mean rank", xlim=(0.5, len(order) + 0.5), ylim=(len(order) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    if each:
+    if block_axes:
         yield Picture.of(
             figure,
             "Mean ranks over the data sets; 1 is the best. Two methods differ by Nemenyi's test, "
@@ -104,15 +106,17 @@ def ranks(comparison: Comparison) -> Iterator[Picture]:
 
 
 def leads(comparison: Comparison) -> Iterator[Picture]:
-    figure, each = _panels(comparison)
-    for block, axes in each:
+    figure, block_axes = _panels(comparison)
+    for block, axes in block_axes:
         shown = [lead for lead in block.leads if lead.method != CONSTANT]
         for level, lead in enumerate(shown):
             style = method_style(block.methods.index(lead.method))
-            levels = np.full(len(lead.logs), level)
-            axes.plot(np.exp(lead.logs), levels, "|", color=style["color"], alpha=0.5, markersize=9)
-            middle, reach, _ = lead.overall
-            low, ratio, high = np.exp([middle - reach, middle, middle + reach])
+            levels = np.full(len(lead.log_ratios), level)
+            axes.plot(
+                np.exp(lead.log_ratios), levels, "|", color=style["color"], alpha=0.5, markersize=9
+            )
+            middle, half_width, _ = lead.overall
+            low, ratio, high = np.exp([middle - half_width, middle, middle + half_width])
             axes.errorbar(ratio, level, xerr=[[ratio - low], [high - ratio]], **style)
         axes.axvline(1, color="0.3", lw=0.8)
         axes.set_yticks(range(len(shown)), [short(lead.method, 20) for lead in shown])
@@ -122,7 +126,7 @@ def leads(comparison: Comparison) -> Iterator[Picture]:
         axes.xaxis.set_major_locator(MaxNLocator(4) if narrow else LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_locator(NullLocator())
-    if each:
+    if block_axes:
         yield Picture.of(
             figure,
             f"Right of the line, lmv is better. Strokes are data sets, and bars are {LEVEL:.0%} "

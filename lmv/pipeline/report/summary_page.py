@@ -14,7 +14,7 @@ _MOST_BLOCKS = 12
 
 
 def publish(workspace: Workspace) -> str:
-    """Writes the tables, and gives the page."""
+    """Write the table's files, and return the page."""
     comparison = Comparison(read_summary(workspace.store))
     write_tables(workspace, comparison)
     sections = {

@@ -25,13 +25,14 @@ _MOST_LINES = 6
 def against_baselines(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
     tested = any(answer.tested for answer in answers)
     errors = [answer.test if tested else answer.validation for answer in answers]
-    if len(errors[0]) == 1 or all(np.isnan(of_group["lmv"]).all() for of_group in errors):
+    if len(errors[0]) == 1 or all(np.isnan(group_errors["lmv"]).all() for group_errors in errors):
         return
     count = len(errors[0])
     figure, (axes,) = panels(1, height=1.1 + 0.13 * len(answers) * (count + 1), width=8)
-    for row, of_group in enumerate(errors):
-        for k, (name, values) in enumerate(of_group.items()):
-            level, style = row + (k - (count - 1) / 2) / (count + 1), method_style(k)
+    for row, group_errors in enumerate(errors):
+        for k, (name, values) in enumerate(group_errors.items()):
+            level = row + (k - (count - 1) / 2) / (count + 1)
+            style = method_style(k)
             axes.plot(values, np.full(len(values), level), "|", color=style["color"], alpha=0.6)
             axes.plot(values.mean(), level, ls="", label=None if row else short(name, 20), **style)
     axes.set_yticks(range(len(answers)), [short(answer.group, 50) for answer in answers])
@@ -50,11 +51,12 @@ def errors_by_key(findings: Findings) -> Iterator[Picture]:
     keys = [(i, key) for i, axis in enumerate(study.axes) for key in axis.values if len(axis) > 1]
     if not keys or np.isnan(findings.store.flat("validation_error")).all():
         return
-    figure, each = panels(len(keys))
-    for axes, (i, key) in zip(each, keys, strict=True):
+    figure, all_axes = panels(len(keys))
+    for axes, (i, key) in zip(all_axes, keys, strict=True):
         axis = study.axes[i]
         x = place_along(axes, np.array(axis.values[key]) if axis.name == SAMPLE else axis.labels)
-        order, joined = np.argsort(x), axis.name != SAMPLE
+        order = np.argsort(x)
+        joined = axis.name != SAMPLE
         for k, (label, validation, test) in enumerate(_profiles(findings, i)):
             style = {"color": f"C{k}", "markersize": 4}
             axes.plot(x[order], validation[order], "o-" if joined else "o", label=label, **style)
@@ -80,7 +82,8 @@ def _profiles(findings: Findings, along: int) -> Iterator[tuple[str, Any, Any]]:
     numbers = study.numbers().transpose(*lines, along, seed, *rest)
     rivals = math.prod(study.shape[i] for i in rest)
     numbers = numbers.reshape(-1, study.shape[along], study.shape[seed], rivals)
-    validation, test = findings.store.flat("validation_error"), findings.store.flat("test_error")
+    validation = findings.store.flat("validation_error")
+    test = findings.store.flat("test_error")
     for line in numbers[:_MOST_LINES]:
         least = findings.store.ranking[line].argmin(axis=-1)
         best = np.take_along_axis(line, least[..., None], -1)[..., 0]
@@ -94,8 +97,8 @@ def paths(findings: Findings, answers: list[Answer]) -> Iterator[Picture]:
     along = next((name for name in ("alpha", "alpha_ratio") if name in data.dims), None)
     if "support_size" not in data or not along or data[along].dtype.kind not in "if":
         return
-    figure, each = panels(len(answers))
-    for axes, answer in zip(each, answers, strict=True):
+    figure, all_axes = panels(len(answers))
+    for axes, answer in zip(all_axes, answers, strict=True):
         place = findings.store.indexer(answer.winners[0])
         chosen = place.pop(along)
         path = data.isel(place)

@@ -67,7 +67,8 @@ def _latex(comparison: "Comparison") -> Iterator[str]:
         for at, row in enumerate(block.rows):
             cells = (_cell(block, at, method) for method in range(len(methods)))
             yield line(comparison.title(row), cells)
-        yield line("mean rank", (f"{own:.2f}" if own == own else "--" for own in block.ranks))
+        ranks = ("--" if np.isnan(rank) else f"{rank:.2f}" for rank in block.ranks)
+        yield line("mean rank", ranks)
     yield r"\bottomrule"
     yield r"\end{tabular}"
 

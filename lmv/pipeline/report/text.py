@@ -16,12 +16,14 @@ from lmv.pipeline.store.read import Store
 from lmv.pipeline.store.summary import read_summary
 from lmv.pipeline.store.swap import is_summary, steadily
 
-_MOST, _MOST_IN_BRIEF = 30, 6  # values of the compared keys, and kinds of failure
-_MOST_IN_WORDS = 4  # such values, whose sentences fit a screen
+# At most this many values of the compared keys, and kinds of failure, are printed.
+_MOST = 30
+_MOST_IN_BRIEF = 6
+_MOST_IN_WORDS = 4  # The sentences of more values than this would not fit a screen.
 
 
 def store_lines(path: Path, in_full: bool = True) -> list[str]:
-    """Of a study's store or of a summary. A run ends in the brief form."""
+    """The lines for a study's store or for a summary. A run ends with the brief form."""
 
     def read() -> list[str]:
         if is_summary(path):
@@ -43,19 +45,21 @@ def _comparison_lines(path: Path, most: int) -> list[str]:
     notes += [*comparison.split_notes(), *comparison.failures[:most]]
     return [
         f"{path.stem}: {comparison.tally()}",
-        *(line for own in notes for line in wrapped(own, 2)),
+        *(line for note in notes for line in wrapped(note, 2)),
     ]
 
 
 def summary_lines(store: Store, in_full: bool = True) -> list[str]:
-    findings, most = Findings(store), _MOST if in_full else _MOST_IN_BRIEF
+    findings = Findings(store)
+    most = _MOST if in_full else _MOST_IN_BRIEF
     answers = findings.answers(most)
     solves = [f"{label}: {text}" for label, text in solve_facts(findings).items()]
     predictions = []
     if findings.judges_predictions(answers):
         for answer in answers:
             predictions += _answer_lines(findings, answer, in_full)
-        if (more := len(findings.groups) - most) > 0:
+        more = len(findings.groups) - most
+        if more > 0:
             predictions.append(f"  and {more:,} more values of the compared keys, in the store")
     if findings.about_solves:
         lines = _paragraphs([*conclusions(findings, experiments(findings)), *solves]) + predictions
@@ -81,7 +85,7 @@ def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str
         lines += sentences(answer)
     else:
         lines = _brief_lines(findings, answer)
-    if answer.blind:
+    if answer.unvalidated:
         lines.append("too few labels to validate: this is the middle of the sweep, and no choice")
     elif answer.edges:
         lines.append(f"on the sweep's edge: {', '.join(answer.edges)}")
@@ -92,12 +96,16 @@ def _answer_lines(findings: Findings, answer: Answer, in_full: bool) -> list[str
 
 def _brief_lines(findings: Findings, answer: Answer) -> list[str]:
     """The more answers there are, the less each says, so that all fit one screen."""
-    errors = {k: own for k, own in answer.errors.items() if k in ("lmv", answer.best_baseline)}
+    errors = {
+        model: values
+        for model, values in answer.errors.items()
+        if model in ("lmv", answer.best_baseline)
+    }
     line = _with_baselines(f"{answer.role} {findings.overall}", errors)
     if len(answer.targets) > 1:
         targets = list(answer.targets.items())[:MOST_TARGETS]
-        each = ", ".join(f"{name} {spread(answer.of_target(t)['lmv'])}" for t, name in targets)
-        line += f"; {findings.metric} of {each}"
+        by_target = ", ".join(f"{name} {spread(answer.of_target(t)['lmv'])}" for t, name in targets)
+        line += f"; {findings.metric} of {by_target}"
     if len(findings.groups) > _MOST_IN_WORDS:
         return [line]
     has_room = len(findings.groups) == 1 and not findings.about_solves
@@ -112,7 +120,8 @@ def _error_lines(findings: Findings, answer: Answer) -> Iterator[str]:
         name = f"{target}: " * (findings.data.sizes["target"] > 1)
         errors = answer.of_target(t) if len(answer.targets) > 1 else answer.errors
         yield _with_baselines(f"{name}{answer.role} {findings.metric}", errors)
-    if (more := len(answer.targets) - MOST_TARGETS) > 0:
+    more = len(answer.targets) - MOST_TARGETS
+    if more > 0:
         yield f"and {more:,} more targets, in the store"
 
 
