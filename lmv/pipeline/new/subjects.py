@@ -21,25 +21,38 @@ from lmv.estimators.targets import Scaling
 from lmv.inputs.encoding import is_empty
 from lmv.validation import deal_folds
 
-_FEWEST = 5  # subjects, or they would not fill the folds
-_FEW_CODES, _FEW_WORDS, _MANY = 8, 10, 15  # fewer values than these are more likely a factor's
-_SIGNALS, _CANDIDATES = 30, 50  # the most inputs that are compared with a column, and columns tried
-_SIGNIFICANT, _SUGGESTIVE = 1e-4, 1e-2
-_NOMINAL, _SMOOTH = 0.3, 0.1  # roughness, which is 1 on average for a nominal effect
-_SLIGHT, _LARGE = 0.1, 0.3  # intraclass correlations of the labels
-_FIXED = 0.9  # the share of an input's variance between subjects, if it is one of their traits
-_MOSTLY = 0.8  # an input with one value in more rows than this is all but fixed by any column
-_VARYING_ROWS = 10  # the fewest that must differ from the commonest value for an F test
-_ROWS, _FOLDS, _TREES = 2000, 5, 30  # of the quick forest
+_FEWEST = 5  # Fewer subjects than this would not fill the folds.
+# A column with fewer distinct values than these is more likely a factor of the experiment.
+_FEW_CODES = 8
+_FEW_WORDS = 10
+_MANY = 15
+_MOST_COVARIATES = 30  # A column is compared with at most this many other inputs.
+_MOST_CANDIDATES = 50
+# These are thresholds on p-values.
+_SIGNIFICANT = 1e-4
+_SUGGESTIVE = 1e-2
+# These are thresholds on the roughness, which is 1 on average for a nominal effect.
+_NOMINAL = 0.3
+_SMOOTH = 0.1
+# These are thresholds on the intraclass correlation of the labels.
+_SLIGHT = 0.1
+_LARGE = 0.3
+_FIXED = 0.9  # An input is a trait of the subjects if this share of its variance is between them.
+_MOSTLY = 0.8  # An input with one value in a larger share of the rows seems fixed by any column.
+_VARYING_ROWS = 10  # An F test needs this many rows that differ from the commonest value.
+# These size the forest that compares random folds with grouped ones.
+_ROWS = 2000
+_FOLDS = 5
+_TREES = 30
 
 
 class Effect(NamedTuple):
-    """Of a column's values on the target or on an input, by a one-way analysis of variance."""
+    """A column's effect on the target or on an input, by a one-way analysis of variance."""
 
     icc: float
     """The intraclass correlation: the share of the variance that lies between the values."""
     roughness: float
-    """Of that, the part which the neighbouring values do not predict."""
+    """The part of that variance which the neighbouring values do not predict."""
     roughness_pvalue: float
     """The p-value of that part."""
     trend_pvalue: float
@@ -49,15 +62,22 @@ class Effect(NamedTuple):
 NO_EFFECT = Effect(0.0, 1.0, 1.0, 1.0)
 
 
+class _Coding(NamedTuple):
+    """A column's distinct values, and each row's index among them or −1."""
+
+    values: NDArray[Any]
+    codes: Indices
+
+
 @dataclass(frozen=True, eq=False)
 class Recurring:
     """A column whose values recur."""
 
     name: str
     values: NDArray[Any]
-    """The distinct ones, in their natural order."""
+    """The distinct values, in their natural order."""
     codes: Indices
-    """Each row's place among them, or −1."""
+    """Each row's index in `values`, or −1 for an empty cell."""
     named: bool
     """Whether its name is one such as patient_id."""
     labels: Array
@@ -89,6 +109,7 @@ class Recurring:
 
     @property
     def is_serial(self) -> bool:
+        """Whether its values are whole numbers with few gaps, as serial numbers are."""
         return self.is_whole and bool(np.ptp(self.values) < 1.25 * len(self.values))
 
     @property
@@ -103,9 +124,9 @@ class Recurring:
 
     @cached_property
     def on_labels(self) -> Effect:
-        """Also with the other inputs' share taken off, which could hide it."""
-        each = [*self.labels.T, *_unexplained(self.labels, self.others).T]
-        return min(map(self._effect, each), key=lambda effect: effect.roughness_pvalue)
+        """Its clearest effect on the labels, or on their residuals given the other inputs."""
+        signals = [*self.labels.T, *_residuals(self.labels, self.others).T]
+        return min(map(self._effect, signals), key=lambda effect: effect.roughness_pvalue)
 
     @cached_property
     def fixes_a_covariate(self) -> bool:
@@ -117,7 +138,8 @@ class Recurring:
     @property
     def looks_planned(self) -> bool:
         """Whether its values recur as in a design: more evenly than by chance, or in blocks."""
-        mean, variance = self.sizes.mean(), self.sizes.var()
+        mean = self.sizes.mean()
+        variance = self.sizes.var()
         even = variance <= 0.6 * (mean - 1)
         changes = np.count_nonzero(np.diff(self.codes[self.codes >= 0]))
         return bool(mean >= 1.9 and (even or changes < 1.2 * len(self.sizes)))
@@ -142,9 +164,9 @@ class Recurring:
             return (_is_nominal(effect) and not self.is_grid) or self.fixes_a_covariate
         if not self.are_many or self.is_smooth:
             return False
-        # Measurements recur unevenly too, so here the evidence must be plain.
-        plain = _is_nominal(effect) and effect.roughness > 2 * _NOMINAL
-        return (plain and (self.is_text or effect.icc >= _LARGE)) or self.fixes_a_covariate
+        # Measurements recur unevenly too, so here the evidence must be strong.
+        strong = _is_nominal(effect) and effect.roughness > 2 * _NOMINAL
+        return (strong and (self.is_text or effect.icc >= _LARGE)) or self.fixes_a_covariate
 
     @property
     def may_name_subjects(self) -> bool:
@@ -152,7 +174,7 @@ class Recurring:
 
     @property
     def is_identifier(self) -> bool:
-        """Whether it only names. A solvent or a dose that marks the subjects stays an input."""
+        """Whether it is a mere name. A solvent or a dose that marks the subjects stays an input."""
         if self.is_text:
             return self.named or self.is_code or self.fixes_a_covariate
         has_no_trend = self.on_labels.trend_pvalue > _SUGGESTIVE
@@ -166,22 +188,27 @@ class Recurring:
     def _effect(self, signal: Array) -> Effect:
         rows = (self.codes >= 0) & ~np.isnan(signal)
         rows &= np.bincount(self.codes[rows], minlength=len(self.values))[self.codes] > 1
-        places, firsts, codes, sizes = np.unique(self.codes[rows], True, True, True)
+        places, firsts, codes, sizes = np.unique(
+            self.codes[rows], return_index=True, return_inverse=True, return_counts=True
+        )
         signal = signal[rows]
         if len(sizes) < _FEWEST or (1 - _commonest_share(signal)) * len(signal) < _VARYING_ROWS:
             return NO_EFFECT
-        means, freedom = np.bincount(codes, signal) / sizes, len(signal) - len(sizes)
+        means = np.bincount(codes, signal) / sizes
+        freedom = len(signal) - len(sizes)
         noise = max(np.sum((signal - means[codes]) ** 2) / freedom, 1e-12 * signal.var())
         between = means.var(ddof=1) - noise * np.mean(1 / sizes)
         if between <= 0:
             return NO_EFFECT
         # An effect may be smooth in the values' ranks, in the values, or in the file's order.
         axes = [np.arange(len(sizes)), firsts if self.is_text else self.values[places]]
-        rough, ratio = min(_roughness(axis, means, noise / sizes) for axis in axes)
+        rough_variance, f_ratio = min(_roughness(axis, means, noise / sizes) for axis in axes)
         # Neighbouring residuals share their means, which about halves their degrees of freedom.
-        chance = stats.f.sf(ratio, (len(sizes) - 2) / 2, freedom)
-        trend = stats.spearmanr(places, means).pvalue
-        return Effect(between / (between + noise), rough / between, chance, trend)
+        roughness_pvalue = stats.f.sf(f_ratio, (len(sizes) - 2) / 2, freedom)
+        trend_pvalue = stats.spearmanr(places, means).pvalue
+        return Effect(
+            between / (between + noise), rough_variance / between, roughness_pvalue, trend_pvalue
+        )
 
     def errors(self, labels: NDArray[Any]) -> tuple[float, float]:
         """Cross-validation errors of extra trees, with random folds and grouped by this column."""
@@ -190,13 +217,17 @@ class Recurring:
         rows = np.random.default_rng(0).permutation(rows)
         if not _FOLDS <= len(np.unique(self.codes[rows])) < len(rows):
             return np.nan, np.nan
-        X, y = np.column_stack([self.codes, _standard_scores(self.others)])[rows], labels[rows]
+        X = np.column_stack([self.codes, _standard_scores(self.others)])[rows]
+        y = labels[rows]
         classes = y.dtype.kind == "U"
         forest = (ExtraTreesClassifier if classes else ExtraTreesRegressor)(_TREES, random_state=0)
 
         def error(units: Indices) -> float:
-            held = cross_val_predict(forest, X, y, cv=PredefinedSplit(deal_folds(units, _FOLDS)))
-            return float(np.mean(held != y) if classes else np.sqrt(np.mean((held - y) ** 2)))
+            folds = PredefinedSplit(deal_folds(units, _FOLDS))
+            predicted = cross_val_predict(forest, X, y, cv=folds)
+            if classes:
+                return float(np.mean(predicted != y))
+            return float(np.sqrt(np.mean((predicted - y) ** 2)))
 
         return error(rows), error(self.codes[rows])
 
@@ -206,14 +237,14 @@ def recurring_columns(
 ) -> list[Recurring]:
     """The columns that could name subjects, the likeliest first."""
     inputs = {name: cells for name, cells in inputs.items() if np.isrealobj(cells)}
-    every = {name: _coded(cells, name in named) for name, cells in inputs.items()}
-    coded = {name: recurring for name, recurring in every.items() if recurring}
+    codings = {name: _coded(cells, name in named) for name, cells in inputs.items()}
+    coded = {name: coding for name, coding in codings.items() if coding}
     # Measurements recur by chance, a few rows each and unevenly. In a wide table, many do.
-    tried = sorted(coded, key=lambda name: (name not in named, _unevenness(coded[name][1])))
-    signals = {name: _as_numbers(inputs[name]) for name in list(inputs)[: _SIGNALS + 1]}
+    tried = sorted(coded, key=lambda name: (name not in named, _unevenness(coded[name].codes)))
+    signals = {name: _as_numbers(inputs[name]) for name in list(inputs)[: _MOST_COVARIATES + 1]}
     targets = np.hstack([_as_numbers(np.real(cells)) for cells in labels[:3]])
     columns = []
-    for name in tried[:_CANDIDATES]:
+    for name in tried[:_MOST_CANDIDATES]:
         others = [table for other, table in signals.items() if other != name]
         table = np.hstack([np.empty((len(targets), 0)), *others])
         columns.append(Recurring(name, *coded[name], name in named, targets, table))
@@ -221,8 +252,11 @@ def recurring_columns(
     return sorted(columns, key=_priority, reverse=True)
 
 
-def the_subjects(columns: list[Recurring]) -> Recurring | None:
-    """Of samples within patients, the patients: a test that keeps those whole keeps both."""
+def subject_column(columns: list[Recurring]) -> Recurring | None:
+    """The column that names the subjects, if any does.
+
+    With samples nested in patients it is the patients, since a split by patient splits no sample.
+    """
     clear = [column for column in columns if column.names_subjects]
     for column in clear[1:]:
         coarser = _FEW_WORDS <= len(column.values) < len(clear[0].values)
@@ -237,11 +271,11 @@ def _priority(column: Recurring) -> tuple[bool, bool, bool, int]:
     return named, looks_like_id, column.is_text or column.is_whole, len(column.values)
 
 
-def _coded(cells: NDArray[Any], named: bool) -> tuple[NDArray[Any], Indices] | None:
-    """A column's values and codes, if rows share them: most rows, unless its name speaks for it."""
+def _coded(cells: NDArray[Any], named: bool) -> _Coding | None:
+    """A column's coding, if most rows share a value. With an identifier's name, a few suffice."""
     filled = ~is_empty(cells)
     values, codes, sizes = np.unique(cells[filled], return_inverse=True, return_counts=True)
-    if named:  # people also name a subject on its first row alone
+    if named:  # Some files name a subject on its first row alone.
         shared = (sizes > 1).any() or (filled[0] and 2 * filled.sum() <= len(cells))
     else:
         most = 2 * sizes[sizes > 1].sum() >= len(cells)
@@ -252,9 +286,9 @@ def _coded(cells: NDArray[Any], named: bool) -> tuple[NDArray[Any], Indices] | N
     if cells.dtype.kind == "U":  # so that P9 comes before P10
         padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), v) for v in values.tolist()]
         order = np.argsort(padded)
-    every = np.full(len(cells), -1)
-    every[filled] = np.argsort(order)[codes]
-    return values[order], every
+    row_codes = np.full(len(cells), -1)
+    row_codes[filled] = np.argsort(order)[codes]
+    return _Coding(values[order], row_codes)
 
 
 def _commonest_share(signal: Array) -> float:
@@ -263,6 +297,7 @@ def _commonest_share(signal: Array) -> float:
 
 
 def _effective_count(sizes: Indices) -> float:
+    """The effective number of groups with these sizes: the inverse Simpson index."""
     return float(sizes.sum() ** 2 / np.sum(sizes**2))
 
 
@@ -288,7 +323,7 @@ def _roughness(axis: NDArray[Any], means: Array, variances: Array) -> tuple[floa
 
 
 def _as_numbers(cells: NDArray[Any]) -> Array:
-    """Text as a flag for each of its commonest values."""
+    """The cells as numeric columns. Text is one-hot encoded for its commonest values."""
     if cells.dtype.kind != "U":
         return np.asarray(cells[:, None], np.float64)
     values, sizes = np.unique(cells[cells != ""], return_counts=True)
@@ -297,15 +332,16 @@ def _as_numbers(cells: NDArray[Any]) -> Array:
 
 
 def _standard_scores(table: Array) -> Array:
-    """With 0 for an empty cell."""
+    """Standardise each column, with 0 for an empty cell."""
     return np.nan_to_num(Scaling.of(table).apply(table))
 
 
-def _unexplained(labels: Array, inputs: Array) -> Array:
+def _residuals(labels: Array, inputs: Array) -> Array:
     """The residuals of least squares, where the inputs are few enough to leave any."""
     design = np.column_stack([np.ones(len(inputs)), _standard_scores(inputs)])
     residuals = labels.copy()
     for column in residuals.T:
-        if 3 * design.shape[1] <= np.count_nonzero(rows := ~np.isnan(column)):
+        rows = ~np.isnan(column)
+        if 3 * design.shape[1] <= np.count_nonzero(rows):
             column[rows] -= design[rows] @ np.linalg.lstsq(design[rows], column[rows])[0]
     return residuals

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from lmv.errors import InputError, within
 from lmv.pipeline.data.snapshot import Snapshot
-from lmv.pipeline.new.guesses import Entry, Guesses
+from lmv.pipeline.new.guesses import Guesses, StudyEntry
 from lmv.pipeline.store.protection import require_outside_stores
 from lmv.pipeline.study.schema import format_keys
 from lmv.pipeline.tables import Format, Table, fold, read_table
@@ -24,13 +24,14 @@ _WIDTH = 100
 def write_study(
     data: Path, targets: list[str], classes: bool | None, form: Mapping[str, str], out: Path | None
 ) -> list[str]:
-    """Never overwrites a file. Returns the lines to print."""
+    """Write a study, but never over an existing file. Return the lines to print."""
     out = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}.yaml")
     if out.exists():
         raise InputError(f"{out} exists. Move it, or give -o another name.")
     require_outside_stores(out)
     with within("--format"):
-        reading = from_fields(Format, keys := format_keys(form))
+        keys = format_keys(form)
+        reading = from_fields(Format, keys)
     try:
         table = read_table(data, reading, [*targets, *",".join(targets).split(",")])
         guesses = Guesses(table, _columns(table, targets), classes)
@@ -43,7 +44,7 @@ def write_study(
         stream.writelines(f"{line}\n" for line in _lines(sections))
     with within(f"{out} was written, but needs a change"):
         notes = Snapshot.take(out).notes
-    said = [
+    remarks = [
         f"{key}: {textwrap.shorten(_flow(value), 60, placeholder=' …')}. {remark}"
         for entries in sections.values()
         for key, value, remark in entries
@@ -51,30 +52,34 @@ def write_study(
     ]
     return [
         f"Wrote {out}, for the {len(table):,} rows of {table.name}. Check what was guessed:",
-        *(line for text in (*said, *notes) for line in _wrapped(text, "  ", "    ")),
+        *(line for text in (*remarks, *notes) for line in _wrapped(text, "  ", "    ")),
         f"Then: lmv run {shlex.quote(str(out))}",
     ]
 
 
 def _columns(table: Table, targets: list[str]) -> list[str]:
-    """A name may hold a comma, or part several."""
+    """The target columns. A comma separates names, unless it is part of a column's name."""
     known = set(map(fold, table.columns))
-    names = [name for own in targets for name in ([own] if fold(own) in known else own.split(","))]
+    names = [
+        name
+        for given in targets
+        for name in ([given] if fold(given) in known else given.split(","))
+    ]
     with within("--targets"):
         return list(
             dict.fromkeys(column for name in names if name for column in table.select(name))
         )
 
 
-def _sections(guesses: Guesses, keys: dict[str, Any]) -> dict[str, list[Entry]]:
-    data = {key: (key, value, "") for key, value in keys.items()}
-    data |= {entry[0]: entry for entry in guesses.data()}
+def _sections(guesses: Guesses, keys: dict[str, Any]) -> dict[str, list[StudyEntry]]:
+    data = {key: StudyEntry(key, value) for key, value in keys.items()}
+    data |= {entry.key: entry for entry in guesses.data()}
     model = "multiview_classifier" if guesses.classes else "multiview_regressor"
-    sections = {"data": list(data.values()), "model": [("type", model, guesses.remark)]}
+    sections = {"data": list(data.values()), "model": [StudyEntry("type", model, guesses.remark)]}
     return sections | ({"validation": guesses.validation} if guesses.validation else {})
 
 
-def _lines(sections: dict[str, list[Entry]]) -> Iterator[str]:
+def _lines(sections: dict[str, list[StudyEntry]]) -> Iterator[str]:
     for section, entries in sections.items():
         yield f"{section}:"
         for key, value, remark in entries:
@@ -84,14 +89,17 @@ def _lines(sections: dict[str, list[Entry]]) -> Iterator[str]:
 
 
 def _wrapped(text: str, first: str, later: str) -> list[str]:
-    """A column's name must not end a comment, or steer a terminal."""
+    """Wrap text. Control characters become spaces: they could end a comment or steer a terminal."""
     plain = "".join(sign if sign.isprintable() else " " for sign in text)
     return textwrap.wrap(plain, _WIDTH, initial_indent=first, subsequent_indent=later)
 
 
 def _flow(value: Any) -> str:
-    text, yaml = io.StringIO(), YAML()
-    yaml.default_flow_style, yaml.width = True, _WIDTH - 20
+    """A value in YAML's flow style."""
+    text = io.StringIO()
+    yaml = YAML()
+    yaml.default_flow_style = True
+    yaml.width = _WIDTH - 20
     yaml.representer.ignore_aliases = lambda _: True
-    yaml.dump({0: value}, text)  # within a flow, a plain name is quoted where a flow needs it
+    yaml.dump({0: value}, text)  # Inside a mapping, a bare name is quoted if flow style needs it.
     return text.getvalue().strip().removeprefix("{0:").removesuffix("}").strip()
