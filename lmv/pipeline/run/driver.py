@@ -28,23 +28,25 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int, clusters: "
     from lmv.pipeline.run.cluster.dispatch import Dispatcher
     from lmv.pipeline.run.sweeping import due_sweeps, run_together
 
-    config, sweeps = ClusterConfig.read(cluster), due_sweeps(workspace)
-    need = max((own.need for own in sweeps.values()), default=0)
-    if config.type == "local" and (fitting := local_workers(cores, need)) < cores:
+    config = ClusterConfig.read(cluster)
+    sweeps = due_sweeps(workspace)
+    need = max((sweep.need for sweep in sweeps.values()), default=0)
+    workers = local_workers(cores, need) if config.type == "local" else cores
+    if workers < cores:
         print(
             f"{workspace.name}: a solve takes up to {need / 1e9:,.1f} GB, so the memory "
-            f"has room for {fitting} of the {cores} workers.",
+            f"has room for {workers} of the {cores} workers.",
             file=sys.stderr,
         )
-        cores = fitting
+        cores = workers
     with ExitStack() as stack:
         run_together(list(sweeps.values()), Dispatcher(workspace, config, cores, stack, clusters))
     failures = [
         f"{name or workspace.name}: every setting failed, so no store was written. The first "
-        f"({own.study.describe(0) or 'the only one'}) said: "
-        f"{own.journal.record(own.selection.entries[0])['message']}"
-        for name, own in sweeps.items()
-        if not own.selection.succeeded.any()
+        f"({sweep.study.describe(0) or 'the only one'}) said: "
+        f"{sweep.journal.record(sweep.selection.entries[0])['message']}"
+        for name, sweep in sweeps.items()
+        if not sweep.selection.succeeded.any()
     ]
     if len(failures) == len(workspace.datasets()):
         raise InputError("\n".join(failures))
@@ -53,7 +55,10 @@ def solve(workspace: Workspace, cluster: dict[str, Any], cores: int, clusters: "
 
 
 def _end_with(link: "Connection[Any, Any]", workspace: Workspace, done: threading.Event) -> None:
-    """Nothing is sent during a solve, so a link that can be read is that of a dead Snakemake."""
+    """End this process if Snakemake has died or the results folder is gone.
+
+    Nothing is sent during a solve, so a link that can be read has been closed.
+    """
     while not done.wait(0.2):
         if (link.poll() or workspace.is_gone()) and not done.is_set():
             os.kill(os.getpid(), signal.SIGTERM)
@@ -72,7 +77,8 @@ def serve(link: "Connection[Any, Any]") -> None:
                 folder, log, cores, cluster = link.recv()
             except EOFError:
                 return
-            workspace, done = Workspace.of_folder(folder), threading.Event()
+            workspace = Workspace.of_folder(folder)
+            done = threading.Event()
             threading.Thread(target=_end_with, args=[link, workspace, done], daemon=True).start()
             with workspace.intact(), workspace.lock_step():
                 form = "%(asctime)s %(name)s: %(message)s"

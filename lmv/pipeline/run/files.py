@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def write_whole(path: Path, content: bytes, durable: bool = False) -> None:
-    """With `durable`, that holds after a power cut too."""
+    """Write a file atomically. With `durable`, it is whole after a power cut too."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:

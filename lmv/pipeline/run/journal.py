@@ -20,12 +20,12 @@ from lmv.pipeline.run.files import write_whole
 
 KEYS = np.dtype(
     [
-        ("key", "S16"),  # all that affects the record
-        ("search", "S16"),  # the same, but for the number of starts
-        ("name", "S8"),  # the setting alone, without its data, code and validation
+        ("key", "S16"),  # a hash of all that affects the record
+        ("search", "S16"),  # the same hash without the number of starts
+        ("name", "S8"),  # a hash of the setting alone, without its data, code and validation
         ("data", "S8"),
         ("code", "S8"),
-        ("first", "<u4"),  # the starts that the record holds
+        ("first", "<u4"),  # The record holds the starts from `first` up to `stop`.
         ("stop", "<u4"),
     ]
 )
@@ -49,14 +49,15 @@ def append(
 
 
 class Journal:
-    """The sound entries in a folder at one moment. Records stay on disk until they are read."""
+    """The intact entries in a folder at one moment. Records stay on disk until they are read."""
 
     def __init__(self, folder: Path, before: "Journal | None" = None) -> None:
         """Files that `before` has checked are not read again."""
         self.files: list[Path] = list(before.files) if before else []
         parts = [before.entries if before else np.empty(0, _LOCATED)]
         for path in sorted(set(folder.glob(f"*{_SUFFIX}")) - set(self.files), key=getmtime):
-            if (entries := _entries(path, len(self.files))) is not None:
+            entries = _entries(path, len(self.files))
+            if entries is not None:
                 self.files.append(path)
                 parts.append(entries)
         self.entries: AnyArray = np.concatenate(parts)
@@ -66,13 +67,13 @@ class Journal:
         if not len(self.entries):
             return np.full(len(keys), -1)
         order = np.lexsort((~self.entries["failed"], self.entries["key"]))
-        found = order[np.searchsorted(self.entries["key"][order], keys, side="right") - 1]
-        return np.where(self.entries["key"][found] == keys, found, -1)
+        indices = order[np.searchsorted(self.entries["key"][order], keys, side="right") - 1]
+        return np.where(self.entries["key"][indices] == keys, indices, -1)
 
-    def field(self, name: str, found: Indices, absent: Any) -> AnyArray:
+    def field(self, name: str, indices: Indices, absent: Any) -> AnyArray:
         """One field of these entries, with `absent` for each −1."""
-        values = np.full(np.shape(found), absent, _LOCATED[name])
-        values[found >= 0] = self.entries[name][found[found >= 0]]
+        values = np.full(np.shape(indices), absent, _LOCATED[name])
+        values[indices >= 0] = self.entries[name][indices[indices >= 0]]
         return values
 
     def done(self, keys: AnyArray) -> AnyArray:
@@ -81,8 +82,8 @@ class Journal:
     def with_search(self, search: bytes) -> Indices:
         """The successful entries that hold starts of one setting."""
         order, keys = self._by_search
-        found = order[np.searchsorted(keys, search) : np.searchsorted(keys, search, side="right")]
-        return np.asarray(found[~self.entries["failed"][found]])
+        indices = order[np.searchsorted(keys, search) : np.searchsorted(keys, search, side="right")]
+        return np.asarray(indices[~self.entries["failed"][indices]])
 
     @cached_property
     def _by_search(self) -> tuple[Indices, AnyArray]:

@@ -15,7 +15,7 @@ from lmv.errors import InputError
 
 
 class Request(NamedTuple):
-    """To solve one study. The answer is "" or the message of its failure."""
+    """A request to solve one study. The driver answers "" or the message of its failure."""
 
     folder: Path
     log: Path
@@ -23,24 +23,31 @@ class Request(NamedTuple):
     cluster: dict[str, Any]
 
 
+class _Driver(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    connection: "Connection[Any, Any]"
+
+
 class Link:
     def __init__(self) -> None:
-        self._driver: tuple[subprocess.Popen[bytes], Connection[Any, Any]] | None = None
-        self._turn, self._is_used = threading.Lock(), False
+        self._driver: _Driver | None = None
+        self._turn = threading.Lock()
+        self._is_used = False
         atexit.register(self.close)
 
-    def open(self, local: bool) -> "tuple[subprocess.Popen[bytes], Connection[Any, Any]]":
-        """The driver imports its libraries in the background, so the sooner the better."""
+    def open(self, local: bool) -> _Driver:
+        """Start the driver if none runs. It imports in the background, so call this early."""
         if self._driver is None:
             ours, theirs = Pipe()
             words = ["-m", "lmv.pipeline.run.driver", str(theirs.fileno()), *["--local"] * local]
             process = subprocess.Popen([sys.executable, "-P", *words], pass_fds=[theirs.fileno()])
             theirs.close()
-            self._driver, self._is_used = (process, ours), False
+            self._driver = _Driver(process, ours)
+            self._is_used = False
         return self._driver
 
     def solve(self, request: Request, meanwhile: Callable[[], object]) -> None:
-        """A driver ends with a failure, which may be its cluster's. The next study gets another."""
+        """Solve a study. A failure may be the cluster's, so the next study gets a new driver."""
         with self._turn:
             process, connection = self.open(request.cluster.get("type", "local") == "local")
             self._is_used = True
@@ -61,15 +68,16 @@ class Link:
         """Let the driver stop its cluster, without waiting for that."""
         with self._turn:
             if self._driver:
-                atexit.register(self._driver[0].wait)
-                self._driver[1].close()
+                atexit.register(self._driver.process.wait)
+                self._driver.connection.close()
                 self._driver = None
 
     def close(self) -> None:
         if self._driver:
-            (process, connection), self._driver = self._driver, None
+            process, connection = self._driver
+            self._driver = None
             connection.close()
-            if not self._is_used:  # it has nothing to stop
+            if not self._is_used:  # An unused driver has no cluster to stop.
                 with suppress(ProcessLookupError):
                     process.kill()
             process.wait()
@@ -79,7 +87,7 @@ LINK = Link()
 
 
 def open_ahead(config: Mapping[str, Any], workflow: Any) -> None:
-    """Where local solves are likely, while Snakemake's process has its own imports before it."""
+    """Start the driver if local solves are likely, so that its imports overlap Snakemake's."""
     cluster = config.get("cluster", {})
     local = isinstance(cluster, dict) and cluster.get("type", "local") == "local"
     if local and workflow.is_main_process and not workflow.output_settings.dryrun:

@@ -13,7 +13,7 @@ _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 @contextmanager
 def locked(path: Path, wait: float) -> Iterator[None]:
-    """Raises `filelock.Timeout` if another holds it for longer than this.
+    """Hold a lock. Raise `filelock.Timeout` if another holds it for over `wait` seconds.
 
     The system frees an `flock` when its holder dies. A file system that has none gets a lease,
     which lapses unless it is renewed: filelock's own fallback is never freed from another host.

@@ -29,7 +29,7 @@ class Selection:
             name: np.column_stack([_keys(splits, setting) for setting in settings])
             for name, settings in plan.baselines.items()
         }
-        """Likewise, with a row for each winner and a column for each of the baseline's settings."""
+        """The baselines' keys, with a row for each winner and a column for each of its settings."""
 
     def due(self) -> AnyArray:
         """The keys of all records besides the solves."""
@@ -38,7 +38,7 @@ class Selection:
 
 
 def merits(journal: Journal, entries: Indices) -> Array:
-    """The least is best. One without a validation comes before one that failed."""
+    """The entries' errors for ranking. One with no validation error beats one that failed."""
     errors = np.nan_to_num(journal.field("error", entries, np.nan), nan=np.finfo(float).max)
     return np.where(journal.field("failed", entries, True), np.inf, errors)
 

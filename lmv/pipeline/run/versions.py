@@ -28,10 +28,10 @@ _NOT_NUMERIC = (
     *_NOT_ON_WORKERS,
     *("__init__.py", "errors.py", "imports.py", "progress.py", "rules.py", "specs.py"),
     "linalg/machine.py",
-    # What these give is hashed itself: the cells in use, and each setting's values.
+    # The output of these is hashed itself: the cells in use, and each setting's values.
     *("pipeline/tables/", "pipeline/study/", "pipeline/data/extract.py", "pipeline/data/units.py"),
     *(f"inputs/{name}.py" for name in ("cells", "notation", "table", "times")),
-    # These refuse a study or keep its books, and compute no part of a record.
+    # These refuse a study or do its bookkeeping, and compute no part of a record.
     *(f"pipeline/data/{name}.py" for name in ("codes", "leaks", "size", "snapshot")),
     *(
         f"pipeline/run/{name}.py"
@@ -46,7 +46,7 @@ def libraries() -> dict[str, str]:
 
 @functools.cache
 def code_hash(left_out: tuple[str, ...] = _NOT_NUMERIC) -> str:
-    """By default of the numeric code alone, so that finished solves outlive any other change."""
+    """Hash the source. By default only numeric code counts, so solves outlive other changes."""
     hashed = hashlib.sha256()
     for path in sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.rglob("*.jinja")]):
         name = path.relative_to(_PACKAGE).as_posix()

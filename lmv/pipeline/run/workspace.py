@@ -21,8 +21,10 @@ DELETED = "the results folder was deleted during the run. Repeat the command to 
 
 class Workspace:
     def __init__(self, out: Path, name: str) -> None:
-        self.out, self.name = out, name
-        self.store, self.report = out / f"{name}.zarr", out / f"{name}.html"
+        self.out = out
+        self.name = name
+        self.store = out / f"{name}.zarr"
+        self.report = out / f"{name}.html"
         self.tables = out / f"{name}.csv", out / f"{name}.tex"
         """Only a summary has these."""
         self.folder = out / WORK / quote(name, safe="")
@@ -32,9 +34,10 @@ class Workspace:
         self.job_logs = self.folder / "jobs"
         self._datasets = self.folder / "datasets.json"
         self.plan = self.folder / "plan"
-        self.new_store, self.old_store = self.folder / "store.new", self.folder / "store.old"
+        self.new_store = self.folder / "store.new"
+        self.old_store = self.folder / "store.old"
         self.begun = self.folder / "begun"
-        """Snakemake would make a deleted folder again, but not this file in it."""
+        """Shows that the folder was not deleted: Snakemake would recreate that, but not this."""
         self.shown = self.folder / "shown.json"
         self.overview = self.folder / "overview.json"
 
@@ -47,24 +50,24 @@ class Workspace:
         return cls(folder.parent.parent, unquote(folder.name))
 
     def part(self, dataset: str) -> "Workspace":
-        """That of one data set. A study without `datasets` is its own only part, named ""."""
+        """The workspace of one data set. A study without `datasets` is its only part, named ""."""
         return Workspace(self.out / self.name, dataset) if dataset else self
 
     def note_datasets(self, names: list[str], due: list[str]) -> None:
         write_whole(self._datasets, json.dumps({name: name in due for name in names}).encode())
 
     def datasets(self, due: bool = False) -> list[str]:
-        """Those of the last run, or those of them that it had to compute."""
+        """The last run's data sets or, with `due`, only those that it had to compute."""
         noted = json.loads(self._datasets.read_bytes()) if self._datasets.exists() else {"": True}
-        return [name for name, own in noted.items() if own or not due]
+        return [name for name, was_due in noted.items() if was_due or not due]
 
     def is_gone(self) -> bool:
-        """Whether the files are lost that the data rule left."""
+        """Whether the files that the data rule wrote have been deleted."""
         return not self._datasets.exists()
 
     @contextmanager
     def intact(self) -> Iterator[None]:
-        """Whatever goes wrong once the folder is deleted has that one cause."""
+        """If the folder has been deleted, report that in place of whatever error it caused."""
         try:
             if not self.is_gone():
                 yield
@@ -87,11 +90,11 @@ class Workspace:
                     shutil.rmtree(part.journal)
 
     def lock_run(self) -> AbstractContextManager[None]:
-        """Held from the first step to the last."""
+        """The lock that a run holds from its first step to its last."""
         return self._lock("run", 0)
 
     def lock_step(self) -> AbstractContextManager[None]:
-        """Held by the step at work, which may outlive a killed run by a few seconds."""
+        """The lock of the running step, which may outlive a killed run by a few seconds."""
         return self._lock("step", 20)
 
     @contextmanager

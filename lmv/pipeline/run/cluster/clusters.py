@@ -19,7 +19,8 @@ _FOR_SOLVES = 2 / 3  # the rest of the memory is for the workers' caches and the
 SETTINGS = {
     **WORKER_SETTINGS,
     "distributed.worker.multiprocessing-method": "forkserver",
-    "distributed.scheduler.allowed-failures": 1,  # then the task is taken apart, and tried again
+    # After that, the task is split up and its parts are tried again.
+    "distributed.scheduler.allowed-failures": 1,
     "distributed.scheduler.worker-ttl": "30m",  # one call into LAPACK can keep a worker silent
     "distributed.scheduler.http.routes": [],
     "distributed.admin.large-graph-warning-threshold": "4GB",
@@ -27,23 +28,24 @@ SETTINGS = {
 
 
 class Clusters(ExitStack):
-    """Keeps the latest for the next study, which then waits for no import and in no queue."""
+    """Keeps the latest cluster, so that the next study waits for no imports and in no queue."""
 
     _key: tuple[ClusterConfig, int] | None = None
 
     def get(self, config: ClusterConfig, cores: int, logs: Path) -> tuple[Any, JobScaler | None]:
-        if self._key != (key := (config, 0 if config.queued else cores)):
+        key = config, 0 if config.queued else cores
+        if self._key != key:
             self.close()
             self.enter_context(dask.config.set(SETTINGS))
-            made = queue_cluster(config, logs) if config.queued else _local(config, cores)
-            self._cluster: Any = self.enter_context(made)
+            cluster = queue_cluster(config, logs) if config.queued else _local(config, cores)
+            self._cluster: Any = self.enter_context(cluster)
             self._scaler = JobScaler(self._cluster, config, logs) if config.queued else None
             self._key = key
         return self._cluster, self._scaler
 
 
 def local_workers(cores: int, need: float) -> int:
-    """One for each core, or as many as can each hold a solve of `need` bytes at once."""
+    """One worker for each core, or as many as can each hold a solve of `need` bytes at once."""
     return max(1, min(cores, int(_FOR_SOLVES * shared_memory() / max(need, 1))))
 
 

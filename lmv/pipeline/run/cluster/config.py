@@ -65,13 +65,13 @@ class ClusterConfig:
     logs: str | None = keyword(TEXT, None)
     keys: str = keyword(TEXT, "~/.cache/lmv")
     sized_by_user: bool = field(default=False, init=False)
-    """Whether `cores` or `memory` was given, so that nothing of the site's may size a job."""
+    """Whether the user gave `cores` or `memory`, which then override all of the site's sizes."""
 
     @classmethod
     def read(cls, section: Any, place: str = "") -> Self:
         config = from_fields(cls, section, place=place)
-        own = {"local": {"memory"}, "scheduler": {"address", "tls"}}
-        allowed = {"type", "wait", *own.get(config.type, {"memory", *_QUEUE_KEYS})}
+        keys_by_type = {"local": {"memory"}, "scheduler": {"address", "tls"}}
+        allowed = {"type", "wait", *keys_by_type.get(config.type, {"memory", *_QUEUE_KEYS})}
         with within(place):
             for key in sorted(section.keys() - allowed):
                 raise InputError(f"`{key}` means nothing to `type: {config.type}`. Change either.")
@@ -89,8 +89,8 @@ class ClusterConfig:
         return self.type not in ("local", "scheduler")
 
     @property
-    def patience(self) -> float:
-        """Seconds to go without a worker before giving up."""
+    def wait_seconds(self) -> float:
+        """How long to wait without a worker before giving up."""
         return float(parse_timedelta(self.wait or ("1h" if self.queued else "60s")))
 
     @property

@@ -1,4 +1,4 @@
-"""Noticing a job that ends before any of its workers has connected, and what it said."""
+"""Noticing a job that ends before any of its workers has connected, and reading its output."""
 
 import getpass
 import re
@@ -19,27 +19,33 @@ _ENDED = {
     "sge": r".* Eqw ",
     "lsf": r"\S+ +\S+ +(DONE|EXIT) ",
 }
-_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0  # between two listings, which burden the queue
+# Listings burden the queue, so the pause between two grows from the first to the longest.
+_FIRST_PAUSE = 2.0
+_LONGEST_PAUSE = 60.0
 _TAIL_BYTES = 1500
 
 
 class Deaths:
-    """A job leaves a note where its node sees the folder `logs`. Otherwise the queue tells."""
+    """Finds ended jobs by the notes that they leave in `logs`, or else by the queue's listing."""
 
     def __init__(self, queue: str, logs: Path) -> None:
-        self._queue, self._logs = queue, logs
+        self._queue = queue
+        self._logs = logs
         self._listed: set[str] = set()
         self.submitted()
 
     def submitted(self) -> None:
-        self._next, self._pause = 0.0, _FIRST_PAUSE
+        """List the queue again soon, since a job has just been submitted."""
+        self._next_listing = 0.0
+        self._pause = _FIRST_PAUSE
 
     def among(self, waiting: Mapping[str, str]) -> dict[str, str]:
-        """For those of these jobs that have ended, by name, the cause. Each comes with its id."""
+        """Map each ended job's name to the cause. `waiting` maps the jobs' names to their ids."""
         states = self._states(set(waiting.values())) if waiting else {}
         causes = {}
         for name, job in waiting.items():
-            log, note = self._logs / name, self._logs / f"{name}.end"
+            log = self._logs / name
+            note = self._logs / f"{name}.end"
             if note.exists() and (status := note.read_text().strip()):
                 causes[name] = f"Job {job} ended with status {status}. {_tail(log)}"
             elif job in states:
@@ -47,10 +53,10 @@ class Deaths:
         return causes
 
     def _states(self, jobs: set[str]) -> dict[str, str]:
-        """Of those that have ended. One that was never listed may be in a queue that is hidden."""
-        if time.monotonic() < self._next:
+        """The ended jobs' states. A job that was never listed may just be in a hidden queue."""
+        if time.monotonic() < self._next_listing:
             return {}
-        self._next = time.monotonic() + self._pause
+        self._next_listing = time.monotonic() + self._pause
         self._pause = min(1.5 * self._pause, _LONGEST_PAUSE)
         try:
             command = [*_LISTINGS[self._queue], getpass.getuser()]
@@ -59,8 +65,8 @@ class Deaths:
             )
         except (OSError, KeyError, subprocess.SubprocessError):
             return {}
-        found = re.finditer(r"^ *((\d+)\b.*\S)", listing, re.M)
-        lines = {own[2]: own[1] for own in found if own[2] in jobs}
+        matches = re.finditer(r"^ *((\d+)\b.*\S)", listing, re.M)
+        lines = {match[2]: match[1] for match in matches if match[2] in jobs}
         gone = dict.fromkeys((self._listed & jobs) - lines.keys(), "it has left the queue")
         self._listed |= lines.keys()
         ended = (job for job, line in lines.items() if re.match(_ENDED[self._queue], line))

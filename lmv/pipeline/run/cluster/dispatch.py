@@ -1,4 +1,4 @@
-"""Running jobs as Dask tasks, one for each thread at a time, and landing what comes back."""
+"""Running jobs as Dask tasks, one for each thread at a time, and recording their outcomes."""
 
 import queue
 import uuid
@@ -25,18 +25,21 @@ _DIED = (
     "Its worker died again and again, at last with nothing else running. It most likely ran out "
     "of memory or wall time. Give workers more of either, or make the setting smaller."
 )
-_TURN_SECONDS = 0.01  # that the driver allows itself for a task, and so for each thread in turn
+_TURN_SECONDS = 0.01  # The driver allows itself this long to serve each thread in turn.
 
 
 def task_seconds(threads: int) -> float:
-    """A task hands in what it has after this long: soon, so that little is lost with a worker,
-    but not before the driver has served every other thread, with time to spare."""
+    """The time after which a task returns the outcomes that it has.
+
+    It is short, so that little is lost when a worker dies. Yet it leaves the driver ample time to
+    serve every other thread first.
+    """
     return max(2.0, 3 * _TURN_SECONDS * threads)
 
 
 @dataclass
 class Dispatcher:
-    """Takes a cluster when there first is work for it. `stack` leaves that."""
+    """Runs work on a cluster, which it joins when first needed. Closing `stack` leaves it."""
 
     workspace: Workspace
     config: ClusterConfig
@@ -62,56 +65,67 @@ class Dispatcher:
 
     def _outcomes(self, work: Work) -> Iterator[tuple[int, list[Outcome]]]:
         """Each task's first job and its outcomes, as they come."""
-        stretches, left, pool = Stretches(work.runs), len(work.runs), self.pool
+        stretches = Stretches(work.runs)
+        remaining = len(work.runs)
+        pool = self.pool
         running: dict[str, Stretch] = {}
         futures: dict[str, Any] = {}
         completed = as_completed(loop=pool.client.loop)
 
         def drop(key: str) -> Stretch:
-            futures.pop(key).release()  # its finaliser would too, but swallow a Ctrl-C meanwhile
+            # The future's finaliser would release it too, but would swallow a Ctrl-C meanwhile.
+            futures.pop(key).release()
             return running.pop(key)
 
-        def feed(free: str | None = None) -> None:
-            """The first task goes to the `free` worker. Dask may see others as idle too, whose
-            results are only on their way."""
-            threads = pool.threads(wanted=left)
+        def submit_tasks(free_worker: str | None = None) -> None:
+            """Give each thread a task, and the first of them to `free_worker`.
+
+            Dask may take other workers for idle too, whose results are still on their way.
+            """
+            threads = pool.threads(wanted=remaining)
             for key in pool.stuck() & running.keys():
                 stretches.repeat(drop(key))
             stretches.least_seconds = _TURN_SECONDS * threads
             while len(running) < threads and (stretch := stretches.take(running.values())):
                 runs = [list(map(work.job, run)) for run in stretches.runs_of(stretch.task)]
-                options = task_seconds(threads), stretch.attempt == "alone"
-                key, worker, free = f"lmv-{uuid.uuid4().hex}", stretch.worker or free, None
-                task = partial(run_task, pool.name, runs, *options)  # Dask would walk arguments
+                key = f"lmv-{uuid.uuid4().hex}"
+                worker = stretch.worker or free_worker
+                free_worker = None
+                alone = stretch.attempt == "alone"
+                # The arguments are bound here, or Dask would traverse all of them.
+                task = partial(run_task, pool.name, runs, task_seconds(threads), alone)
                 futures[key] = pool.client.submit(
                     task, key=key, workers=worker, allow_other_workers=bool(worker)
                 )
                 running[key] = stretch
                 completed.add(futures[key])
 
-        while left:
-            feed()
+        while remaining:
+            submit_tasks()
             try:
                 future = completed.queue.get(timeout=POLL_SECONDS)  # `next` cannot time out
                 if future.key not in running:
                     continue
-                done = future.result(timeout=_FETCH_SECONDS)
+                result = future.result(timeout=_FETCH_SECONDS)
             except queue.Empty:
                 continue
             except TimeoutError:  # a slow link, or a worker that died holding the result
                 completed.add(future)
                 continue
             except KilledWorker:
-                done = None
+                result = None
             except Exception as error:
                 raise pool.explained(error) from None
             stretch = drop(future.key)
-            outcomes = done.outcomes if done else [Outcome.failure(_DIED)]
-            if done:
-                stretches.resume(stretch, len(outcomes), done.worker, done.seconds, done.crowded)
+            outcomes = result.outcomes if result else [Outcome.failure(_DIED)]
+            if result:
+                stretches.resume(
+                    stretch, len(outcomes), result.worker, result.seconds, result.crowded
+                )
             elif stretches.isolate(stretch):
                 continue
             if outcomes:
-                left -= len(outcomes)
-                feed(done and done.worker)  # before the disk is waited for
+                remaining -= len(outcomes)
+                # The worker gets its next task before the driver waits for the disk.
+                submit_tasks(result and result.worker)
                 yield stretch.task.start, outcomes

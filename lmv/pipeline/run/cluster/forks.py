@@ -9,12 +9,12 @@ ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", 
 
 
 def start_fork_server() -> None:
-    """It imports in the background. Calling this again does nothing."""
-    # Snakemake exports its own thread count, which beats all that Dask can set.
+    """Start the server, which imports in the background. Calling this again does nothing."""
+    # Snakemake exports its own thread count, which overrides all that Dask can set.
     os.environ.update(ONE_THREAD)
     multiprocessing.set_forkserver_preload(["lmv.pipeline.run.cluster.preload"])
     # Ctrl-C reaches every process of a terminal, and only the driver should act on it.
-    resource_tracker.ensure_running()  # starting it later would lift the block
+    resource_tracker.ensure_running()  # Starting it later would unblock the signal.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         forkserver.ensure_running()

@@ -19,13 +19,13 @@ from lmv.pipeline.run.workspace import Workspace
 
 POLL_SECONDS = 0.5
 _CONNECT_SECONDS = 20
-_ANSWER_SECONDS = 60  # after which a silent scheduler counts as gone
-_STUCK_SECONDS = 6  # longer than a worker takes to report that a task has begun
+_ANSWER_SECONDS = 60  # A scheduler that is silent for this long counts as gone.
+_STUCK_SECONDS = 6  # This is longer than a worker takes to report that a task has begun.
 _PIECE_BYTES = 2**18
 
 
 class Pool:
-    """A cluster whose workers can all fetch the study, whenever they join. `stack` leaves it."""
+    """A cluster whose workers can fetch the study whenever they join. Closing `stack` leaves it."""
 
     def __init__(
         self,
@@ -35,15 +35,17 @@ class Pool:
         stack: ExitStack,
         clusters: Clusters,
     ) -> None:
-        self._scale = None
+        self._scaler = None
         if config.type == "scheduler":
             stack.enter_context(dask.config.set(SETTINGS))
             self.client: Any = stack.enter_context(_connect(config))
         else:
-            cluster, self._scale = clusters.get(config, cores, workspace.job_logs)
+            cluster, self._scaler = clusters.get(config, cores, workspace.job_logs)
             self.client = stack.enter_context(Client(cluster))
-        self.name, self._patience = f"lmv-{self.client.id}", config.patience
-        self._threads, self._polled = 0, 0.0
+        self.name = f"lmv-{self.client.id}"
+        self._wait_seconds = config.wait_seconds
+        self._threads = 0
+        self._polled = 0.0
         self._paused: list[str] = []
         self._stuck_since: dict[str, float] = {}
         try:
@@ -61,27 +63,29 @@ class Pool:
         self._last_worker = time.monotonic()
 
     def threads(self, wanted: int) -> int:
-        """How many can work. Dask would wait for ever for the first, so this keeps the time."""
+        """How many threads can work. It gives up if none comes, where Dask would wait for ever."""
         if time.monotonic() - self._polled > POLL_SECONDS:
-            if self._scale:
-                self._scale(wanted)
-            self._threads, self._polled = self.check(), time.monotonic()
+            if self._scaler:
+                self._scaler(wanted)
+            self._threads = self.check()
+            self._polled = time.monotonic()
         if self._threads:
             self._last_worker = self._polled
-        elif self._polled - self._last_worker > self._patience:
+        elif self._polled - self._last_worker > self._wait_seconds:
             raise InputError(f"{self._why_idle()} Finished solves are kept.")
         return self._threads
 
     def _why_idle(self) -> str:
         if self._paused:
             return (
-                f"Every worker has been paused for {self._patience:g} s, which Dask does near the "
-                f"memory limit: {', '.join(self._paused[:5])}. Restart them, or give them more."
+                f"Every worker has been paused for {self._wait_seconds:g} s, which Dask does "
+                f"near the memory limit: {', '.join(self._paused[:5])}. Restart them, or give "
+                "them more."
             )
-        death = self._scale and self._scale.last_death
+        failure = self._scaler and self._scaler.last_failure
         return (
-            f"No worker has come up in {self._patience:g} s. Check that workers start and can "
-            f"reach the scheduler, or raise `cluster.wait`.{f' {death}' if death else ''}"
+            f"No worker has come up in {self._wait_seconds:g} s. Check that workers start and can "
+            f"reach the scheduler, or raise `cluster.wait`.{f' {failure}' if failure else ''}"
         )
 
     def stuck(self) -> set[str]:
@@ -105,12 +109,13 @@ class Pool:
                 f"{refusal}, and this run has {release()}. Install the same lmv on every "
                 "worker, and restart them."
             )
-        now, self._paused = time.monotonic(), state["paused"]
+        now = time.monotonic()
+        self._paused = state["paused"]
         self._stuck_since = {key: self._stuck_since.get(key, now) for key in state["stuck"]}
         return int(state["threads"])
 
     def explained(self, error: Exception) -> InputError:
-        self.check()  # which knows the likelier causes
+        self.check()  # This raises first if it finds a likelier cause.
         return InputError(
             f"The cluster could not run a task: {error!r}. The scheduler needs the same lmv as "
             "its workers."
@@ -130,7 +135,7 @@ def _connect(config: ClusterConfig) -> Client:
             require_encryption=True,
         )
     try:
-        timeout = min(config.patience, _CONNECT_SECONDS)
+        timeout = min(config.wait_seconds, _CONNECT_SECONDS)
         return Client(config.address, security=security, timeout=timeout)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise InputError(

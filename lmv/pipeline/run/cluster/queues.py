@@ -20,8 +20,11 @@ from lmv.pipeline.run.cluster.scripts import job_options, opening_lines
 from lmv.pipeline.run.cluster.site import Site
 
 
-class _BlamingScheduler(Scheduler):
-    """Dask forgives a retirement, so a setting longer than the wall time would restart for ever."""
+class _StrictScheduler(Scheduler):
+    """Counts a worker's retirement as a failure of its tasks.
+
+    Dask does not, so a setting that outlasts the wall time would restart for ever.
+    """
 
     async def remove_worker(self, *args: Any, **keywords: Any) -> Any:
         keywords["expected"] = False
@@ -31,7 +34,8 @@ class _BlamingScheduler(Scheduler):
 @contextmanager
 def queue_cluster(config: ClusterConfig, logs: Path) -> Iterator[Any]:
     """A scheduler behind TLS, with keys made for this run and no job yet."""
-    security, site = Security.temporary(), Site(config.type)
+    security = Security.temporary()
+    site = Site(config.type)
     if overruled := site.overruled():
         print(f"lmv sets these itself, not jobqueue.yaml: {', '.join(overruled)}.", file=sys.stderr)
     shutil.rmtree(logs, ignore_errors=True)
@@ -41,7 +45,7 @@ def queue_cluster(config: ClusterConfig, logs: Path) -> Iterator[Any]:
         try:
             cluster = _cluster_type(config.type, logs.absolute())(
                 security=security,
-                scheduler_cls=_BlamingScheduler,
+                scheduler_cls=_StrictScheduler,
                 scheduler_options=_scheduler_options(config, site),
                 silence_logs=100,
                 **options,
@@ -58,9 +62,9 @@ def queue_cluster(config: ClusterConfig, logs: Path) -> Iterator[Any]:
 
 
 def _scheduler_options(config: ClusterConfig, site: Site) -> dict[str, Any]:
-    own = {key: value for key, value in asdict(config.scheduler).items() if value is not None}
-    replaced = {"interface", "host"} if own.keys() & {"interface", "host"} else set()
-    options = {k: v for k, v in site.scheduler_options.items() if k not in replaced} | own
+    given = {key: value for key, value in asdict(config.scheduler).items() if value is not None}
+    replaced = {"interface", "host"} if given.keys() & {"interface", "host"} else set()
+    options = {k: v for k, v in site.scheduler_options.items() if k not in replaced} | given
     for key, scheme in (("host", ""), ("contact_address", "tls://")):
         if options.get(key):  # an address that starts with tcp:// would turn TLS off
             options[key] = scheme + str(options[key]).rpartition("://")[2]
@@ -68,9 +72,9 @@ def _scheduler_options(config: ClusterConfig, site: Site) -> dict[str, Any]:
 
 
 def _cluster_type(queue: str, logs: Path) -> Any:
-    usual = getattr(dask_jobqueue, f"{queue.upper()}Cluster")
+    base = getattr(dask_jobqueue, f"{queue.upper()}Cluster")
 
-    class QueueJob(usual.job_cls):  # type: ignore[misc, name-defined]
+    class QueueJob(base.job_cls):  # type: ignore[misc, name-defined]
         def job_script(self) -> str:
             # A queue reads no directive after the first command.
             script: str = super().job_script()
@@ -79,7 +83,7 @@ def _cluster_type(queue: str, logs: Path) -> Any:
 
         @contextmanager
         def job_file(self) -> Iterator[str]:
-            # The usual file is readable by all, and this one may hold the keys.
+            # dask-jobqueue's file is readable by all, and this one may hold the keys.
             with tempfile.NamedTemporaryFile("w", suffix=".sh") as file:
                 file.write(self.job_script())
                 file.flush()
@@ -88,14 +92,14 @@ def _cluster_type(queue: str, logs: Path) -> Any:
         async def _submit_job(self, script: str) -> Any:
             if queue != "lsf":
                 return await super()._submit_job(script)
-            with Path(script).open() as file:  # the usual way throws bsub's error text away
+            with Path(script).open() as file:  # dask-jobqueue would discard bsub's error text.
                 return await self._call([self.submit_command], stdin=file)
 
-    class Cluster(usual):  # type: ignore[misc, valid-type]
+    class Cluster(base):  # type: ignore[misc, valid-type]
         job_cls = QueueJob
 
         def _get_worker_security(self, security: Security) -> None:
-            """The script's own lines hand the keys over; the usual way needs a shared folder."""
+            """Do nothing: the script hands the keys over, so no shared folder is needed."""
 
     return Cluster
 

@@ -15,35 +15,45 @@ from lmv.pipeline.run.cluster.config import ClusterConfig
 from lmv.pipeline.run.cluster.deaths import Deaths
 
 _GONE_SECONDS = 15  # longer than a job takes to restart a worker that died
-_IDLE_SECONDS = 60  # after which an idle job is released
+_IDLE_SECONDS = 60  # A job that is idle for this long is released.
 _RETRY_SECONDS = 60
-_DEATHS = 3  # in a row, of jobs that never connected
+_MOST_FAILED_STARTS = 3  # This many jobs in a row may end before they connect.
 
 
 class JobScaler:
-    """Dask's adaptive scaling cannot do this. It sees only the tasks in flight, it only logs a
+    """Submits and cancels jobs to match the work that is left.
+
+    Dask's adaptive scaling cannot do this. It sees only the tasks in flight, it only logs a
     refusal, and on Slurm it never replaced a cancelled job of two workers.
     """
 
     def __init__(self, cluster: Any, config: ClusterConfig, logs: Path) -> None:
-        self.cluster, self.config = cluster, config
+        self.cluster = cluster
+        self.config = config
         self.last_seen: dict[str, float] = {}
         self.last_busy: dict[str, float] = {}
-        self.next_try, self.has_run, self.numbers = 0.0, False, itertools.count(1)
-        self.deaths, self.in_a_row, self.last_death = Deaths(config.type, logs), 0, ""
+        self.next_try = 0.0
+        self.has_run = False
+        self.numbers = itertools.count(1)
+        self.deaths = Deaths(config.type, logs)
+        self.failed_starts = 0
+        """How many jobs in a row have ended before a worker connected."""
+        self.last_failure = ""
 
     def __call__(self, wanted_workers: int) -> None:
-        now, jobs = time.monotonic(), set(self.cluster.worker_spec)
+        now = time.monotonic()
+        jobs = set(self.cluster.worker_spec)
         for worker in list(self.cluster.scheduler.workers.values()):
             job = worker.name.rpartition("-")[0] if self.config.cores > 1 else worker.name
             if job not in self.last_seen:
-                self.in_a_row = 0
-            self.last_seen[job], self.has_run = now, True
+                self.failed_starts = 0
+            self.last_seen[job] = now
+            self.has_run = True
             if worker.processing or job not in self.last_busy:
                 self.last_busy[job] = now
         wanted = min(self.config.jobs, max(1, math.ceil(wanted_workers / self.config.cores)))
         ended = {job for job in jobs if now - self.last_seen.get(job, now) > _GONE_SECONDS}
-        ended |= self._stillborn(jobs)
+        ended |= self._ended_unconnected(jobs)
         jobs -= ended
         spare = [job for job in jobs if now - self.last_busy.get(job, now) > _IDLE_SECONDS]
         ended.update(spare[: max(0, len(jobs) - wanted)])
@@ -52,27 +62,32 @@ class JobScaler:
             self.last_busy.pop(job, None)
         if ended:
             self.cluster.sync(self.cluster.scale_down, ended)
-        if self.in_a_row >= _DEATHS and not self.cluster.worker_spec:
+        if self.failed_starts >= _MOST_FAILED_STARTS and not self.cluster.worker_spec:
             raise InputError(
-                f"{self.in_a_row} jobs in a row ended before a worker connected. {self.last_death}"
+                f"{self.failed_starts} jobs in a row ended before a worker connected. "
+                f"{self.last_failure}"
                 "Check `python`, `prologue` and `interface`. Finished solves are kept."
             )
         if len(self.cluster.worker_spec) < wanted and now >= self.next_try:
             self._submit(wanted)
 
-    def _stillborn(self, jobs: set[str]) -> set[str]:
-        """After a few, no more are sent for a while: one bad node would swallow them all."""
+    def _ended_unconnected(self, jobs: set[str]) -> set[str]:
+        """The jobs that ended before a worker connected.
+
+        After a few, none is submitted for a while, since one bad node could fail them all.
+        """
         submitted = {name: job.job_id for name, job in list(self.cluster.workers.items())}
         waiting = {
             name: submitted[name] for name in (jobs - self.last_seen.keys()) & submitted.keys()
         }
         dead = self.deaths.among(waiting)
-        for self.last_death in dead.values():
-            self.in_a_row += 1
-            if self.in_a_row >= _DEATHS:
+        for cause in dead.values():
+            self.last_failure = cause
+            self.failed_starts += 1
+            if self.failed_starts >= _MOST_FAILED_STARTS:
                 self.next_try = time.monotonic() + _RETRY_SECONDS
-            if self.last_seen:  # the run goes on, so no error will tell of it
-                print(f"lmv: {self.last_death.strip()}", file=sys.stderr)
+            if self.last_seen:  # The run goes on, so no error will report this.
+                print(f"lmv: {self.last_failure.strip()}", file=sys.stderr)
         return set(dead)
 
     def _submit(self, jobs: int) -> None:
@@ -91,11 +106,11 @@ class JobScaler:
                     job.status = Status.closed
                     del self.cluster.workers[name], self.cluster.worker_spec[name]
             self.next_try = time.monotonic() + _RETRY_SECONDS
-            said, _, complaint = str(error).rpartition("stdout:")[2].rpartition("stderr:")
-            cause = " ".join(f"{said} {complaint}".split()).rstrip(".")
+            stdout, _, stderr = str(error).rpartition("stdout:")[2].rpartition("stderr:")
+            cause = " ".join(f"{stdout} {stderr}".split()).rstrip(".")
             if self.cluster.workers or self.has_run:  # a limit on jobs, or a passing fault
-                self.last_death = f"A job was refused: {cause}."
-                logging.getLogger(__name__).warning(self.last_death)
+                self.last_failure = f"A job was refused: {cause}."
+                logging.getLogger(__name__).warning(self.last_failure)
                 return
             raise InputError(
                 f"The {self.config.type} queue took no job: {cause}. Run lmv where jobs can be "

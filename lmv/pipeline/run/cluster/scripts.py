@@ -44,18 +44,19 @@ def opening_lines(log: Path) -> list[str]:
 
 
 def job_options(config: ClusterConfig, site: Site, key_lines: list[str]) -> dict[str, Any]:
-    """For dask-jobqueue, which takes every other from the site's file."""
+    """The options for dask-jobqueue, which takes all others from the site's file."""
     names = (key.upper().replace(".", "__").replace("-", "_") for key in WORKER_SETTINGS)
     settings = {f"DASK_{k}": v for k, v in zip(names, WORKER_SETTINGS.values(), strict=True)}
     exports = [f"export {k}={shlex.quote(str(v))}" for k, v in (ONE_THREAD | settings).items()]
     prologue = [*site.lines("job-script-prologue"), *config.prologue]
-    of_site = site.lines("job-extra-directives")
+    site_directives = site.lines("job-extra-directives")
     if config.sized_by_user:
-        of_site = list(filter(None, (resized(line, config) for line in of_site)))
-    directives = [*of_site, *config.directives]
+        site_directives = list(filter(None, (resized(line, config) for line in site_directives)))
+    directives = [*site_directives, *config.directives]
     # Workers retire this long before the wall time ends.
-    margin, shebang = min(config.wall_seconds // 5, 300), site.keys.get("shebang", "")
-    share = f"--memory-limit {config.job_memory // config.cores}"
+    margin = min(config.wall_seconds // 5, 300)
+    shebang = site.keys.get("shebang", "")
+    memory_option = f"--memory-limit {config.job_memory // config.cores}"
     options: dict[str, Any] = {
         "job_name": "lmv",
         "queue": config.queue,
@@ -72,7 +73,7 @@ def job_options(config: ClusterConfig, site: Site, key_lines: list[str]) -> dict
         "job_extra_directives": [*_log_directives(config), *directives],
         "worker_extra_args": [
             *site.lines("worker-extra-args"),  # first, since the last of a repeated option counts
-            *[f"--nworkers {config.cores} --nthreads 1 {share}"] * config.sized_by_user,
+            *[f"--nworkers {config.cores} --nthreads 1 {memory_option}"] * config.sized_by_user,
             f"--lifetime {config.wall_seconds - margin}s --lifetime-stagger {margin // 4}s",
             "--no-dashboard --dashboard-address 127.0.0.1:0",
             '--tls-ca-file "$LMV_KEYS/cert.pem" --tls-cert "$LMV_KEYS/cert.pem"',
@@ -87,15 +88,17 @@ def job_options(config: ClusterConfig, site: Site, key_lines: list[str]) -> dict
         options |= size_options(config, site)
     if config.type == "sge":
         parallel = config.cores > 1 and not any("-pe " in line for line in directives)
-        each = f"mem_free={math.ceil(config.job_memory / config.cores / 2**20)}M"
-        more = options.get("resource_spec", site.keys.get("resource-spec")) or ""
-        options["resource_spec"] = more if "mem_free=" in more else f"{each},{more}".rstrip(",")
+        per_core = f"mem_free={math.ceil(config.job_memory / config.cores / 2**20)}M"
+        resources = options.get("resource_spec", site.keys.get("resource-spec")) or ""
+        if "mem_free=" not in resources:
+            resources = f"{per_core},{resources}".rstrip(",")
+        options["resource_spec"] = resources
         options["job_extra_directives"] += ["-S /bin/bash", *[f"-pe smp {config.cores}"] * parallel]
     return options
 
 
 def _word(path: str | None) -> str:
-    """One word of the shell, in which the node expands `~` and `$NAME`, and nothing else."""
+    """Quote a path as one shell word, in which the node expands `~` and `$NAME` and no more."""
     parts = re.split(r"(^~[\w.-]*/|\$\w+|\$\{\w+\})", path or "")
     quoted = [part and shlex.quote(part) for part in parts]
     quoted[1::2] = [part if part.startswith("~") else f'"{part}"' for part in parts[1::2]]

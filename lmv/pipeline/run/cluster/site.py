@@ -11,8 +11,8 @@ _ALIASES = {
     "job-extra-directives": "job-extra",
     "worker-extra-args": "extra",
 }
-_OWN = ("name", "processes", "worker-command", "shared-temp-directory", "use-stdin")
-_OWN_SCHEDULER = ("security", "protocol", "dashboard", "dashboard_address")
+_SET_BY_LMV = ("name", "processes", "worker-command", "shared-temp-directory", "use-stdin")
+_SCHEDULER_SET_BY_LMV = ("security", "protocol", "dashboard", "dashboard_address")
 
 
 class Site:
@@ -23,8 +23,8 @@ class Site:
         self.keys = {k.replace("_", "-"): v for k, v in section.items() if v not in (None, [], {})}
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
-        """For the keys that `given` lacks. A job's cores and memory only make sense together."""
-        keys = {own: self.keys[key] for key, own in _KEYS.items() if key in self.keys}
+        """The site's values for the keys that `given` lacks. Cores and memory go only as a pair."""
+        keys = {ours: self.keys[theirs] for theirs, ours in _KEYS.items() if theirs in self.keys}
         if "log-directory" in self.keys:
             keys["logs"] = self.keys["log-directory"]
         if not given.keys() & {"cores", "memory"}:
@@ -36,7 +36,7 @@ class Site:
         return {key: value for key, value in keys.items() if key not in given}
 
     def lines(self, key: str) -> list[str]:
-        """A list that lmv's own items follow. dask-jobqueue still takes each one's former name."""
+        """The site's list under this key, or under the former name that dask-jobqueue accepts."""
         return list(map(str, self.keys.get(key) or self.keys.get(_ALIASES[key], [])))
 
     @property
@@ -44,20 +44,24 @@ class Site:
         options = {
             k.replace("-", "_"): v for k, v in self.keys.get("scheduler-options", {}).items()
         }
-        return {key: value for key, value in options.items() if key not in _OWN_SCHEDULER}
+        return {key: value for key, value in options.items() if key not in _SCHEDULER_SET_BY_LMV}
 
     def overruled(self) -> list[str]:
         """The keys that lmv decides itself: one worker a core, with TLS and no dashboard."""
         options = (key.replace("-", "_") for key in self.keys.get("scheduler-options", {}))
-        own = [f"scheduler-options.{key}" for key in options if key in _OWN_SCHEDULER]
-        return [key for key in _OWN if key in self.keys] + own
+        of_scheduler = [
+            f"scheduler-options.{key}" for key in options if key in _SCHEDULER_SET_BY_LMV
+        ]
+        return [key for key in _SET_BY_LMV if key in self.keys] + of_scheduler
 
     def _clock(self, given: Any) -> Any:
-        """As hours, minutes and seconds, from any way in which the queue takes a time."""
-        minutes = self.queue in ("slurm", "lsf")  # the unit of a bare number
-        if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(given))):
+        """Convert any time format that the queue accepts to hours, minutes and seconds."""
+        minutes = self.queue in ("slurm", "lsf")  # These queues read a bare number as minutes.
+        match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(given))
+        if not match:
             return given
-        days, parts = found[1], list(map(int, found[2].split(":")))
+        days = match[1]
+        parts = list(map(int, match[2].split(":")))
         if days or (self.queue == "lsf" and len(parts) == 2):
             parts += [0] * (3 - len(parts))
         seconds = sum(part * 60**place for place, part in enumerate(reversed(parts)))

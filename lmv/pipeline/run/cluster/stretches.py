@@ -14,8 +14,8 @@ import numpy as np
 
 from lmv.arrays import Indices
 
-_GROWTH = 4  # from one task of a stretch to the next, until a task has no time for all its jobs
-_MOST_JOBS = 1000  # in a task: more than the cheapest settings get through in its time
+_GROWTH = 4  # Each task of a stretch is this many times the last, until one runs out of time.
+_MOST_JOBS = 1000  # This is more than a task of the cheapest settings gets through in its time.
 
 
 @dataclass(eq=False)
@@ -24,7 +24,7 @@ class Stretch:
 
     task: range
     rest: range = range(0)
-    worker: str | None = None  # the one that did the jobs before, and holds their preparation
+    worker: str | None = None  # This worker did the previous jobs, and holds their preparation.
     attempt: Literal["together", "by run", "alone"] = "together"
 
 
@@ -34,9 +34,11 @@ class Stretches:
         self.runs = runs
         self.least_seconds = 0.0
         """Jobs that would take less than this together are not split any further."""
-        self._done, self._seconds = 0, 0.0
+        self._done = 0
+        self._seconds = 0.0
         self.waiting = [self._begin(range(len(runs)))]
         self.suspects: list[Stretch] = []
+        """The jobs that must run with nothing else running."""
 
     def take(self, running: Collection[Stretch]) -> Stretch | None:
         """What a free thread does next: a waiting stretch, or the far half of the longest."""
@@ -45,9 +47,10 @@ class Stretches:
         if not running:
             return self.suspects.pop() if self.suspects else None
         longest = max(running, key=lambda stretch: len(stretch.rest))
-        if not (rest := longest.rest):
+        rest = longest.rest
+        if not rest:
             return None
-        kept = len(rest) // 2 if len(rest) >= 2 * self._least else 0
+        kept = len(rest) // 2 if len(rest) >= 2 * self._fewest_jobs else 0
         middle = int(np.searchsorted(self.runs, self.runs[rest[kept]]))
         longest.rest = range(rest.start, middle)
         return self._begin(range(middle, rest.stop))
@@ -55,22 +58,24 @@ class Stretches:
     def resume(
         self, stretch: Stretch, done: int, worker: str, seconds: float = 0, crowded: bool = False
     ) -> None:
-        """A task stops when its time is up, or at a job that must run alone. The rest come back."""
-        self._done, self._seconds = self._done + done, self._seconds + seconds
+        """Queue what a task left, as it stopped at its time limit or at a job that needs room."""
+        self._done += done
+        self._seconds += seconds
         left = range(stretch.task.start + done, max(stretch.task.stop, stretch.rest.stop))
         if crowded:
             self.suspects.append(Stretch(left[:1], attempt="alone"))
-        if left := left[crowded:]:
+        left = left[1:] if crowded else left
+        if left:
             size = done if done < len(stretch.task) else _GROWTH * done
             self.waiting.append(self._begin(left, size, worker))
 
     def repeat(self, stretch: Stretch) -> None:
-        """Of a task that never began."""
-        line = self.suspects if stretch.attempt == "alone" else self.waiting
-        line.append(replace(stretch, worker=None))
+        """Queue a task again that never began."""
+        queue = self.suspects if stretch.attempt == "alone" else self.waiting
+        queue.append(replace(stretch, worker=None))
 
     def isolate(self, stretch: Stretch) -> bool:
-        """Try the task run by run, and then job by job with nothing else running. False after that.
+        """Retry a failed task run by run, then job by job alone. Return False once that failed.
 
         Dask blames all the tasks that a dead worker had, even those that only waited there.
         """
@@ -87,12 +92,12 @@ class Stretches:
         return [jobs[first:stop] for first, stop in pairwise([0, *firsts, len(jobs)])]
 
     @property
-    def _least(self) -> int:
-        """The jobs in `least_seconds`, at the pace so far."""
+    def _fewest_jobs(self) -> int:
+        """How many jobs fit in `least_seconds`, at the pace so far."""
         return max(1, int(self.least_seconds * self._done / (self._seconds or np.inf)))
 
     def _begin(self, jobs: range, size: int = 1, worker: str | None = None) -> Stretch:
-        size = max(min(size, len(jobs) // 2), self._least)  # half is left for a free thread
+        size = max(min(size, len(jobs) // 2), self._fewest_jobs)  # half is left for a free thread
         size = min(size, _MOST_JOBS, len(jobs))
         end = np.searchsorted(self.runs, self.runs[jobs[size - 1]], side="right") - jobs.start
         return Stretch(jobs[:end], jobs[end:], worker)

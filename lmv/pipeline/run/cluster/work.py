@@ -17,10 +17,11 @@ class Work:
     """A number for each job, in rising order. Jobs with one number run together."""
     job: Callable[[int], Job]
     land: Callable[[slice, list[Outcome]], None]
+    """Records the outcomes of a slice of the jobs."""
 
     @staticmethod
     def joined(parts: Sequence["Work"]) -> "Work":
-        """One after another."""
+        """Concatenate the parts' jobs."""
         if len(parts) == 1:
             return parts[0]
         firsts = [0, *accumulate(len(part.runs) for part in parts)]
@@ -35,8 +36,8 @@ class Work:
             while low < jobs.stop:
                 at = bisect_right(firsts, low) - 1
                 high = min(jobs.stop, firsts[at + 1])
-                own = outcomes[low - jobs.start : high - jobs.start]
-                parts[at].land(slice(low - firsts[at], high - firsts[at]), own)
+                part_outcomes = outcomes[low - jobs.start : high - jobs.start]
+                parts[at].land(slice(low - firsts[at], high - firsts[at]), part_outcomes)
                 low = high
 
         runs = [part.runs + offset for part, offset in zip(parts, offsets, strict=False)]

@@ -23,7 +23,7 @@ from lmv.pipeline.run.jobs import Job, Jobs, Outcome
 def study_plugin(name: str, wanted_release: str) -> WorkerPlugin:
     """A worker that cannot take the study says why, in an event under the plugin's name."""
 
-    # A local class travels as code, so that a worker with no lmv or an older one can answer too.
+    # A local class is pickled as code, so a worker with no lmv or an older one can answer too.
     class StudyPlugin(WorkerPlugin):
         async def setup(self, worker: Any) -> None:
             try:
@@ -31,10 +31,10 @@ def study_plugin(name: str, wanted_release: str) -> WorkerPlugin:
 
                 if release() == wanted_release:
                     from lmv.linalg.memory import cap_at
-                    from lmv.pipeline.run.cluster.worker import Holdings
+                    from lmv.pipeline.run.cluster.worker import WorkerData
 
                     cap_at(worker.memory_manager.memory_limit)
-                    self.holdings = Holdings(worker, name)
+                    self.data = WorkerData(worker, name)
                     return
                 fault = f"has {release()}"
             except Exception as error:
@@ -45,12 +45,15 @@ def study_plugin(name: str, wanted_release: str) -> WorkerPlugin:
     return StudyPlugin()
 
 
-class Holdings:
+class WorkerData:
     """The latest data set of a run, and what each thread has built from it."""
 
     def __init__(self, worker: Any, run: str) -> None:
-        self._worker, self._run, self._fetching = worker, run, threading.Lock()
-        self._shared, self._thread = Cache(entries=1), threading.local()
+        self._worker = worker
+        self._run = run
+        self._fetching = threading.Lock()
+        self._shared = Cache(entries=1)
+        self._thread = threading.local()
 
     def jobs(self, dataset: str) -> Jobs:
         thread = self._thread  # preparations are not safe to share between threads
@@ -58,27 +61,29 @@ class Holdings:
             thread.dataset = thread.jobs = None
             with self._fetching:
                 snapshot = self._shared(self._fetch, dataset)
-            thread.jobs, thread.dataset = Jobs(snapshot), dataset
+            thread.jobs = Jobs(snapshot)
+            thread.dataset = dataset
         jobs: Jobs = thread.jobs
         return jobs
 
     def _fetch(self, dataset: str) -> Snapshot:
-        """Piece by piece, or the scheduler would hold a copy for each worker that asks."""
+        """Fetch it in pieces, or the scheduler would hold a copy for each worker that asks."""
 
         async def pieces() -> list[bytes]:
-            found: list[bytes] = []
+            received: list[bytes] = []
             while True:
-                keys = [self._run, f"{len(found)} {dataset}"]
+                keys = [self._run, f"{len(received)} {dataset}"]
                 ask = partial(self._worker.scheduler.get_metadata, keys=keys, default=b"")
-                if not (piece := await retry(ask, count=3, delay_min=1, delay_max=10)):
-                    return found
-                found.append(piece)
+                piece = await retry(ask, count=3, delay_min=1, delay_max=10)
+                if not piece:
+                    return received
+                received.append(piece)
 
         return Snapshot.unpacked(b"".join(sync(self._worker.loop, pieces)))
 
 
-class Done(NamedTuple):
-    """What a task hands in."""
+class TaskResult(NamedTuple):
+    """What a task returns to the driver."""
 
     worker: str
     outcomes: list[Outcome]
@@ -87,17 +92,18 @@ class Done(NamedTuple):
     """Whether the next job needs the memory of the machine's other workers."""
 
 
-def run_task(run: str, runs: Sequence[Sequence[Job]], seconds: float, alone: bool) -> Done:
-    """As many of the runs as there is time for."""
+def run_task(run: str, runs: Sequence[Sequence[Job]], seconds: float, alone: bool) -> TaskResult:
+    """Do as many of the runs of jobs as there is time for."""
     worker: Any = get_worker()
-    holdings, began = worker.plugins[run].holdings, time.monotonic()
+    data = worker.plugins[run].data
+    began = time.monotonic()
     outcomes: list[Outcome] = []
     crowded = True
     with suppress(Crowded):
         for jobs in runs:
             for job in jobs:
-                outcomes.append(holdings.jobs(job.dataset).run(job, alone))
+                outcomes.append(data.jobs(job.dataset).run(job, alone))
             if time.monotonic() > began + seconds:
                 break
         crowded = False
-    return Done(worker.address, outcomes, time.monotonic() - began, crowded)
+    return TaskResult(worker.address, outcomes, time.monotonic() - began, crowded)
