@@ -16,12 +16,12 @@ _MOST_STORES = 4 * MAX_DATASETS
 
 
 def compare_stores(given: list[Path], output: Path) -> list[str]:
-    """A summary among them stands for its data sets."""
+    """Summarise these stores. A summary among them stands for its data sets."""
     if output.name in ("", ".."):
         raise InputError(f"-o {output} names no file. Give a name, such as results/both.")
     workspace = Workspace.of_store(output)
     paths = [
-        own for path in given for own in (parts_of(path).values() if is_summary(path) else [path])
+        part for path in given for part in (parts_of(path).values() if is_summary(path) else [path])
     ]
     if len(paths) > _MOST_STORES:
         raise LimitError(f"These are {len(paths):,} stores, and the limit is {_MOST_STORES:,}.")
@@ -38,15 +38,16 @@ def compare_stores(given: list[Path], output: Path) -> list[str]:
 
 
 def _named(paths: list[Path]) -> dict[str, Path]:
-    """Each by its name, with as many of its folders as tell it from the others."""
+    """Name each store, with as many of its folders as tell it from the others."""
     places = {
-        (*own.parent.parts, own.name.removesuffix(".zarr")): own for own in map(Path.resolve, paths)
+        (*path.parent.parts, path.name.removesuffix(".zarr")): path
+        for path in map(Path.resolve, paths)
     }
     named = {}
     for parts, path in places.items():
-        others = [own for own in places if own != parts and own[-1] == parts[-1]]
+        others = [other for other in places if other != parts and other[-1] == parts[-1]]
         length = 1
-        while any(own[-length:] == parts[-length:] for own in others):
+        while any(other[-length:] == parts[-length:] for other in others):
             length += 1
         named["/".join(parts[-length:])] = path
     return named

@@ -25,7 +25,7 @@ from lmv.specs import from_fields, keyword
 
 @dataclass(frozen=True)
 class Config:
-    """config/config.yaml."""
+    """The keys of config/config.yaml."""
 
     studies: list[str] = keyword(NAMES)
     out: str = keyword(TEXT, "results")
@@ -43,7 +43,8 @@ class Workflow:
         if cluster.worker_memory:
             default_to(cluster.worker_memory)
         self.work = Path(self.config.out, WORK).as_posix()
-        self.out, names = Path(prefixed(self.work)).parent, dict[str, Path]()
+        self.out = Path(prefixed(self.work)).parent
+        names = dict[str, Path]()
         for path in map(Path, self.config.studies):
             if other := names.get(path.stem.casefold()):
                 raise InputError(
@@ -57,11 +58,11 @@ class Workflow:
             for study in studies
             for step in STEPS
         ]
-        self._foreseen: set[Path] = set()
+        self._due_in_dry_run: set[Path] = set()
         self._unsolved: set[str] = set()
 
     def begin(self) -> None:
-        """Lock each study, refuse bad input in any of them, and void the markers that are due."""
+        """Lock each study, refuse bad input in any, and delete the markers of the due steps."""
         locks = ExitStack()
         atexit.register(locks.close)
         for study in self.studies.values():
@@ -71,9 +72,10 @@ class Workflow:
             for marker in study.due_markers():  # every later step runs again too
                 marker.unlink(missing_ok=True)
             study.workspace.begun.touch()
-        if (index := index_of(self.out)) and not index.exists():  # no rule may be due to write it
+        index = index_of(self.out)
+        if index and not index.exists():  # Perhaps no rule is due that would write it.
             write_index(self.out)
-        due = (name for name, own in self.studies.items() if not own.is_solved())
+        due = (name for name, steps in self.studies.items() if not steps.is_solved())
         self._unsolved = set(due)
         if not self._unsolved:
             LINK.close()
@@ -88,15 +90,15 @@ class Workflow:
                 LINK.release()
 
     def foresee(self) -> None:
-        """In place of `begin` for a dry run, which must change nothing."""
+        """Find the due steps without changing anything. A dry run calls this, and not `begin`."""
         for study in self.studies.values():
             study.check()
-            self._foreseen |= set(study.due_markers())
+            self._due_in_dry_run |= set(study.due_markers())
 
     def version(self, study: str, step: str) -> str:
-        """A rule's parameter. In a dry run, a change of it stands for the voided marker."""
+        """A rule's parameter. In a dry run, a change of it stands for the deleted marker."""
         steps = self.studies[study]
-        due = steps.workspace.marker(step) in self._foreseen
+        due = steps.workspace.marker(step) in self._due_in_dry_run
         return "due" if due else steps.fingerprint
 
     def finish(self) -> None:
@@ -107,14 +109,17 @@ class Workflow:
 
     def closing_lines(self, idle: bool = False) -> list[str]:
         """Several studies end in one table, and a single one in its answer."""
-        first, *others = studies = self.studies.values()
+        studies = self.studies.values()
+        first, *others = studies
         if others:
-            return closing_table(self.out, {own.workspace.name: own.overview() for own in studies})
+            return closing_table(
+                self.out, {steps.workspace.name: steps.overview() for steps in studies}
+            )
         return first.workspace.result_lines() if idle else first.closing_lines()
 
 
 def start(config: Mapping[str, Any], workflow: Any) -> Workflow:
-    """An executor reads the Snakefile again in each job, where nothing may be locked or voided."""
+    """Set up the run. An executor rereads the Snakefile in each job, which must alter nothing."""
     from lmv.pipeline.run.snakemake_log import quieten
 
     atexit.register(gc.freeze)  # or the exit spends a second collecting the libraries
@@ -122,7 +127,10 @@ def start(config: Mapping[str, Any], workflow: Any) -> Workflow:
     with plain_errors():
         run = Workflow(config, workflow.modifier.path_modifier.replace_prefix)
         if workflow.is_main_process:
-            run.foresee() if workflow.output_settings.dryrun else run.begin()
+            if workflow.output_settings.dryrun:
+                run.foresee()
+            else:
+                run.begin()
             first = next(iter(run.studies.values()))
             quieten(partial(run.closing_lines, idle=True), first.workspace.begun)
     return run

@@ -1,4 +1,4 @@
-"""Cells that read well but are likely no data: codes for "missing"."""
+"""Sentinel values, such as −999, which read as numbers but likely stand for "missing"."""
 
 import json
 import re
@@ -16,9 +16,11 @@ _CODE = re.compile(
     r"|-([19]|[1-9]00+)|-?[\d.]+e\+[2-9]\d+"
 )
 _CLASS_CODE = re.compile(r"\?+|-1|-9+|9{3,}")
-_ENDS = 3  # values at each end of a column that may be codes
-_STEPS = 3  # between neighbouring values, by which the end of a grid cannot lie off
-_LARGE, _SURE = 97, 997  # sizes from which a code needs fewer other values to stand out
+_ENDS = 3  # This many distinct values at each end of a column may be codes.
+_STEPS = 3  # A value that lies more typical steps than this from the rest is no end of a grid.
+# From each of these magnitudes on, a code needs fewer other values to stand out from.
+_LARGE = 97
+_SURE = 997
 
 
 def find_codes(values: NDArray[Any], usual: Array | None = None) -> Mask:
@@ -31,11 +33,13 @@ def find_codes(values: NDArray[Any], usual: Array | None = None) -> Mask:
         return np.isin(values, list(codes - signs if names - codes else ()))
     usual = np.empty(0) if usual is None else usual
     # A code has no imaginary part, and must stand out from the other numbers' moduli.
-    values, usual = (np.where(own.imag == 0, own.real, np.abs(own)) for own in (values, usual))
-    every = np.append(values, usual)
-    if not any(_is_code(end.reduce(every)) for end in (np.fmin, np.fmax)):
+    values, usual = (
+        np.where(array.imag == 0, array.real, np.abs(array)) for array in (values, usual)
+    )
+    pooled = np.append(values, usual)
+    if not any(_is_code(end.reduce(pooled)) for end in (np.fmin, np.fmax)):
         return np.zeros(len(values), bool)
-    distinct, counts = np.unique(every[~np.isnan(every)], return_counts=True)
+    distinct, counts = np.unique(pooled[~np.isnan(pooled)], return_counts=True)
     low, high = (
         np.argmin([*map(_is_code, end[:_ENDS]), False]) for end in (distinct, distinct[::-1])
     )
@@ -66,7 +70,10 @@ def _stands_out(code: float, repeated: bool, rest: Array) -> bool:
 
 
 def refuse_codes(column: Column, values: Array | Texts, usual: Array | None = None) -> None:
-    if column.form.missing == [] or not (codes := find_codes(values, usual)).any():
+    if column.form.missing == []:
+        return
+    codes = find_codes(values, usual)
+    if not codes.any():
         return
     codes &= ~column.holds(column.form.keep, values)
     example = json.dumps({column.name: [column.text[codes.argmax()].as_py()]}, ensure_ascii=False)

@@ -10,11 +10,11 @@ LATITUDE = re.compile(r"(decimal[ _]?)?lat(itude)?(?![a-z]).*", re.I)
 LONGITUDE = re.compile(r"(decimal[ _]?)?(lon(g|gitude)?|lng)(?![a-z]).*", re.I)
 LIMITS = 90, 360
 _RADIUS = 6371.0  # km
-_FLAT = np.radians(15)  # from the centre, within which a flat map errs by 1.2% at most
+_FLAT = np.radians(15)  # Within this angle of its centre, a flat map errs by 1.2% at most.
 
 
 class Globe:
-    """Kilometres east and north of the rows' centre, and also up where they reach too far."""
+    """Kilometres east and north of the rows' centre, and also up if a flat map would distort."""
 
     def __init__(self, latitude: Array, longitude: Array) -> None:
         points = _on_sphere(latitude, longitude)
@@ -34,11 +34,11 @@ class Globe:
         return np.asarray(_RADIUS * points[:, :2] / np.sinc(angle / np.pi)[:, None])
 
     def unwrapped(self, longitude: Array) -> Array:
-        """Within half a turn of the centre, so that no map is torn."""
+        """The longitudes within 180° of the centre's, so that the date line cuts no map."""
         return np.asarray(longitude - 360 * np.round((longitude - self.east) / 360))
 
 
 def _on_sphere(latitude: Array, longitude: Array) -> Array:
-    """NaN throughout where either is missing."""
+    """Unit vectors for the points, which are NaN throughout where either angle is missing."""
     up, around = np.radians([latitude + 0 * longitude, longitude])
     return np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])

@@ -23,7 +23,7 @@ from lmv.pipeline.study.schema import BASELINES
 from lmv.pipeline.study.settings import Study
 
 _CHECKED_IN_FULL = 2000
-_FEW_LABELS = 300  # whose kernel ridge takes a few megabytes
+_FEW_LABELS = 300  # Kernel ridge on this many labels takes only a few megabytes.
 
 
 @dataclass(frozen=True)
@@ -34,24 +34,26 @@ class Snapshot(Packable):
     need: float
     """The bytes that the largest solve takes, as far as that is known beforehand."""
     notes: list[str]
-    """What was made of the data, for the summary."""
+    """Notes on how the data were interpreted, for the summary."""
     imports: dict[str, bytes]
     memory: float
-    """The bytes that decide on landmarks wherever it runs: infinite if all exact fits have room."""
+    """The memory limit that decides on landmarks, or infinity if all exact fits have room."""
 
     @classmethod
     def take(cls, path: Path, dataset: str = "", study: Study | None = None) -> Self:
-        """Refuses all bad input that can be found without a solve."""
+        """Read a study and its data, and refuse all bad input that shows without a solve."""
         study = study or read_studies(path)[dataset]
         with within(place(path, dataset)):
             files = read_files(path.parent, study.spec.imports)
-            with (imports := Imports.of(files)).active():
+            imports = Imports.of(files)
+            with imports.active():
                 study = Study(ModelBuilder(study).resolved_study())
-                kind = ModelBuilder(study)
+                builder = ModelBuilder(study)
                 for number in _representatives(study):
-                    _check_keywords(kind, number)
-                others = [own.kind for own in competitors_of(kind, imports).values() if own.kind]
-                sources = extract_sources(kind, others, path.parent)
+                    _check_keywords(builder, number)
+                competitors = competitors_of(builder, imports).values()
+                others = [competitor.kind for competitor in competitors if competitor.kind]
+                sources = extract_sources(builder, others, path.parent)
                 cases, notes = _with_transforms(Cases(study, sources, imports))
                 with budgeted(planned_memory()) as budget:
                     notes += _check_data(cases)
@@ -62,7 +64,8 @@ class Snapshot(Packable):
     @contextmanager
     def opened(self) -> Iterator[Cases]:
         """Its cases, which need the user's classes for as long as they are in use."""
-        with (imports := Imports.of(self.imports)).active():
+        imports = Imports.of(self.imports)
+        with imports.active():
             yield Cases(Study(self.study), self.sources, imports)
 
     def largest(self) -> Source:
@@ -70,8 +73,9 @@ class Snapshot(Packable):
 
 
 def planned_memory() -> float:
-    """To two digits, since what `ulimit` leaves differs a little from run to run."""
-    unit = 10 ** (math.floor(math.log10(limit := memory_limit())) - 1)
+    """The memory limit to two digits, since what `ulimit` leaves varies from run to run."""
+    limit = memory_limit()
+    unit = 10 ** (math.floor(math.log10(limit)) - 1)
     return float(math.floor(limit / unit + 1e-9) * unit)
 
 
@@ -83,29 +87,33 @@ def _representatives(study: Study) -> list[int]:
     return sorted({number for axis in swept for number in study.along([axis])})
 
 
-def _check_keywords(kind: ModelBuilder, number: int) -> None:
-    setting = kind.study.setting(number)
+def _check_keywords(builder: ModelBuilder, number: int) -> None:
+    setting = builder.study.setting(number)
     try:
-        kind.build(setting).check_params()
+        builder.build(setting).check_params()
     except InputError as error:
         key = str(error).partition(":")[0]
-        swept = any(kind.keyword(swept) == kind.keyword(key) for swept in kind.study.spec.sweep)
+        sweep = builder.study.spec.sweep
+        swept = any(builder.keyword(name) == builder.keyword(key) for name in sweep)
         raise type(error)(f"{'sweep' if swept else 'model'}.{error}") from None
 
 
 def _with_transforms(cases: Cases) -> tuple[Cases, list[str]]:
     """`transform: auto` sweeps none and log, where the training labels have logarithms."""
-    study, notes = cases.study, []
+    study = cases.study
+    notes = []
     if all(data.transform != "auto" for data in study.variants):
         return cases, []
     if "transform" in study.spec.sweep:
         raise InputError("sweep.transform: `auto` is a sweep itself. Give none and log.")
     positive = not cases.type.classifies
     for setting in study.splits() if positive else ():
-        source, known = cases.source(setting), cases.split(setting).known
+        source = cases.source(setting)
+        known = cases.split(setting).known
         positive &= np.isrealobj(source.observed)
         for target in np.nonzero(known & (source.observed <= 0) & positive)[1][:1]:
-            name, positive = source.targets[target], False
+            name = source.targets[target]
+            positive = False
             notes = [f"No logarithm was tried, since {name} has a label of 0 or less."]
     if positive:
         change = {"sweep": study.spec.sweep | {"transform": ["none", "log"]}}
@@ -121,22 +129,25 @@ def _check_data(cases: Cases) -> list[str]:
     for number in _representatives(cases.study):
         case = cases.case(number)
         with within("model"):
-            case.model.check_data(prepared := cases.prepared(case), case.labels.y)
-            if case.source.regions:  # a test label too must be one that its region has
+            prepared = cases.prepared(case)
+            case.model.check_data(prepared, case.labels.y)
+            if case.source.regions:  # A test label too must be of a target that its region has.
                 case.model.check_data(prepared, np.where(case.split.test, 1, case.labels.y))
-        if (layout := layout_key(case.setting.data)) not in notes:
+        layout = layout_key(case.setting.data)
+        if layout not in notes:
             notes[layout] = [*case.source.notes, *case.inputs.encoding.notes(case.source.inputs)]
-    return list(dict.fromkeys(note for own in notes.values() for note in own))
+    return list(dict.fromkeys(note for layout_notes in notes.values() for note in layout_notes))
 
 
 def _check_competitors(cases: Cases) -> None:
-    """Those that are lmv's. A standard baseline that cannot be fitted stops no study."""
+    """Check the competitors that are lmv models. A standard baseline's failure stops no study."""
     for name, competitor in cases.competitors.items():
         for number in cases.study.along(cases.study.data_axes) if competitor.kind else ():
-            setting, standard = cases.study.setting(number), name in BASELINES
+            setting = cases.study.setting(number)
+            standard = name in BASELINES
             if standard and cases.split(setting).known.sum() <= _FEW_LABELS:
                 continue
             with within(f"competitors.{name}"), suppress(*[InputError] * standard):
                 for section in competitor.sections[:_CHECKED_IN_FULL]:
-                    own, case = cases.rival(setting, name, section)
-                    case.model.check_data(own.prepared(case), case.labels.y)
+                    rival_cases, case = cases.rival(setting, name, section)
+                    case.model.check_data(rival_cases.prepared(case), case.labels.y)

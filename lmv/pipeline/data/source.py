@@ -32,7 +32,7 @@ class Source(Packable):
     """The targets that are scored."""
     test_rows: Mask | None
     groups: Indices | None
-    """A number for each one that is named, and −1 for a row that names none."""
+    """Each row's group as a number, or −1 for a row that names no group."""
     regions: NamedArrays
     """The columns, unscaled, that tell a localised model's regions apart."""
     draws: dict[str, Indices]
@@ -55,7 +55,8 @@ class Source(Packable):
 
     def content(self, setting: Setting) -> bytes:
         """A digest of the cells that matter to this setting."""
-        data, seed = setting.data, setting.seed
+        data = setting.data
+        seed = setting.seed
         drawn = data.labelled and data.labelled.file and self.draws[draw_key(data.labelled)][seed]
         return digest(self._digest, list(self.layouts[layout_key(data)].items()), drawn)
 

@@ -1,4 +1,4 @@
-"""Which labels a setting may see, which test it, and how the first are folded for validation."""
+"""A setting's training and test labels, and the validation folds of the training labels."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,7 +16,7 @@ from lmv.validation import deal_by_class, deal_folds
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Masks with a row for each row and a column for each target."""
+    """Masks of the training and the test labels, by row and target."""
 
     known: Mask
     test: Mask
@@ -59,7 +59,8 @@ def _budget(source: Source, budget: LabelBudget, pool: Mask, seed: int) -> Mask:
     """The rows that keep their labels. One order serves every budget, so budgets are nested."""
     order = stream(seed, "labels").permutation(len(source))
     order = order[pool[order]]
-    order = order[np.argsort(deal_folds(source.units[order]), kind="stable")]  # unit after unit
+    # The rows of a unit follow each other, so the budget cuts at most one unit.
+    order = order[np.argsort(deal_folds(source.units[order]), kind="stable")]
     if budget.count:
         kept = _first(order, budget.count, "count", "rows have")
     elif budget.per_class:
@@ -99,6 +100,6 @@ def make_folds(source: Source, split: Split, seed: int, count: int) -> Indices:
     classes = np.zeros(len(rows), int)
     if source.has_classes:
         classes = np.unique(source.observed[rows, 0], return_inverse=True)[1]
-    of_row = np.full(len(source), -1)
-    of_row[rows] = deal_by_class(source.units[rows], classes, count)
-    return np.where(cells, of_row[:, None], -1)
+    row_folds = np.full(len(source), -1)
+    row_folds[rows] = deal_by_class(source.units[rows], classes, count)
+    return np.where(cells, row_folds[:, None], -1)

@@ -51,20 +51,23 @@ def write_rows(
 
     `row_at` gives their values at a position, counted in C order. One that is too short is padded.
     """
-    shape, positions = [sizes[dim] for dim in dims], int(_CHUNK_BYTES // row_bytes)
+    shape = [sizes[dim] for dim in dims]
+    positions = int(_CHUNK_BYTES // row_bytes)
     chunk: list[int] = []
     for size in reversed(shape):
         chunk.insert(0, min(size, max(1, positions)))
         positions //= size
     arrays = {}
     for name, variable in variables.items():
-        own = {dim: sizes[dim] for dim in (*dims, *variable.dims)}
-        further = [sizes[dim] for dim in variable.dims]
+        array_sizes = {dim: sizes[dim] for dim in (*dims, *variable.dims)}
+        inner_chunks = [sizes[dim] for dim in variable.dims]
         if variable.dims[:1] == ("row",):  # a long table is cut, so that no chunk is huge
-            further[0] = min(further[0], int(_CHUNK_BYTES / 8 / math.prod(further[1:])))
-        chunks = [*chunk, *further]
+            inner_chunks[0] = min(
+                inner_chunks[0], int(_CHUNK_BYTES / 8 / math.prod(inner_chunks[1:]))
+            )
+        chunks = [*chunk, *inner_chunks]
         attrs = {"long_name": variable.meaning, **variable.attrs}
-        arrays[name] = create(store, name, own, chunks, variable.absent, **attrs)
+        arrays[name] = create(store, name, array_sizes, chunks, variable.absent, **attrs)
     numbers = np.arange(math.prod(shape)).reshape(shape)
     for corner in itertools.product(*map(range, itertools.repeat(0), shape, chunk)):
         region = tuple(slice(i, i + step) for i, step in zip(corner, chunk, strict=True))

@@ -36,7 +36,8 @@ def require_version(path: Path) -> int:
 class Store:
     def __init__(self, path: Path) -> None:
         self.version = require_version(path)
-        self.path, self.data = path, xr.open_dataset(path, engine="zarr")
+        self.path = path
+        self.data = xr.open_dataset(path, engine="zarr")
         if is_summary(path):
             raise InputError(
                 f"{path} sums up several stores, and holds no model. Give one of those, such as "
@@ -51,8 +52,8 @@ class Store:
         """The user's own classes, by their family and name."""
         for data in self.study.variants:
             name = data.generator["type"] if isinstance(data.generator, dict) else data.generator
-            if own := self.imported.get(GENERATORS.family, {}).get(name):
-                vars(data)["maker"] = Recorded(own["views"])
+            if recorded := self.imported.get(GENERATORS.family, {}).get(name):
+                vars(data)["maker"] = Recorded(recorded["views"])
 
     def flat(self, name: str) -> Any:
         """A variable with the settings along its first axis."""
@@ -61,7 +62,7 @@ class Store:
 
     @cached_property
     def ranking(self) -> Array:
-        """Each setting's validation result, turned so that the least is best."""
+        """Each setting's validation metric, with its sign chosen so that the least is best."""
         errors = self.metric.sign * self.flat("validation_error")
         return np.asarray(np.nan_to_num(errors, nan=np.inf))
 
@@ -74,7 +75,7 @@ class Store:
 
     @cached_property
     def landmarks(self) -> Indices:
-        """How many each setting had. A store that does not say was fitted exactly, which is 0."""
+        """Each setting's number of landmarks. It is 0, an exact fit, if the store does not say."""
         name = "landmarks_used" if "landmarks" in self.study.spec.sweep else "landmarks"
         counts = self.flat(name) if name in self.data else np.zeros(self.study.size)
         return np.asarray(np.nan_to_num(counts), np.intp)
@@ -87,14 +88,15 @@ class Store:
         return np.asarray(self.data.baseline_message.values)
 
     def baseline_warnings(self) -> list[str]:
-        """One for each baseline whose selected setting did not converge on some split."""
+        """A warning for each baseline whose selected setting did not converge on some split."""
         if "baseline_warning" not in self.data:
             return []
-        each = zip(self.data.baseline.values, self.data.baseline_warning.values.T, strict=True)
+        pairs = zip(self.data.baseline.values, self.data.baseline_warning.values.T, strict=True)
         return [
-            f"The baseline {name} did not converge, and may do better if it does. It said: {said}"
-            for name, warnings in each
-            for said in sorted(set(warnings.flat) - {""})[:1]
+            f"The baseline {name} did not converge, and may do better if it does. "
+            f"It said: {warning}"
+            for name, warnings in pairs
+            for warning in sorted(set(warnings.flat) - {""})[:1]
         ]
 
     def at(self, number: int) -> xr.Dataset:

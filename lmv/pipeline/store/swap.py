@@ -17,8 +17,10 @@ from lmv.pipeline.store.variables import FORMAT_VERSION
 
 T = TypeVar("T")
 
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
-_READINGS, _PAUSE = 50, 0.02
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+_READ_ATTEMPTS = 50
+_PAUSE_SECONDS = 0.02
 
 
 def attributes(store: Path) -> dict[str, Any]:
@@ -48,7 +50,8 @@ def require_replaceable(store: Path) -> None:
 @contextmanager
 def replacing(workspace: Workspace) -> Iterator[Path]:
     """Gives the path at which to build the new store, and then swaps it in."""
-    new, old = workspace.new_store, workspace.old_store
+    new = workspace.new_store
+    old = workspace.old_store
     repair(workspace)
     try:
         yield new
@@ -65,7 +68,7 @@ def replacing(workspace: Workspace) -> Iterator[Path]:
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """In one step, if both exist and the file system can. Python has no call for it."""
+    """Swap two paths atomically, if both exist and the file system can. Python has no such call."""
     if call := getattr(ctypes.CDLL(None), "renameat2", None):
         return not call(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE)
     return False
@@ -73,7 +76,8 @@ def _exchange(first: Path, second: Path) -> bool:
 
 def repair(workspace: Workspace) -> None:
     """Undo a swap that broke off between its two renames, and remove what is left over."""
-    new, old = workspace.new_store, workspace.old_store
+    new = workspace.new_store
+    old = workspace.old_store
     # Once the new store has moved in, the old one may be half deleted and must not come back.
     if old.exists() and new.exists() and not workspace.store.exists():
         old.rename(workspace.store)
@@ -82,18 +86,18 @@ def repair(workspace: Workspace) -> None:
 
 
 def steadily(store: Path, read: Callable[[], T]) -> T:
-    """What `read` finds in one store. It starts again if a rerun replaces that meanwhile."""
-    for _ in range(_READINGS):
+    """Return what `read` gives, and read again if a rerun replaces the store meanwhile."""
+    for _ in range(_READ_ATTEMPTS):
         before = identity(store)
         try:
-            found = read()
+            result = read()
             if identity(store) == before:
-                return found
+                return result
         except Exception:
             midway = before is None and Workspace.of_store(store).old_store.exists()
             if not midway and identity(store) == before:
                 raise
-        time.sleep(_PAUSE)
+        time.sleep(_PAUSE_SECONDS)
     raise InputError(f"{store} is being replaced. Wait for its study's run, or run that again.")
 
 

@@ -13,12 +13,12 @@ from lmv.rules import MAPPING
 MAX_DATASETS = 500
 
 _NAME = re.compile(r"(?!\.)[^\x00-\x1f/\\]+")
-_LONGEST = 80  # bytes of a name, each of which may take three in its folder's
-_EITHER = ({"file", "generator"}, {"inputs", "views"})
+_MOST_NAME_BYTES = 80  # Percent-encoding may triple this in the name of the data set's folder.
+_ALTERNATIVES = ({"file", "generator"}, {"inputs", "views"})
 
 
 def read_studies(path: Path) -> dict[str, Study]:
-    """By the data set's name. A file without `datasets` has one study, under ""."""
+    """The studies by their data sets' names. A file without `datasets` has one, under ""."""
     with within(path):
         content = read_yaml(path)
         if not isinstance(content, dict) or "datasets" not in content:
@@ -26,14 +26,14 @@ def read_studies(path: Path) -> dict[str, Study]:
         datasets = _checked(SECTION.check("datasets", content.pop("datasets")))
         shared = SECTION.check("data", content.get("data"))
     studies = {}
-    for name, own in datasets.items():
+    for name, data_keys in datasets.items():
         with within(place(path, name)):
-            studies[name] = Study(content | {"data": _joined(shared, own)})
+            studies[name] = Study(content | {"data": _joined(shared, data_keys)})
     return studies
 
 
 def place(path: Path, dataset: str) -> str:
-    """For messages."""
+    """Name a study file, and a data set in it, for messages."""
     return f"{path}, data set {dataset}" if dataset else str(path)
 
 
@@ -46,19 +46,20 @@ def _checked(datasets: dict[str, Any]) -> dict[str, Any]:
             "study, and join the parts with `lmv compare`."
         )
     seen: dict[str, str] = {}
-    for name, own in datasets.items():
-        if not _NAME.fullmatch(name) or len(name.encode()) > _LONGEST:
+    for name, data_keys in datasets.items():
+        if not _NAME.fullmatch(name) or len(name.encode()) > _MOST_NAME_BYTES:
             raise InputError(
                 f"datasets: {name[:100]!r} cannot name a file. Give a short name with no slash, "
                 "and no dot in front."
             )
-        if (other := seen.setdefault(name.casefold(), name)) != name:
+        other = seen.setdefault(name.casefold(), name)
+        if other != name:
             raise InputError(f"datasets: {other} and {name} may be one file's name. Rename one.")
-        MAPPING.check(f"datasets.{name}", own)
+        MAPPING.check(f"datasets.{name}", data_keys)
     return datasets
 
 
-def _joined(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """A data set's `views` replace the shared `inputs` too, and so on."""
-    replaced = {key for pair in _EITHER if pair & own.keys() for key in pair}
-    return {key: value for key, value in shared.items() if key not in replaced} | own
+def _joined(shared: dict[str, Any], data_keys: dict[str, Any]) -> dict[str, Any]:
+    """Override the shared keys. A key also replaces its alternative, as `views` does `inputs`."""
+    replaced = {key for pair in _ALTERNATIVES if pair & data_keys.keys() for key in pair}
+    return {key: value for key, value in shared.items() if key not in replaced} | data_keys

@@ -21,7 +21,8 @@ def read_yaml(path: Path) -> Any:
     """The file's content as plain data. YAML 1.2 reads `1e-3` as a number."""
     if not path.is_file():
         raise InputError("there is no such file. Check the path.")
-    if (size := path.stat().st_size) > MAX_BYTES:
+    size = path.stat().st_size
+    if size > MAX_BYTES:
         raise LimitError(
             f"the file has {size:,} bytes, and the limit is {MAX_BYTES:,}. "
             "Write long lists as ranges or patterns."

@@ -90,7 +90,7 @@ class Toy(Generator):
 
 @dataclass(frozen=True)
 class Outliers(Generator):
-    """A smooth surface on the unit square. A share of the training labels is far off."""
+    """A smooth surface on the unit square. A share of the training labels are gross outliers."""
 
     points: int = keyword(_ROWS, 200)
     labelled: int = keyword(_ROWS, 40)
@@ -103,8 +103,8 @@ class Outliers(Generator):
     def columns(self, rng: np.random.Generator) -> NamedArrays:
         x = rng.uniform(size=(self.points, 2))
         y = np.sin(4 * x[:, 0]) * np.cos(3 * x[:, 1]) + self.noise * rng.normal(size=self.points)
-        wrong = round(self.share * min(self.labelled, self.points))
-        y[:wrong] += rng.choice([-1, 1], wrong) * rng.uniform(2, 4, wrong)
+        outliers = round(self.share * min(self.labelled, self.points))
+        y[:outliers] += rng.choice([-1, 1], outliers) * rng.uniform(2, 4, outliers)
         return {"x1": x[:, 0], "x2": x[:, 1], "y": y, "split": _split(self.points, self.labelled)}
 
 
@@ -119,12 +119,13 @@ class Valley(Generator):
 
     def columns(self, rng: np.random.Generator) -> NamedArrays:
         east, north = np.mgrid[0:4000:50.0, -1600:1600:50.0].reshape(2, -1)
-        off = north - 650 * np.sin(east / 700)
-        east, north, off = (own[np.abs(off) < 900] for own in (east, north, off))
+        offset = north - 650 * np.sin(east / 700)
+        in_valley = np.abs(offset) < 900
+        east, north, offset = east[in_valley], north[in_valley], offset[in_valley]
         waves = np.cos(np.column_stack([east, north]) @ rng.normal(size=(2, 30)) / 500 + range(30))
-        logs = 4.5 + 1.3 * np.exp(-((off / 450) ** 2)) + 0.06 * waves.sum(axis=1)
-        zinc = np.exp(logs + 0.08 * rng.normal(size=len(off))).round()
-        zinc[rng.permutation(len(off))[self.sites :]] = np.nan
+        logs = 4.5 + 1.3 * np.exp(-((offset / 450) ** 2)) + 0.06 * waves.sum(axis=1)
+        zinc = np.exp(logs + 0.08 * rng.normal(size=len(offset))).round()
+        zinc[rng.permutation(len(offset))[self.sites :]] = np.nan
         return {"east": east, "north": north, "zinc": zinc}
 
 
@@ -191,7 +192,7 @@ class Doses(Generator):
         y = 2 * (dose / weight)[:, None] * (np.exp(-rate[:, None] * hours) - np.exp(-0.8 * hours))
         y += rng.normal(0, self.noise, y.shape)
         y[rng.random(y.shape) < self.share] = np.nan
-        levels = {f"hour_{hour:g}": own for hour, own in zip(hours, y.T, strict=True)}
+        levels = {f"hour_{hour:g}": column for hour, column in zip(hours, y.T, strict=True)}
         return {"dose": dose, "weight": weight, "age": age, **levels}
 
 
@@ -271,7 +272,7 @@ class BreastCancer(_Measured):
 
 @dataclass(frozen=True)
 class Recorded(Generator):
-    """Stands in a store for a user's own, of which a model needs only the views."""
+    """Stands in for a user's generator when a store is read. A model needs only its views."""
 
     views: dict[str, list[str]]  # type: ignore[misc]
     random = False

@@ -27,14 +27,14 @@ class Imports:
         self.modules: dict[str, ModuleType] = {}
         self.scope: Scope = {}
         self._hashes: dict[str, str] = {}
-        """Of all the code behind each name: that of a class, or a file's stem."""
+        """For each class's name and each file's stem, a hash of all the code that it depends on."""
         self._files: dict[str, str] = {}
         for name, source in files.items():
             self._load(name, source)
 
     @staticmethod
     def of(files: Mapping[str, bytes]) -> "Imports":
-        """Each set of files runs once in a process."""
+        """The imports of these files. Each set of files is run only once in a process."""
         with _LOADING:
             return _loaded(tuple(files.items()))
 
@@ -42,14 +42,14 @@ class Imports:
         return scoped(self.scope)
 
     def install(self) -> None:
-        """For good, as if the user had imported the files."""
+        """Register the classes permanently, as if the user had imported the files."""
         for registry, types in self.scope.items():
             registry.shared |= types
 
     def behind(self, section: Any) -> list[str]:
         """The hashes of the files on which this part of a study depends."""
         words = texts(section) if self._hashes else ()
-        names = {own for word in words for own in (word, word.partition(".")[0])}
+        names = {name for word in words for name in (word, word.partition(".")[0])}
         return sorted({self._hashes[name] for name in names & self._hashes.keys()})
 
     def record(self) -> dict[str, dict[str, Any]]:
@@ -64,15 +64,20 @@ class Imports:
         }
 
     def _load(self, name: str, source: bytes) -> None:
-        stem, words = Path(name).stem, source.decode(errors="replace")
+        stem = Path(name).stem
+        code = source.decode(errors="replace")
         if stem in self.modules:
             raise InputError(f"imports: two files are named {stem}. Rename one.")
         # An earlier file counts as used wherever its name or that of one of its classes stands.
-        used = [h for own, h in self._hashes.items() if re.search(rf"\b{re.escape(own)}\b", words)]
+        used = [
+            earlier_hash
+            for key, earlier_hash in self._hashes.items()
+            if re.search(rf"\b{re.escape(key)}\b", code)
+        ]
         hashed = hashlib.sha256(source + "".join(sorted(set(used))).encode()).hexdigest()
         module = ModuleType(f"{IMPORTED}{hashed[:16]}")
         sys.modules[module.__name__] = module  # a dataclass looks its module up
-        earlier = {key: own for key, own in self.modules.items() if key not in sys.modules}
+        earlier = {key: loaded for key, loaded in self.modules.items() if key not in sys.modules}
         sys.modules.update(earlier)
         try:
             with self.active():
@@ -82,10 +87,12 @@ class Imports:
         finally:
             for key in earlier:
                 del sys.modules[key]
-        self.modules[stem], self._files[module.__name__] = module, name
+        self.modules[stem] = module
+        self._files[module.__name__] = name
         classes = (pair for types in self.scope.values() for pair in types.items())
-        for own in [stem, *(key for key, cls in classes if cls.__module__ == module.__name__)]:
-            self._hashes[own] = hashed + self._hashes.get(own, "").replace(hashed, "")
+        defined = [key for key, cls in classes if cls.__module__ == module.__name__]
+        for key in [stem, *defined]:
+            self._hashes[key] = hashed + self._hashes.get(key, "").replace(hashed, "")
 
 
 @functools.lru_cache(maxsize=16)
@@ -96,7 +103,8 @@ def _loaded(files: tuple[tuple[str, bytes], ...]) -> Imports:
 def read_files(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
     files = {}
     for name in names:
-        if not (path := folder / name).is_file():
+        path = folder / name
+        if not path.is_file():
             raise InputError(f"imports: there is no file {path}. Check the path.")
         if path.stat().st_size > MAX_BYTES:
             raise LimitError(f"imports: {name} has over {MAX_BYTES:,} bytes. Give a Python file.")
@@ -115,7 +123,9 @@ def texts(node: Any) -> Iterator[str]:
 
 def _fault(name: str, error: BaseException) -> str:
     lines = [
-        own.lineno for own in traceback.extract_tb(error.__traceback__) if own.filename == name
+        frame.lineno
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename == name
     ]
     where = f"{name}, line {lines[-1]}" if lines else name
     if isinstance(error, InputError):

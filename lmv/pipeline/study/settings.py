@@ -28,7 +28,7 @@ class Setting:
     model: dict[str, Any]
     seed: int
     variant: tuple[int, ...]
-    """Equal for settings with the same data section."""
+    """Its place on the data axes, which is equal for settings with the same data section."""
 
     @property
     def source_key(self) -> str:
@@ -124,12 +124,13 @@ class Study:
     def section(self, name: str, place: tuple[int, ...]) -> dict[str, Any]:
         """`data` or `model`, with the values that the sweep gives it at this place."""
         swept = {k: v for i, axis in enumerate(self.axes) for k, v in axis.at(place[i]).items()}
-        own = {k: v for k, v in swept.items() if (root(k) in DATA_KEYS) == (name == "data")}
-        return filled(getattr(self.spec, name), own)
+        in_section = {k: v for k, v in swept.items() if (root(k) in DATA_KEYS) == (name == "data")}
+        return filled(getattr(self.spec, name), in_section)
 
     def describe(self, number: int, axes: Iterable[int] | None = None) -> str:
         """A setting in words, such as `loss=squared, gamma_a=0.01`."""
-        place, words = self.place(number), []
+        place = self.place(number)
+        words = []
         for i in range(len(self.axes)) if axes is None else axes:
             axis = self.axes[i]
             if axis.name == SEED and len(axis) == 1:
@@ -142,12 +143,13 @@ class Study:
     def positions(self, labels: Mapping[str, object]) -> dict[int, int]:
         """For each axis that is named, the position of its label."""
         numbers = {axis.name: i for i, axis in enumerate(self.axes)}
-        found = {}
+        positions = {}
         for key, label in labels.items():
             if dimension(key) not in numbers:
                 raise InputError(f"{key!r} is no dimension of this study. {choices(key, numbers)}")
-            found[numbers[dimension(key)]] = self.axes[numbers[dimension(key)]].find(label)
-        return found
+            axis = numbers[dimension(key)]
+            positions[axis] = self.axes[axis].find(label)
+        return positions
 
 
 def root(key: str) -> str:
@@ -179,5 +181,6 @@ def _with(node: Any, path: list[str], value: Any) -> Any:
     node = node or {}
     for end in range(2, len(path) + 1):  # a name such as pm2.5 has a dot of its own
         if ".".join(path[:end]) in node:
-            step, rest = ".".join(path[:end]), path[end:]
+            step = ".".join(path[:end])
+            rest = path[end:]
     return {**node, step: _with(node.get(step), rest, value)}
