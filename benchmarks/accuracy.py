@@ -13,6 +13,8 @@ from sklearn.semi_supervised import LabelSpreading
 
 import lmv
 from benchmarks.harness import Section, main
+from lmv.estimators.base import spec_of
+from lmv.fitting.fit import fit, prepare
 from lmv.kernels.radial import median_distance
 
 FEATURE_LABELS = (2, 5, 10)
@@ -42,9 +44,9 @@ def mean_errors(predict, y, budgets):
 
 
 def lmv_errors(X, views, y, budgets, **keywords):
-    model = lmv.MultiviewClassifier(views, **keywords)
-    prepared = model.prepare(X)
-    return mean_errors(lambda k: model.solve(prepared, hidden(y, k)).transduction_, y, budgets)
+    spec = spec_of(lmv.MultiviewClassifier(views, **keywords))
+    prepared = prepare(spec, X)
+    return mean_errors(lambda k: fit(spec, prepared, hidden(y, k)).transduction, y, budgets)
 
 
 def ridge_errors(X, y, budgets):

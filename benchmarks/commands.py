@@ -16,6 +16,8 @@ import psutil
 import lmv
 from benchmarks.harness import Section, main, timed
 from benchmarks.jobs import Input
+from lmv.estimators.base import spec_of
+from lmv.fitting.fit import fit, held_out, prepare
 
 LMV = Path(sys.executable).with_name("lmv")
 PAPER = Path(__file__).parents[1] / "config/studies/paper_example.yaml"
@@ -62,8 +64,9 @@ def paper_row():
 def fit_and_folds(X, y):
     model, rows = lmv.MultiviewRegressor(), np.arange(len(y))
     y, folds = np.where(rows < HELD_BACK * len(y), np.nan, y), 10 if len(y) <= 375 else 5
-    prepared = model.prepare(X)
-    model.solve(prepared, y).held_out(prepared, y, np.where(np.isnan(y), -1, rows % folds))
+    spec = spec_of(model)
+    prepared = prepare(spec, X)
+    held_out(fit(spec, prepared, y), np.where(np.isnan(y), -1, rows % folds), prepared.cache)
 
 
 def table_row(rows, columns):

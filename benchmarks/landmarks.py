@@ -7,6 +7,8 @@ from sklearn.model_selection import GridSearchCV
 import lmv
 from benchmarks.accuracy import lmv_errors, multiple_features
 from benchmarks.harness import Section, isolated, main, timed
+from lmv.estimators.base import spec_of
+from lmv.fitting import fit as fitting
 from lmv.kernels import Gaussian
 from lmv.kernels.radial import median_distance
 
@@ -71,16 +73,16 @@ def manifold(size=100_000, labels=20, draws=5):
     widths = median_distance(X) * np.array([0.25, 0.5, 1, 2])
     grid = {"alpha": np.logspace(-8, 1, 10), "gamma": widths**-2}
     ridge = GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error")
-    model, supervised = lmv.MultiviewRegressor(), lmv.MultiviewRegressor(gamma_w=0)
-    prepared, errors = model.prepare(X), []
+    spec, supervised = (spec_of(lmv.MultiviewRegressor(gamma_w=given)) for given in ("auto", 0))
+    prepared, errors = fitting.prepare(spec, X), []
     for known in np.arange(draws * labels).reshape(draws, labels):
         y = np.full(size, np.nan)
         y[known] = truth[known]
         centre = y[known].mean()
         fits = [
             ridge.fit(X[known], y[known] - centre).predict(X) + centre,
-            supervised.solve(prepared, y).transduction_,
-            model.solve(prepared, y).transduction_,
+            fitting.fit(supervised, prepared, y).transduction,
+            fitting.fit(spec, prepared, y).transduction,
         ]
         errors.append([rmse(fit, truth, y) for fit in fits])
     *peers, own = np.mean(errors, axis=0)

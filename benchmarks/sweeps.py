@@ -15,6 +15,8 @@ import psutil
 
 import lmv
 from benchmarks.harness import Section, main, status_gb, timed
+from lmv.estimators.base import spec_of
+from lmv.fitting.fit import fit, held_out, prepare
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.generators import Toy
 
@@ -61,13 +63,13 @@ def bare_loop(sweep, seeds):
         table = pd.DataFrame(Toy().columns(stream(seed, "data")))
         y = np.where((table.split == "train").to_numpy()[:, None], table[["y1", "y2"]], np.nan)
         folds = np.where(np.isnan(y), -1, np.arange(len(y))[:, None])
-        prepared = lmv.ToyRegressor().prepare(table[["x1", "x2", "region"]])
+        prepared = prepare(spec_of(lmv.ToyRegressor()), table[["x1", "x2", "region"]])
         for values in itertools.product(*sweep.values()):
             model = lmv.ToyRegressor(**dict(zip(sweep, values, strict=True)), random_state=seed)
-            model.solve(prepared, y)
-            fitted = time.perf_counter()
-            model.held_out(prepared, y, folds)
-            validating += time.perf_counter() - fitted
+            fitted = fit(spec_of(model), prepared, y)
+            solved = time.perf_counter()
+            held_out(fitted, folds, prepared.cache)
+            validating += time.perf_counter() - solved
     return time.perf_counter() - start - validating, validating
 
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler, scale
 import lmv
 from benchmarks.accuracy import hidden
 from benchmarks.harness import Section, main, timed
-from lmv.estimators.gaps import Filler
+from lmv.inputs.imputer import imputed
 
 BUDGETS = (40, 150)
 KINDS = {"regression": "Numbers", "classes": "Classes"}
@@ -111,7 +111,7 @@ def gap_errors(X, y, known):
     held, gapped = (lower <= y[rest]) & (y[rest] <= upper), np.isnan(X[rest]).any(axis=1)
     trees = ExtraTreesRegressor(300, random_state=0)
     found = [model.transduction_[rest]]
-    for own in (X, *Filler([X])([X])):
+    for own in (X, imputed(X)):
         found.append(trees.fit(own[known], y[known]).predict(own[rest]))
     errors = [np.sqrt(np.mean((own - y[rest]) ** 2)) for own in found]
     return [*errors, held.mean(), held[gapped].mean()]

@@ -150,7 +150,7 @@ def predict(
     ]
     names = names if known or no_known else files.known_by_default(model, present)
     rows = model.rows(cells, names or None)
-    aimed = model if at is None else model.along([own.strip() for own in at.split(",")])
+    aimed = model if at is None else model.along([position.strip() for position in at.split(",")])
     with warnings.catch_warnings(record=True) as caught:
         columns = files.predictions(aimed, rows, level, probabilities)
     write_csv(output, files.with_empty_rows(columns, cells))

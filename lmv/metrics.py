@@ -26,9 +26,10 @@ class Metric(NamedTuple):
     probabilities: bool = False
 
 
-def _mean(cells: Array) -> Array:
-    known = ~np.isnan(cells)
-    return np.asarray(np.nansum(cells, axis=0) / np.where(known.any(axis=0), known.sum(0), np.nan))
+def _mean(cells: Array, weights: Array | float = 1.0) -> Array:
+    """Each column's weighted mean without its NaN, or NaN if it has nothing else."""
+    totals = (weights * ~np.isnan(cells)).sum(axis=0)
+    return np.asarray(np.nansum(weights * cells, axis=0) / np.where(totals > 0, totals, np.nan))
 
 
 def _rmse(observed: Array, predicted: Array) -> Array:
@@ -39,9 +40,11 @@ def _mae(observed: Array, predicted: Array) -> Array:
     return _mean(np.abs(observed - predicted))
 
 
-def _r2(observed: Array, predicted: Array) -> Array:
-    variance = _mean(np.abs(observed - _mean(observed)) ** 2)
-    return 1 - _mean(np.abs(observed - predicted) ** 2) / np.where(variance > 0, variance, np.nan)
+def r2(observed: Array, predicted: Array, weights: Array | float = 1.0) -> Array:
+    """Each column's coefficient of determination, which is NaN where its labels do not vary."""
+    variance = _mean(np.abs(observed - _mean(observed, weights)) ** 2, weights)
+    squared_error = _mean(np.abs(observed - predicted) ** 2, weights)
+    return 1 - squared_error / np.where(variance > 0, variance, np.nan)
 
 
 def _missed(flags: Mask, values: Array) -> Mask:
@@ -62,7 +65,7 @@ def _log_loss(flags: Mask, values: Array) -> float:
 
 
 def _auc(flags: Mask, values: Array) -> float:
-    """Of each class against the rest, averaged."""
+    """The area under the ROC curve of each class against the rest, averaged."""
     seen = flags.any(axis=0)
     if seen.sum() < 2:
         return np.nan
@@ -72,7 +75,7 @@ def _auc(flags: Mask, values: Array) -> float:
 METRICS = {
     "rmse": Metric(_rmse, has_unit=True),
     "mae": Metric(_mae, has_unit=True),
-    "r2": Metric(_r2, sign=-1),
+    "r2": Metric(r2, sign=-1),
     "error_rate": Metric(_error_rate, classes=True),
     "balanced_error": Metric(_balanced_error, classes=True),
     "log_loss": Metric(_log_loss, classes=True, probabilities=True),

@@ -40,8 +40,8 @@ class Registry(Generic[T]):
 
     @property
     def types(self) -> MutableMapping[str, type[T]]:
-        own = (_scope.get() or {}).get(self)
-        return ChainMap(own, self.shared) if own else self.shared
+        of_study = (_scope.get() or {}).get(self)
+        return ChainMap(of_study, self.shared) if of_study else self.shared
 
     def add(self, name: str, cls: type[T]) -> None:
         if (scope := _scope.get()) is None or not cls.__module__.startswith(IMPORTED):

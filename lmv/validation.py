@@ -122,5 +122,5 @@ def held_out_residuals(
         constants[rows, components] = centre.weights.T
         multiples[rows, reached] = shift[folds[reached]].T
         first = 0 if apart else rows.stop
-    residuals = inverse.misses(np.vstack([labels, constants]), folds)
+    residuals = inverse.held_out_residuals(np.vstack([labels, constants]), folds)
     return np.asarray(residuals[0] - np.sum(multiples * residuals[1:], axis=0))

@@ -10,6 +10,7 @@ from lmv.hilbert import sample
 from lmv.kernels import Gaussian, radial
 from lmv.learning import operator
 from lmv.linalg.cache import Cache, budget
+from tests.steps import held_out, prepare, solve
 
 
 @dataclass
@@ -48,8 +49,8 @@ def test_a_preparation_is_freed_without_the_garbage_collector():
     model = MultiviewRegressor()
     gc.disable()
     try:
-        prepared = model.prepare(X)
-        model.solve(prepared, np.where(X[:, 0] < 0.5, X[:, 1], np.nan))
+        prepared = prepare(model, X)
+        solve(model, prepared, np.where(X[:, 0] < 0.5, X[:, 1], np.nan))
         cache = weakref.ref(prepared.cache)
         del prepared
         assert cache() is None
@@ -65,9 +66,9 @@ def test_a_sweep_learns_each_target_once_for_each_set_of_its_labels(targets, hid
     X, y = np.hsplit(np.random.default_rng(0).random((40, 2 + targets)), [2])
     folds = np.where(np.arange(targets) < hidden, np.arange(40)[:, None] % 10, -1)
     model = MultiviewRegressor()
-    prepared = model.prepare(X)
+    prepared = prepare(model, X)
     for gamma in (0.1, 0.01):
-        model.set_params(gamma_a=gamma).solve(prepared, y).held_out(prepared, y, folds)
+        held_out(solve(model.set_params(gamma_a=gamma), prepared, y), folds, prepared.cache)
     assert len(calls) == targets + 10 * hidden
 
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import lmv.estimators
@@ -9,11 +10,14 @@ from lmv.kernels import Kernel
 from lmv.linalg.grams import Gram, Inverse
 from lmv.losses import Loss
 
-NODES = [
-    node
-    for path in Path(lmv.__file__).parent.rglob("*.py")
-    for node in ast.walk(ast.parse(path.read_text()))
-]
+PACKAGE = Path(lmv.__file__).parent
+TREES = {
+    ".".join(("lmv", *path.relative_to(PACKAGE).with_suffix("").parts)).removesuffix(
+        ".__init__"
+    ): ast.parse(path.read_text())
+    for path in PACKAGE.rglob("*.py")
+}
+NODES = [node for tree in TREES.values() for node in ast.walk(tree)]
 
 
 def test_a_class_name_means_one_thing():
@@ -23,7 +27,7 @@ def test_a_class_name_means_one_thing():
 
 
 def kinds_of(cls):
-    return {name for own in cls.__subclasses__() for name in (own.__name__, *kinds_of(own))}
+    return {name for sub in cls.__subclasses__() for name in (sub.__name__, *kinds_of(sub))}
 
 
 def test_nothing_asks_for_the_class_of_a_loss_a_kernel_or_a_gram():
@@ -39,3 +43,21 @@ def test_nothing_asks_for_the_class_of_a_loss_a_kernel_or_a_gram():
     }
     assert "Loss" in asked
     assert not asked & concrete
+
+
+def imported_modules(tree, modules):
+    """Those of any import, also inside a function or for type checkers alone."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in modules else node.module
+
+
+def test_no_files_import_each_other_in_a_circle():
+    # A class that is pickled as code, for a worker, imports from the file that defines it.
+    imports = {name: set(imported_modules(tree, TREES)) - {name} for name, tree in TREES.items()}
+    assert "lmv.fitting.fit" in imports["lmv.estimators.base"]
+    TopologicalSorter(imports).prepare()  # raises a CycleError that names the circle

@@ -9,6 +9,7 @@ import lmv
 from lmv.history import histories
 from lmv.starts import StartDesign
 from tests.hilbert.problems import random_blocks
+from tests.steps import prepare, run_starts
 
 DESIGNS = ["latin", "sobol", "random"]
 
@@ -62,6 +63,6 @@ def test_a_model_takes_its_design_to_its_solve_and_its_search(model):
     for design in DESIGNS:
         with histories():
             points.append(model.set_params(design=design).fit(X, y).solution_.starts.start_point)
-            searched = model.search(model.prepare(X), y, range(1, 3))
+            searched = run_starts(model, prepare(model, X), y, range(1, 3))
         assert_allclose(searched.start_point, points[-1][1:], atol=1e-9)
     assert len(np.unique(np.round([drawn[1] for drawn in points], 6), axis=0)) == 3

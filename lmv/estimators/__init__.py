@@ -1,11 +1,12 @@
-"""scikit-learn estimators. Each one that is imported here is a model type for study files."""
+"""scikit-learn's face of lmv. Each estimator turns its keywords into a spec for `lmv.fitting`.
+
+Each one that is imported here is a model type for study files.
+"""
 
 from lmv.estimators.functional import FunctionalRegressor
-from lmv.estimators.lasso.regressor import GroupLassoRegressor
-from lmv.estimators.localised.regressor import LocalisedRegressor
-from lmv.estimators.localised.toy import ToyRegressor
-from lmv.estimators.multiview.classifier import MultiviewClassifier
-from lmv.estimators.multiview.estimators import MultiviewRegressor
+from lmv.estimators.group_lasso import GroupLassoRegressor
+from lmv.estimators.localised import LocalisedRegressor, ToyRegressor
+from lmv.estimators.multiview import MultiviewClassifier, MultiviewRegressor
 
 __all__ = [
     "FunctionalRegressor",

@@ -1,141 +1,159 @@
-"""A model type: prepare once, solve each setting, and turn a fitted model into arrays and back.
+"""What every estimator has. It keeps its keywords and one `Fitted`, and computes nothing itself."""
 
-`fit` and a study's tasks call the same steps.
-"""
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from lmv.arrays import Array, Indices, NamedArrays
+from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
-from lmv.estimators.targets import correlation
-from lmv.kernels import Gaussian, Kernel
-from lmv.rules import AUTO, NONE, Rule, whole
-from lmv.solution import Solution, Starts
-from lmv.specs import Named, Registry, check_keywords
+from lmv.estimators.docstrings import fill_docstrings
+from lmv.estimators.keywords import TableLike
+from lmv.fitting.assessment import Assessment
+from lmv.fitting.fit import fit, prepare
+from lmv.fitting.fitted import Fitted, Spec
+from lmv.fitting.function import HilbertFunction
+from lmv.fitting.prediction import require_assessed
+from lmv.fitting.suggestions import suggest
+from lmv.kernels import Gaussian
+from lmv.rules import AUTO
+from lmv.solution import Solution
+from lmv.specs import Registry, check_keywords
 
-P = TypeVar("P")
-
-_GENERATOR = Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
-RANDOM_STATE = whole(0) | NONE | _GENERATOR
-
-MODELS: "Registry[Model[Any]]" = Registry("model type")
+MODELS: Registry[Model] = Registry("model type")
 
 
-class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
-    """The steps that every estimator has. `P` is its preparation.
+class KeywordRoles(NamedTuple):
+    """What a study must know of an estimator's keywords to sweep them."""
 
-    A model type is a dataclass whose fields are its keywords, each of which can be plain data.
+    per_setting: tuple[str, ...]
+    """Those that may differ under one preparation of X, the costliest to change first."""
+    kernels: tuple[str, ...] = ("kernel",)
+    """Those that hold kernels."""
+    path: tuple[str, ...] = ()
+    """Those whose values are best solved in one run, from the largest down."""
+
+
+class Model(BaseEstimator, ABC):  # type: ignore[misc]
+    """A model type is a dataclass whose fields are its keywords, each of which can be plain data.
+
+    It says in `_spec` what they stand for. With a `name`, study files can use it.
     """
 
-    _family = MODELS
-    per_setting: ClassVar[tuple[str, ...]]
-    """Keywords that may differ under one preparation, the dearest to change first."""
-    kernel_keys: ClassVar[tuple[str, ...]] = ("kernel",)
-    """Keywords that hold kernels."""
-    path_keys: ClassVar[tuple[str, ...]] = ()
-    """Keywords whose values are best solved in one run, from the largest down."""
+    name: ClassVar[str]
+    _roles: ClassVar[KeywordRoles]
 
-    correlation = staticmethod(correlation)
-    """What `coupling="correlation"` stands for. A store may say otherwise."""
-
-    solution_: Solution
     transduction_: NDArray[Any]
-    """The prediction for each training row."""
     chosen_: dict[str, Any]
-    """What each keyword left at "auto" became, as plain data."""
+    solution_: Solution
+    n_features_in_: int
+    _fitted: Fitted
+    _assessment: Assessment | None
 
-    def fit(self, X: Any, y: Any) -> Self:
-        self.check_params()
-        return self.solve(self.prepare(X), y)
-
-    def check_params(self) -> None:
-        """Refuse a bad keyword, with a message that starts with its name. This needs no data."""
-        check_keywords(self)
-
-    def region_columns(self) -> list[str]:
-        """Columns of X that are read as they are, to tell regions apart."""
-        return []
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        fill_docstrings(cls)
+        if "name" in vars(cls):
+            MODELS.add(cls.name, cls)
 
     @abstractmethod
-    def prepare(self, X: Any) -> P:
-        """Read the inputs, and check them against the keywords.
+    def _spec(self) -> Spec:
+        """What the keywords stand for."""
 
-        This is quick. The result holds a `Cache` for what the solves build. Any estimator that
-        differs from this one only in `per_setting` keywords can use it, with any labels.
-        """
+    def _check_together(self) -> None:
+        """Refuse keywords that each pass their rule, but contradict one another."""
 
-    def check_data(self, prepared: P, y: Any) -> None:
-        """Refuse what does not fit the keywords or the memory, so a study stops before a solve."""
-
-    @abstractmethod
-    def solve(self, prepared: P, y: Any, earlier: Starts | None = None) -> Self:
-        """Fit to the labels. `earlier` holds the first starts' outcomes, if they are known."""
-
-    @property
-    def convex(self) -> bool:
-        """Whether every loss is convex, so that `solve` takes one start."""
-        return True
-
-    @property
-    def robust(self) -> bool:
-        """Whether every loss ignores a far label."""
-        return False
-
-    def search(self, prepared: P, y: Any, starts: range) -> Starts:
-        """The outcomes of these starts alone, to be joined and given to `solve`."""
-        outcomes: Starts = clone(self).solve(prepared, y).solution_.starts
-        return outcomes[starts.start : starts.stop]
-
-    @property
-    def closed_form(self) -> bool:
-        """Whether `held_out` costs about one solve for any folds, unless the model `learns`."""
-        return False
-
-    def learns(self, outputs: int) -> bool:
-        """Whether labels of this many outputs may shape the kernel, so each fold must learn it."""
-        return False
-
-    @abstractmethod
-    def held_out(self, prepared: P, y: Any, folds: Indices) -> NDArray[Any]:
-        """What this fitted model predicts for each label while that label's fold is hidden.
-
-        `folds` and the result have y's shape. A cell whose fold is −1 is never hidden, and its
-        result means nothing. A fold finds the targets' centre anew and takes one block of starts.
-        If the fit has learnt its kernel, a fold is a whole new fit. Otherwise it keeps the
-        targets' spread, the coupling and what "auto" chose.
-        """
-
-    @abstractmethod
-    def kernel_sets(self) -> list[tuple[Kernel, Array]]:
-        """Each kernel of the fitted model with its points, for the Lebesgue check."""
-
-    @property
-    def row_exponent(self) -> float:
-        """The p of that check, which matters only for a kernel whose values are matrices."""
-        return 2
-
-    def facts(self) -> dict[str, float]:
-        """Numbers of this model type that a store keeps for each setting."""
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        """The fitted attributes of this model type, beside those that all types have."""
         return {}
 
-    @abstractmethod
-    def to_arrays(self) -> NamedArrays:
-        """What `from_arrays` needs besides the inputs: numbers or text, never objects.
+    def fit(self, X: TableLike, y: TableLike) -> Self:
+        """Learn from all rows, labelled or not.
 
-        It holds the solution's coefficients as "coef". Stores keep these arrays for good.
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+            The inputs. A frame may hold text and dates, and an empty cell is filled.
+        y : array-like or data frame of shape (n_rows,) or (n_rows, n_outputs)
+            The targets. NaN is a missing label, and a classifier also takes None and -1 for one.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
+        spec = checked_spec(self)
+        fitted = fit(spec, prepare(spec, X), y)
+        return adopt(self, fitted, Assessment(fitted))
 
-    @abstractmethod
-    def from_arrays(self, X: Any, arrays: NamedArrays) -> Self:
-        """Become the model that was fitted on X, for `predict` and `kernel_sets`. No solve runs."""
+    def suggest(
+        self,
+        X: TableLike,
+        count: int = 10,
+        *,
+        goal: ArrayLike = True,
+        measured: ArrayLike = False,
+        return_targets: bool = False,
+    ) -> Indices | tuple[Indices, Mask]:
+        """Pick the rows whose labels would most reduce the variance over X.
+
+        Parameters
+        ----------
+        {X}
+        count : int, default=10
+            How many to pick. There may be fewer, since no label is asked for that the fit has.
+        goal : bool or array-like of bool, default=True
+            Flags the targets whose variance counts, for all rows or for each.
+        measured : bool or array-like of bool, default=False
+            Flags further values that need no label, by row and target.
+        return_targets : bool, default=False
+            Whether to say which targets to measure too.
+
+        Returns
+        -------
+        rows : ndarray of int
+            Positions in X, the best first.
+        targets : ndarray of bool, of shape (len(rows), n_outputs)
+            With `return_targets`, flags the targets to measure in each of those rows.
+        """
+        rows, targets = suggest(self._assessed(), X, count, goal, measured)
+        return (rows, targets) if return_targets else rows
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of how much the predictions move when columns are shuffled."""
+        return self._assessed().feature_importances
+
+    @property
+    def view_importances_(self) -> Array:
+        """The feature importances, added up by view."""
+        return self._assessed().view_importances
+
+    @property
+    def unlabelled_share_(self) -> float:
+        """The share of the predictions' variance that comes from the graphs."""
+        return self._assessed().unlabelled_share
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the keywords, as in scikit-learn.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add the fields of kernels, losses and graphs, such as `kernel__scale`.
+
+        Returns
+        -------
+        params : dict
+            Each keyword with its value.
+        """
         params: dict[str, Any] = super().get_params(deep)
         for key, value in list(params.items()) if deep else []:
             if is_dataclass(value):
@@ -143,19 +161,85 @@ class Model(Named, BaseEstimator, ABC, Generic[P]):  # type: ignore[misc]
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. Kernels and losses are immutable, so `kernel__scale` replaces one."""
+        """Change keywords, as in scikit-learn. A fit that was made already stays as it is.
+
+        Parameters
+        ----------
+        **params : dict
+            New values. Kernels and losses are immutable, so `kernel__scale` replaces the kernel.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
         super().set_params(**{key: value for key, value in params.items() if "__" not in key})
         for key, value in params.items():
             if "__" in key:
                 _set_nested(self, key, value)
         return self
 
+    def _result(self) -> Fitted:
+        check_is_fitted(self)
+        return self._fitted
 
-def as_seed(state: Any) -> int:
-    return int(state.randint(2**31) if _GENERATOR.test(state) else state or 0)
+    def _assessed(self) -> Assessment:
+        check_is_fitted(self)
+        return require_assessed(self._assessment)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
 
 
-def _set_nested(model: "Model[Any]", key: str, value: Any) -> None:
+fill_docstrings(Model)
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+
+def spec_of(model: Model) -> Spec:
+    """What the estimator's keywords stand for, where they have been checked already."""
+    return model._spec()
+
+
+def checked_spec(model: Model) -> Spec:
+    """What the keywords stand for. A bad one is refused by a message that starts with its name."""
+    check_keywords(model)
+    model._check_together()
+    return model._spec()
+
+
+def roles_of(cls: type[Model]) -> KeywordRoles:
+    return cls._roles
+
+
+def adopt(model: AnyModel, fitted: Fitted, assessment: Assessment | None) -> AnyModel:
+    """Make an estimator the face of this fit. Without an assessment it gives only predictions."""
+    for stale in [key for key in vars(model) if key.endswith("_")]:
+        delattr(model, stale)
+    attributes = fitted.inputs.reader.encoder.attributes | {"chosen_": dict(fitted.chosen)}
+    if isinstance(fitted.function, HilbertFunction):
+        regulariser = fitted.function.regulariser
+        attributes["gamma_a_"] = float(regulariser.gamma_a)
+        attributes["gamma_w_"] = float(regulariser.gamma_w)
+        attributes["landmarks_"] = regulariser.landmarks
+        if fitted.report:
+            attributes["neighbor_recall_"] = fitted.report.neighbor_recall
+    if fitted.report:
+        attributes["solution_"] = fitted.report.solution
+        attributes["transduction_"] = np.asarray(fitted.transduction)
+    for name, value in (attributes | model._attributes(fitted)).items():
+        setattr(model, name, value)
+    model._fitted = fitted
+    model._assessment = assessment
+    return model
+
+
+def _set_nested(model: Model, key: str, value: Any) -> None:
     owner, _, field = key.partition("__")
     if owner in ("kernel", "kernels") and AUTO.test(getattr(model, owner, None)):
         setattr(model, owner, Gaussian())  # a field of no named kernel is the Gaussian's

@@ -10,7 +10,7 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from sklearn.utils.class_weight import compute_sample_weight
 
 from lmv.arrays import Array
-from lmv.estimators.targets import Scaling
+from lmv.scaling import Scaling
 
 TREES = 100
 MOST_ROWS = 10_000
@@ -20,15 +20,17 @@ MOST_ROWS = 10_000
 @dataclass
 class _Forest(BaseEstimator):  # type: ignore[misc]
     """scikit-learn's default forest, which this equals, holds all of its trees and spends most of
-    a small fit on its own books. Here each tree is grown to predict, and then dropped."""
+    a small fit on bookkeeping. Here each tree is grown to predict, and then dropped."""
 
     random_state: int | None = None
     class_weight: str | None = None
 
     def _mean(self, tree: Any, y: Any, X: Any, method: str) -> Array:
-        random, rows = np.random.RandomState(self.random_state), len(y)
+        random = np.random.RandomState(self.random_state)
+        rows = len(y)
         weights = compute_sample_weight(self.class_weight, y) if self.class_weight else None
-        X, total = np.ascontiguousarray(X, np.float32), 0
+        X = np.ascontiguousarray(X, np.float32)
+        total = 0
         with config_context(skip_parameter_validation=True, assume_finite=True):
             for tree.random_state in random.randint(2**31 - 1, size=TREES).tolist():
                 drawn = weights
@@ -40,7 +42,8 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
         return np.asarray(total / TREES)
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._inputs, self._labels = np.asfortranarray(X, np.float32), np.asarray(y)
+        self._inputs = np.asfortranarray(X, np.float32)
+        self._labels = np.asarray(y)
         return self
 
 

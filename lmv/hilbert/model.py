@@ -116,7 +116,7 @@ class HilbertModel:
         """Whether fitted values must come from `values`, since K is expensive or includes noise."""
         scalars = (term.kernel for kernel in self.kernels for term in kernel.terms if term.kernel)
         leaves = (leaf for kernel in scalars for leaf in kernel.leaves())
-        return any(leaf.has_dear_entries or leaf.is_noise for leaf in leaves)
+        return any(leaf.has_costly_entries or leaf.is_noise for leaf in leaves)
 
     def kernel_sets(self) -> list[tuple[Kernel, Array]]:
         """Each scalar kernel with the points on which it is used."""
@@ -148,7 +148,7 @@ class HilbertModel:
             points = at.points[view]
             centres = self.sample.points[view]
             view_values = kernel.apply(points, wanted, centres, coef[:, view])
-            view_values -= kernel.own_noise(points, centres, coef[:, view])
+            view_values -= kernel.noise_at_centres(points, centres, coef[:, view])
             values += at.shares[:, [view]] * view_values
         return values
 

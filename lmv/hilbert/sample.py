@@ -1,18 +1,21 @@
 """The rows of a table as a model sees them: a point in each view, and a region."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.impute import KNNImputer
 
 from lmv.arrays import Array, Indices, Mask
+from lmv.inputs.ordering import shuffled
+from lmv.inputs.transform import InputTransform, kept_rows
 from lmv.kernels import Kernel, OperatorKernel
-from lmv.kernels.cloud import Cloud, shuffled
+from lmv.kernels.base import fitted_parts
 from lmv.kernels.radial import median_distance
+
+AnyKernel = TypeVar("AnyKernel", Kernel, OperatorKernel)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +23,19 @@ class Sample:
     points: Sequence[Array]
     """The columns of each view. A row that lacks a view holds NaN in all of them."""
     weights: Array
-    """Of each view in the mean."""
+    """Each view's weight in the mean over views."""
     regions: Indices
     parts: "Sample | None" = None
-    """The views that stand side by side in its one view, if they do."""
-    _clouds: dict[int, Cloud] = field(default_factory=dict, init=False)
+    """Where its one view is several views side by side, those views."""
+    stored: Sequence[Mapping[str, Any] | None] = ()
+    """What `saved_transform` gave for each view, if the rows come from a store."""
+    _transforms: dict[int, InputTransform] = field(default_factory=dict, init=False)
     _medians: dict[int, float] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of_points(cls, points: Array) -> "Sample":
+        """One view and one region."""
+        return cls([points], np.ones(1), np.zeros(len(points), dtype=np.intp))
 
     @property
     def rows(self) -> int:
@@ -49,16 +59,17 @@ class Sample:
     def median(self, view: int) -> float:
         """The view's median distance: a kernel's "median" scale, and a unit in the joint graph."""
         if view not in self._medians:
-            self._medians[view] = median_distance(self.own_points(view))
+            self._medians[view] = median_distance(self.view_points(view))
         return self._medians[view]
 
-    def own_points(self, view: int) -> Array:
+    def view_points(self, view: int) -> Array:
         """The points of the rows that have this view."""
-        has = self.present[:, view]
-        return self.points[view] if has.all() else self.points[view][has]
+        present = self.present[:, view]
+        return self.points[view] if present.all() else self.points[view][present]
 
     def take(self, rows: Indices) -> "Sample":
-        points, parts = [own[rows] for own in self.points], self.parts and self.parts.take(rows)
+        points = [view[rows] for view in self.points]
+        parts = self.parts and self.parts.take(rows)
         return Sample(points, self.weights, self.regions[rows], parts)
 
     def followed_by(self, other: "Sample") -> "Sample":
@@ -68,39 +79,61 @@ class Sample:
 
     @property
     def table(self) -> Array:
-        """All that tells one row from another."""
+        """Each row's points and region side by side, which is all that tells rows apart."""
         return np.column_stack([*self.points, self.regions])
 
     def order(self, rows: Indices) -> Indices:
-        """These rows as if at random, but whatever order they came in."""
+        """These rows in an order that looks random, and does not depend on the one given."""
         return rows[shuffled(np.nan_to_num(self.take(rows).table))]
 
-    def cloud(self, view: int = 0) -> Cloud:
-        if view not in self._clouds:
-            self._clouds[view] = Cloud.of(self.own_points(view))
-        return self._clouds[view]
+    def transform(self, view: int = 0) -> InputTransform:
+        """The view's rows as a kernel may know them."""
+        if view not in self._transforms:
+            points = self.view_points(view)
+            stored = self.stored[view] if self.stored else None
+            if stored:
+                self._transforms[view] = InputTransform(points[stored["rows"]], stored["parts"])
+            else:
+                self._transforms[view] = InputTransform.of(points)
+        return self._transforms[view]
+
+    def saved_transform(self, view: int, kernels: Sequence[Kernel]) -> dict[str, Any] | None:
+        """All that these kernels have fitted to the view's rows, as plain arrays."""
+        if not any(leaf.needs_rows for kernel in kernels for leaf in kernel.leaves()):
+            return None
+        parts = fitted_parts(kernels, self.transform(view))
+        return {"rows": kept_rows(self.view_points(view)), "parts": parts}
 
     def resolved(
         self, kernel: OperatorKernel, view: int = 0, scales: bool = True
     ) -> OperatorKernel:
-        """With this view's rows and median distance filled in. "auto" takes that with `scales`."""
+        """The kernel with this view's rows and median distance filled in.
 
-        points = self.own_points(view)
+        With `scales`, a scale of "auto" becomes the median distance too.
+        """
+        points = self.view_points(view)
 
-        def shared(leaf: Any) -> Any:
+        def with_median(leaf: Any) -> Any:
             return replace(leaf, scale=self.median(view)) if leaf.median_scale else leaf
 
-        def fill(own: Kernel, _output: int | None) -> Kernel:
-            own = own.with_leaves(shared)
-            return own.resolved(points) if scales else own.with_medians(points)
+        def resolve(scalar: Kernel, _output: int | None) -> Kernel:
+            scalar = scalar.with_leaves(with_median)
+            return scalar.resolved(points) if scales else scalar.with_medians(points)
 
-        return self.with_rows(kernel, view).with_scalars(fill)
+        return self.with_rows(kernel, view).with_scalars(resolve)
 
-    def with_rows(self, kernel: OperatorKernel, view: int = 0) -> OperatorKernel:
-        """With this view's rows wherever it depends on them."""
+    def with_rows(self, kernel: AnyKernel, view: int = 0) -> AnyKernel:
+        """The kernel with this view's rows, wherever it depends on the training rows."""
         if not any(leaf.needs_rows for leaf in kernel.leaves()):
             return kernel
-        return kernel.with_scalars(lambda own, _: own.on(self.cloud(view)))
+        return kernel.on(self.transform(view))
+
+    def without_rows(self, kernel: AnyKernel, view: int = 0) -> AnyKernel:
+        """The kernel without its training rows, if `with_rows` would give them back."""
+        if not any(leaf.needs_rows for leaf in kernel.leaves()):
+            return kernel
+        bare = kernel.on(None)
+        return bare if self.with_rows(bare, view) == kernel else kernel
 
     @cached_property
     def joined(self) -> "Sample":
@@ -113,19 +146,6 @@ class Sample:
                 points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
         return Sample([points], np.ones(1), self.regions, self)
 
-    def filled_from(self, donors: "Sample") -> "Sample":
-        """`joined`, with each absent view as the mean of the nearest donors' by the other views."""
-        lacking = ~self.present.all(axis=1)
-        if not lacking.any():
-            return self.joined
-        cloud, points = donors.joined.cloud(), np.hstack(self.points)
-        centre, spread = cloud.moments
-        spread = np.where(cloud.varies, spread, 1)
-        imputer = KNNImputer().fit((cloud.points - centre) / spread)
-        filled = imputer.transform((points[lacking] - centre) / spread) * spread + centre
-        points[lacking] = np.where(np.isnan(points[lacking]), filled, points[lacking])
-        return replace(self.joined, points=[points])
-
     def joint_points(self, rows: Indices, views: Sequence[int] = ()) -> Array:
         """These views, or all, side by side. Their median distances give them a common unit."""
         if self.views == 1:
@@ -133,9 +153,3 @@ class Sample:
         return np.hstack(
             [self.points[v][rows] / self.median(v) for v in views or range(self.views)]
         )
-
-
-def like_views(points: Array, views: Sequence[Array]) -> list[Array]:
-    """Columns that stand side by side, parted as these views' are."""
-    ends = np.cumsum([own.shape[1] for own in views[:-1]], dtype=int)
-    return list(map(np.ascontiguousarray, np.split(points, ends, axis=1)))

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from lmv.arrays import Array, Indices, Mask
+from lmv.scaling import column_moments
 from lmv.validation import joined, linked, tied_rows
 
 _REPLICATES = 5  # more rows than this at one point of a design may be replicates, not copies
@@ -54,7 +55,7 @@ def _is_fractional(table: Array) -> Mask:
 
 
 def _spreads(table: Array) -> Array:
-    return np.asarray(np.ma.masked_invalid(table).std(axis=0).filled(0))
+    return column_moments(np.where(np.isinf(table), np.nan, table))[1]
 
 
 def _levels(table: Array) -> Indices:

@@ -14,8 +14,8 @@ from sklearn.utils import check_array
 from lmv.arrays import Array, Indices, NamedArrays
 from lmv.errors import InputError
 from lmv.inputs.cells import Column
+from lmv.inputs.dataframes import as_pandas, named_columns, table_of
 from lmv.inputs.encoding import Categories, Encoding, Feature, Number, find_gaps, refuse_names
-from lmv.inputs.frames import as_pandas, named_columns, table_of
 from lmv.inputs.notation import Notation
 
 _NOTATION = Notation(missing=[])  # a frame marks its gaps, so "NA" among words is a name
@@ -86,14 +86,14 @@ class Encoder:
             if kinds[int(key)] != "text":
                 return Number(key, column.name, np.iscomplexobj(values))
             refuse_names(column, values, "Drop it, or give it the dtype category.")
-            return Categories(key, column.name, values[~gaps[view].absent], column.keeps_case)
+            return Categories.fit(key, column.name, values[~gaps[view].absent], column.keeps_case)
 
         features = {view: [feature(view, key) for key in keys] for view, keys in layout.items()}
         numbers = (at for at, kind in kinds.items() if kind == "number")
         percentages = frozenset(at for at in numbers if columns[at].percent.any())
         for at, column in columns.items():
             for note in column.notes(kinds[at]):
-                warnings.warn(f"X: {note}{_ADVICE}", stacklevel=4)
+                warnings.warn(f"X: {note}{_ADVICE}", stacklevel=5)
         encoding = Encoding(features, optional_views=True)
         return replace(plain, kinds=kinds, encoding=encoding, percentages=percentages)
 

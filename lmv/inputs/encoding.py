@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,60 +18,87 @@ from lmv.linalg.pairs import paired
 
 MAX_CATEGORIES = 1000
 
-_NAMED = 6  # columns in a note
-_FEW_NAMES, _DISTINCT = 8, 0.9
+_NAMED = 6  # a note names no more columns than this
+_FEW_NAMES = 8  # fewer cells than this are never taken for identifiers
+_DISTINCT = 0.9  # the share of distinct cells from which a column of text holds identifiers
 
 
 class Feature(Protocol):
-    """What one input column becomes: a column of numbers for each of its `names`."""
+    """What one input column becomes: a column of numbers for each of its `names`.
 
-    column: str
-    names: list[str]
+    Each kind is a dataclass of plain data, whose fields a store keeps.
+    """
+
+    @property
+    def column(self) -> str: ...
+
+    @property
+    def names(self) -> list[str]: ...
 
     def encode(self, inputs: NamedArrays) -> Array: ...
 
 
+@dataclass(frozen=True, eq=False)
 class Number:
     """A column that is shifted and scaled."""
 
-    def __init__(
-        self, column: str, name: str, is_complex: bool, centre: Any = 0.0, spread: Any = 1.0
-    ) -> None:
-        self.column, self._is_complex = column, is_complex
-        self.centre, self.spread = centre, spread
-        self.names = [f"{name} (real)", f"{name} (imaginary)"] if is_complex else [name]
+    column: str
+    name: str
+    is_complex: bool
+    centre: Array | float = 0.0
+    spread: Array | float = 1.0
+
+    @property
+    def names(self) -> list[str]:
+        return (
+            [f"{self.name} (real)", f"{self.name} (imaginary)"] if self.is_complex else [self.name]
+        )
 
     def encode(self, inputs: NamedArrays) -> Array:
         values: Array = (inputs[self.column][:, None] - self.centre) / self.spread
-        return paired(values.astype(complex)) if self._is_complex else values
+        return paired(values.astype(complex)) if self.is_complex else values
 
 
+@dataclass(frozen=True, eq=False)
 class Categories:
     """A 0 or 1 for each category. One that is new has none of them."""
 
-    def __init__(self, column: str, name: str, values: Texts, keep_case: bool) -> None:
-        self.column, self._keep_case = column, keep_case
+    column: str
+    name: str
+    categories: list[str]
+    keep_case: bool
+
+    @classmethod
+    def fit(cls, column: str, name: str, values: Texts, keep_case: bool) -> Self:
         categories = np.unique(values).tolist()
         if len(categories) > MAX_CATEGORIES:
             raise LimitError(
                 f"column {name!r} has {len(categories):,} categories, and the limit is "
                 f"{MAX_CATEGORIES:,}. Leave names and identifiers out of the inputs."
             )
-        self.names = [f"{name}={category}" for category in categories]
-        self._known = {fold_category(value, keep_case): at for at, value in enumerate(categories)}
+        return cls(column, name, categories, keep_case)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [f"{self.name}={category}" for category in self.categories]
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {fold_category(text, self.keep_case): at for at, text in enumerate(self.categories)}
 
     def codes(self, values: Texts) -> Indices:
+        """The position of each value among the categories, or −1."""
         distinct, inverse = np.unique(values, return_inverse=True)
-        keys = (fold_category(value, self._keep_case) for value in distinct.tolist())
-        return np.take([self._known.get(key, -1) for key in keys], inverse)
+        keys = (fold_category(value, self.keep_case) for value in distinct.tolist())
+        return np.take([self._codes.get(key, -1) for key in keys], inverse)
 
     def encode(self, inputs: NamedArrays) -> Array:
-        flags = np.equal.outer(self.codes(inputs[self.column]), range(len(self.names)))
+        flags = np.equal.outer(self.codes(inputs[self.column]), range(len(self.categories)))
         return flags.astype(np.float64)
 
 
 class Gaps(NamedTuple):
-    """Of one view: the rows that lack it, and each column's other empty cells."""
+    """The rows that lack a view, and each column's other empty cells."""
 
     absent: Mask
     empty: dict[str, Mask]
@@ -134,9 +162,11 @@ class Encoding:
             "Cells with a new category, which is none of the known ones": new,
             "Views that a row lacks": absent,
         }.items():
-            if found := (+Counter(counts)).most_common():
-                some = ", ".join(f"{name} {count:,}" for name, count in found[:_NAMED])
-                yield f"{words}: {sum(counts.values()):,} ({some}{', …' * (len(found) > _NAMED)})."
+            ranked = (+Counter(counts)).most_common()
+            if ranked:
+                some = ", ".join(f"{name} {count:,}" for name, count in ranked[:_NAMED])
+                more = ", …" if len(ranked) > _NAMED else ""
+                yield f"{words}: {sum(counts.values()):,} ({some}{more})."
 
     def _gaps(self, inputs: NamedArrays) -> dict[str, Gaps]:
         layout = {name: [feature.column for feature in view] for name, view in self.views.items()}

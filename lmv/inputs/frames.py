@@ -1,64 +1,143 @@
-"""Data frames of pandas, polars or Arrow as tables."""
+"""Frames: coordinates without a unit, which are fitted to the training rows and use no label.
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+A frame is a value of plain arrays. A store keeps its fields under its `name`, so no constant here
+bears on a stored model.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
+from scipy.stats import rankdata
 
-from lmv.errors import InputError, choices
-from lmv.inputs.notation import Notation
-from lmv.inputs.table import Table
+from lmv.arrays import Array, Indices
+from lmv.inputs.ordering import bounding_box
+from lmv.scaling import column_moments
 
-_NOT_FOR_ARROW = ("mixed", "mixed-integer", "complex", "period", "interval")
+COMPONENTS = 128
+"""The most principal components that are kept."""
 
-
-def as_pandas(given: Any) -> Any:
-    """Any library's data frame as one of pandas. Anything else stays as it is."""
-    is_frame = hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns")
-    if is_frame and not isinstance(given, pd.DataFrame):
-        try:
-            return pa.table(given).to_pandas(date_as_object=False)
-        except pa.ArrowException as error:
-            remedy = "Cast its columns to numbers, dates or text."
-            raise InputError(f"The data frame cannot be read ({error}). {remedy}") from None
-    return given
+_LINEAR_UP_TO = 2.5  # standard deviations, beyond which a score grows only as its logarithm
+_KNOTS = 257  # points at which each column's distribution function is kept
+_LARGEST_SIDE = 2000  # the largest matrix that is decomposed for principal components
+_FLAT = 1e-10  # a component with less than this share of the first one's variance is rounding
 
 
-def named_columns(frame: pd.DataFrame, names: Sequence[Hashable], what: str = "X") -> pd.DataFrame:
-    """These columns of a frame, which may have them in any order and among others."""
-    for name in names:
-        if name not in frame.columns:
-            raise InputError(f"{what} has no column {name!r}. {choices(name, frame.columns)}")
-    if (picked := frame[list(names)]).shape[1] > len(names):
-        raise InputError(f"{what} has two columns of one name. Rename one.")
-    return picked
+@dataclass(frozen=True, eq=False)
+class StandardFrame:
+    """Standard scores, with the far ones drawn in so that no single row can set a trend."""
+
+    name: ClassVar[str] = "standard"
+    centre: Array
+    spread: Array
+    """It is infinite for a constant column, whose scores are then 0."""
+    linear_up_to: float
+
+    @classmethod
+    def fit(cls, points: Array) -> Self:
+        centre, spread = column_moments(points)
+        varies = np.isfinite(bounding_box(points)[1])
+        return cls(centre, np.where(varies, spread, np.inf), _LINEAR_UP_TO)
+
+    def __call__(self, x: Array) -> Array:
+        scores = (x - self.centre) / self.spread
+        far = np.abs(scores) > self.linear_up_to
+        excess = np.abs(scores[far]) - self.linear_up_to
+        scores[far] = np.copysign(self.linear_up_to + np.log1p(excess), scores[far])
+        return scores
 
 
-def table_of(
-    name: str, columns: Any, form: Notation, first_row: int = 0, advice: str = ""
-) -> Table:
-    """From a data frame of pandas, or a mapping of names to arrays."""
-    names, data, declared = [], [], {}
-    for key, values in columns.items():
-        names.append(str(key))
-        data.append(_of_one_type(np.asarray(values), form))
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            declared[str(key)] = {"categories": [str(key)]}
-            if values.cat.categories.astype(str).str.casefold().has_duplicates:
-                declared[str(key)]["case_sensitive"] = ["*"]
-    rows = first_row + np.arange(len(data[0]) if data else 0)
-    if not len(rows):
-        raise InputError(f"{name} has no rows of data. Give at least one.")
-    return Table(name, names, data, rows, form, declared=declared, advice=advice)
+@dataclass(frozen=True, eq=False)
+class RankFrame:
+    """Each value as the share of the training rows below it, interpolated between knots."""
+
+    name: ClassVar[str] = "ranks"
+    values: Array
+    """The knots of all columns, one column after another."""
+    shares: Array
+    bounds: Indices
+    """Column j has the knots from `bounds[j]` up to `bounds[j + 1]`."""
+
+    @classmethod
+    def fit(cls, points: Array) -> Self:
+        low, span = bounding_box(points)
+        ordered = np.sort(points.T)
+        # Values that differ by rounding alone are tied, or their ranks would be chance.
+        ranks = rankdata(np.round((ordered.T - low) / span, 9), axis=0).T
+        shares = (ranks - 0.5) / len(points)
+        spaced = np.linspace(0, len(points) - 1, _KNOTS).round().astype(int)
+        knots = [spaced[np.unique(column[spaced], return_index=True)[1]] for column in shares]
+        counts = list(map(len, knots))
+        cells = np.repeat(np.arange(len(knots)), counts), np.concatenate(knots)
+        return cls(ordered[cells], shares[cells], np.cumsum([0, *counts]))
+
+    def __call__(self, x: Array) -> Array:
+        bounds = self.bounds.tolist()
+        columns = zip(x.T, map(slice, bounds, bounds[1:]), strict=True)
+        ranks = [np.interp(column, self.values[at], self.shares[at]) for column, at in columns]
+        return np.column_stack(ranks)
 
 
-def _of_one_type(values: NDArray[Any], form: Notation) -> NDArray[Any]:
-    """Objects of several types become text, to be read as a file's cells would be."""
-    if values.dtype != object or infer_dtype(values, skipna=True) not in _NOT_FOR_ARROW:
-        return values
-    spelt = (str(v).replace(".", form.decimal or ".") if type(v) is float else v for v in values)
-    return np.where(pd.isna(values), "", list(map(str, spelt)))
+@dataclass(frozen=True, eq=False)
+class _OfScores:
+    """A frame that starts from the coordinates of a `StandardFrame`, and holds its fields."""
+
+    centre: Array
+    spread: Array
+    linear_up_to: float
+
+    def scores(self, x: Array) -> Array:
+        return StandardFrame(self.centre, self.spread, self.linear_up_to)(x)
+
+
+@dataclass(frozen=True, eq=False)
+class PrincipalFrame(_OfScores):
+    """The principal components of the weighted standard scores, each of unit variance."""
+
+    name: ClassVar[str] = "principal"
+    axes: Array
+    offset: Array
+    component_spreads: Array
+    """Each component's standard deviation before whitening, as a share of the first one's."""
+
+    @classmethod
+    def fit(cls, points: Array, weights: Array) -> Self:
+        standard = StandardFrame.fit(points)
+        # A designed experiment has equal variances, among which rounding would pick the axes.
+        weights = weights * np.linspace(1, 1.001, len(weights))
+        rows = _LARGEST_SIDE if len(weights) > _LARGEST_SIDE else len(points)
+        scores = standard(points[:rows]) * weights
+        mean = scores.mean(axis=0)
+        scores -= mean
+        is_wide = scores.shape[1] > len(scores)
+        values, vectors = np.linalg.eigh(scores @ scores.T if is_wide else scores.T @ scores)
+        fields = standard.centre, standard.spread, standard.linear_up_to
+        if values[-1] <= 0:
+            return cls(*fields, np.zeros((len(weights), 1)), np.zeros(1), np.ones(1))
+        kept = np.flatnonzero(values > _FLAT * values[-1])[::-1][:COMPONENTS]
+        singular_values = np.sqrt(values[kept])
+        vectors = vectors[:, kept]
+        if is_wide:
+            vectors = scores.T @ vectors / singular_values
+        axes = vectors * np.sqrt(len(scores)) / singular_values
+        spreads = singular_values / singular_values[0]
+        return cls(*fields, weights[:, None] * axes, mean @ axes, spreads)
+
+    def __call__(self, x: Array) -> Array:
+        return np.asarray(self.scores(x) @ self.axes - self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class RadiusFrame(_OfScores):
+    """One coordinate: the length of the weighted standard scores."""
+
+    name: ClassVar[str] = "radius"
+    weights: Array
+
+    @classmethod
+    def fit(cls, points: Array, weights: Array) -> Self:
+        standard = StandardFrame.fit(points)
+        return cls(standard.centre, standard.spread, standard.linear_up_to, weights)
+
+    def __call__(self, x: Array) -> Array:
+        return np.asarray(np.linalg.norm(self.scores(x) * self.weights, axis=1, keepdims=True))

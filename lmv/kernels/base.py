@@ -5,20 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lmv.arrays import Array
 from lmv.errors import InputError
+from lmv.inputs.transform import InputTransform, Parts
 from lmv.linalg.line import LineForm
 from lmv.linalg.matrices import spectrum
 from lmv.rules import POSITIVE, as_float, parsed
 from lmv.specs import Checked, Named, Registry, keyword
-
-if TYPE_CHECKING:
-    from lmv.kernels.cloud import Cloud
 
 KERNELS: "Registry[Kernel]" = Registry("kernel")
 KERNEL = parsed(lambda spec: as_kernel(spec))
@@ -44,7 +42,7 @@ class Kernel(Named, Checked, ABC):
     """True where a radial k falls towards 0 all the way."""
     is_exponential: ClassVar[bool] = False
     """True where k is exp(−r / scale)."""
-    is_open: ClassVar[bool] = False
+    trainable: ClassVar[bool] = False
     """True where the labels are to choose the whole kernel."""
     spans_views: ClassVar[bool] = False
     """True where the points are all views side by side."""
@@ -54,9 +52,10 @@ class Kernel(Named, Checked, ABC):
     """True where k is made of the graph over the training rows."""
     needs_rows: ClassVar[bool] = False
     """True where k depends on the training rows, which `on` gives it."""
-    has_dear_entries: ClassVar[bool] = False
+    has_costly_entries: ClassVar[bool] = False
     """True where an `expansion` costs far less than the matrix that it stands for."""
-    _family, _formula = KERNELS, ("matrix", "profile", "unit", "interval")
+    _family = KERNELS
+    _formula = ("matrix", "profile", "unit", "interval")
     _claims = (
         *("terms", "product_of", "line_form", "against", "expansion", "diagonal", "sketched"),
         *("is_definite", "is_radial", "is_exponential", "linear_pieces", "bend_norm", "fades"),
@@ -94,22 +93,29 @@ class Kernel(Named, Checked, ABC):
 
     def resolved(self, points: Array) -> "Kernel":
         """This kernel with what depends on the points, such as a median scale, filled in."""
-        if (whole := self.with_parts(lambda part: part.resolved(points))) is self:
-            self(points[:1])  # solvers call `matrix`, and would drop an imaginary part
-        return whole
+        resolved = self.with_parts(lambda part: part.resolved(points))
+        if resolved is self:
+            self(points[:1])  # refuses complex values, whose imaginary part solvers would drop
+        return resolved
 
     def with_medians(self, points: Array) -> "Kernel":
-        """`resolved`, but for what the labels are to choose."""
-        if self.is_open:
+        """As `resolved`, but what the labels are to choose is left open."""
+        if self.trainable:
             return self
-        return self.with_leaves(lambda leaf: leaf if leaf.open_scale else leaf.resolved(points))
+        return self.with_leaves(
+            lambda leaf: leaf if leaf.trainable_scale else leaf.resolved(points)
+        )
 
-    def on(self, rows: "Cloud | None") -> "Kernel":
+    def on(self, rows: InputTransform | None) -> "Kernel":
         """This kernel with these training rows where it lacks them, or with none at all."""
         return self.with_parts(lambda part: part.on(rows))
 
+    def fitted_to(self, rows: InputTransform) -> Parts:
+        """The frames or neighbours that a leaf has fitted to these rows, for a store to keep."""
+        return {}
+
     @property
-    def open_scale(self) -> bool:
+    def trainable_scale(self) -> bool:
         """Whether it has a field `scale` that the labels are to choose."""
         return False
 
@@ -119,16 +125,16 @@ class Kernel(Named, Checked, ABC):
         return False
 
     @property
-    def open_scales(self) -> int:
-        """How many of its `leaves` have one."""
-        return sum(leaf.open_scale for leaf in self.leaves())
+    def trainable_scales(self) -> int:
+        """How many of its leaves have a scale that the labels are to choose."""
+        return sum(leaf.trainable_scale for leaf in self.leaves())
 
     def with_scales(self, scales: Iterable[Array | float]) -> "Kernel":
-        """With these in the place of those, in turn."""
-        left = iter(scales)
+        """This kernel with each scale that the labels were to choose set to the next of these."""
+        remaining = iter(scales)
 
         def fill(leaf: Any) -> Any:
-            return replace(leaf, scale=next(left)) if leaf.open_scale else leaf
+            return replace(leaf, scale=next(remaining)) if leaf.trainable_scale else leaf
 
         return self.with_leaves(fill)
 
@@ -142,15 +148,15 @@ class Kernel(Named, Checked, ABC):
         return change(self) if rebuilt is self else rebuilt
 
     def leaves(self) -> list["Kernel"]:
-        """The kernels that it is made of in the end."""
-        found: list[Kernel] = []
+        """The kernels in it that are no sums, products or multiples of others."""
+        leaves: list[Kernel] = []
 
-        def note(leaf: Kernel) -> Kernel:
-            found.append(leaf)
+        def collect(leaf: Kernel) -> Kernel:
+            leaves.append(leaf)
             return leaf
 
-        self.with_leaves(note)
-        return found
+        self.with_leaves(collect)
+        return leaves
 
     def against(self, centres: Array) -> Expansion:
         """The function x ↦ k(centres, x), which does the centres' part of the work once."""
@@ -225,7 +231,7 @@ class Auto(Kernel):
     """Stands for the kernel that a multiview or localised model learns."""
 
     name = "auto"
-    is_open = True
+    trainable = True
 
     def matrix(self, x: Array, y: Array) -> Array:
         return self.resolved(x).matrix(x, y)
@@ -249,7 +255,8 @@ class _Pair(Kernel):
 
     @property
     def interval(self) -> Interval | None:
-        left, right = self.left.interval, self.right.interval
+        left = self.left.interval
+        right = self.right.interval
         if left and right:
             return max(left[0], right[0]), min(left[1], right[1])
         return left or right
@@ -311,6 +318,12 @@ class Scaled(Kernel):
 
     def __repr__(self) -> str:
         return f"{self.weight:g} * {self.kernel._as_factor()}"
+
+
+def fitted_parts(kernels: Iterable[Kernel], rows: InputTransform) -> Parts:
+    """All that the leaves of these kernels have fitted to these training rows."""
+    leaves = (leaf for kernel in kernels for leaf in kernel.leaves())
+    return {name: part for leaf in leaves for name, part in leaf.fitted_to(rows).items()}
 
 
 def is_one_exponential(kernel: Kernel) -> bool:

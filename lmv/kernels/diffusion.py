@@ -13,8 +13,10 @@ from scipy.special import ive
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
+from lmv.inputs.nearest import NearestRows
+from lmv.inputs.transform import InputTransform, Parts
 from lmv.kernels.base import Expansion, Kernel
-from lmv.kernels.cloud import Cloud, OnRows, require_columns
+from lmv.kernels.rows import OnRows, require_columns
 from lmv.kernels.simple import OfFeatures
 from lmv.linalg.neighbors import closest
 from lmv.progress import blocks
@@ -27,13 +29,12 @@ LONGEST = 2**17
 
 _FALL = 3  # nats by which an edge to the farthest neighbour is weaker than one to the nearest
 _TIGHT = 3  # neighbours in the tight graph, which keeps close manifolds apart
-_TAIL = 1e-8  # of the series of exp(−t L), beyond which it is cut
-_COLUMNS = 32  # that diffuse together, and then stay in the processor's cache
-_TIE = 1e-6  # of a row's mean square, by which an earlier node wins among equally near ones
-_FAINT = 1e-12  # the least weight of an edge, so that no degree is 0
-_WHOLE = 1000  # nodes up to which a sketch is exact everywhere
-_PROBES = 128  # estimate a variance to an eighth, and so a deviation to a sixteenth
-_SPANNED = 1e-12  # of the largest eigenvalue, below which one is rounding
+_TAIL = 1e-8  # the series of exp(−t L) is cut where its remaining terms add up to this
+_COLUMNS = 32  # so many columns diffuse together, which then stay in the processor's cache
+_LEAST_WEIGHT = 1e-12  # every edge weighs at least this, so that no degree is 0
+_EXACT_NODES = 1000  # up to this many nodes, a sketch is exact everywhere
+_PROBES = 128  # random functions, which estimate a variance to an eighth
+_RANK_TOLERANCE = 1e-12  # an eigenvalue below this share of the largest is rounding
 
 
 class Walk:
@@ -50,7 +51,8 @@ class Walk:
     def _polynomials(self, start: Array, count: int) -> Iterator[Array]:
         """T_k(I − L) D⁻¹ start for each k below `count`."""
         before = start / self._degrees[:, None]
-        now, twice = self.steps @ before, 2 * self.steps
+        now = self.steps @ before
+        twice = 2 * self.steps
         yield before
         for _ in range(count - 1):
             yield now
@@ -67,11 +69,11 @@ class Walk:
 
     def between(self, left: sparse.csr_array, right: sparse.csr_array, series: Array) -> Array:
         """left · kernel · rightᵀ, for each row of `series`."""
-        found = np.empty((len(series), left.shape[0], right.shape[0]))
+        products = np.empty((len(series), left.shape[0], right.shape[0]))
         for part in blocks(right.shape[0], 2**19, "Diffusing over the graph", _COLUMNS):
             images = self._polynomials(right[part].T.toarray("C"), series.shape[1])
-            found[:, :, part] = np.tensordot(series, [left @ image for image in images], 1)
-        return found
+            products[:, :, part] = np.tensordot(series, [left @ image for image in images], 1)
+        return products
 
     def draws(self, series: Array, signs: Array) -> Array:
         """Random functions on the nodes, whose covariance is the kernel with this series."""
@@ -108,35 +110,23 @@ def series_of(times: tuple[float, ...]) -> Array:
 
 
 class Network:
-    """A cloud's rows as nodes, with a wide and a tight graph. Each column counts by its range."""
+    """The training rows as nodes, with a wide and a tight graph of their nearest neighbours."""
 
-    def __init__(self, cloud: Cloud, neighbors: int, weights: tuple[float, ...] | None) -> None:
-        self._cloud, self.size = cloud, len(cloud.points)
-        self._weights = np.array(weights or np.ones(len(cloud.span)))
-        require_columns(cloud.points, len(self._weights))
-        self._count = min(neighbors, self.size - 1)
-        if not self._count:
-            raise InputError("kernel: a graph needs two distinct rows. Use another kernel.")
-        nodes = self._place(cloud.points)
-        # Equal distances are common, and rounding or the search's method must not decide them.
-        handicap = _TIE * np.linspace(0, 1, self.size) * np.mean(nodes**2) * nodes.shape[1]
-        self._nodes = np.column_stack([nodes, np.sqrt(handicap)])
-        heads, squares = self._nearest(nodes, own=True)
-        wide = self._edges(heads, _relative(squares))
-        near = squares[:, :_TIGHT]
-        tight = self._edges(heads[:, :_TIGHT], np.exp(-near / (near.mean() or 1)) + _FAINT)
+    def __init__(self, rows: InputTransform, nearest: NearestRows) -> None:
+        self._rows = rows
+        self._nearest = nearest
+        self._nodes = nearest.nodes(rows.points)
+        self.size, self._count = nearest.neighbours.shape
+        wide = self._edges(nearest.neighbours, _edge_weights(nearest.squares))
+        close = nearest.squares[:, :_TIGHT]
+        tight_weights = np.exp(-close / (close.mean() or 1)) + _LEAST_WEIGHT
+        tight = self._edges(nearest.neighbours[:, :_TIGHT], tight_weights)
         # In this order, a step of the walk reads memory that it has just read.
         order = reverse_cuthill_mckee(wide)
         self._places = np.argsort(order)
-        wide, tight = (own[order][:, order] for own in (wide, tight))
+        wide = wide[order][:, order]
+        tight = tight[order][:, order]
         self.walks = Walk(wide + wide.T), Walk(tight.maximum(tight.T))
-
-    def _place(self, x: Array) -> Array:
-        return np.asarray((x - self._cloud.moments[0]) / self._cloud.ranges * self._weights)
-
-    def _nearest(self, placed: Array, own: bool = False) -> tuple[Indices, Array]:
-        queries = np.column_stack([placed, np.zeros(len(placed))])
-        return closest(self._nodes, queries, self._count, own)
 
     def _edges(self, heads: Indices, weights: Array) -> sparse.csr_array:
         ends = np.arange(len(heads) + 1) * heads.shape[1]
@@ -144,18 +134,20 @@ class Network:
 
     def shares(self, x: Array) -> sparse.csr_array:
         """Each row as a mean of nodes: of itself if it is one, or else of its neighbours."""
-        places = self._cloud.find(x)
+        places = self._rows.find(x)
         heads = np.repeat(places[:, None], self._count, axis=1)
         weights = np.zeros(heads.shape)
         weights[:, 0] = 1
-        if (new := places < 0).any():
-            heads[new], squares = self._nearest(self._place(x[new]))
-            weights[new] = _relative(squares)
+        new = places < 0
+        if new.any():
+            queries = self._nearest.queries(x[new])
+            heads[new], squares = closest(self._nodes, queries, self._count, False)
+            weights[new] = _edge_weights(squares)
         shares = self._edges(self._places[heads], weights / weights.sum(axis=1, keepdims=True))
         shares.eliminate_zeros()
         return shares
 
-    def reach(self, x: Array) -> float:
+    def farthest_hops(self, x: Array) -> float:
         """The most edges between any node and the nearest of these rows, if a path leads there."""
         sources = np.unique(self.shares(x).indices)
         hops = dijkstra(self.walks[0].steps, indices=sources, unweighted=True, min_only=True)
@@ -163,7 +155,7 @@ class Network:
 
     def grams(self, x: Array, graph: int, times: tuple[float, ...]) -> Array:
         """One graph's heat kernel on these rows, at each time."""
-        return self._cloud.cache(Network._grams, self, x, graph, times)
+        return self._rows.cache(Network._grams, self, x, graph, times)
 
     def _grams(self, x: Array, graph: int, times: tuple[float, ...]) -> Array:
         shares = self.shares(x)
@@ -171,7 +163,7 @@ class Network:
         return np.asarray((grams + grams.swapaxes(1, 2)) / 2)
 
 
-def _relative(squares: Array) -> Array:
+def _edge_weights(squares: Array) -> Array:
     """Weights that fall from the nearest neighbour to the farthest, however dense the rows are."""
     beyond = squares - squares[:, :1]
     return np.asarray(np.exp(-_FALL * beyond / (beyond[:, -1:] + 1e-3 * squares[:, -1:] + 1e-300)))
@@ -186,13 +178,13 @@ class Diffusion(OnRows):
 
     times: tuple[float, ...] = keyword(NUMBERS)
     wide: tuple[float, ...] = keyword(NUMBERS)
-    """The weight of each time."""
+    """The weight of each time on the wide graph, as `tight` has for the other."""
     tight: tuple[float, ...] = keyword(NUMBERS)
     neighbors: int = keyword(whole(1), NEIGHBORS)
     weights: tuple[float, ...] | None = keyword(NUMBERS, None)
-    """Of the columns, in the distance."""
+    """The columns' weights in the distance."""
     name = "diffusion"
-    is_graph = has_dear_entries = True
+    is_graph = has_costly_entries = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -202,8 +194,23 @@ class Diffusion(OnRows):
             )
 
     def network(self, x: Array) -> Network:
-        cloud = self.cloud(x)
-        return cloud.cache(Network, cloud, self.neighbors, self.weights)
+        rows = self.transform_for(x)
+
+        def build() -> Network:
+            return Network(rows, rows.part(NearestRows, *self._search(rows)))
+
+        return rows.cache.remember(Network, (self.neighbors, self.weights), build)
+
+    def fitted_to(self, rows: InputTransform) -> Parts:
+        return rows.saved_part(NearestRows, *self._search(rows)) if self.rows == rows else {}
+
+    def _search(self, rows: InputTransform) -> tuple[Array, int]:
+        """The columns' weights and the number of neighbours, for `NearestRows.fit`."""
+        weights = np.array(self.weights or np.ones(rows.points.shape[1]))
+        require_columns(rows.points, len(weights))
+        if len(rows.points) < 2:
+            raise InputError("kernel: a graph needs two distinct rows. Use another kernel.")
+        return weights, min(self.neighbors, len(rows.points) - 1)
 
     def _graphs(self, network: Network) -> Iterator[tuple[Walk, Array]]:
         series = np.array([self.wide, self.tight]) @ series_of(self.times)
@@ -215,13 +222,15 @@ class Diffusion(OnRows):
         network = self.network(x)
         # The same few rows come again and again: the labels, for each setting.
         if np.array_equal(x, y) and 2 * len(x) <= network.size:
-            each = enumerate((self.wide, self.tight))
-            wide, tight = (np.tensordot(w, network.grams(x, g, self.times), 1) for g, w in each)
+            wide = np.tensordot(self.wide, network.grams(x, 0, self.times), 1)
+            tight = np.tensordot(self.tight, network.grams(x, 1, self.times), 1)
             return np.asarray(wide + tight)
         if 2 * len(y) > network.size:
             return self.against(x)(y)
-        left, right = network.shares(x), network.shares(y)
-        wide, tight = (walk.between(left, right, own[None]) for walk, own in self._graphs(network))
+        left = network.shares(x)
+        right = network.shares(y)
+        graphs = self._graphs(network)
+        wide, tight = (walk.between(left, right, series[None]) for walk, series in graphs)
         return np.asarray(wide[0] + tight[0])
 
     def against(self, centres: Array) -> Expansion:
@@ -244,21 +253,24 @@ class Diffusion(OnRows):
         explain of the kernel, and random functions the rest."""
         network = self.network(centres)
         graphs = list(self._graphs(network))
-        if network.size <= _WHOLE:
+        if network.size <= _EXACT_NODES:
             whole = sum(walk.whole(series) for walk, series in graphs)
             return _Sketch(network, whole @ _whitener(whole))
-        shares, nodes = network.shares(centres), sparse.eye_array(network.size, format="csr")
+        shares = network.shares(centres)
+        nodes = sparse.eye_array(network.size, format="csr")
         columns = sum(walk.between(nodes, shares, series[None])[0] for walk, series in graphs)
-        whitener, rng = _whitener(shares @ columns), np.random.default_rng(0)
+        whitener = _whitener(shares @ columns)
         explained = columns @ whitener
-        draws = sum(w.draws(own, rng.choice([-1, 1], (network.size, _PROBES))) for w, own in graphs)
+        rng = np.random.default_rng(0)
+        shape = network.size, _PROBES
+        draws = sum(walk.draws(series, rng.choice([-1, 1], shape)) for walk, series in graphs)
         rest = draws - explained @ (whitener.T @ (shares @ draws))
         return _Sketch(network, np.hstack([explained, rest / np.sqrt(_PROBES)]))
 
 
 def _whitener(gram: Any) -> Array:
     values, vectors = np.linalg.eigh(gram)
-    kept = values > _SPANNED * values[-1]
+    kept = values > _RANK_TOLERANCE * values[-1]
     return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
 
 

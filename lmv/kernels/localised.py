@@ -100,8 +100,8 @@ class ScalarTerm:
         return all(leaf.is_noise for leaf in self.kernel.leaves())
 
     def separable(self, outputs: Indices) -> tuple[Kernel, Array]:
-        own = np.searchsorted(self.outputs, outputs)
-        return self.kernel, self.coupling[np.ix_(own, own)]
+        places = np.searchsorted(self.outputs, outputs)
+        return self.kernel, self.coupling[np.ix_(places, places)]
 
     def resolved(self, cells: Cells) -> Self:
         return replace(self, kernel=self.kernel.resolved(cells.points))
@@ -251,7 +251,7 @@ class LocalisedKernel:
                 values[at] += function(x[part if whole else rows[part]])
         return values
 
-    def own_noise(self, x: Array, centres: Array, coef: Array) -> Array | float:
+    def noise_at_centres(self, x: Array, centres: Array, coef: Array) -> Array | float:
         """What terms of noise add to `apply` at the cells that have a coefficient, so a label.
 
         A prediction leaves it out: a row's noise informs its gaps, but is no part of its labels.

@@ -2,46 +2,55 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.kernels.base import KERNEL, Expansion, Kernel
-from lmv.kernels.cloud import Cloud, OnRows, require_columns
+from lmv.inputs.frames import PrincipalFrame, RadiusFrame, RankFrame, StandardFrame
+from lmv.inputs.transform import InputTransform, Parts
+from lmv.kernels.base import KERNEL, Expansion, Kernel, fitted_parts
+from lmv.kernels.rows import OnRows, require_columns
 from lmv.rules import NUMBERS, one_of
 from lmv.specs import keyword
 
-_MAPS: dict[str, Callable[..., Array]] = {
-    "standard": Cloud.standard,
-    "ranks": Cloud.ranks,
-    "principal": Cloud.principal,
-    "radius": Cloud.radius,
+_FRAMES: dict[str, Any] = {
+    frame.name: frame for frame in (StandardFrame, RankFrame, PrincipalFrame, RadiusFrame)
 }
-_WEIGHED = ("principal", "radius")
+_TAKE_WEIGHTS = ("principal", "radius")
 
 
 @dataclass(frozen=True)
 class Mapped(OnRows):
     """A kernel on coordinates that the training rows define, and that have no unit."""
 
-    onto: str = keyword(one_of(*_MAPS))
+    onto: str = keyword(one_of(*_FRAMES))
     kernel: Kernel = keyword(KERNEL)
     weights: tuple[float, ...] | None = keyword(NUMBERS, None)
-    """Of the columns, in the principal components and the radius."""
+    """The columns' weights in the principal components and in the radius."""
     name = "mapped"
 
     def coordinates(self, x: Array) -> Array:
-        return _MAPS[self.onto](self.cloud(x), x, *self._weights(x))
+        return np.asarray(self.transform_for(x).part(*self._frame(x))(x))
 
-    def image(self) -> Cloud:
+    def image(self) -> InputTransform:
         """The training rows in the new coordinates."""
         assert self.rows
-        return self.rows.image(_MAPS[self.onto], *self._weights(self.rows.points))
+        return self.rows.image(*self._frame(self.rows.points))
 
-    def _weights(self, x: Array) -> tuple[Array, ...]:
+    def fitted_to(self, rows: InputTransform) -> Parts:
+        if self.rows != rows:
+            return {}
+        frame = self._frame(rows.points)
+        return {**rows.saved_part(*frame), **fitted_parts([self.kernel], rows.image(*frame))}
+
+    def _frame(self, x: Array) -> tuple[Any, ...]:
+        """The frame's class, followed by the options of its `fit`."""
         weights = np.array(self.weights or np.ones(x.shape[1]))
         require_columns(x, len(weights))
-        return (weights,) if self.onto in _WEIGHED else ()
+        return (
+            (_FRAMES[self.onto], weights) if self.onto in _TAKE_WEIGHTS else (_FRAMES[self.onto],)
+        )
 
     def matrix(self, x: Array, y: Array) -> Array:
         left = self.coordinates(x)
@@ -58,7 +67,7 @@ class Mapped(OnRows):
     def diagonal(self, x: Array) -> Array:
         return self.kernel.diagonal(self.coordinates(x))
 
-    def on(self, rows: Cloud | None) -> Kernel:
+    def on(self, rows: InputTransform | None) -> Kernel:
         if rows is None:
             return replace(self, rows=None, kernel=self.kernel.on(None))
         if self.rows:

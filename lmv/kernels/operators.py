@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Array
 from lmv.errors import InputError
+from lmv.inputs.transform import InputTransform
 from lmv.kernels.base import KERNEL, Kernel, as_kernel, as_points
 from lmv.kernels.localised import Cells, FunctionTerm, LocalisedKernel, ScalarTerm, Term
 from lmv.kernels.radial import Gaussian
@@ -62,25 +63,26 @@ class OperatorKernel(Checked, ABC):
         return [leaf for kernel in self.scalar_kernels() for leaf in kernel.leaves()]
 
     def with_scalars(self, change: Change) -> "OperatorKernel":
-        """This kernel with a change to each scalar one, which learns of its own output if any."""
+        """This kernel with each scalar kernel changed. `change` also gets its output, if any."""
         return self
 
     @property
     def needs_labels(self) -> bool:
         """Whether the labels are to choose a kernel or a scale in it."""
-        return any(leaf.is_open or leaf.open_scale for leaf in self.leaves())
+        return any(leaf.trainable or leaf.trainable_scale for leaf in self.leaves())
 
     @property
-    def is_open(self) -> bool:
-        """Whether they are to choose each of its scalar kernels as a whole."""
-        return bool(scalars := self.scalar_kernels()) and all(own.is_open for own in scalars)
+    def trainable(self) -> bool:
+        """Whether the labels are to choose each of its scalar kernels as a whole."""
+        return bool(scalars := self.scalar_kernels()) and all(k.trainable for k in scalars)
 
     def stand_in(self) -> "OperatorKernel":
-        """One that takes as much memory, for a check before anything is learnt."""
-        return self.with_scalars(lambda own, _: Gaussian(1) if own.is_open else own)
+        """A fixed kernel that takes as much memory, for a check before anything is learnt."""
+        return self.with_scalars(lambda scalar, _: Gaussian(1) if scalar.trainable else scalar)
 
-    def without_rows(self) -> "OperatorKernel":
-        return self.with_scalars(lambda own, _: own.on(None))
+    def on(self, rows: InputTransform | None) -> "OperatorKernel":
+        """This kernel with these training rows where it lacks them, or with none at all."""
+        return self.with_scalars(lambda scalar, _: scalar.on(rows))
 
     def spec(self) -> Any:
         """The plain data from which `as_operator` makes this kernel again."""
@@ -166,7 +168,7 @@ class PerOutput(OperatorKernel):
         return list(self.kernels)
 
     def with_scalars(self, change: Change) -> OperatorKernel:
-        return replace(self, kernels=[change(own, i) for i, own in enumerate(self.kernels)])
+        return replace(self, kernels=[change(k, output) for output, k in enumerate(self.kernels)])
 
 
 @dataclass(frozen=True)

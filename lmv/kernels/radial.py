@@ -19,7 +19,8 @@ from lmv.specs import keyword
 MEDIAN_ROWS = 2000
 """The median distance is taken among at most this many rows, evenly spaced."""
 
-_BLOCK = 256
+_BLOCK = 256  # rows whose distances are formed at once
+_SAME_POINT = 1e-7  # nearer than so many scales, the slope of ν = ½ is rounding
 _SCALE = POSITIVE | one_of("auto", "median") | list_of(POSITIVE, "one for each column")
 _NU = Rule(lambda v: POSITIVE.test(v) and v <= 20, "a number above 0, up to 20")
 
@@ -72,7 +73,7 @@ class WithScale(Kernel):
     scale: Any = keyword(replace(_SCALE, read=to_floats), "auto")
 
     @property
-    def open_scale(self) -> bool:
+    def trainable_scale(self) -> bool:
         return bool(self.scale == "auto")
 
     @property
@@ -114,7 +115,8 @@ class Radial(WithScale):
         if lengths.size > 1:
             # Subtracting first keeps a column's offset out of the rounding.
             origin = y[:1].sum(axis=0)
-            same, x = y is x, (x - origin) * (least / lengths)
+            same = y is x
+            x = (x - origin) * (least / lengths)
             y = x if same else (y - origin) * (least / lengths)
         squares = squared_distances(x, y)
         squares /= least**2
@@ -131,7 +133,8 @@ class Gaussian(Radial):
         return np.exp(np.negative(squares, out=squares), out=squares)
 
     def bend_norm(self) -> float:
-        return math.sqrt(12) / (least := float(np.min(self.scale))) / least
+        least = float(np.min(self.scale))
+        return math.sqrt(12) / least / least
 
 
 class Exponential(Radial):
@@ -156,24 +159,38 @@ class Matern(Radial):
     is_definite = is_radial = fades = True
 
     def profile(self, squares: Array) -> Array:
+        if self.nu in (0.5, 1.5, 2.5):
+            return half_integer_matern(squares, self.nu)
         squares *= 2 * self.nu
         s = np.sqrt(squares, out=squares)
-        if self.nu not in (0.5, 1.5, 2.5):
-            tiny = s < 10 ** (-200 / max(self.nu, 1))  # K_ν overflows, and the kernel is 1
-            s[tiny] = 1
-            return np.where(
-                tiny, 1, 2 ** (1 - self.nu) / gamma(self.nu) * s**self.nu * kv(self.nu, s)
-            )
-        factor = 1 if self.nu < 1 else s + 1 if self.nu < 2 else _quadratic(s)
-        values = np.exp(np.negative(s, out=s), out=s)
-        values *= factor
-        return values
+        tiny = s < 10 ** (-200 / max(self.nu, 1))  # K_ν overflows, and the kernel is 1
+        s[tiny] = 1
+        return np.where(tiny, 1, 2 ** (1 - self.nu) / gamma(self.nu) * s**self.nu * kv(self.nu, s))
 
     def bend_norm(self) -> float:
         if self.nu <= 2:
             return math.inf
         least = float(np.min(self.scale))
         return self.nu * math.sqrt(3 / (self.nu - 1) / (self.nu - 2)) / least / least
+
+
+def half_integer_matern(squares: Array, nu: float, slopes: Array | None = None) -> Array:
+    """The Matérn kernel of ν = ½, 3/2 or 5/2, in place of these squared distances.
+
+    `slopes` receives minus its derivative by the squared distance.
+    """
+    squares *= 2 * nu
+    s = np.sqrt(squares, out=squares)
+    polynomial = 1 if nu < 1 else s + 1 if nu < 2 else _quadratic(s)
+    if slopes is not None and nu < 1:
+        np.divide(0.5, np.where(s < _SAME_POINT, np.inf, s), out=slopes)
+    elif slopes is not None:
+        slopes[:] = 1.5 if nu < 2 else 5 / 6 * (s + 1)
+    values = np.exp(np.negative(s, out=s), out=s)
+    if slopes is not None:
+        slopes *= values
+    values *= polynomial
+    return values
 
 
 def _quadratic(s: Array) -> Array:

@@ -7,8 +7,8 @@ import numpy as np
 
 from lmv.arrays import Array
 from lmv.kernels.base import Expansion, Kernel
-from lmv.kernels.cloud import require_columns
 from lmv.kernels.radial import WithScale, squared_distances
+from lmv.kernels.rows import require_columns
 from lmv.rules import NUMBERS
 from lmv.specs import keyword
 
@@ -45,7 +45,7 @@ class OfFeatures(Kernel):
 
 @dataclass(frozen=True)
 class Constant(OfFeatures):
-    """1."""
+    """k(x, y) = 1."""
 
     name = "constant"
 
@@ -64,7 +64,7 @@ class Linear(WithScale, OfFeatures):
 
 @dataclass(frozen=True)
 class Additive(OfFeatures):
-    """Σ_j weights_j k(x_j, y_j), for columns from 0 to 1. k is a sum of cosines, of size 1."""
+    """Σ_j weights_j k(x_j, y_j), for columns from 0 to 1. k is a sum of cosines, of variance 1."""
 
     weights: tuple[float, ...] = keyword(NUMBERS)
     name = "additive"
@@ -73,8 +73,9 @@ class Additive(OfFeatures):
         require_columns(x, len(self.weights))
         # cos(m θ) is a Chebyshev polynomial of cos θ, which spares all cosines but one.
         waves = np.polynomial.chebyshev.chebvander(np.cos(np.pi * x), WAVES)[:, :, 1:]
-        sizes = np.outer(np.sqrt(self.weights), _AMPLITUDES)
-        return np.asarray(np.multiply(waves, sizes, order="C").reshape(len(x), sizes.size))
+        amplitudes = np.outer(np.sqrt(self.weights), _AMPLITUDES)
+        features = np.multiply(waves, amplitudes, order="C")
+        return np.asarray(features.reshape(len(x), amplitudes.size))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.kernels.radial import squared_distances
+from lmv.kernels.radial import half_integer_matern, squared_distances
 from lmv.kernels.simple import WAVES
 from lmv.learning.evidence import FLOOR, Optimum, hypercube, log_normal, misfit, most_probable
 
@@ -25,7 +25,6 @@ _VIEW_SPREAD = 1.5
 _STARTS = 8
 _NARROW = 3.0  # nats between the diameter's g and the neighbours', within which one start will do
 _LEAST_WEIGHT = 1e-12
-_SAME = 1e-7  # a distance, in scales, below which the rough kernel's slope is rounding
 
 
 class Terms(NamedTuple):
@@ -88,7 +87,8 @@ class Candidate:
                 squares = _squares(covariance) * (now.rate / now.linear)
             else:
                 squares = squared_distances(*[z * np.sqrt(now.rate * weights)] * 2)
-            rough, steepness = _matern(squares, self.nu)
+            steepness = np.empty_like(squares)
+            rough = half_integer_matern(squares.copy(), self.nu, steepness)
             whole = covariance + fixed
             whole += now.rough * rough
             whole.flat[:: len(y) + 1] += now.noise
@@ -140,21 +140,3 @@ class Candidate:
 def _squares(inner: Array) -> Array:
     """The squared distances that go with these inner products."""
     return np.maximum(np.add.outer(inner.diagonal(), inner.diagonal()) - 2 * inner, 0)
-
-
-def _matern(squares: Array, nu: float) -> tuple[Array, Array]:
-    """The kernel of ν = ½ or 5/2, and minus its derivative by the squared distance."""
-    squares = squares * (2 * nu)
-    s = np.sqrt(squares)
-    values = np.exp(-s)
-    if nu < 1:
-        s[s < _SAME] = np.inf
-        s *= 2
-        return values, np.divide(values, s, out=s)
-    s += 1
-    s *= values
-    squares *= values
-    squares /= 3
-    squares += s
-    s *= 5 / 6
-    return squares, s

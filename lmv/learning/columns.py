@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lmv.arrays import Array, Mask
+from lmv.inputs.frames import COMPONENTS, PrincipalFrame
 from lmv.kernels import Additive, Constant, Kernel, Linear, Mapped, Matern, as_kernel
-from lmv.kernels.cloud import COMPONENTS
 from lmv.learning.candidate import Candidate, Terms, Values
 from lmv.learning.evidence import as_noise, doubt, tidy
 from lmv.learning.examples import Batch, Examples
@@ -66,7 +66,8 @@ class Frame:
         self.views, self.base = examples.views, cloud.varies * np.square(self._balance or 1.0)
         self.gains = np.full(len(self.base), _UNIFORM if onto == "ranks" else 1.0)
         if onto == "principal":
-            spreads = cloud.axes(np.array(self._balance or np.ones(len(self.base))))[2]
+            weights = np.array(self._balance or np.ones(len(self.base)))
+            spreads = cloud.part(PrincipalFrame, weights).component_spreads
             lasting = _lasting(spreads, len(cloud.points), int(cloud.varies.sum()))
             spreads = spreads**power
             self.gains = spreads / np.sqrt(np.mean(spreads[: max(lasting.sum(), 1)] ** 2))
@@ -117,7 +118,7 @@ def _lasting(spreads: Array, rows: int, columns: int) -> Mask:
     return np.asarray(spreads > np.polyval([0.56, -0.95, 1.82, 1.43], shape) * np.median(spreads))
 
 
-class Fitted(NamedTuple):
+class FittedCandidate(NamedTuple):
     frame: Frame
     candidate: Candidate
     x: Array
@@ -146,11 +147,11 @@ def learn_columns(examples: Examples, recipes: Sequence[Recipe] = ()) -> Learnt:
         frame, noise = frames[recipe.onto, recipe.power], _NOISE[examples.classes]
         candidate = Candidate(recipe.nu, recipe.spread, frame.base, frame.views, noise)
         found = candidate.fit(terms[frame], candidate.start(terms[frame]))
-        fits.append(Fitted(frame, candidate, *found))
+        fits.append(FittedCandidate(frame, candidate, *found))
     if not few:
         finalists = sorted(fits, key=lambda fit: fit.cost)[:_FINALISTS]
         fits = [
-            Fitted(frame, own, *own.fit(list(map(frame.terms, batches)), x, 25))
+            FittedCandidate(frame, own, *own.fit(list(map(frame.terms, batches)), x, 25))
             for frame, own, x, _ in finalists
         ]
     costs = np.array([fit.cost for fit in fits])
@@ -177,7 +178,7 @@ def _thinned(examples: Examples, batch: Batch) -> Batch:
     return Batch(batch.rows[kept], batch.y[kept])
 
 
-def _mean(fits: Sequence[tuple[float, Fitted]]) -> Kernel:
+def _mean(fits: Sequence[tuple[float, FittedCandidate]]) -> Kernel:
     """The candidates' weighted mean. Their additive parts become one, as do their linear ones."""
     parts: dict[str, list[Kernel]] = {}
     additive: dict[str, Array] = {}

@@ -49,13 +49,13 @@ def learn_curve(
     given: Kernel, grid: Array, y: Array, grams: Callable[[Indices], Array], priors: Array
 ) -> LearntCurve:
     """For labels of unit size, a row a curve, in a random order. `grams` stacks the k_q on rows."""
-    span, open_scales = np.ptp(grid) or 1.0, given.open_scales
-    own = [_SCALE, _DETAIL, _LEVEL, _ROUGH] if given.is_open else [_SCALE] * open_scales
+    span, trainable_scales = np.ptp(grid) or 1.0, given.trainable_scales
+    own = [_SCALE, _DETAIL, _LEVEL, _ROUGH] if given.trainable else [_SCALE] * trainable_scales
     prior, count = np.array([*own, *priors, _NOISE], "d"), len(own)
     patches = [_patch(y, rows, columns, grid, grams) for rows, columns in _choose_patches(y, grid)]
 
     def curve(values: Any) -> Kernel:
-        if given.is_open:
+        if given.trainable:
             smooth, fine = (float(share * span) for share in values[:2])
             return as_kernel(
                 [Matern(smooth, 2.5), values[2] * Constant(), values[3] * Exponential(fine)]

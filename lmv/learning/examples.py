@@ -9,10 +9,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.kernels.cloud import Cloud, shuffled
+from lmv.inputs.frames import StandardFrame
+from lmv.inputs.ordering import shuffled
+from lmv.inputs.transform import InputTransform
 from lmv.linalg.cache import digest
 from lmv.linalg.outputs import alike_outputs
 from lmv.linalg.pairs import paired
+from lmv.scaling import column_moments
 
 BATCH = 250
 """The most rows of a batch. Batches count as independent, so their cost adds up."""
@@ -32,7 +35,7 @@ class Examples:
 
     points: Array
     y: Array
-    cloud: Cloud
+    cloud: InputTransform
     widths: tuple[int, ...]
     """The number of columns in each view."""
     classes: bool = False
@@ -59,9 +62,9 @@ class Examples:
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """Each output's mean and spread. Classes share one spread."""
-        known = np.ma.masked_invalid(self.y)
-        centre, variance = known.mean(axis=0).filled(0), known.var(axis=0).filled(0).real
-        spread = np.sqrt(variance * 0 + variance.mean() if self.classes else variance)
+        centre, spread = column_moments(self.y)
+        if self.classes:
+            spread = np.full(len(spread), np.sqrt(np.mean(spread**2)))
         return centre, np.where(spread > _CONSTANT * np.abs(centre), spread, 1.0)
 
     @cached_property
@@ -98,7 +101,7 @@ class Examples:
         count = -(-len(rows) // size)
         size = -(-len(rows) // count)
         parts, left = [rows[:size]], rows[size:]
-        z = self.cloud.standard(self.points[left])
+        z = self.cloud.part(StandardFrame)(self.points[left])
         while len(left) and len(parts) < most:
             order = np.argsort(np.linalg.norm(z - z[0], axis=1).astype("f4"), kind="stable")
             parts.append(left[order[:size]])

@@ -30,7 +30,7 @@ _SLIGHT = 0.02  # a loading that is not worth the time that it costs
 
 
 @dataclass(frozen=True)
-class Wishes:
+class LearningOptions:
     """What may be learnt besides the kernels and scales that are "auto"."""
 
     relation: bool = False
@@ -52,7 +52,7 @@ class LearntOperator(NamedTuple):
 
 
 def learn_operator(
-    given: OperatorKernel, examples: Examples, wishes: Wishes, cache: Cache
+    given: OperatorKernel, examples: Examples, options: LearningOptions, cache: Cache
 ) -> LearntOperator:
     """Callers keep the whole result, and this keeps the parts too. Neither does for the other.
 
@@ -60,23 +60,23 @@ def learn_operator(
     have more kernels than a step keeps, and each setting of a sweep would learn them all again.
     """
     outputs, scalars = examples.y.shape[1], given.scalar_kernels()
-    free = given.is_open
-    relate = wishes.relation and 1 < outputs <= OWN_KERNELS and not examples.classes
+    free = given.trainable
+    relate = options.relation and 1 < outputs <= OWN_KERNELS and not examples.classes
     if relate and free and isinstance(given, Separable):
         given = PerOutput(scalars * outputs)
     noises: list[float | None] = []
 
     def learn(kernel: Kernel, output: int | None) -> Kernel:
         own = examples.of_outputs(range(outputs) if output is None else [output])
-        learnt, noise = learn_scalar(kernel, own, wishes, cache)
+        learnt, noise = learn_scalar(kernel, own, options, cache)
         noises.append(noise)
         return learnt
 
     learnt = given.with_scalars(learn)
-    relate = relate and examples.has_gaps and not wishes.apart
+    relate = relate and examples.has_gaps and not options.apart
     if relate and free and isinstance(learnt, PerOutput):
         guesses = np.array([noise or USUAL_NOISE for noise in noises])
-        return cache(_related, learnt.kernels, guesses, examples, wishes.nugget)
+        return cache(_related, learnt.kernels, guesses, examples, options.nugget)
     if relate and isinstance(learnt, Separable) and learnt.coupling is None:
         return LearntOperator(cache(_coupled, learnt.kernel, examples), None)
     if isinstance(learnt, Separable):
@@ -91,21 +91,21 @@ def learn_operator(
 
 
 def learn_scalar(
-    kernel: Kernel, examples: Examples, wishes: Wishes, cache: Cache
+    kernel: Kernel, examples: Examples, options: LearningOptions, cache: Cache
 ) -> tuple[Kernel, float | None]:
     """One kernel for all these outputs, with its noise if that was learnt."""
     noise, gain, cloud = None, None, examples.cloud
     if not len(examples.y):
-        return Gaussian("median") if kernel.is_open else kernel, None
-    if kernel.is_open:
+        return Gaussian("median") if kernel.trainable else kernel, None
+    if kernel.trainable:
         kernel, noise, gain = cache(learn_columns, examples)
         offset = float(np.abs(np.divide(*examples.moments)).max())
         if offset > _OFF_CENTRE and not examples.classes:
             kernel, noise = kernel + tidy(offset**2) * Constant(), max(noise, _RESOLVED * offset**2)
-    elif kernel.open_scales:
+    elif kernel.trainable_scales:
         kernel = cache(learn_scales, kernel, examples)
-    if wishes.unlabelled and cloud.varies.sum() > 1:  # on a line, a graph knows only the distance
-        found = cache(with_unlabelled, kernel, gain, examples, wishes.neighbors)
+    if options.unlabelled and cloud.varies.sum() > 1:  # on a line, a graph knows only the distance
+        found = cache(with_unlabelled, kernel, gain, examples, options.neighbors)
         kernel, noise = found[:2] if found else (kernel, noise)
     return kernel, noise
 

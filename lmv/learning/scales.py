@@ -15,7 +15,7 @@ _STEP = 1e-5  # by which any kernel's matrix is differenced
 
 
 def learn_scales(kernel: Kernel, examples: Examples) -> Kernel:
-    count = kernel.open_scales
+    count = kernel.trainable_scales
     batches = [(examples.points[rows], y) for rows, y in examples.batches]
     median = examples.cloud.cache(median_distance, examples.cloud.points[:500])
     prior = np.array([*_PRIORS, *[(0, _SPREAD)] * count], "d")

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.inputs.frames import PrincipalFrame, StandardFrame
+from lmv.inputs.nearest import trimmed_ranges
 from lmv.kernels import Diffusion, Kernel, Linear, Mapped, as_kernel
 from lmv.kernels.diffusion import LONGEST, NEIGHBORS
 from lmv.learning.columns import Learnt
@@ -66,11 +68,12 @@ def with_unlabelled(
 def _heat(examples: Examples, neighbors: int) -> Diffusion:
     """With its times, and any weights."""
     cloud = examples.cloud
-    by_range = examples.balance(np.where(cloud.varies, cloud.moments[1], 0) / cloud.ranges)
+    spreads = np.where(cloud.varies, cloud.part(StandardFrame).spread, 0)
+    by_range = examples.balance(spreads / cloud.cache(trimmed_ranges, cloud.points))
     heat = Diffusion((1,), (1,), (1,), neighbors, by_range, rows=cloud)
     network = heat.network(examples.points)
     affordable = (_WORK / network.size / len(examples.batches[0].rows)) ** 2
-    wanted = min(_TIME_A_HOP * network.reach(examples.points) ** 2, affordable)
+    wanted = min(_TIME_A_HOP * network.farthest_hops(examples.points) ** 2, affordable)
     longest = min(2 ** np.ceil(np.log2(max(wanted, _LEAST_TIME))), LONGEST)
     times = tuple(longest / 4.0 ** np.arange(_TIMES))
     return replace(heat, times=times, wide=times, tight=times)
@@ -79,7 +82,8 @@ def _heat(examples: Examples, neighbors: int) -> Diffusion:
 def _leading(examples: Examples) -> list[Kernel]:
     cloud = examples.cloud
     balance = examples.balance(cloud.varies * 1.0)
-    spreads = cloud.axes(np.array(balance or np.ones(len(cloud.span))))[2]
+    weights = np.array(balance or np.ones(len(cloud.span)))
+    spreads = cloud.part(PrincipalFrame, weights).component_spreads
     scales = [tidy(np.maximum(spreads**power, 1e-6) ** -1) for power in _POWERS]
     return [Mapped("principal", Linear(scale), balance, rows=cloud) for scale in scales]
 

@@ -10,7 +10,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from lmv.linalg.memory import own_share
+from lmv.linalg.memory import worker_share
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _MOST_BYTES = 1e9
 
 def budget() -> float:
     """The bytes that the results of one step may hold."""
-    return min(_SHARE_OF_MEMORY * own_share(), _MOST_BYTES)
+    return min(_SHARE_OF_MEMORY * worker_share(), _MOST_BYTES)
 
 
 class Cache:
@@ -32,22 +32,24 @@ class Cache:
     newest stays whatever its size.
     """
 
-    key = "cache"
-    """A step may be given the cache. A key that held it would keep all its results alive."""
-
     def __init__(self, entries: int = 64) -> None:
         self._entries = entries
         self._kept: dict[object, LRUCache[Hashable, Any]] = {}
 
     def __call__(self, step: Callable[P, T], *values: P.args, **named: P.kwargs) -> T:
+        return self.remember(step, (*values, *named.items()), partial(step, *values, **named))
+
+    def remember(self, step: Hashable, values: object, build: Callable[[], T]) -> T:
+        """The result of `build`, which depends on `values` alone, kept among this step's."""
         if step not in self._kept:
             self._kept[step] = LRUCache(self._entries, partial(_places, self._entries))
-        kept, key = self._kept[step], _key((*values, *named.items()))
+        kept = self._kept[step]
+        key = _key(values)
         if key not in kept:
             # The next result is likely the size of the others, and must not join a full cache.
             if kept and kept.currsize + kept.currsize / len(kept) > kept.maxsize:
                 kept.popitem()
-            kept[key] = step(*values, **named)
+            kept[key] = build()
         result: T = kept[key]
         return result
 
@@ -64,7 +66,7 @@ def digest(array: NDArray[Any]) -> bytes:
 
 
 def _key(value: Any) -> Hashable:
-    """Arrays count by their content, and an object with a `key` by that."""
+    """Arrays count by their content, and an object with a `key` by that attribute."""
     if isinstance(value, np.ndarray):
         return value.shape, digest(value)
     if isinstance(value, (tuple, list)):
@@ -81,6 +83,6 @@ def _key(value: Any) -> Hashable:
 
 @dataclass(frozen=True)
 class _Unhashable:
-    """A user's kernel or loss need not be hashable, and is then found by comparing."""
+    """A user's kernel or loss need not be hashable, and is then looked up by comparing."""
 
     value: object = field(hash=False)

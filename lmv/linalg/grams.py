@@ -30,7 +30,7 @@ class Inverse(ABC):
         """The logarithm of the determinant of G + diag(shift)."""
 
     @abstractmethod
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         """y − z for each label while its fold is hidden from a squared loss; NaN in fold −1."""
 
 
@@ -113,7 +113,7 @@ class BlockInverse(Inverse):
     def blocks(self, index: Indices) -> Array:
         """Q's diagonal block for each row of indices."""
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         beta = self.apply(labels).reshape(-1, len(folds)).T
         residuals = np.full(beta.shape, np.nan)
         for index in _folds_by_size(folds):

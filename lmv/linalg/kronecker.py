@@ -98,10 +98,10 @@ class _KroneckerInverse(Inverse):
             return float(np.log(self._eigenvalues).sum())
         return self.gram.explicit().inverse(self.shift).log_determinant()
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         by_row = np.where(self.gram.known, self.gram.table(folds), np.nan)
         if (by_row == by_row[:, :1]).all():
-            return Coupled.inverse(self.gram, self.shift).misses(labels, folds)
+            return Coupled.inverse(self.gram, self.shift).held_out_residuals(labels, folds)
         residuals = np.full(labels.shape, np.nan)
         for fold in np.unique(folds[folds >= 0]):
             kept = np.flatnonzero(folds != fold)

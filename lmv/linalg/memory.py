@@ -46,7 +46,7 @@ def memory_limit() -> float:
     return float(_GIGABYTES.check(VARIABLE, given)) * 1e9 if given else process_memory()
 
 
-def own_share() -> float:
+def worker_share() -> float:
     """The bytes of the limit that this process can count on while other workers are busy."""
     return min(memory_limit(), float(os.environ.get(SHARE, math.inf)))
 
@@ -79,7 +79,7 @@ def require_memory(floats: float, what: str, remedy: str) -> None:
         )
     if budget := _budget.get():
         budget.most = max(budget.most, 8 * float(floats))
-        if budget.crowded and 8 * floats > own_share():
+        if budget.crowded and 8 * floats > worker_share():
             raise Crowded(what)
 
 

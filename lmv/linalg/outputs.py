@@ -113,12 +113,14 @@ class _SeparateInverse(Inverse):
             for part, inverse in self.inverses
         )
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         residuals = np.empty(labels.shape)
         for part, inverse in self.inverses:
             together = (folds[part.cells] == folds[part.cells[0]]).all()
             for cells in [part.cells] if together else part.cells[:, None]:
-                residuals[..., cells] = inverse.misses(labels[..., cells], folds[cells[0]])
+                residuals[..., cells] = inverse.held_out_residuals(
+                    labels[..., cells], folds[cells[0]]
+                )
         return residuals
 
 
@@ -207,8 +209,8 @@ class _CoupledInverse(Inverse):
     def log_determinant(self) -> float:
         return self.inverse.log_determinant()
 
-    def misses(self, labels: Array, folds: Indices) -> Array:
+    def held_out_residuals(self, labels: Array, folds: Indices) -> Array:
         by_row = folds.reshape(-1, len(self.gram.vectors))
         if (by_row != by_row[:, :1]).any():
-            return self.gram.explicit().inverse(self.shift).misses(labels, folds)
-        return self.gram.unrotate(self.inverse.misses(self.gram.rotate(labels), folds))
+            return self.gram.explicit().inverse(self.shift).held_out_residuals(labels, folds)
+        return self.gram.unrotate(self.inverse.held_out_residuals(self.gram.rotate(labels), folds))

@@ -7,7 +7,7 @@ from lmv.pipeline.report.summary_page import publish
 from lmv.pipeline.report.text import store_lines
 from lmv.pipeline.run.files import write_whole
 from lmv.pipeline.run.workspace import Workspace
-from lmv.pipeline.store.protection import require_free, require_own_files
+from lmv.pipeline.store.protection import require_free, require_only_lmv_files
 from lmv.pipeline.store.summary import parts_of, write_summary
 from lmv.pipeline.store.swap import attributes, is_summary, replacing, require_replaceable
 from lmv.pipeline.study.datasets import MAX_DATASETS
@@ -28,7 +28,7 @@ def compare_stores(given: list[Path], output: Path) -> list[str]:
     if attributes(workspace.store).get("fingerprint"):
         raise InputError(f"{workspace.store} is a study's own store. Give -o another name.")
     require_replaceable(workspace.store)
-    require_own_files(workspace, tables=True)
+    require_only_lmv_files(workspace, tables=True)
     require_free(workspace.tables[0], workspace.store)
     with workspace.lock_run():
         with replacing(workspace) as path:

@@ -29,7 +29,7 @@ from lmv.pipeline.run.link import LINK, Request
 from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.versions import code_hash, libraries
 from lmv.pipeline.run.workspace import Workspace
-from lmv.pipeline.store.protection import record, require_apart, require_own_files
+from lmv.pipeline.store.protection import record, require_apart, require_only_lmv_files
 from lmv.pipeline.store.swap import attributes, repair, replacing, require_replaceable
 from lmv.pipeline.study.datasets import place, read_studies
 from lmv.pipeline.study.settings import Study
@@ -56,8 +56,8 @@ class DatasetSteps:
 
     def matches(self, fingerprint: str) -> bool:
         """One that ends in the memory that forced landmarks holds until there is more of it."""
-        own, _, memory = fingerprint.partition("+")
-        return own == self.fingerprint and float(memory or "inf") >= planned_memory()
+        stored, _, memory = fingerprint.partition("+")
+        return stored == self.fingerprint and float(memory or "inf") >= planned_memory()
 
     def is_stored(self) -> bool:
         """Whether the store is that of the last snapshot."""
@@ -113,7 +113,8 @@ class StudySteps:
             with within(place(path, name)):
                 self.parts[name] = DatasetSteps(path, study, self.workspace.part(name), content)
         self.sums_up = "" not in self.parts
-        self.fingerprint = digest([(k, own.fingerprint) for k, own in self.parts.items()]).hex()
+        fingerprints = [(name, part.fingerprint) for name, part in self.parts.items()]
+        self.fingerprint = digest(fingerprints).hex()
         self._checked: dict[str, Snapshot] | None = None
         """The data sets that are due, so that the data rule need not read them again."""
 
@@ -122,7 +123,7 @@ class StudySteps:
         files = [file for part in self.parts.values() for file in part.files]
         for workspace in (self.workspace, *parts):
             require_apart(workspace, files)
-            require_own_files(workspace, tables=self.sums_up and workspace is self.workspace)
+            require_only_lmv_files(workspace, tables=self.sums_up and workspace is self.workspace)
             locks.enter_context(workspace.lock_run())
             with workspace.lock_step():
                 repair(workspace)
@@ -146,7 +147,8 @@ class StudySteps:
         if self._checked or not self._is_stored():
             yield workspace.marker("data")
         files = [workspace.report, workspace.overview, *workspace.tables * self.sums_up]
-        if not all(map(Path.exists, files)) or any(own.lacks_page() for own in self.parts.values()):
+        lacks_page = any(part.lacks_page() for part in self.parts.values())
+        if lacks_page or not all(map(Path.exists, files)):
             yield workspace.marker("report")
 
     def is_solved(self) -> bool:

@@ -39,7 +39,7 @@ class Covariance:
         for view, kernel in enumerate(model.kernels):
             own = tuple(term for term in kernel.terms if latents[term.outputs].any())
             points = model.sample.points[view][centres[model.sample.present[centres, view]]]
-            points = points if len(points) else model.sample.own_points(view)[:1]
+            points = points if len(points) else model.sample.view_points(view)[:1]
             cheap = replace(kernel, terms=own).with_scalars(methodcaller("sketched", points))
             self._terms += [(view, term) for term in cheap.terms]
         self.has_noise = any(term.is_noise for _, term in self._terms)

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from lmv.arrays import Array, Mask
-from lmv.hilbert.sample import Sample, like_views
+from lmv.hilbert.sample import Sample
+from lmv.inputs.imputer import like_views
 from lmv.progress import blocks
 from lmv.validation import tied_rows
 

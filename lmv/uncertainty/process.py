@@ -3,8 +3,9 @@
 Its variance says where a prediction is surer and where less. `calibration` says how sure.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -17,6 +18,7 @@ from lmv.linalg.grams import Cholesky, Dense
 from lmv.linalg.memory import require_memory
 from lmv.linalg.triangles import times_upper
 from lmv.progress import blocks, steps
+from lmv.scaling import column_moments
 from lmv.uncertainty.covariance import Covariance, Places
 from lmv.validation import tied_rows
 
@@ -37,7 +39,15 @@ class OutputGroup:
     all but their size, and `y` has a row of labels for each.
     """
 
-    def __init__(self, model: HilbertModel, outputs: Indices, labelled: Places, y: Array) -> None:
+    def __init__(
+        self,
+        model: HilbertModel,
+        outputs: Indices,
+        labelled: Places,
+        y: Array,
+        stored: Mapping[str, Any] | None = None,
+    ) -> None:
+        """With what `saved` gave as `stored`, nothing is estimated."""
         self.outputs, self.labelled, self._has = outputs, labelled, model.combinations.has
         require_memory(4 * len(y.T) ** 2, f"The variance of {len(y.T):,} labels", "Use fewer.")
         self._prior = Covariance(model, outputs[0], np.unique(labelled.rows))
@@ -46,16 +56,28 @@ class OutputGroup:
         spreads = np.where(y.any(axis=1), y.std(axis=1), 1)
         y = y / spreads[:, None]
         self._size = float(matrix.diagonal().mean()) or 1.0
+        self.noise: float = stored["noise"] if stored else self._likeliest_noise(matrix, y)
+        matrix += self._size * same  # the labels' mean is uncertain too
+        self._inverse = Cholesky(matrix, self.noise)
+        self.sizes: Array = stored["sizes"] if stored else self._likeliest_sizes(y) * spreads**2
+        """By which each set's variances are multiplied."""
+
+    def _likeliest_noise(self, matrix: Array, y: Array) -> float:
+        labelled = self.labelled
         first = labelled.sample.order(np.unique(labelled.rows))
         first = first[: max(2, _NOISE_LABELS * len(first) // len(matrix))]
         some = np.flatnonzero(np.isin(labelled.rows, first))
         noise = likeliest_noise(Dense(matrix).part(some), y[:, some], _SLACK)
-        self.noise = max(noise, _LEAST_NOISE * self._size)
-        matrix += self._size * same  # the labels' mean is uncertain too
-        self._inverse = Cholesky(matrix, self.noise)
+        return max(noise, _LEAST_NOISE * self._size)
+
+    def _likeliest_sizes(self, y: Array) -> Array:
         sizes = np.mean(y * self._inverse.apply(y), axis=1)
-        self.sizes: Array = np.where(sizes > 0, sizes, 1) * spreads**2
-        """By which each set's variances are multiplied."""
+        return np.where(sizes > 0, sizes, 1)
+
+    def saved(self) -> dict[str, Any]:
+        """Which labels it is conditioned on and what it has estimated, as plain arrays."""
+        labels = {"label_rows": self.labelled.rows, "label_outputs": self.labelled.outputs}
+        return {"outputs": self.outputs, "noise": self.noise, "sizes": self.sizes, **labels}
 
     def sites(self, sample: Sample) -> Places:
         """Those of the first set that these rows have."""
@@ -91,16 +113,31 @@ class OutputGroup:
 
 
 class Process:
-    """`values` are the labels as the solver sees them, and `units` undo that by region."""
+    """`values` are the labels as the solver sees them, and `units` undo that by region.
 
-    def __init__(self, model: HilbertModel, pattern: Pattern, values: Array, units: Array) -> None:
-        self.model, self._units = model, units
+    `stored` has what `OutputGroup.saved` gave for each group, if the model comes from a store.
+    """
+
+    def __init__(
+        self,
+        model: HilbertModel,
+        pattern: Pattern,
+        values: Array,
+        units: Array,
+        stored: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        self.model, self._units, self._stored = model, units, stored
         self._y = np.full((model.sample.rows, units.shape[1]), np.nan)
         self._y[pattern.rows, pattern.outputs] = values
 
     @cached_property
     def groups(self) -> list[OutputGroup]:
         """An output that neither has a label nor is related to one is in none."""
+        if self._stored is not None:
+            return [
+                self._group(kept["outputs"], kept["label_rows"], kept["label_outputs"], kept)
+                for kept in steps(self._stored, "Factoring the labels")
+            ]
         known, groups = ~np.isnan(self._y), []
         for outputs in steps(self._sets(known), "Factoring the labels"):
             rows = np.flatnonzero(known[:, outputs[0]].any(axis=1))
@@ -108,16 +145,24 @@ class Process:
                 kept = max(_FEWEST_KEPT, MOST_LABELS**2 // len(rows))
                 rows = np.sort(self.model.sample.order(rows)[:kept])
             at, which = np.nonzero(known[rows][:, outputs[0]])
-            labelled = Places(self.model.sample, rows[at], outputs[0, which])
-            groups.append(
-                OutputGroup(self.model, outputs, labelled, self._y[rows[at], outputs[:, which]])
-            )
+            groups.append(self._group(outputs, rows[at], outputs[0, which]))
         return groups
+
+    def _group(
+        self,
+        outputs: Indices,
+        label_rows: Indices,
+        label_outputs: Indices,
+        stored: Mapping[str, Any] | None = None,
+    ) -> OutputGroup:
+        labelled = Places(self.model.sample, label_rows, label_outputs)
+        y = self._y[label_rows, outputs[:, np.searchsorted(outputs[0], label_outputs)]]
+        return OutputGroup(self.model, outputs, labelled, y, stored)
 
     @cached_property
     def spreads(self) -> Array:
         """Of each output's values."""
-        spreads = np.ma.masked_invalid(self._y).std(axis=0).filled(0)
+        spreads = column_moments(self._y)[1]
         return np.where(spreads > 0, spreads, 1)
 
     def deviations(self, sample: Sample) -> Array:

@@ -7,10 +7,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv import GroupLassoRegressor
 from lmv.banach.selection import path
-from lmv.estimators.lasso.task import LassoTask
+from lmv.fitting.lasso.task import LassoTask
 from lmv.kernels import Exponential, Gaussian, Separable
 from lmv.losses import ExpSquared, as_loss
 from lmv.solution import Starts
+from tests.steps import prepare, run_starts, solve
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -44,7 +45,7 @@ def test_it_stops_soon_on_noise():
 def test_the_limit_of_the_support_is_not_silent(monkeypatch):
     monkeypatch.setattr(path, "MOST_ROWS", 10)
     with pytest.warns(ConvergenceWarning, match="ended at its limit"):
-        assert GroupLassoRegressor(KERNEL).fit(*sine(8, 100)).facts()["path_cut"]
+        assert GroupLassoRegressor(KERNEL).fit(*sine(8, 100))._fitted.report.facts["path_cut"]
 
 
 def test_the_scale_is_validated_with_alpha():
@@ -110,9 +111,9 @@ def test_each_start_ends_where_the_first_order_conditions_hold(loss, keywords):
 def test_more_starts_extend_fewer():
     x, _, y = spoilt(0, 30)
     model = GroupLassoRegressor(KERNEL, alpha=1e-3, loss=ExpSquared(0.2), starts=6)
-    whole, prepared = model.fit(x, y).solution_, model.prepare(x)
-    parts = Starts.join([model.search(prepared, y, part) for part in (range(2), range(2, 5))])
-    joined = model.solve(prepared, y, parts).solution_
+    whole, prepared = model.fit(x, y).solution_, prepare(model, x)
+    parts = Starts.join([run_starts(model, prepared, y, part) for part in (range(2), range(2, 5))])
+    joined = solve(model, prepared, y, parts).solution_
     assert whole.basins > 1
     assert_allclose(joined.starts.objective, whole.starts.objective)
     assert_allclose(joined.coef, whole.coef)
@@ -123,7 +124,7 @@ def test_a_guided_path_ends_where_the_whole_path_does(keywords, monkeypatch):
     x, y = sine(2, 60)
     y = np.column_stack([y, x[:, 0] - y])
     guided = GroupLassoRegressor(KERNEL, **keywords).fit(x, y)
-    monkeypatch.setattr(LassoTask, "_is_dear", lambda *_: False)
+    monkeypatch.setattr(LassoTask, "_is_costly", lambda *_: False)
     whole = GroupLassoRegressor(KERNEL, **keywords).fit(x, y)
     assert len(guided.cv_alphas_) < len(whole.cv_alphas_)
     assert guided.alpha_ == whole.alpha_

@@ -6,6 +6,7 @@ import pytest
 
 from lmv import InputError, LocalisedRegressor, MultiviewRegressor, ToyRegressor
 from lmv.errors import LimitError
+from tests.steps import check
 
 MODELS = {
     "multiview": lambda kernel="gaussian", **rest: MultiviewRegressor(
@@ -15,10 +16,6 @@ MODELS = {
         kernels=kernel, landmarks=0, **rest
     ),
 }
-
-
-def check(model, X, y):
-    model.check_data(model.prepare(X), y)
 
 
 @pytest.mark.parametrize("kind", MODELS)

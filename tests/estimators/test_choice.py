@@ -53,5 +53,8 @@ def test_one_region_is_one_view(loss, coupling, landmarks):
         cls(loss=loss, coupling=coupling, landmarks=landmarks).fit(X, y)
         for cls in (MultiviewRegressor, LocalisedRegressor)
     )
-    assert (view.gamma_a_, view.facts()) == (region.gamma_a_, region.facts())
+    assert (view.gamma_a_, view._fitted.report.facts) == (
+        region.gamma_a_,
+        region._fitted.report.facts,
+    )
     assert_allclose(view.predict(X + 0.01), region.predict(X + 0.01), atol=1e-9)

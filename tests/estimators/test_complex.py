@@ -11,6 +11,7 @@ import lmv
 from lmv import InputError, LocalisedRegressor, MultiviewRegressor, Problem
 from lmv.kernels import Exponential, Gaussian, Kernel, PerOutput, Separable
 from lmv.losses import Huber
+from tests.steps import held_out
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -129,7 +130,7 @@ def test_real_data_in_any_phase_give_the_real_answer(loss):
 def test_held_out_labels_are_those_of_a_refit():
     x, y = table(gaps=0)
     model, hidden = MultiviewRegressor(kernel=KERNEL, coupling=COUPLING, **FIXED), np.arange(30) < 6
-    held = model.fit(x, y).held_out(model.prepare(x), y, np.where(hidden, 0, -1))
+    held = held_out(model.fit(x, y), np.where(hidden, 0, -1))
     model.set_params(gamma_a=1e-3 * 30 / 24).fit(x[~hidden], y[~hidden])
     assert_allclose(held[hidden], model.predict(x[hidden]), atol=1e-8)
 

@@ -9,11 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lmv import FunctionalRegressor, InputError, MultiviewRegressor
-from lmv.estimators.positions import positions_in
+from lmv.fitting.positions import positions_in
 from lmv.kernels import Exponential, Gaussian, Matern
 from lmv.learning.curves import USUAL, learn_curve
 from lmv.linalg import kronecker
 from lmv.linalg.grams import Dense
+from tests.steps import held_out, seen
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -70,7 +71,7 @@ def test_it_equals_its_dense_twin(positions, gaps, phase):
 def test_its_variance_is_the_twins_on_a_full_grid_and_near_it_with_gaps(gaps):
     x, t, y, _ = curves(25, 30, gaps)
     model, new = fixed(t, standardize_targets=False).fit(x, y), np.vstack([x[:5], x[:5] + 0.2])
-    found = model.assessment.process.at(AT).deviations(model._sample(new))
+    found = model._assessment.process.at(AT).deviations(seen(model, new))
     assert_allclose(found, twin(x, t, y, new, AT)[1] ** 0.5, rtol=0.15 if gaps else 1e-8)
 
 
@@ -79,7 +80,7 @@ def test_its_variance_is_the_twins_on_a_full_grid_and_near_it_with_gaps(gaps):
 def test_hidden_rows_and_known_parts_are_those_of_a_refit(gaps):
     x, t, y, _ = curves(20, 30, gaps)
     model, hidden = fixed(t, standardize_targets=False).fit(x, y), np.arange(20) < 4
-    held = model.held_out(model.prepare(x), y, np.where(hidden, 0, -1))
+    held = held_out(model, np.where(hidden, 0, -1))
     expected = twin(x[4:], t, y[4:], x[:4], t, 20)[0]
     assert_allclose(held[:4], np.where(np.isnan(y[:4]), np.nan, expected), atol=1e-8)
     known = np.where(t < 0.3, y[:4], np.nan)

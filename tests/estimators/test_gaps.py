@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 import lmv
-from lmv.estimators import gaps
-from lmv.estimators.gaps import Filler
+from lmv.inputs import imputer
+from lmv.inputs.imputer import ChainedRidge, imputed
+from tests.steps import prepare, reloaded
 
 REGRESSORS = [
     lmv.MultiviewRegressor(),
@@ -30,21 +32,34 @@ def table(rows=80, columns=4, seed=0):
 
 @pytest.mark.parametrize(("chained", "most"), [(128, 0.2), (3, 0.6)], ids=["ridge", "neighbours"])
 def test_cells_are_filled_from_the_others_in_any_order_and_unit(monkeypatch, chained, most):
-    monkeypatch.setattr(gaps, "_CHAINED", chained)
+    monkeypatch.setattr(imputer, "_RIDGE_COLUMNS", chained)
     X, holed, _ = table(200, 8)
-    (filled,) = Filler([holed])([holed])
+    filled = imputed(holed)
     assert_array_equal(filled[~np.isnan(holed)], holed[~np.isnan(holed)])
     assert np.sqrt(np.mean(((filled - X) / X.std(axis=0))[np.isnan(holed)] ** 2)) < most
     other = holed[::-1] * np.logspace(-4, 4, 8)
-    assert_allclose(Filler([other])([other])[0][::-1] / np.logspace(-4, 4, 8), filled, atol=1e-5)
+    assert_allclose(imputed(other)[::-1] / np.logspace(-4, 4, 8), filled, atol=1e-5)
     row = np.flatnonzero(np.isnan(holed).any(axis=1))[:1]
-    assert_array_equal(Filler([holed])([holed[row]])[0], filled[row])
+    inputs = prepare(lmv.MultiviewRegressor(), holed).inputs
+    assert_array_equal(inputs.filled(inputs.given.take(row)).points[0], filled[row])
+
+
+@pytest.mark.filterwarnings("ignore:.*Early stopping")
+@pytest.mark.parametrize("columns", [1, 2, 9])
+def test_the_chained_regressions_are_scikit_learns(columns):
+    pytest.importorskip("sklearn.experimental.enable_iterative_imputer")
+    from sklearn.impute import IterativeImputer
+
+    holed, new = table(200, columns)[1], table(30, columns, seed=1)[1]
+    limits = {"min_value": np.nanmin(holed, axis=0), "max_value": np.nanmax(holed, axis=0)}
+    peer = IterativeImputer(Ridge(imputer._RIDGE), max_iter=imputer._ROUNDS, tol=0, **limits)
+    assert_allclose(ChainedRidge.fit(holed)(new), peer.fit(holed).transform(new), atol=1e-10)
 
 
 def test_an_absent_view_stays_absent_unless_every_view_is():
     X = table()[0]
     X[0, :2] = X[1] = X[2, 0] = X[3, :3] = np.nan
-    filled = np.hstack(Filler(views := [X[:, :2], X[:, 2:]])(views))
+    filled = np.hstack(prepare(lmv.MultiviewRegressor([[0, 1], [2, 3]]), X).sample.points)
     assert np.argwhere(np.isnan(filled)).tolist() == [[0, 0], [0, 1], [3, 0], [3, 1]]
     assert_allclose(filled[1], np.nanmean(X, axis=0), atol=0.05)
 
@@ -58,7 +73,7 @@ def test_every_regressor_takes_gaps(model, in_fit):
     assert model.score(new, truth) > 0.85
     assert_array_equal(holed, before)
     assert_allclose(model.transduction_, model.predict(X), atol=1e-6)
-    for twin in (pickle.loads(pickle.dumps(model)), clone(model).from_arrays(X, model.to_arrays())):
+    for twin in (pickle.loads(pickle.dumps(model)), reloaded(model, X, y)):
         assert_allclose(twin.predict(new), model.predict(new), atol=1e-9)
 
 
@@ -81,7 +96,7 @@ def test_a_column_without_values_counts_for_nothing():
 def test_a_target_that_no_label_informs_is_missing(model):
     X, _, y = table(30)
     model = clone(model).fit(X, np.c_[y, y * np.nan])
-    restored = clone(model).from_arrays(X, model.to_arrays())
+    restored = reloaded(model, X, np.c_[y, y * np.nan])
     for found in (model.transduction_, restored.predict(X), *model.predict_interval(X)):
         assert (np.isnan(found) == [False, True]).all()
     assert model.score(X, np.c_[y, y]) > 0.9

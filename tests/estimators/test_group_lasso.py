@@ -13,9 +13,11 @@ from sklearn.utils.estimator_checks import check_estimator
 from lmv import GroupLassoRegressor, InputError, Status
 from lmv.banach.solvers import working_set
 from lmv.errors import LimitError
-from lmv.estimators.targets import correlation
+from lmv.estimators.base import checked_spec
+from lmv.fitting.targets import correlation
 from lmv.kernels import Brownian, Exponential, Gaussian, Kernel, Wendland
 from lmv.losses import Squared
+from tests.steps import check, held_out, prepare, reloaded, solve
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -108,7 +110,7 @@ def test_unlabelled_rows_change_nothing(data):
     np.testing.assert_array_equal(full.dual_coef_[1::2], half.dual_coef_)
     assert not full.dual_coef_[::2].any()
     np.testing.assert_allclose(full.transduction_, half.predict(x))
-    np.testing.assert_array_equal(full.kernel_sets()[0][1], x[1::2])
+    np.testing.assert_array_equal(full._fitted.kernel_sets()[0][1], x[1::2])
 
 
 @pytest.mark.parametrize("alpha", ["auto", 0.1, 0])
@@ -201,7 +203,7 @@ def test_the_iteration_limit_is_not_silent(data, monkeypatch):
 )
 def test_a_bad_keyword_is_named(keywords):
     with pytest.raises(InputError, match=f"^{next(iter(keywords))}: "):
-        GroupLassoRegressor(**keywords).check_params()
+        checked_spec(GroupLassoRegressor(**keywords))
 
 
 def test_bad_data_are_refused(data, monkeypatch):
@@ -258,25 +260,25 @@ class OfPositives(Kernel):
 
 
 @pytest.mark.parametrize("kernel", [Brownian(), 2 * Wendland() + KERNEL, KERNEL * OnUnitInterval()])
-def test_prepare_refuses_inputs_that_the_kernel_cannot_take(data, kernel):
+def test_a_check_refuses_inputs_that_the_kernel_cannot_take(data, kernel):
     x, model = data[0], GroupLassoRegressor(kernel)
-    model.prepare(x)
+    check(model, *data)
     with pytest.raises(InputError, match="one input column"):
-        model.prepare(np.hstack([x, x]))
+        check(model, np.hstack([x, x]), data[1])
     with pytest.raises(InputError, match=r"to 1\.5"):
-        model.prepare(np.vstack([x, [[1.5]]]))
+        check(model, np.vstack([x[1:], [[1.5]]]), data[1])
 
 
-def test_prepare_tries_a_users_kernel(data):
+def test_a_check_tries_a_users_kernel(data):
     with pytest.raises(InputError, match="negative"):
-        GroupLassoRegressor(OfPositives()).prepare(data[0] - 0.1)
+        check(GroupLassoRegressor(OfPositives()), data[0] - 0.1, data[1])
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (4, 4), (3, 2), (2, 3)])
 def test_check_data_refuses_a_coupling_of_the_wrong_shape(data, shape):
     model = GroupLassoRegressor(coupling=np.eye(*shape))
     with pytest.raises(InputError, match=r"a row (and a column )?for each"):
-        model.check_data(model.prepare(data[0]), data[1])
+        check(model, data[0], data[1])
 
 
 def test_held_out_refits_each_fold_at_the_same_alpha(data):
@@ -284,8 +286,8 @@ def test_held_out_refits_each_fold_at_the_same_alpha(data):
     folds = np.full(y.shape, -1)
     folds[:, 0], folds[:40, 1:] = np.arange(80) % 3, np.arange(40)[:, None] % 3
     model = GroupLassoRegressor(KERNEL, alpha_ratio=0.01, coupling="correlation")
-    prepared = model.prepare(x)
-    result = model.solve(prepared, y).held_out(prepared, y, folds)
+    prepared = prepare(model, x)
+    result = held_out(solve(model, prepared, y), folds, prepared.cache)
     for number in range(3):
         rest = np.where(folds == number, np.nan, y)
         twin = GroupLassoRegressor(KERNEL, alpha=model.alpha_, coupling=correlation(rest))
@@ -295,26 +297,24 @@ def test_held_out_refits_each_fold_at_the_same_alpha(data):
 
 def test_a_preparation_serves_other_estimators_and_labels(data):
     frame, y = pd.DataFrame(data[0], columns=["day"]), data[1]
-    prepared = GroupLassoRegressor().prepare(frame)
+    prepared = prepare(GroupLassoRegressor(), frame)
     for p, labels in [(2, y), ("inf", y), (2, y[:, 0]), (2, y[::-1]), (2, y)]:
-        model = GroupLassoRegressor(p=p, alpha_ratio=0.01).solve(prepared, labels)
+        model = solve(GroupLassoRegressor(p=p, alpha_ratio=0.01), prepared, labels)
         assert model.feature_names_in_.tolist() == ["day"]
         np.testing.assert_allclose(
             model.predict(frame), clone(model).fit(frame, labels).predict(frame)
         )
     assert model.n_iter_ == 0  # the first answer was kept
-    assert model.facts().keys() >= {"alpha", "alpha_max", "support_size", "domain_gap"}
+    assert model._fitted.report.facts.keys() >= {"alpha", "alpha_max", "support_size", "domain_gap"}
 
 
 @pytest.mark.parametrize("columns", [0, slice(None)])
 def test_arrays_and_pickles_give_the_same_model(data, columns):
     x, y = data
     model = GroupLassoRegressor(alpha=0.01, coupling="correlation").fit(x, y[:, columns])
-    arrays = model.to_arrays()
-    assert all(value.dtype.kind in "fiU" for value in arrays.values())
-    for copy in (clone(model).from_arrays(x, arrays), pickle.loads(pickle.dumps(model))):
+    for copy in (reloaded(model, x, y[:, columns]), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.predict(x / 2), model.predict(x / 2))
-        assert copy.kernel_sets()[0][0] == model.kernel_
+        assert copy._fitted.kernel_sets()[0][0] == model.kernel_
 
 
 @pytest.mark.parametrize("coupling", [None, [[1, 0.3], [0.2, 1]]])
@@ -327,10 +327,7 @@ def test_a_target_in_a_large_unit_does_not_drown_another(coupling):
     units, folds = y.std(axis=0), np.arange(80) % 2
     by_hand = GroupLassoRegressor(Exponential(0.3), alpha=model.alpha_, coupling=coupling)
     assert_allclose(model.predict(x) / units, by_hand.fit(x, y / units).predict(x), atol=1e-5)
-    held, expected = (
-        m.held_out(m.prepare(x), t, folds) for m, t in [(model, y), (by_hand, y / units)]
-    )
-    assert_allclose(held / units, expected, atol=1e-5)
+    assert_allclose(held_out(model, folds) / units, held_out(by_hand, folds), atol=1e-5)
     again = clone(model).set_params(**model.chosen_).fit(x, y)
     assert_allclose(again.predict(x) / units, model.predict(x) / units, atol=1e-5)
 

@@ -20,6 +20,7 @@ from lmv import (
     lebesgue_constant,
 )
 from lmv.kernels import Exponential, Gaussian, Matern
+from tests.steps import held_out, prepare, reloaded, solve
 
 regressors = pytest.mark.parametrize("regressor", [MultiviewRegressor, LocalisedRegressor])
 
@@ -145,9 +146,9 @@ def test_what_was_learnt_is_plain_data_and_repeats_the_fit(model, gaps):
     assert fitted.score(X, truth) > 0.75
     assert_allclose(fitted.predict(X), fitted.transduction_, atol=1e-6)
     again = clone(model).set_params(**ast.literal_eval(repr(fitted.chosen_))).fit(X, y)
-    assert not again._learnt
+    assert not again._fitted.learnt
     assert_allclose(again.predict(X + 0.01), fitted.predict(X + 0.01), atol=1e-7)
-    loaded = clone(model).from_arrays(X, fitted.to_arrays())
+    loaded = reloaded(fitted, X, y)
     assert_allclose(loaded.predict(X + 0.01), fitted.predict(X + 0.01), atol=1e-9)
 
 
@@ -214,7 +215,7 @@ def test_the_kernel_and_the_width_survive_many_outliers(seed, share, size):
     y = np.sin(6 * X[:, 0]) + 0.05 * rng.normal(size=150) + size * (np.arange(150) < share * 150)
     model = MultiviewRegressor(loss="exp_squared", starts=4).fit(X, y)
     assert rmse(model.predict(new), np.sin(6 * new[:, 0])) < 0.05
-    assert 0.1 < model.chosen_["loss"]["width"] * model._scaling.spread[0] < 0.25
+    assert 0.1 < model.chosen_["loss"]["width"] * model._fitted.function.scaling.spread[0] < 0.25
 
 
 def test_a_weak_view_costs_little():
@@ -254,8 +255,8 @@ def test_the_graph_serves_new_rows_and_takes_no_square_matrix():
 def test_each_fold_learns_again(regressor):
     X, y, _ = two_targets(40)
     model, folds = regressor(), np.arange(40) % 2
-    prepared = model.prepare(X)
-    found = model.solve(prepared, y[:, 0]).held_out(prepared, y[:, 0], folds)
+    prepared = prepare(model, X)
+    found = held_out(solve(model, prepared, y[:, 0]), folds, prepared.cache)
     refit = regressor().fit(X, np.where(folds == 0, np.nan, y[:, 0]))
     assert_allclose(found[::2], refit.transduction_[::2])
 

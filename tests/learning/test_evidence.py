@@ -8,8 +8,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import lmv
+from lmv.inputs.transform import InputTransform
 from lmv.kernels import Gaussian, Matern
-from lmv.kernels.cloud import Cloud
 from lmv.learning import candidate, columns, evidence, relation, scales
 from lmv.learning.examples import Examples
 from lmv.linalg.grams import Dense
@@ -21,7 +21,7 @@ def examples(rows=30, outputs=1, classes=False):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, 4)) * [1, 10, 0.1, 1]
     y = np.sin(X[:, [0]] + np.arange(outputs)) + 0.1 * rng.normal(size=(rows, outputs))
-    return Examples(X, y, Cloud.of(X), (3, 1), classes)
+    return Examples(X, y, InputTransform.of(X), (3, 1), classes)
 
 
 def test_the_misfit_is_minus_the_log_density():
@@ -80,7 +80,7 @@ def test_the_kernel_that_is_given_back_has_the_evidence_that_was_found(recipe, c
     one = candidate.Candidate(recipe.nu, recipe.spread, frame.base, frame.views, (-2, 1))
     terms = [frame.terms(own.batches[0])]
     x = 0.5 * np.random.default_rng(0).normal(size=len(one.start(terms)))
-    kernel = columns._mean([(1.0, columns.Fitted(frame, one, x, 0))]).on(own.cloud)
+    kernel = columns._mean([(1.0, columns.FittedCandidate(frame, one, x, 0))]).on(own.cloud)
     cost = evidence.misfit(kernel(own.points) + one.values(x).noise * np.eye(30), own.standard)[0]
     assert cost == pytest.approx(one.likelihood(x, terms)[0], abs=0.02)
 

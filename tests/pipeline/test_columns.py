@@ -15,6 +15,7 @@ from lmv.pipeline.data.codes import find_codes
 from lmv.pipeline.data.globe import Globe
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.page import render
+from tests.steps import prepare
 
 CLASSIFIER = {"type": "multiview_classifier"}
 LASSO = {"type": "group_lasso", "gamma_a": None, "gamma_w": None, "alpha_ratio": 0.01}
@@ -57,7 +58,7 @@ def test_a_view_is_absent_only_where_all_its_cells_are_empty(lab):
     with snapshot.opened() as cases:
         case = cases.case(0)
     assert case.inputs.names == ["p:a", "q:b", "q:soil=clay", "q:soil=sand"]
-    assert np.argwhere(~case.model.prepare(case.inputs.X).sample.present).tolist() == [[3, 1]]
+    assert np.argwhere(~prepare(case.estimator, case.inputs.X).sample.present).tolist() == [[3, 1]]
     assert [note.partition(": ")[2] for note in snapshot.notes] == ["1 (b 1).", "1 (q 1)."]
 
 
@@ -158,7 +159,7 @@ def test_identifiers_are_no_inputs_and_go_into_the_results(lab):
 def test_distances_are_those_on_the_sphere(north, east, reach):
     latitude, longitude = np.random.default_rng(0).uniform(-reach, reach, (2, 30))
     angles = north + latitude, (east + longitude * (170 if north == 89 else 1) + 180) % 360 - 180
-    globe, arcs = Globe(*angles), haversine_distances(np.radians(angles).T)
+    globe, arcs = Globe.fit(*angles), haversine_distances(np.radians(angles).T)
     points = globe(*angles)
     found = np.linalg.norm(points[:, None] - points, axis=2) / 6371
     assert globe.flat == (reach < 70)

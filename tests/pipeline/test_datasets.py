@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import lmv
-from lmv.estimators.multiview.estimators import MultiviewModel
+from lmv.fitting import hilbert
 from lmv.pipeline.compare import compare_stores
 from lmv.pipeline.report.comparison import Estimate, Standings, holm
 from lmv.pipeline.report.overview import Overview
@@ -60,7 +60,7 @@ def test_a_new_data_set_is_all_that_is_computed_and_a_failed_one_costs_no_other(
     first = lab.run_rules(model=FIXED, datasets={"u": {}})
     written = lab.workspace.part("u").store.stat().st_ino
     with monkeypatch.context() as patched:
-        patched.setattr(MultiviewModel, "solve", lambda *_: 1 / 0)
+        patched.setattr(hilbert, "fit", lambda *_: 1 / 0)
         summary = lab.run_rules(model=FIXED, datasets={"v": {"targets": "v"}, "u": {}})
     with monkeypatch.context() as patched:
         patched.setattr("lmv.pipeline.report.page.drawn", lambda sections: {})
@@ -154,7 +154,7 @@ def test_the_statistics_are_those_of_the_books():
     assert min(lead.chance for lead in block.leads) == pytest.approx(3 * chances.min())
     assert_allclose(holm(np.array([0.04, 0.01, 0.03])), [0.06, 0.03, 0.06])
     low, high = stats.ttest_rel(losses[3, 2], losses[3, 0]).confidence_interval()
-    assert block.paired(3, 2).reach == pytest.approx((high - low) / 2)
+    assert block.paired(3, 2).half_width == pytest.approx((high - low) / 2)
 
 
 def test_a_lead_is_a_ratio_and_is_clear_only_if_its_test_says_so():

@@ -71,7 +71,7 @@ def test_a_store_runs_no_code_and_takes_only_the_same_kernel(lab):
     CliRunner().invoke(app, ["predict", *map(str, words)], catch_exceptions=False)
     assert_allclose(pd.read_csv(lab.folder / "out.csv").u, store.prediction.squeeze(), 1e-9)
     edit(mine, "1 / (1 +", "1 / (1 + 1.01 *")
-    with pytest.raises(lmv.InputError, match="gives other values"):
+    with pytest.raises(lmv.InputError, match=r"other predictions.*import the file as it was"):
         lmv.load_model(lab.store, imports=mine)
 
 

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import lmv
-from lmv.estimators.multiview.estimators import MultiviewModel
+from lmv.fitting import hilbert
+from lmv.fitting.views.structure import Views
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.status import forecast
 from lmv.pipeline.run import jobs, plan, versions
@@ -117,13 +118,13 @@ def test_a_damaged_entry_is_computed_again(lab, damage):
 
 
 def test_a_failed_setting_keeps_its_message_and_is_tried_again(lab, monkeypatch):
-    solve = MultiviewModel.solve
+    fit = hilbert.fit
 
-    def fragile(self, *args):
-        return 1 / 0 if self.gamma_a == 0.001 else solve(self, *args)
+    def fragile(spec, *args):
+        return 1 / 0 if spec.gamma_a == 0.001 else fit(spec, *args)
 
     with monkeypatch.context() as patched:
-        patched.setattr(MultiviewModel, "solve", fragile)
+        patched.setattr(hilbert, "fit", fragile)
         store = lab.run(sweep={"gamma_a": [0.001, 1]}, starts=2).squeeze()
     assert store.status.values.tolist() == [[5, 0], [1, 0]]
     assert store.message.values.tolist() == ["ZeroDivisionError: division by zero", ""]
@@ -135,16 +136,16 @@ def test_a_failed_setting_keeps_its_message_and_is_tried_again(lab, monkeypatch)
 
 
 def test_settings_that_share_a_kernel_share_its_preparation_and_check(lab, monkeypatch, checked):
-    prepare, scales = MultiviewModel.prepare, []
+    read, scales = Views.read_inputs, []
     sweep = {"gamma_a": [1, 2, 3], "kernel.scale": [1, 2]}
     snapshot = Snapshot.take(lab.write(model={"kernel": "gaussian"}, sweep=sweep, seeds=2))
     monkeypatch.setattr(Snapshot, "take", lambda _: snapshot)
 
     def counted(self, X):
-        scales.append(self.kernel.scale)
-        return prepare(self, X)
+        scales.append(self.kernels[0].scale)
+        return read(self, X)
 
-    monkeypatch.setattr(MultiviewModel, "prepare", counted)
+    monkeypatch.setattr(Views, "read_inputs", counted)
     lab.run()
     assert [scale for scale in scales if scale != "median"] == [1, 2]
     assert [kernel.scale for kernel in checked] == [1, 2]

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import lmv
-from lmv.estimators import known as module
+from lmv.fitting import known as module
 from lmv.kernels import Gaussian
 
 B = np.array([[1.0, 0.9], [0.9, 1.0]])

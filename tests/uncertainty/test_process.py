@@ -13,6 +13,7 @@ from lmv.hilbert.model import Pattern
 from lmv.hilbert.reductions.dense import matrices
 from lmv.kernels import Exponential, Gaussian, Matern, PerOutput, Separable, diffusion
 from lmv.uncertainty import process
+from tests.steps import seen
 
 B = np.array([[1.0, 0.7], [0.7, 2.0]])
 FIXED = {"gamma_a": 0.01, "gamma_w": 0, "standardize_targets": False}
@@ -44,11 +45,13 @@ def table(name, rows=30):
 
 def dense_posterior(model, y):
     """From E K Eᵀ of the dense problem: the cells, the covariance, and the noise."""
-    rows, outputs = np.nonzero(model._model.combinations.has[model._model.sample.regions])
-    own = matrices(model._model, Pattern(rows, outputs), ())
+    rows, outputs = np.nonzero(
+        model._fitted.function.model.combinations.has[model._fitted.function.model.sample.regions]
+    )
+    own = matrices(model._fitted.function.model, Pattern(rows, outputs), ())
     prior, known = own.picks @ own.gram @ own.picks.T, ~np.isnan(y[rows, outputs])
     prior += prior.diagonal()[known].mean() * (outputs[:, None] == outputs)
-    (group,) = model.assessment.process.groups
+    (group,) = model._assessment.process.groups
     labels = prior[known][:, known] + group.noise * np.eye(known.sum())
     covariance = prior - prior[:, known] @ np.linalg.solve(labels, prior[known])
     return (rows, outputs), group.sizes * covariance, group.sizes * group.noise
@@ -59,7 +62,7 @@ def test_deviations_are_those_of_the_dense_problem(name):
     X, y = table(name)
     model = MODELS[name].fit(X, y)
     cells, covariance, noise = dense_posterior(model, y)
-    deviations = model.assessment.process.deviations(model._sample(X))
+    deviations = model._assessment.process.deviations(seen(model, X))
     assert_allclose(deviations[cells] ** 2, covariance.diagonal() + noise, 1e-8)
     assert np.isfinite(deviations).sum() == len(covariance)
 
@@ -82,13 +85,13 @@ def test_the_deviation_is_scikit_learns_at_the_same_noise_and_size():
     X, new = rng.normal(size=(2, 50, 2))
     y = 100 + 7 * (np.sin(X[:, 0]) + 0.2 * rng.normal(size=50))
     model = lmv.MultiviewRegressor(kernel=Gaussian(2**0.5), gamma_w=0).fit(X, y)
-    (group,) = model.assessment.process.groups
+    (group,) = model._assessment.process.groups
     kernel = group.sizes[0] * (RBF(1) + ConstantKernel(1) + WhiteKernel(group.noise))
     peer = GaussianProcessRegressor(kernel, alpha=0, optimizer=None, normalize_y=True)
-    found = model.assessment.process.deviations(model._sample(new))[:, 0]
+    found = model._assessment.process.deviations(seen(model, new))[:, 0]
     assert_allclose(found, peer.fit(X, y).predict(new, True)[1], 1e-8)
     folds = np.arange(50) % 4
-    hidden = model.assessment.process.hidden_deviations(np.arange(50), folds[:, None])[:, 0]
+    hidden = model._assessment.process.hidden_deviations(np.arange(50), folds[:, None])[:, 0]
     for fold in range(4):
         own = peer.fit(X[folds != fold], y[folds != fold]).predict(X[folds == fold], True)[1]
         assert_allclose(hidden[folds == fold], own / y[folds != fold].std() * y.std(), 1e-8)
@@ -99,7 +102,7 @@ def test_outputs_that_share_their_factors_keep_their_sizes():
     X, y = rng.normal(size=(40, 2)), rng.normal(size=40)
     model = lmv.MultiviewRegressor(kernel=Gaussian(1), coupling=None, **FIXED)
     std = model.fit(X, np.outer(y, [1, 30])).predict(X + 0.1, return_std=True)[1]
-    assert len(model.assessment.process.groups) == 1
+    assert len(model._assessment.process.groups) == 1
     assert_allclose(std[:, 1], 30 * std[:, 0], 1e-8)
 
 
@@ -111,13 +114,13 @@ def test_with_many_labels_a_part_gives_the_shape(coupling, monkeypatch):
     y = np.sin(4 * X) + 0.1 * rng.normal(size=X.shape)
     model = lmv.MultiviewRegressor(kernel=Matern(1), coupling=coupling, landmarks=100, gamma_w=0)
     lower, upper = model.fit(X[:1000], y[:1000]).predict_interval(X[1000:])
-    assert all(len(group.labelled.rows) == 300 for group in model.assessment.process.groups)
+    assert all(len(group.labelled.rows) == 300 for group in model._assessment.process.groups)
     assert 0.86 < np.mean((lower < y[1000:]) & (y[1000:] < upper)) < 0.94
 
 
 @pytest.mark.parametrize("whole", [10, 1000])
 def test_a_graphs_sketch_is_exact_at_the_centres_and_near_elsewhere(whole, monkeypatch):
-    monkeypatch.setattr(diffusion, "_WHOLE", whole)
+    monkeypatch.setattr(diffusion, "_EXACT_NODES", whole)
     X = make_swiss_roll(500, random_state=0)[0]
     kernel = kernels.Diffusion((64, 4), (1, 0.5), (0.3, 0)).resolved(X[:400])
     exact, sketch = kernel(X), kernel.sketched(X[:30])

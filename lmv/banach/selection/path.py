@@ -88,7 +88,7 @@ def cross_validate(solver: PathSolver, stride: int = 1) -> Validation:
     return search.result
 
 
-def guided(solver: PathSolver, guide: LassoProblem) -> Validation:
+def cross_validate_near(solver: PathSolver, guide: LassoProblem) -> Validation:
     """Cross-validate costly solves, from the best ratio of a cheap guide to the nearest minimum."""
     hint = cross_validate(Solver(guide), 2)
     search = _AlphaSearch(solver, 1)

@@ -10,8 +10,8 @@ from lmv.banach.problem import LassoProblem
 from lmv.banach.real import RealSpace
 from lmv.banach.selection.path import Validation, cross_validate
 from lmv.banach.solvers.working_set import Solver
+from lmv.inputs.ordering import shuffled
 from lmv.kernels import Kernel
-from lmv.kernels.cloud import shuffled
 from lmv.kernels.radial import median_distance
 from lmv.losses import Squared
 
@@ -45,7 +45,7 @@ def median_scales(inputs: Array) -> Array | float:
 
 def with_median_scales(kernel: Kernel, inputs: Array) -> Kernel:
     """The kernel with `median_scales` for its open scales, so that no column's unit matters."""
-    if kernel.open_scales:
+    if kernel.trainable_scales:
         kernel = kernel.with_scales(repeat(median_scales(inputs)))
     return kernel.resolved(inputs)
 
@@ -86,7 +86,7 @@ def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) ->
     def least_loss(doublings: int) -> float:
         return min(trial(doublings).losses.values())
 
-    if not (len(rows) and kernel.open_scales):
+    if not (len(rows) and kernel.trainable_scales):
         return scaled(0)
     best = 0
     for step in (-2, 2):

@@ -15,7 +15,7 @@ from lmv.solution import Starts, Status
 from lmv.starts import StartDesign, first_values
 
 STEPS = 300
-_ROUGH = 1e-2  # each least squares is solved to this share of the last gap
+_COARSE = 1e-2  # each least squares is solved to this share of the last gap
 _FINISH_SHARE = 1e-4  # aiming at this share of `tol` makes all starts in a basin agree
 # The damping is the least weight of a label, as a share of the largest. A radial loss that levels
 # off descends with next to none.
@@ -60,7 +60,7 @@ class Descent:
             )
             weights = np.full((len(targets), 1), largest_weight(problem))
             solver = self.scheme.solver(problem.weighted(targets, weights))
-            first = self.scheme.minimise(solver, self.weight, _ROUGH)
+            first = self.scheme.minimise(solver, self.weight, _COARSE)
             last = self.descend(first)
             history = [*last.earlier, last.objective]
             start_point = (problem.fitted(first) + problem.offset)[known]
@@ -84,7 +84,7 @@ class Descent:
             model = quadratic_majoriser(problem, current.values, damping)
             model_objective = model.mean_loss(current.values) + current.penalty
             scale = max(abs(current.objective), current.penalty)
-            accuracy = np.clip(_ROUGH * gap / (model_objective or 1), finest, _ROUGH)
+            accuracy = np.clip(_COARSE * gap / (model_objective or 1), finest, _COARSE)
             solver = self.scheme.solver(model)
             model_fit = self.scheme.minimise(solver, self.weight, accuracy, current.fit)
             gap = max(model_objective - model_fit.lower_bound, 0)

@@ -33,7 +33,7 @@ _FINISH_ROUNDS, _FINISH_STALL_LIMIT = 10, 2
 # It does so only up to these sizes. The rows count only for a loss other than the squared.
 _CHEAP_LABELS, _CHEAP_ROWS = 500_000, 100
 # A subproblem is solved to this share of the gap: while the working set grows, and once it is full.
-_ROUGH, _FINE = 0.1, 1e-6
+_COARSE, _FINE = 0.1, 1e-6
 
 # The interior-point and proximal Newton methods solve a series of weighted least squares.
 _OUTER_STEPS, _OUTER_STALL_LIMIT = 60, 6
@@ -158,7 +158,7 @@ class Solver:
             kept = iterate.rows[iterate.coef.any(axis=1)] if fell else iterate.rows
             entering = self._entering(current.g, current.dual_norms, kept, alpha)
             growing = len(entering) > 0 and not converged
-            accuracy = max((_ROUGH if growing else _FINE) * min(current.error, 1), finest)
+            accuracy = max((_COARSE if growing else _FINE) * min(current.error, 1), finest)
             rows = np.union1d(kept, entering)
             current = self._check(self._solve_on(rows, iterate, current.g, alpha, accuracy), alpha)
             if current.objective - lowest > _DIVERGED * max(abs(lowest), 1e-300):
@@ -184,7 +184,7 @@ class Solver:
         while best.error > tol and current.error > 0 and len(history) < _OUTER_STEPS:
             history.append(current.objective)
             inner = Solver(path.least_squares(current.objective - current.bound))
-            iterate = inner._solve_roughly(iterate, alpha, _ROUGH * min(current.error, 1))
+            iterate = inner._solve_roughly(iterate, alpha, _COARSE * min(current.error, 1))
             path.advance(iterate.dual)
             current = self._check(replace(iterate, dual=path.dual), alpha)
             best = _better(best, current)
@@ -209,7 +209,7 @@ class Solver:
         while current.error > tol and len(history) < _OUTER_STEPS:
             history.append(current.objective)
             inner = Solver(quadratic_majoriser(problem, values, damping))
-            iterate = inner._solve_roughly(current.iterate, alpha, _ROUGH * min(current.error, 1))
+            iterate = inner._solve_roughly(current.iterate, alpha, _COARSE * min(current.error, 1))
             trial_values = problem.values(iterate.rows, iterate.coef) + iterate.intercept
             trial = self._check(replace(iterate, dual=problem.dual_at(trial_values)), alpha)
             accepted = trial.objective <= current.objective + _ROUNDING * abs(current.objective)

@@ -7,8 +7,11 @@ from typing import Any, cast
 
 from lmv.arrays import Array, Indices
 from lmv.errors import within
-from lmv.estimators.base import Model
-from lmv.estimators.gaps import Filler
+from lmv.estimators.base import Model, spec_of
+from lmv.fitting.fit import prepare
+from lmv.fitting.fitted import Spec
+from lmv.fitting.inputs import Preparation
+from lmv.inputs.imputer import imputed
 from lmv.linalg.cache import Cache
 from lmv.pipeline.data.competitors import Competitor, competitors_of
 from lmv.pipeline.data.encoding import EncodedInputs
@@ -27,18 +30,26 @@ class Case:
     inputs: EncodedInputs
     split: Split
     labels: SplitLabels
-    model: Model[Any]
+    estimator: Model
+    """It holds the setting's keywords, and is not fitted."""
+    spec: Spec
+    """What those keywords stand for."""
 
 
 class Cases:
-    """Makes a study's cases. It keeps the latest of each part, which the next setting mostly
-    shares, since settings run in an order that changes the dearest parts least often."""
+    """Makes a study's cases, and keeps the latest of each part for the next setting.
+
+    Settings run in an order that changes the costliest parts least often.
+    """
 
     def __init__(
         self, study: Study, sources: Mapping[str, bytes], imports: Imports | None = None
     ) -> None:
-        self.study, self.sources, self.type = study, sources, ModelBuilder(study)
-        self.imports, self._cache = imports or Imports({}), Cache(entries=1)
+        self.study = study
+        self.sources = sources
+        self.type = ModelBuilder(study)
+        self.imports = imports or Imports({})
+        self._cache = Cache(entries=1)
 
     @cached_property
     def competitors(self) -> dict[str, Competitor]:
@@ -49,34 +60,41 @@ class Cases:
 
     def _source(self, packed: bytes) -> Source:
         """Without the columns that only another model's regions read."""
-        if not (source := Source.unpacked(packed)).regions:
+        source = Source.unpacked(packed)
+        if not source.regions:
             return source
         return replace(source, regions={c: source.regions[c] for c in self.type.region_columns()})
 
     def split(self, setting: Setting) -> Split:
         return self._cache(Split.of, self.source(setting), setting.data, setting.seed)
 
-    def case(self, number: int, split: Split | None = None) -> Case:
-        """`split` replaces the drawn one, where a store holds what was drawn."""
-        return self.case_of(self.study.setting(number), split)
+    def case(self, number: int) -> Case:
+        return self.case_of(self.study.setting(number))
 
-    def case_of(self, setting: Setting, split: Split | None = None) -> Case:
-        source, split = self.source(setting), split or self.split(setting)
-        inputs = self._inputs(setting, self.type.standardized_views(setting))
+    def case_of(
+        self, setting: Setting, split: Split | None = None, inputs: EncodedInputs | None = None
+    ) -> Case:
+        """A store gives the `split` that was drawn and the `inputs` that were fitted."""
+        split = split or self.split(setting)
+        inputs = inputs or self._inputs(setting, self.type.standardized_views(setting))
         labels = self.labels(setting, split)
-        model = self.estimator(setting, inputs)
-        if isinstance(weights := setting.model.get("class_weight"), dict):
-            model.set_params(class_weight=labels.class_weights(weights))
-        return Case(setting, source, inputs, split, labels, model)
+        from_study = {"random_state": setting.seed, **inputs.keywords}
+        estimator = self.type.estimator(setting.model, inputs.views, from_study)
+        weights = setting.model.get("class_weight")
+        if isinstance(weights, dict):
+            estimator.set_params(class_weight=labels.class_weights(weights))
+        source = self.source(setting)
+        return Case(setting, source, inputs, split, labels, estimator, spec_of(estimator))
 
     def labels(self, setting: Setting, split: Split) -> SplitLabels:
         judging = setting.data.transform, self.type.metric, self.study.has_curves
         return self._cache(SplitLabels, self.source(setting), split, *judging)
 
     def rival(self, setting: Setting, name: str, section: dict[str, Any]) -> tuple["Cases", Case]:
-        """A competitor of lmv's own on this setting's split, with the cases that it is one of."""
+        """A competitor that is an lmv model, on this setting's split, with its own `Cases`."""
         cases = self._cache(self._of_rival, cast(ModelBuilder, self.competitors[name].kind))
-        case = cases.case_of(replace(setting, model=section), split := self.split(setting))
+        split = self.split(setting)
+        case = cases.case_of(replace(setting, model=section), split)
         if case.labels.curve != self.study.has_curves:  # all are scored as the study's model is
             case = replace(case, labels=self.labels(setting, split))
         return cases, case
@@ -90,27 +108,26 @@ class Cases:
         return self._cache(_filled, self._inputs(setting, standardized))
 
     def _inputs(self, setting: Setting, standardized: tuple[str, ...]) -> EncodedInputs:
-        source, layout = self.source(setting), layout_key(setting.data)
+        source = self.source(setting)
+        layout = layout_key(setting.data)
         with within(f"data.{'views' if setting.data.views else 'inputs'}: {source.name}", ", "):
-            return self._cache(EncodedInputs, source, layout, standardized, self.type.has_views)
+            return self._cache(EncodedInputs.fit, source, layout, standardized, self.type.has_views)
 
-    def estimator(self, setting: Setting, inputs: EncodedInputs) -> Model[Any]:
-        own = {"random_state": setting.seed, **inputs.keywords}
-        return self.type.estimator(setting.model, inputs.views, own)
-
-    def prepared(self, case: Case) -> Any:
-        own = case.model.per_setting
-        shared = {k: v for k, v in case.setting.model.items() if self.type.keyword(k) not in own}
+    def prepared(self, case: Case) -> Preparation:
+        """The preparation of X. Settings share one if they differ only in how they use it."""
+        varying = self.type.roles.per_setting
+        section = case.setting.model
+        shared = {key: section[key] for key in section if self.type.keyword(key) not in varying}
         return self._cache(self._prepare, case.inputs, shared)
 
     def folds(self, case: Case, count: int) -> Indices:
         """With a count of 0, one unit is left out at a time."""
         return self._cache(make_folds, case.source, case.split, case.setting.seed, count)
 
-    def _prepare(self, inputs: EncodedInputs, shared: dict[str, Any]) -> Any:
-        return self.type.estimator(shared, inputs.views, inputs.keywords).prepare(inputs.X)
+    def _prepare(self, inputs: EncodedInputs, shared: dict[str, Any]) -> Preparation:
+        estimator = self.type.estimator(shared, inputs.views, inputs.keywords)
+        return prepare(spec_of(estimator), inputs.X)
 
 
 def _filled(inputs: EncodedInputs) -> Array:
-    views = [inputs.X[inputs.names].to_numpy()]
-    return Filler(views)(views)[0]
+    return imputed(inputs.X[inputs.names].to_numpy())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lmv.errors import InputError, LimitError, within
-from lmv.estimators.base import MODELS, Model
+from lmv.estimators.base import MODELS, Model, checked_spec
 from lmv.metrics import METRICS
 from lmv.pipeline.data import foreign
 from lmv.pipeline.data.estimators import ModelBuilder
@@ -42,25 +42,29 @@ class Competitor:
 
 def competitors_of(kind: ModelBuilder, imports: Imports) -> dict[str, Competitor]:
     """The standard ones first. Their keywords are checked, which needs no data."""
-    found = {CONSTANT: Competitor([{"type": CONSTANT}], [""])}
+    competitors = {CONSTANT: Competitor([{"type": CONSTANT}], [""])}
     for name, spec in _standard(kind).items():
-        found[name] = _read(spec, kind, imports, most_left_out=10)
-    found["linear"] = replace(found["linear"], standardize=True)
-    found = {name: own for name, own in found.items() if name in kind.study.spec.baselines}
+        competitors[name] = _read(spec, kind, imports, most_left_out=10)
+    competitors["linear"] = replace(competitors["linear"], standardize=True)
+    competitors = {
+        name: competitors[name] for name in competitors if name in kind.study.spec.baselines
+    }
     for name, spec in kind.study.spec.competitors.items():
         if name in ("", "lmv", *BASELINES):
             raise InputError(f"competitors: lmv keeps the name {name!r} for itself. Rename yours.")
         place = f"competitors.{name}"
         spec = {"type": spec} if isinstance(spec, str) else MAPPING.check(place, spec)
         with within(place, "."):
-            found[name] = _read(spec, kind, imports, most_left_out=200)
+            competitors[name] = _read(spec, kind, imports, most_left_out=200)
     splits = math.prod(kind.study.shape[i] for i in kind.study.compared)
-    if (count := splits * sum(len(own.words) for own in found.values())) > 5 * MAX_SETTINGS:
+    if (
+        count := splits * sum(len(rival.words) for rival in competitors.values())
+    ) > 5 * MAX_SETTINGS:
         raise LimitError(
             f"competitors: they make {count:,} settings with the seeds and compared values, and "
             f"the limit is {5 * MAX_SETTINGS:,}. Use fewer values."
         )
-    return found
+    return competitors
 
 
 def _standard(kind: ModelBuilder) -> dict[str, Keys]:
@@ -89,23 +93,24 @@ def _read(spec: Keys, main: ModelBuilder, imports: Imports, most_left_out: int) 
             if issubclass(cls := foreign.named_class(section["type"], imports), Model):
                 section["type"] = cls.name
     if section["type"] in MODELS.types:
-        kind = _own_kind(section, sweep, samples, main)
+        kind = _lmv_competitor(section, sweep, samples, main)
         sections, words = _grid(kind.study.spec.model, sweep, samples)
-        models = [kind.estimator(own, main.study.variants[0].view_patterns, {}) for own in sections]
-        for model in models:
-            model.check_params()
-        closed = all(model.closed_form and not model.learns(2) for model in models)
+        views = main.study.variants[0].view_patterns
+        specs = [checked_spec(kind.estimator(keys, views, {})) for keys in sections]
+        closed = all(each.closed_form and not each.learns(2) for each in specs)
         return Competitor(sections, words, kind, None, math.inf if closed else most_left_out)
     semi = section.pop("semi_supervised", None)
     semi = None if semi is None else YES_OR_NO.check("semi_supervised", semi)
     sections, words = _grid(section, sweep, samples)
-    for own in sections:
-        foreign.require_fitting(foreign.build(own, imports, 0), METRICS[main.metric], main.metric)
+    for keys in sections:
+        foreign.require_fitting(foreign.build(keys, imports, 0), METRICS[main.metric], main.metric)
     return Competitor(sections, words, None, semi, most_left_out)
 
 
-def _own_kind(section: Keys, sweep: Keys, samples: int | None, main: ModelBuilder) -> ModelBuilder:
-    """That of a study with this model in the main one's place."""
+def _lmv_competitor(
+    section: Keys, sweep: Keys, samples: int | None, main: ModelBuilder
+) -> ModelBuilder:
+    """The builder of a study with this model in the main one's place."""
     data = main.study.section("data", main.study.place(0))
     content = {"data": data, "model": section, "starts": main.study.spec.starts}
     try:

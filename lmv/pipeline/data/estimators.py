@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, cast
 
 from lmv.errors import InputError, choices, within
-from lmv.estimators.base import Model
-from lmv.estimators.positions import positions_in
+from lmv.estimators.base import Model, spec_of
+from lmv.fitting.fitted import Spec
+from lmv.fitting.positions import positions_in
 from lmv.kernels.base import KERNELS
 from lmv.kernels.operators import as_any_kernel
 from lmv.pipeline.study.models import ModelType
@@ -18,18 +19,19 @@ _NOT_OF_INPUTS = ("where", "targets", "curve_kernel", "grid")
 
 
 class ModelBuilder(ModelType):
-    def build(self, setting: Setting) -> Model[Any]:
+    def build(self, setting: Setting) -> Model:
         """Without the data, which is enough to check its keywords."""
         return self.estimator(setting.model, setting.data.view_patterns, {})
 
-    def estimator(self, section: Keys, views: Collection[str], own: Keys) -> Model[Any]:
-        """`own` offers keywords that the study itself sets. The class takes those that it has."""
-        own = {"starts": self.study.spec.starts, "views": [[i] for i in range(len(views))]} | own
-        keywords = {key: value for key, value in own.items() if key in self.defaults}
+    def estimator(self, section: Keys, views: Collection[str], from_study: Keys) -> Model:
+        """`from_study` offers keywords that the study sets. The class takes those that it has."""
+        offered = {"starts": self.study.spec.starts, "views": [[i] for i in range(len(views))]}
+        offered |= from_study
+        keywords: Keys = {key: value for key, value in offered.items() if key in self.defaults}
         keywords |= {key: _with_days(value) for key, value in section.items() if key != "type"}
-        if "grid" in self.defaults and keywords.get("grid") is None and "outputs" in own:
-            keywords["grid"] = positions_in(cast(list[str], own["outputs"]))
-        for key in self.cls.kernel_keys:
+        if "grid" in self.defaults and keywords.get("grid") is None and "outputs" in offered:
+            keywords["grid"] = positions_in(cast(list[str], offered["outputs"]))
+        for key in self.roles.kernels:
             # A study's list is a sum, where the library's would be a kernel for each view.
             if keywords.get(key) is not None:
                 with within(key):
@@ -56,28 +58,27 @@ class ModelBuilder(ModelType):
         """A kernel with a `domain` takes its inputs in the file's units."""
         if not setting.data.standardize:
             return ()
-        own = setting.model.get("kernels") if self.has_views else None
-        shared = {k: v for k, v in setting.model.items() if own is None or k != "kernels"}
+        by_view = setting.model.get("kernels") if self.has_views else None
+        shared = {k: v for k, v in setting.model.items() if by_view is None or k != "kernels"}
         return tuple(
             view
             for view in setting.data.view_patterns
-            if not _has_domain((own or {}).get(view, shared))
+            if not _has_domain((by_view or {}).get(view, shared))
         )
 
     def keyword(self, key: str) -> str:
         """The estimator's keyword that a study's key sets."""
         return "kernel" if root(key) == "kernels" and self.has_views else root(key)
 
-    def along(self, keys: list[str]) -> Iterator[Model[Any]]:
-        """A model for each value that the sweep gives these keys."""
-        return (
-            self.build(self.study.setting(n)) for n in self.study.along(self.study.axes_with(keys))
-        )
+    def specs_along(self, keys: list[str]) -> Iterator[Spec]:
+        """A spec for each value that the sweep gives these keys."""
+        for number in self.study.along(self.study.axes_with(keys)):
+            yield spec_of(self.build(self.study.setting(number)))
 
     def region_columns(self) -> list[str]:
         """The columns, besides its inputs, that any setting reads."""
-        models = self.along(["regions"])
-        return list(dict.fromkeys(column for model in models for column in model.region_columns()))
+        structures = (spec.structure for spec in self.specs_along(["regions"]))
+        return list(dict.fromkeys(c for each in structures for c in each.region_columns()))
 
 
 def _has_domain(spec: Any) -> bool:

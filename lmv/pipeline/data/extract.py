@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError, LimitError, choices, within
+from lmv.inputs.dataframes import table_of
 from lmv.inputs.encoding import refuse_names
-from lmv.inputs.frames import table_of
 from lmv.pipeline.data.codes import refuse_codes
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.globe import LATITUDE, LIMITS, LONGITUDE
@@ -30,7 +30,7 @@ from lmv.validation import deal_folds
 
 MAX_DATA_BYTES = 4e9
 
-_NOTED = 5  # columns
+_NOTED = 5  # notes on how columns were read, beyond which they are only counted
 _OF_NAMES = (
     "List it in data.id or data.exclude, and not among the inputs by name. To use it all the same, "
     "list it in data.categories."
@@ -41,9 +41,10 @@ def extract_sources(
     kind: ModelBuilder, others: Iterable[ModelBuilder], folder: Path
 ) -> dict[str, bytes]:
     """Every table of the study, packed, under its `source_key`. `others` compete with it."""
-    study, total = kind.study, 0
-    regions = list(dict.fromkeys(c for own in (kind, *others) for c in own.region_columns()))
-    robust = all(model.robust for model in kind.along(["loss", "regions"]))
+    study = kind.study
+    total = 0
+    regions = list(dict.fromkeys(c for model in (kind, *others) for c in model.region_columns()))
+    robust = all(spec.robust for spec in kind.specs_along(["loss", "regions"]))
     sources: dict[str, bytes] = {}
     for seed, data in itertools.product(range(study.spec.seeds), study.variants):
         if (key := data.source_key(seed)) in sources:
@@ -130,7 +131,7 @@ class _Picker:
             targets = self._select(self.targets, unless=others)
             if classes and len(targets) > 1:
                 raise InputError(f"a classifier takes one column, not {len(targets)}. Name one.")
-            observed = np.column_stack([self._labels(own, classes, robust) for own in targets])
+            observed = np.column_stack([self._labels(name, classes, robust) for name in targets])
         with within("data.views" if self.data.views else "data.inputs"):
             layouts = {
                 key: {view: self._view(patterns, targets, ids) for view, patterns in views.items()}
@@ -206,19 +207,20 @@ class _Picker:
 
     def _select(self, patterns: Iterable[str], unless: Iterable[str] = ()) -> list[str]:
         """A column keeps the study's spelling, and a pattern skips those in `unless`."""
-        taken, found = set(map(fold, unless)), []
+        taken = set(map(fold, unless))
+        selected = []
         excluded = set(self.excluded)
         for pattern in patterns:
             for column in self.table.select(pattern):
                 if fold(column) == fold(pattern):
                     if column in excluded:
                         raise InputError(f"{pattern!r} is also in data.exclude. Remove one.")
-                    found.append(self.spellings.setdefault(column, pattern))
+                    selected.append(self.spellings.setdefault(column, pattern))
                 elif fold(column) not in taken and column not in excluded:
-                    found.append(self.spellings.setdefault(column, column))
-        if not found:
+                    selected.append(self.spellings.setdefault(column, column))
+        if not selected:
             raise InputError("every column that this matches has another use. Name the columns.")
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(selected))
 
     def _view(self, patterns: list[str], targets: list[str], ids: Iterable[str]) -> list[str]:
         columns = self._select(patterns, unless=[*targets, *self.markers, *ids])

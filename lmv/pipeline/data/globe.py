@@ -1,6 +1,8 @@
 """Latitude and longitude as coordinates whose distances are those on the Earth."""
 
 import re
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -13,21 +15,32 @@ _RADIUS = 6371.0  # km
 _FLAT = np.radians(15)  # Within this angle of its centre, a flat map errs by 1.2% at most.
 
 
+@dataclass(frozen=True, eq=False)
 class Globe:
     """Kilometres east and north of the rows' centre, and also up if a flat map would distort."""
 
-    def __init__(self, latitude: Array, longitude: Array) -> None:
+    east: float
+    """The centre's longitude."""
+    axes: Array
+    """The unit vectors east, north and up at the centre, as columns."""
+    flat: bool
+
+    @classmethod
+    def fit(cls, latitude: Array, longitude: Array) -> Self:
         points = _on_sphere(latitude, longitude)
         x, y, z = np.nansum(points, axis=0)
-        north, self.east = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
-        ends = np.array([[0, north + 90, north], [self.east + 90, self.east, self.east]])
-        self._axes = _on_sphere(*ends).T
-        self.flat = not (points @ self._axes[:, 2] < np.cos(_FLAT)).any()
-        self.names = ["east", "north", "up"][: 3 - self.flat]
+        north, east = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        ends = np.array([[0, north + 90, north], [east + 90, east, east]])
+        axes = np.ascontiguousarray(_on_sphere(*ends).T)
+        return cls(east, axes, flat=not (points @ axes[:, 2] < np.cos(_FLAT)).any())
+
+    @property
+    def names(self) -> list[str]:
+        return ["east", "north"] if self.flat else ["east", "north", "up"]
 
     def __call__(self, latitude: Array, longitude: Array) -> Array:
         """A flat map keeps distances from its centre. In space, a distance is a chord."""
-        points = _on_sphere(latitude, longitude) @ self._axes
+        points = _on_sphere(latitude, longitude) @ self.axes
         if not self.flat:
             return np.asarray(_RADIUS * (points - [0, 0, 1]))
         angle = np.arctan2(np.hypot(*points[:, :2].T), points[:, 2])

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError, choices, within
-from lmv.estimators.targets import Scaling
 from lmv.metrics import METRICS
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.tables import fold_category
+from lmv.scaling import Scaling
 
 
 class _Transform(NamedTuple):

@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from lmv.errors import InputError, within
+from lmv.estimators.base import checked_spec
+from lmv.fitting.fit import check
 from lmv.linalg.memory import budgeted, memory_limit
 from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.competitors import competitors_of
@@ -90,7 +92,7 @@ def _representatives(study: Study) -> list[int]:
 def _check_keywords(builder: ModelBuilder, number: int) -> None:
     setting = builder.study.setting(number)
     try:
-        builder.build(setting).check_params()
+        checked_spec(builder.build(setting))
     except InputError as error:
         key = str(error).partition(":")[0]
         sweep = builder.study.spec.sweep
@@ -130,9 +132,9 @@ def _check_data(cases: Cases) -> list[str]:
         case = cases.case(number)
         with within("model"):
             prepared = cases.prepared(case)
-            case.model.check_data(prepared, case.labels.y)
+            check(case.spec, prepared, case.labels.y)
             if case.source.regions:  # A test label too must be of a target that its region has.
-                case.model.check_data(prepared, np.where(case.split.test, 1, case.labels.y))
+                check(case.spec, prepared, np.where(case.split.test, 1, case.labels.y))
         layout = layout_key(case.setting.data)
         if layout not in notes:
             notes[layout] = [*case.source.notes, *case.inputs.encoding.notes(case.source.inputs)]
@@ -150,4 +152,4 @@ def _check_competitors(cases: Cases) -> None:
             with within(f"competitors.{name}"), suppress(*[InputError] * standard):
                 for section in competitor.sections[:_CHECKED_IN_FULL]:
                     rival_cases, case = cases.rival(setting, name, section)
-                    case.model.check_data(rival_cases.prepared(case), case.labels.y)
+                    check(case.spec, rival_cases.prepared(case), case.labels.y)

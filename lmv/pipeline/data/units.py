@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays
-from lmv.estimators.targets import Scaling
 from lmv.inputs.copies import copies
 from lmv.inputs.encoding import is_empty
 from lmv.linalg.pairs import paired
 from lmv.pipeline.data.source import Source
+from lmv.scaling import Scaling
 from lmv.validation import deal_folds, joined, tied_rows
 
 

@@ -17,8 +17,8 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from lmv.arrays import Array, Indices, NamedArrays
-from lmv.estimators.targets import Scaling
 from lmv.inputs.encoding import is_empty
+from lmv.scaling import Scaling
 from lmv.validation import deal_folds
 
 _FEWEST = 5  # Fewer subjects than this would not fill the folds.

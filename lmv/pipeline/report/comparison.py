@@ -22,10 +22,10 @@ _ZERO_OFFSET = 0.01  # This is added to both errors of a ratio if either is 0.
 
 
 class Estimate(NamedTuple):
-    """A mean with the half-width of its t interval (`reach`), which is NaN for a single value."""
+    """A mean with the half-width of its t interval, which is NaN for a single value."""
 
     mean: float
-    reach: float
+    half_width: float
     size: int
 
     @classmethod
@@ -41,16 +41,16 @@ class Estimate(NamedTuple):
     @property
     def clear(self) -> bool:
         """Whether the interval excludes 0."""
-        return abs(self.mean) > self.reach
+        return abs(self.mean) > self.half_width
 
     @property
     def brief(self) -> str:
-        return f"{self.mean:+.2g} ± {self.reach:.2g}" if self.size > 1 else self.words("+.2g")
+        return f"{self.mean:+.2g} ± {self.half_width:.2g}" if self.size > 1 else self.words("+.2g")
 
     def words(self, form: str = "+.3g") -> str:
         if not self.size:
             return "–"
-        ends = f" ({self.mean - self.reach:{form}} to {self.mean + self.reach:{form}})"
+        ends = f" ({self.mean - self.half_width:{form}} to {self.mean + self.half_width:{form}})"
         return f"{self.mean:{form}}{ends * (self.size > 1)}"
 
 

@@ -33,10 +33,12 @@ _EAST = re.compile(r"x([ _.]?(loc|coord\w*|utm|m|km))?|east(ing)?|lon(g|gitude)?
 _NORTH = re.compile(r"y([ _.]?(loc|coord\w*|utm|m|km))?|north(ing)?|lat(itude)?", re.I)
 _MOST_MAPS = 4
 _MOST_CLASSES = 20
-_ALONG, _ACROSS = 600, 70  # points of a curve, and of a map's side
-_MOST_CELLS = 20  # of a grid, for each row that lies on it
-_REACH, _LEAST_REACH = 1.6, 0.04  # in the spacing of even rows, and in sides of the map
-_FLAT = 1e-6
+_ALONG = 600  # the points of a curve
+_ACROSS = 70  # the points along a map's side
+_MOST_CELLS = 20  # rows are drawn as a grid if it has at most this many cells for each
+_RADIUS = 1.6  # a map extends this far from the rows, in the spacing that even rows would have
+_LEAST_RADIUS = 0.04  # and at least this share of its side
+_FLAT = 1e-6  # a prediction is flat if its range is below this share of the largest label
 _MOST_DOTS = 30_000
 _ALIKE = 4  # coordinates whose ranges differ less than this are drawn to one scale
 
@@ -48,14 +50,16 @@ class Layer(NamedTuple):
     x: Array
     y: Array
     values: Array
-    doubts: Array
+    uncertainty: Array
     labelled: Mask
     target: int
 
 
 def over_inputs(model: StoredModel) -> Iterator[Picture]:
-    source, columns = model.case.source, model.case.inputs.columns
-    numeric, setting = _numeric(model), f", for {model.setting}" if model.setting else ""
+    source = model.case.source
+    columns = model.case.inputs.columns
+    numeric = _numeric(model)
+    setting = f", for {model.setting}" if model.setting else ""
     if source.has_classes and not model.is_assessed:
         return
     if model.case.labels.curve:
@@ -64,12 +68,12 @@ def over_inputs(model: StoredModel) -> Iterator[Picture]:
         yield _curves(model, *columns)
     elif len(columns) == len(numeric) == 2:
         axes = coordinates(model)
-        found = [own for markers, rows in _regions(model) for own in _on_grid(model, markers, rows)]
-        yield Picture.of(draw_maps(model, axes, found), f"Maps with the labelled sites{setting}.")
+        maps = [layer for region in _regions(model) for layer in _on_grid(model, *region)]
+        yield Picture.of(draw_maps(model, axes, maps), f"Maps with the labelled sites{setting}.")
     elif axes := _named(model):
         rows = np.arange(len(source))[thinned(len(source), _MOST_DOTS)]
-        own = {name: values[rows] for name, values in (source.inputs | source.regions).items()}
-        figure = draw_maps(model, axes, layers(model, Query(own, rows), axes))
+        cells = {name: values[rows] for name, values in (source.inputs | source.regions).items()}
+        figure = draw_maps(model, axes, layers(model, Query(cells, rows), axes))
         caption = "Maps of the table's rows, since the model needs more inputs than the place"
         yield Picture.of(figure, f"{caption}{setting}.")
 
@@ -79,9 +83,13 @@ def _numeric(model: StoredModel) -> list[str]:
 
 
 def _named(model: StoredModel) -> list[str]:
-    columns, pair = _numeric(model), model.case.source.geographic
-    found = [next(filter(side.fullmatch, columns), "") for side in (_EAST, _NORTH)]
-    return pair[::-1] if pair and pair[0] in columns else found if all(found) else []
+    """The inputs that stand for east and north, if there are such."""
+    columns = _numeric(model)
+    angles = model.case.source.geographic
+    if angles and angles[0] in columns:
+        return angles[::-1]
+    named = [next(filter(side.fullmatch, columns), "") for side in (_EAST, _NORTH)]
+    return named if all(named) else []
 
 
 def _along(model: StoredModel, column: str, rows: Query | None = None) -> Array:
@@ -90,7 +98,7 @@ def _along(model: StoredModel, column: str, rows: Query | None = None) -> Array:
     values = (rows.columns if rows else source.inputs)[column]
     if [column] != source.geographic[1:]:
         return values
-    return Globe(*(source.inputs[own] for own in source.geographic)).unwrapped(values)
+    return Globe.fit(*(source.inputs[angle] for angle in source.geographic)).unwrapped(values)
 
 
 def coordinates(model: StoredModel) -> list[str]:
@@ -135,7 +143,7 @@ def _curves(model: StoredModel, column: str) -> Picture:
         at = _rows({column: np.linspace(np.nanmin(x[rows]), np.nanmax(x[rows]), _ALONG)}, markers)
         curves, *band = [model.predict_proba(at)] if classes else _forecast(model, at)
         for t, axes in enumerate(each):
-            draw_curve(axes, at.columns[column], *(own[:, t] for own in (curves, *band)))
+            draw_curve(axes, at.columns[column], *(table[:, t] for table in (curves, *band)))
     support = _centres(model)
     for t, (axes, name) in enumerate(zip(each, names, strict=True)):
         shown = np.flatnonzero(known[:, 0 if classes else t])
@@ -170,11 +178,10 @@ def _on_grid(model: StoredModel, markers: dict[str, Any], rows: Mask) -> list[La
     mesh = np.meshgrid(*(_around(model, column, rows) for column in axes))
     near = _near(np.stack(mesh, axis=-1), [_along(model, c)[rows] for c in axes])
     place = [f"{name} {show(value)}" for name, value in markers.items()]
-    grid = {column: own[near] for column, own in zip(axes, mesh, strict=True)}
-    found = layers(model, _rows(grid, markers), axes)
+    grid = {column: values[near] for column, values in zip(axes, mesh, strict=True)}
     return [
-        own._replace(title=", ".join([own.title, *place]), labelled=own.labelled & rows)
-        for own in found
+        layer._replace(title=", ".join([layer.title, *place]), labelled=layer.labelled & rows)
+        for layer in layers(model, _rows(grid, markers), axes)
     ]
 
 
@@ -182,15 +189,15 @@ def _near(cells: Array, columns: list[Array]) -> Mask:
     """The cells by the table's rows. Guesses far from all of them would take the colours' range."""
     points, sizes = np.column_stack(columns), np.ptp(cells, axis=(0, 1))
     points = points[~np.isnan(points).any(axis=1)]
-    reach = max(_REACH / np.sqrt(len(points)), _LEAST_REACH)
+    radius = max(_RADIUS / np.sqrt(len(points)), _LEAST_RADIUS)
     sizes[sizes == 0] = 1
-    return np.asarray(KDTree(points / sizes).query(cells / sizes)[0] < reach)
+    return np.asarray(KDTree(points / sizes).query(cells / sizes)[0] < radius)
 
 
 def _around(model: StoredModel, column: str, rows: Mask) -> Array:
     """A grid a little wider than these rows, and much wider than a handful of them."""
     source, values = model.case.source, _along(model, column)
-    margin = (np.nanmax(values) - np.nanmin(values) or 1.0) * max(1.5 / len(values), _LEAST_REACH)
+    margin = (np.nanmax(values) - np.nanmin(values) or 1.0) * max(1.5 / len(values), _LEAST_RADIUS)
     margin *= column not in source.regions  # the regions may end with the rows
     return np.linspace(np.nanmin(values[rows]) - margin, np.nanmax(values[rows]) + margin, _ACROSS)
 
@@ -199,14 +206,15 @@ def layers(model: StoredModel, rows: Query, axes: Sequence[str]) -> list[Layer]:
     """Those of the targets that the study scores come first."""
     source, (x, y) = model.case.source, (_along(model, column, rows) for column in axes)
     if source.has_classes:
-        found = model.predict_proba(rows)
-        values, doubts = 1.0 * found.argmax(axis=1)[:, None], 1 - found.max(axis=1)[:, None]
+        probabilities = model.predict_proba(rows)
+        values = 1.0 * probabilities.argmax(axis=1)[:, None]
+        uncertainty = 1 - probabilities.max(axis=1)[:, None]
     else:
         values, lower, upper = _forecast(model, rows)
         # Under a logarithm a width would only repeat the prediction.
         shift = -model.case.labels.floor
         factors = model.case.labels.transform != "none"
-        doubts = (upper + shift) / (values + shift) if factors else np.abs(upper - lower) / 2
+        uncertainty = (upper + shift) / (values + shift) if factors else np.abs(upper - lower) / 2
     name = "|{}|" if np.iscomplexobj(values) else "{}"
     values = np.abs(values) if np.iscomplexobj(values) else values
     return [
@@ -215,7 +223,7 @@ def layers(model: StoredModel, rows: Query, axes: Sequence[str]) -> list[Layer]:
             x,
             y,
             values[:, t],
-            doubts[:, t],
+            uncertainty[:, t],
             model.case.split.known[:, t],
             int(t),
         )
@@ -225,23 +233,23 @@ def layers(model: StoredModel, rows: Query, axes: Sequence[str]) -> list[Layer]:
 
 
 def draw_maps(
-    model: StoredModel, columns: Sequence[str], found: list[Layer], picks: Indices | None = None
+    model: StoredModel, columns: Sequence[str], maps: list[Layer], picks: Indices | None = None
 ) -> Figure:
-    found = found[:_MOST_MAPS]
-    width, height = (np.nanmax(own) - np.nanmin(own) for own in found[0][1:3])
+    maps = maps[:_MOST_MAPS]
+    width, height = (np.nanmax(side) - np.nanmin(side) for side in (maps[0].x, maps[0].y))
     alike = 0 < height < _ALIKE * width < _ALIKE**2 * height
     tall = float(np.clip(3.2 * height / width, 1.6, 4.6)) if alike else 2.8
-    figure = Figure(figsize=(9, 0.3 + (tall + 0.7) * len(found)))
-    grid = figure.subplots(len(found), 2, squeeze=False)
-    for pair, layer in zip(grid, found, strict=True):
+    figure = Figure(figsize=(9, 0.3 + (tall + 0.7) * len(maps)))
+    grid = figure.subplots(len(maps), 2, squeeze=False)
+    for pair, layer in zip(grid, maps, strict=True):
         shown = np.flatnonzero(layer.labelled)[thinned(layer.labelled.sum())]
         sites = [_along(model, column)[shown] for column in columns]
         _paint_prediction(pair[0], model, layer)
         # Rounding must not make hills of a flat uncertainty.
-        top = np.nanmax(layer.doubts, initial=0)
-        low = min(np.nanmin(layer.doubts, initial=top), 0.99 * top)
-        _paint(pair[1], layer, layer.doubts, cmap="Oranges", vmin=low, vmax=top)
-        for axes, title in zip(pair, ("prediction", _doubt(model)), strict=True):
+        top = np.nanmax(layer.uncertainty, initial=0)
+        low = min(np.nanmin(layer.uncertainty, initial=top), 0.99 * top)
+        _paint(pair[1], layer, layer.uncertainty, cmap="Oranges", vmin=low, vmax=top)
+        for axes, title in zip(pair, ("prediction", _uncertainty_title(model)), strict=True):
             size = 22 if len(shown) < 30 else 7
             axes.scatter(*sites, s=size, fc="w", ec="k", lw=0.5, label="labelled site")
             axes.set(xlabel=short(columns[0], 20), ylabel=short(columns[1], 20))
@@ -255,7 +263,7 @@ def draw_maps(
     return figure
 
 
-def _doubt(model: StoredModel) -> str:
+def _uncertainty_title(model: StoredModel) -> str:
     if model.case.source.has_classes:
         return "chance of another class"
     plain = model.case.labels.transform == "none"
@@ -282,7 +290,8 @@ def _paint_prediction(axes: Any, model: StoredModel, layer: Layer) -> None:
 
 def _paint(axes: Any, layer: Layer, values: Array, **colours: Any) -> Any:
     """As cells where the points lie on a grid, or else as dots. Returns the colour bar."""
-    (xs, i), (ys, j) = (np.unique(own, return_inverse=True) for own in (layer.x, layer.y))
+    xs, i = np.unique(layer.x, return_inverse=True)
+    ys, j = np.unique(layer.y, return_inverse=True)
     gridded = min(len(xs), len(ys)) > 2 and len(xs) * len(ys) <= _MOST_CELLS * len(values)
     if gridded and len(values) > 2 * (len(xs) + len(ys)) and np.isfinite([xs[-1], ys[-1]]).all():
         cells = np.full((len(ys), len(xs)), np.nan)

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.arrays import Indices, Mask, NamedArrays
 from lmv.errors import InputError, first_few
-from lmv.estimators.hilbert import HilbertEstimator
+from lmv.fitting.spec import HilbertSpec
 from lmv.pipeline.store.predictor import Query, StoredModel
 from lmv.pipeline.tables import Table
 
@@ -16,13 +16,13 @@ _PICTURES = (".png", ".svg", ".pdf")
 
 def known_in_test(model: StoredModel) -> list[str]:
     """The targets that the study's test rows kept."""
-    source, split = model.case.source, model.case.split
-    kept = split.known[split.test.any(axis=1)].any(axis=0) & ~source.tested
+    split = model.case.split
+    kept = split.known[split.test.any(axis=1)].any(axis=0) & ~model.case.source.tested
     return [target for target, flag in zip(model.targets, kept, strict=True) if flag]
 
 
 def known_by_default(model: StoredModel, present: list[str]) -> list[str]:
-    able = isinstance(model.estimator, HilbertEstimator) and model.is_assessed
+    able = isinstance(model.case.spec, HilbertSpec) and model.is_assessed
     return [target for target in known_in_test(model) if able and target in present]
 
 
@@ -34,7 +34,7 @@ def known_notes(model: StoredModel, rows: Query, present: list[str]) -> Iterator
     if used := [f"{target} ({count:,} rows)" for target, count in counts.items() if count]:
         yield f"Target columns used as known: {first_few(used)}."
     if unused := [target for target in present if not counts[target]]:
-        takes = isinstance(model.estimator, HilbertEstimator) and len(model.targets) > 1
+        takes = isinstance(model.case.spec, HilbertSpec) and len(model.targets) > 1
         remedy = " --known NAME uses one." * (takes and rows.known is None)
         yield f"Target columns not used: {first_few(unused)}.{remedy}"
     kept = known_in_test(model)
@@ -57,10 +57,10 @@ def predictions(
     else:
         tables = dict(zip(("", "_lower", "_upper"), model.forecast(rows, level), strict=True))
     each = enumerate(model.columns)
-    columns = [(name + end, own[:, t]) for t, name in each for end, own in tables.items()]
+    columns = [(name + end, table[:, t]) for t, name in each for end, table in tables.items()]
     if probabilities:
-        found = model.predict_proba(rows).T
-        columns += [(f"p_{name}", own) for name, own in zip(model.classes_, found, strict=True)]
+        names = [f"p_{name}" for name in model.classes_]
+        columns += zip(names, model.predict_proba(rows).T, strict=True)
     if len(dict(columns)) < len(columns):
         raise InputError("Two columns of the result would have one name. Rename a target.")
     return _with_ids(dict(columns), rows, slice(None))
@@ -74,8 +74,8 @@ def with_empty_rows(columns: NamedArrays, table: Table) -> NamedArrays:
 
 def suggestions(model: StoredModel, rows: Query, picks: Indices, targets: Mask) -> NamedArrays:
     """Each row's number in its file, what to measure there, and its inputs."""
-    names, source = np.array(model.targets), model.case.source
-    wanted = [", ".join(names[own]) for own in targets]
+    source = model.case.source
+    wanted = [", ".join(np.array(model.targets)[flags]) for flags in targets]
     columns: NamedArrays = {"row": rows.numbers[picks], "target": np.array(wanted)}
     for name in (name for name in model.inputs if name not in rows.ids):
         values = rows.columns[name][picks]
@@ -89,7 +89,7 @@ def suggestions(model: StoredModel, rows: Query, picks: Indices, targets: Mask) 
 
 
 def _with_ids(columns: NamedArrays, rows: Query, which: Indices | slice) -> NamedArrays:
-    ids = {name + " (id)" * (name in columns): own[which] for name, own in rows.ids.items()}
+    ids = {name + " (id)" * (name in columns): cells[which] for name, cells in rows.ids.items()}
     return ids | columns
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from ruamel.yaml import YAML
 
-from lmv.estimators.regressor import UNCALIBRATED
+from lmv.fitting.prediction import UNCALIBRATED
 from lmv.pipeline.report import (
     fields,
     fit_figures,

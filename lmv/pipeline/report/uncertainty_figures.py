@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from lmv.arrays import Array
+from lmv.fitting.prediction import require_assessed
 from lmv.pipeline.report.drawing import (
     MOST_PANELS,
     Picture,
@@ -89,7 +90,8 @@ def _coverage(axes: Any, answer: Answer, model: StoredModel) -> None:
     if answer.tested:
         levels = np.concatenate(answer.each("covering_level"))
     else:
-        levels = model.estimator.misses().levels(model.estimator.assessment.calibration)
+        assessment = require_assessed(model.assessment)
+        levels = assessment.residuals.levels(assessment.calibration["calibration"])
         levels = np.concatenate(
             levels.reshape(len(levels), len(answer.names), -1).transpose(2, 0, 1)
         )

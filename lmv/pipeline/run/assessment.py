@@ -1,4 +1,4 @@
-"""What is found only of a selected model: its intervals or probabilities, and what it rests on."""
+"""What only a selected model gets: intervals or probabilities, importances, and its saved form."""
 
 import warnings
 from dataclasses import replace
@@ -6,16 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from lmv.arrays import Array, Indices
-from lmv.estimators.multiview.classifier import MultiviewClassifier
-from lmv.estimators.regressor import UNCALIBRATED, Regressor
-from lmv.linalg.pairs import paired, unpaired
+from lmv.arrays import Array, Indices, Mask
+from lmv.fitting import prediction
+from lmv.fitting.assessment import Assessment
+from lmv.fitting.fitted import Fitted
+from lmv.fitting.saving import saved_inputs
+from lmv.fitting.verification import expected_predictions
+from lmv.linalg.pairs import paired
 from lmv.pipeline.data.cases import Case
+from lmv.pipeline.data.packing import pack
 from lmv.pipeline.data.split import make_folds
 from lmv.uncertainty.calibration import FOLDS
 
 LEVEL = 0.9
-"""Of the intervals in a store."""
+"""The level of the intervals in a store."""
+
+
+def saved_model(case: Case, fitted: Fitted) -> dict[str, Any]:
+    """What was fitted to X, and the predictions that the model is checked against on loading."""
+    inputs = {"encoding": case.inputs.saved(), "fitted": saved_inputs(fitted)}
+    return {"inputs": pack(inputs), "expected": expected_predictions(fitted)}
 
 
 def folds_of_rows(case: Case) -> Indices:
@@ -24,51 +34,63 @@ def folds_of_rows(case: Case) -> Indices:
     return make_folds(source, case.split, case.setting.seed, FOLDS)
 
 
-def assess(case: Case, model: Any, folds: Indices, held: Array) -> dict[str, Any]:
+def assess(case: Case, fitted: Fitted, folds: Indices, held: Array) -> dict[str, Any]:
     """`held` is what the validation made of these folds, which spares the calibration its fits."""
     if case.source.tested.all():
-        model.assessment.calibrate(folds, held)
+        assessment = Assessment(fitted)
+        assessment.calibrate_on(folds, held)
     else:
-        model.assessment.calibrate(folds_of_rows(case))
-    own = _of_classes if case.source.has_classes else _of_numbers
-    record = own(case, model, folds, held) | {
-        "importance": case.inputs.by_column(model.feature_importances_),
-        "view_importance": dict(zip(case.inputs.views, model.view_importances_, strict=True)),
-        "unlabelled_share": model.unlabelled_share_,
+        assessment = Assessment(fitted, folds=folds_of_rows(case))
+    uncertainty = _probabilities if case.source.has_classes else _intervals
+    return uncertainty(case, assessment, folds, held) | {
+        "importance": case.inputs.by_column(assessment.feature_importances),
+        "view_importance": dict(zip(case.inputs.views, assessment.view_importances, strict=True)),
+        "unlabelled_share": assessment.unlabelled_share,
+        "assessment": assessment.saved(),
     }
-    return record | {"found": model.assessment.found}
 
 
-def _of_numbers(case: Case, model: Regressor[Any], folds: Indices, held: Array) -> dict[str, Any]:
+def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) -> dict[str, Any]:
     """The two parts of a complex label have an interval each, and count as two labels."""
-    labels, width = case.labels, 1 + model.is_complex
-    observed = paired(case.source.observed) if model.is_complex else case.source.observed.real
+    labels = case.labels
+    fitted = assessment.fitted
+    targets = fitted.targets
+    observed = paired(case.source.observed) if targets.is_complex else case.source.observed.real
     with warnings.catch_warnings(action="ignore"):  # the record holds its message
-        (mean, deviations), misses = model.forecast(case.inputs.X), model.misses()
-    lower, upper = (labels.decode(mean + s * deviations * misses.reach(LEVEL)) for s in (-1, 1))
-    scored = case.split.test.repeat(width, axis=1) & ~np.isnan(lower)
-    flags = scored, scored & (lower <= observed) & (observed <= upper)
-    counts, inside = (own.sum(axis=0).reshape(-1, width).sum(axis=1) for own in flags)
+        mean, deviations = map(fitted.blanked, prediction.forecast(assessment, case.inputs.X))
+    half_widths = deviations * assessment.residuals.reach(LEVEL)
+    lower = labels.decode(mean - half_widths)
+    upper = labels.decode(mean + half_widths)
+    scored = case.split.test.repeat(targets.parts, axis=1) & ~np.isnan(lower)
+    inside = scored & (lower <= observed) & (observed <= upper)
+
+    def count(cells: Mask) -> Array:
+        return np.asarray(cells.sum(axis=0).reshape(-1, targets.parts).sum(axis=1))
+
     # A test label may lie outside the transform's domain, and is then in no interval.
     possible = np.where(scored & (observed > labels.floor), observed, np.nan)
-    levels = misses.levels((labels.encode(possible, "", case.source.rows) - mean) / deviations)
-    numbers = unpaired if model.is_complex else np.asarray
+    errors = labels.encode(possible, "", case.source.rows) - mean
+    levels = assessment.residuals.levels(errors / deviations)
     return {
-        "prediction_lower": numbers(lower),
-        "prediction_upper": numbers(upper),
-        "test_coverage": inside / np.where(counts, counts, np.nan),
-        "covering_level": numbers(np.where(scored & np.isnan(possible), 1, levels)),
+        "prediction_lower": targets.as_numbers(lower),
+        "prediction_upper": targets.as_numbers(upper),
+        "test_coverage": count(inside) / np.where(count(scored), count(scored), np.nan),
+        "covering_level": targets.as_numbers(np.where(scored & np.isnan(possible), 1, levels)),
         "validation_prediction": np.where(folds < 0, np.nan, labels.decode(held)),
-        "message": UNCALIBRATED if model.is_uncalibrated else "",
+        "message": prediction.UNCALIBRATED if assessment.is_uncalibrated else "",
     }
 
 
-def _of_classes(case: Case, model: MultiviewClassifier, folds: Indices, held: Array) -> Any:
-    hidden, names = model.probabilities(held), case.labels.classes.tolist()
+def _probabilities(
+    case: Case, assessment: Assessment, folds: Indices, held: Array
+) -> dict[str, Any]:
+    def by_class(probabilities: Array) -> dict[str, Array]:
+        return dict(zip(case.labels.classes.tolist(), probabilities.T, strict=True))
+
+    decisions = prediction.outputs(assessment.fitted, case.inputs.X)
+    hidden = assessment.probabilities(held)
     return {
-        "probability": dict(zip(names, model.predict_proba(case.inputs.X).T, strict=True)),
-        "validation_probability": dict(
-            zip(names, np.where(folds < 0, np.nan, hidden).T, strict=True)
-        ),
+        "probability": by_class(assessment.probabilities(decisions)),
+        "validation_probability": by_class(np.where(folds < 0, np.nan, hidden)),
         "validation_prediction": np.where(folds < 0, "", case.labels.decode(hidden.argmax(axis=1))),
     }

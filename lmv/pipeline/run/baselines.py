@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
+from lmv.fitting.fit import fit
 from lmv.linalg.pairs import by_parts
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.competitors import CONSTANT, Competitor
@@ -24,20 +25,22 @@ FOLDS_FOR_ONE_OUT = 10
 
 def on_trial(cases: Cases, case: Case, name: str, setting: int, folds: int) -> dict[str, Any]:
     """Its errors, how many folds validated it, and its warning if a fit did not converge."""
-    competitor, dealt = cases.competitors[name], cases.folds(case, folds)
+    competitor = cases.competitors[name]
+    dealt = cases.folds(case, folds)
     section = competitor.sections[setting]
     if not folds and dealt.max() >= competitor.most_left_out:
-        dealt = cases.folds(case, folds := FOLDS_FOR_ONE_OUT)
+        folds = FOLDS_FOR_ONE_OUT
+        dealt = cases.folds(case, folds)
     # A competitor that stopped early would flatter lmv, so that one warning is kept.
     with warnings.catch_warnings(record=True, action="ignore") as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         if name == CONSTANT:
             trial = constant(case, dealt)
         elif competitor.kind:
-            own, rival = cases.rival(case.setting, name, section)
-            model, prepared = rival.model, own.prepared(rival)
-            model.solve(prepared, rival.labels.y)
-            trial = Trial.of(model, rival, dealt, hold_out(model, rival, prepared, dealt))
+            rival_cases, rival = cases.rival(case.setting, name, section)
+            prepared = rival_cases.prepared(rival)
+            fitted = fit(rival.spec, prepared, rival.labels.y)
+            trial = Trial.of(fitted, rival, dealt, hold_out(fitted, dealt, prepared.cache))
         else:
             trial = _Foreign(cases, case, section, competitor).trial(dealt)
     warning = str(caught[0].message).partition("\n")[0] if caught else ""
@@ -58,7 +61,8 @@ def constant(case: Case, folds: Indices) -> Trial:
 
 def _means_without(folds: Indices, values: Array) -> Array:
     """For each cell, its column's mean outside the cell's own fold."""
-    known, means = ~np.isnan(values), np.empty(values.shape)
+    known = ~np.isnan(values)
+    means = np.empty(values.shape)
     for j, fold in enumerate(folds.T + 1):
         counts = np.bincount(fold, known[:, j])
         sums = np.bincount(fold, np.nan_to_num(values[:, j]))
@@ -71,34 +75,40 @@ def _means_without(folds: Indices, values: Array) -> Array:
 class _Foreign:
     """A scikit-learn estimator. It is made anew for each fit, and predicts only what is scored."""
 
-    def __init__(self, cases: Cases, case: Case, section: dict[str, Any], own: Competitor) -> None:
+    def __init__(
+        self, cases: Cases, case: Case, section: dict[str, Any], competitor: Competitor
+    ) -> None:
         section = _with_class_numbers(section, case.labels)
         self.new: Callable[[], Any] = lambda: build(section, cases.imports, case.setting.seed)
-        standardize, semi = own.standardize or case.setting.data.standardize, own.semi_supervised
-        self.case, self.X = case, cases.filled_inputs(case.setting, standardize)
+        standardize = competitor.standardize or case.setting.data.standardize
+        self.case = case
+        self.X = cases.filled_inputs(case.setting, standardize)
         self.able = Abilities.of(self.new())
+        semi = competitor.semi_supervised
         self.semi_supervised = self.able.semi_supervised if semi is None else semi
 
     def trial(self, folds: Indices) -> Trial:
-        known, test = self.case.split.known, self.case.split.test
-        fitted = self._predict(known, np.asarray(test.any(axis=1)))
+        known = self.case.split.known
+        fitted = self._predict(known, np.asarray(self.case.split.test.any(axis=1)))
         held = np.zeros(fitted.shape, np.result_type(fitted, self.case.labels.y))
         for fold in np.unique(folds[folds >= 0]):
             hidden = folds == fold
-            found = self._predict(known & ~hidden, hidden.any(axis=1))
-            np.copyto(held, np.nan_to_num(found), where=hidden)  # as lmv, where no label is left
+            predicted = self._predict(known & ~hidden, hidden.any(axis=1))
+            # A target with no label left is predicted as 0, as lmv does.
+            np.copyto(held, np.nan_to_num(predicted), where=hidden)
         return Trial(fitted, held)
 
     def _predict(self, known: Mask, rows: Mask) -> Array:
         """A table of all rows, in which these are filled in from the known labels."""
-        labels, classes = self.case.labels, self.case.source.has_classes
+        labels = self.case.labels
+        classes = self.case.source.has_classes
         table = np.zeros((len(rows), len(labels.classes) if classes else known.shape[1]))
         if not rows.any():
             return table
         if classes:
-            fit = self._fit(known[:, 0], labels.y, -1)
+            estimator = self._fit(known[:, 0], labels.y, -1)
             seen = np.unique(labels.y[known[:, 0]])
-            table[np.ix_(rows, seen)] = self._scores(fit, self.X[rows], seen)
+            table[np.ix_(rows, seen)] = self._scores(estimator, self.X[rows], seen)
             return table
         return by_parts(partial(self._numbers, known, rows), labels.y)
 
@@ -106,8 +116,9 @@ class _Foreign:
         table = np.where(rows[:, None], np.nan, np.zeros(known.shape))
         for targets in self._together(known):
             y = labels[:, targets[0] if len(targets) == 1 and self.able.flat else targets]
-            found = _finite(self._fit(known[:, targets[0]], y, np.nan).predict(self.X[rows]))
-            table[np.flatnonzero(rows)[:, None], targets] = found.reshape(-1, len(targets))
+            estimator = self._fit(known[:, targets[0]], y, np.nan)
+            predicted = _finite(estimator.predict(self.X[rows]))
+            table[np.flatnonzero(rows)[:, None], targets] = predicted.reshape(-1, len(targets))
         return table
 
     def _together(self, known: Mask) -> Iterator[list[int]]:
@@ -116,7 +127,7 @@ class _Foreign:
         for target in np.flatnonzero(known.any(axis=0)).tolist():
             key = known[:, target].tobytes() if self.able.joint else target
             groups.setdefault(key, []).append(target)
-        return (own for own in groups.values() if self.case.source.tested[own].any())
+        return (group for group in groups.values() if self.case.source.tested[group].any())
 
     def _fit(self, labelled: Mask, y: Any, unlabelled: float) -> Any:
         estimator = self.new()
@@ -126,13 +137,13 @@ class _Foreign:
             estimator.fit(self.X[labelled], y[labelled])
         return estimator
 
-    def _scores(self, fit: Any, X: Array, seen: Indices) -> Array:
+    def _scores(self, estimator: Any, X: Array, seen: Indices) -> Array:
         """A column for each class that the fit has seen."""
         if not self.case.labels.metric.probabilities:
-            return 1.0 * np.equal.outer(np.ravel(fit.predict(X)), seen)
-        if hasattr(fit, "predict_proba"):
-            return _finite(fit.predict_proba(X))
-        decisions = _finite(fit.decision_function(X))
+            return 1.0 * np.equal.outer(np.ravel(estimator.predict(X)), seen)
+        if hasattr(estimator, "predict_proba"):
+            return _finite(estimator.predict_proba(X))
+        decisions = _finite(estimator.decision_function(X))
         both = np.outer(decisions, [-1, 1]) if decisions.ndim == 1 else decisions
         return np.arctan(both) + np.pi / 2  # only their order is scored, and none may be below 0
 

@@ -4,7 +4,7 @@ import json
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,23 +12,22 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv.admissibility.lebesgue import MAX_ROWS, check_floats, lebesgue_constant
 from lmv.admissibility.verdict import worst
-from lmv.arrays import Array, Indices, NamedArrays
+from lmv.arrays import Array, Indices
 from lmv.errors import InputError
-from lmv.estimators.assessed import Assessed
-from lmv.estimators.base import Model
+from lmv.fitting.fit import fit, run_starts
+from lmv.fitting.fitted import Fitted
+from lmv.fitting.saving import restore, saved_function
 from lmv.history import histories
-from lmv.kernels import Kernel
 from lmv.linalg.cache import Cache, budget
 from lmv.linalg.memory import Crowded, budgeted
 from lmv.metrics import METRICS
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.packing import digest, pack
 from lmv.pipeline.data.snapshot import Snapshot
-from lmv.pipeline.run.assessment import assess
+from lmv.pipeline.run.assessment import assess, saved_model
 from lmv.pipeline.run.baselines import on_trial
 from lmv.pipeline.run.trials import Trial, hold_out
 from lmv.solution import Starts
-from lmv.specs import keys_of
 from lmv.validation import fold_count
 
 Record = dict[str, Any]
@@ -42,8 +41,6 @@ AS_JSON = (
     "standardize_targets",
 )
 """The keywords whose chosen values are kept as JSON."""
-
-_PROBED = 4  # points of each kernel
 
 
 class Job(NamedTuple):
@@ -60,7 +57,7 @@ class Outcome(NamedTuple):
     record: bytes
     failed: bool
     error: float = np.nan
-    """Of the validation, turned so that the least is best."""
+    """The validation error, turned so that the least is best."""
     check: bytes = b""
     """A digest of the kernels and points, if their Lebesgue check is left to a job of its own."""
 
@@ -72,7 +69,8 @@ class Outcome(NamedTuple):
 class Jobs:
     def __init__(self, snapshot: Snapshot) -> None:
         with snapshot.opened() as self.cases:
-            self._memory, self._cache = snapshot.memory, Cache()
+            self._memory = snapshot.memory
+            self._cache = Cache()
 
     def run(self, job: Job, alone: bool = True) -> Outcome:
         """One bad setting is only that: its exception becomes its record.
@@ -97,21 +95,23 @@ class Jobs:
 
     def search(self, case: Case, starts: range) -> Record:
         with histories(self.cases.study.spec.history):
-            outcomes = case.model.search(self.cases.prepared(case), case.labels.y, starts)
+            outcomes = run_starts(case.spec, self.cases.prepared(case), case.labels.y, starts)
         return {"starts": asdict(outcomes)}
 
     def solve(
         self, case: Case, folds: int, earlier: Starts | None = None, held: Array | None = None
     ) -> Record:
         began = time.perf_counter()
-        prepared, y = self.cases.prepared(case), case.labels.y
+        prepared = self.cases.prepared(case)
         with histories(self.cases.study.spec.history):
-            model = case.model.solve(prepared, y, earlier)
-        solution, starts = model.solution_, model.solution_.starts
+            fitted = fit(case.spec, prepared, case.labels.y, earlier)
+        assert fitted.report
+        solution = fitted.report.solution
+        starts = solution.starts
         if not np.isfinite(solution.objective):
             raise FloatingPointError("no start reached a finite objective")
         dealt = self.cases.folds(case, folds)
-        held = hold_out(model, case, prepared, dealt) if held is None else _all_rows(held, dealt)
+        held = hold_out(fitted, dealt, prepared.cache) if held is None else _all_rows(held, dealt)
         record = {
             "starts": asdict(starts),
             "converged": starts.converged,
@@ -119,48 +119,46 @@ class Jobs:
             "validation_folds": folds and fold_count(dealt),
             "n_starts": len(starts),
             "basins": solution.basins,
-            "new_basin_chance": 0.0 if model.convex else starts.new_basin_chance,
+            "new_basin_chance": 0.0 if case.spec.convex else starts.new_basin_chance,
             "best_objective": solution.objective,
             "best_residual": solution.residual,
             "best_status": int(solution.status),
             "lower_bound": solution.lower_bound,
             "certified": solution.certified,
-            "chosen": {k: json.dumps(v) if k in AS_JSON else v for k, v in model.chosen_.items()},
-            "facts": model.facts(),
-            "prediction": case.labels.decode(model.transduction_),
-            "arrays": model.to_arrays(),
+            "chosen": {k: json.dumps(v) if k in AS_JSON else v for k, v in fitted.chosen.items()},
+            "facts": fitted.report.facts,
+            "prediction": case.labels.decode(fitted.transduction),
+            "function": saved_function(fitted),
             "held": held[(dealt >= 0).any(axis=1)],
-            **Trial.of(model, case, dealt, held).errors(case, dealt),
+            **Trial.of(fitted, case, dealt, held).errors(case, dealt),
         }
         record["seconds"] = time.perf_counter() - began
-        sets, imported = model.kernel_sets(), self.cases.imports.behind(case.setting.model)
-        if imported:
-            record["probe"] = probe(sets)
+        sets = fitted.kernel_sets()
         if all(_is_light(points) for _, points in sets):
             with suppress(Exception):  # the check's own job then records why it fails
-                return record | self._lebesgue(model)
+                return record | self._lebesgue(fitted)
         kernels = [(repr(kernel), points) for kernel, points in sets]
-        return record | {"check": digest(kernels, imported, model.row_exponent)}
+        imported = self.cases.imports.behind(case.setting.model)
+        return record | {"check": digest(kernels, imported, fitted.row_exponent)}
 
     def check(self, case: Case) -> Record:
         """A check that the solve left undone. Any fit has the kernels, so one start will do."""
-        quick = {"starts": 1, "certify": False}
-        model = case.model.set_params(
-            **{k: v for k, v in quick.items() if k in keys_of(type(case.model))}
-        )
-        return self._lebesgue(model.solve(self.cases.prepared(case), case.labels.y))
+        spec = replace(case.spec, search=replace(case.spec.search, starts=1, certify=False))
+        return self._lebesgue(fit(spec, self.cases.prepared(case), case.labels.y))
 
-    def _lebesgue(self, model: Model[Any]) -> Record:
+    def _lebesgue(self, fitted: Fitted) -> Record:
         """The check of each kernel on its points. The worst one speaks for the setting."""
-        sets, p = model.kernel_sets(), model.row_exponent
-        checks = [self._cache(lebesgue_constant, kernel, points, p=p) for kernel, points in sets]
-        found = worst(checks)
+        checks = [
+            self._cache(lebesgue_constant, kernel, points, p=fitted.row_exponent)
+            for kernel, points in fitted.kernel_sets()
+        ]
+        decisive = worst(checks)
         return {
             "lebesgue_constant": max(check.lower for check in checks),
-            "lebesgue_upper": found.upper,
-            "lebesgue_witness": " ".join(f"{x:.6g}" for x in np.ravel(found.at)),
-            "admissibility": found.verdict,
-            "admissibility_reason": found.reason,
+            "lebesgue_upper": decisive.upper,
+            "lebesgue_witness": " ".join(f"{x:.6g}" for x in np.ravel(decisive.at)),
+            "admissibility": decisive.verdict,
+            "admissibility_reason": decisive.reason,
         }
 
     def baseline(self, case: Case, folds: int, name: str, setting: int) -> Record:
@@ -168,23 +166,15 @@ class Jobs:
         record = on_trial(self.cases, case, name, setting, folds)
         return record | {"seconds": time.perf_counter() - began}
 
-    def assessment(self, case: Case, folds: int, arrays: NamedArrays, held: Array) -> Record:
-        """Of a selected setting, from what its solve has left."""
-        if not isinstance(model := case.model, Assessed):
-            return {}
-        prepared = self.cases.prepared(case)
-        model.restore(prepared, arrays).with_labels(prepared, case.labels.y)
+    def assessment(self, case: Case, folds: int, function: Record, held: Array) -> Record:
+        """What a store keeps of a selected setting, beyond the `function` that its solve left."""
+        fitted = restore(case.spec, self.cases.prepared(case), case.labels.y, function)
         dealt = self.cases.folds(case, folds)
-        return assess(case, model, dealt, _all_rows(held, dealt))
-
-
-def probe(sets: list[tuple[Kernel, Array]]) -> Array:
-    """A few numbers by which to tell later whether a user's kernel is still the same."""
-    return np.concatenate([kernel(points[:_PROBED], points).sum(axis=1) for kernel, points in sets])
+        return assess(case, fitted, dealt, _all_rows(held, dealt)) | saved_model(case, fitted)
 
 
 def _all_rows(held: Array, folds: Indices) -> Array:
-    """From those that have a hidden label, which are all that a record keeps."""
+    """A table of all rows. A record keeps only those that have a hidden label."""
     table = np.zeros((len(folds), held.shape[1]), held.dtype)
     table[(folds >= 0).any(axis=1)] = held
     return table

@@ -25,7 +25,7 @@ _STAGES = ("blocks of starts", "settings", "checks, calibrations and baselines")
 
 
 def due_sweeps(workspace: Workspace) -> dict[str, "Sweep"]:
-    """Of the data sets that the data rule has kept. Each one's plan is left for the store."""
+    """A sweep for each data set that the data rule has kept. Its plan is left for the store."""
     sweeps = {}
     for name in workspace.datasets(due=True):
         part = workspace.part(name)
@@ -41,21 +41,24 @@ def run_together(sweeps: Sequence["Sweep"], dispatcher: Dispatcher) -> None:
     def capacity() -> float:
         return dispatcher.capacity() / len(sweeps)
 
-    for title, *parts in zip(_STAGES, *(own.stages(capacity) for own in sweeps), strict=True):
+    for title, *parts in zip(_STAGES, *(sweep.stages(capacity) for sweep in sweeps), strict=True):
         if parts := [part for part in parts if len(part.runs)]:
             dispatcher.run(title, Work.joined(parts))
 
 
 class Sweep:
-    """Of one data set. It keeps no cells, so the driver's memory does not grow with those."""
+    """The work on one data set. It keeps no cells, so the driver's memory stays small."""
 
     selection: Selection
 
     def __init__(self, snapshot: Snapshot, folder: Path, dataset: str = "") -> None:
         with snapshot.opened() as cases:
-            self.study, self.plan = cases.study, Plan.of(cases, snapshot.memory)
+            self.study = cases.study
+            self.plan = Plan.of(cases, snapshot.memory)
             self._order, self._paths = run_order(cases)
-        self.folder, self.dataset, self.journal = folder, dataset, Journal(folder)
+        self.folder = folder
+        self.dataset = dataset
+        self.journal = Journal(folder)
         self.need = snapshot.need
 
     def stages(self, capacity: Callable[[], float]) -> Iterator[Work]:
@@ -64,7 +67,9 @@ class Sweep:
         pending = self._order[missing]
         yield self._spread_starts(pending, capacity)
         self.journal = Journal(self.folder, self.journal)
-        keys, numbers, folds = self.plan.keys[pending], pending.tolist(), self.plan.folds.tolist()
+        keys = self.plan.keys[pending]
+        numbers = pending.tolist()
+        folds = self.plan.folds.tolist()
         begun = np.isin(keys["search"], self.journal.entries["search"]).tolist()
 
         def solve(place: int) -> Job:
@@ -94,10 +99,12 @@ class Sweep:
 
     def _known_starts(self, number: int) -> tuple[list[tuple[int, slice]], int]:
         """Parts of entries that hold the setting's first starts, and how many they make."""
-        key, entries = self.plan.keys[number], self.journal.entries
-        found = self.journal.with_search(key["search"])
-        parts, reached = [], 0
-        for entry in found[np.argsort(entries["first"][found])].tolist():
+        key = self.plan.keys[number]
+        entries = self.journal.entries
+        matching = self.journal.with_search(key["search"])
+        parts = []
+        reached = 0
+        for entry in matching[np.argsort(entries["first"][matching])].tolist():
             first = int(entries["first"][entry])
             stop = int(min(entries["stop"][entry], key["stop"]))
             if first <= reached < stop:
@@ -136,7 +143,7 @@ class Sweep:
             kind, number, arguments = listed[place]
             if kind == "assessment":
                 record = self.journal.record(selection.entries[number])
-                arguments = {key: record[key] for key in ("arrays", "held")}
+                arguments = {key: record[key] for key in ("function", "held")}
             folds = {} if kind == "check" else {"folds": int(self.plan.folds[number])}
             return Job(kind, number, folds | arguments, self.dataset)
 

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from lmv import progress
 from lmv.errors import InputError, within
-from lmv.estimators.assessed import Assessed
+from lmv.fitting.assessment import Assessment
+from lmv.fitting.fit import fit_targets, prepare, read_targets
+from lmv.fitting.fitted import Fitted
+from lmv.fitting.saving import prepare_saved, restore
+from lmv.fitting.verification import probe_rows, require_expected
 from lmv.pipeline.data.cases import Case, Cases
+from lmv.pipeline.data.encoding import EncodedInputs
 from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.run.assessment import folds_of_rows
-from lmv.pipeline.store.imported import require_imports, require_same_kernels
-from lmv.pipeline.store.migration import (
-    fit_as_format_1,
-    fit_as_format_3,
-    fit_as_format_6,
-    section_of_format_1,
-)
+from lmv.pipeline.store.imported import require_imports
+from lmv.pipeline.store.migration import Migration
 from lmv.pipeline.store.predictor import StoredModel
 from lmv.pipeline.store.read import Store
 from lmv.pipeline.store.swap import steadily
@@ -32,7 +33,8 @@ from lmv.specs import keys_of
 
 def open_questions(store: Store, labels: Mapping[str, object]) -> dict[str, str]:
     """The compared keys that still need a value, each with the values that it has."""
-    study, given = store.study, store.study.positions({SEED: 0, **labels})
+    study = store.study
+    given = study.positions({SEED: 0, **labels})
     axes = [study.axes[i] for i in study.compared if i not in given and study.shape[i] > 1]
     return {axis.name: ", ".join(map(show, axis.labels.tolist()[:30])) for axis in axes}
 
@@ -49,7 +51,7 @@ def load_model(
     `imports` are the files with your own kernels or losses, if you have not imported them.
     """
     files = [imports] if isinstance(imports, str | os.PathLike) else imports
-    Imports.of(read_files(Path(), (os.fspath(own) for own in files))).install()
+    Imports.of(read_files(Path(), (os.fspath(file) for file in files))).install()
     return steadily(Path(store), lambda: _chosen_model(Store(Path(store)), labels))
 
 
@@ -66,52 +68,67 @@ def _chosen_model(opened: Store, labels: Mapping[str, object]) -> StoredModel:
 
 def model_at(store: Store, number: int) -> StoredModel:
     """A selected model is stored whole. Any other is fitted again from the stored data."""
-    study = store.study
-    setting, kept = study.setting(number), unpack(store.blob(number, "model"))
+    migration = Migration(store.version)
+    setting = store.study.setting(number)
     with within(store.path):
         require_imports(store.imported, setting.model)
-    cases = Cases(study, {setting.source_key: store.blob(number, "model_data")})
-    case = cases.case(number, Split(kept["known"], kept["test"]))
-    if store.version == 1:
-        section = section_of_format_1(setting.model, cases.type.keys)
-        case = replace(case, model=cases.estimator(replace(setting, model=section), case.inputs))
-        fit_as_format_1(case.model)
-    if store.version < 4:
-        fit_as_format_3(case.model)
-    if store.version < 7:
-        case = fit_as_format_6(case)
-    if not store.flat("selected")[number]:
-        _refit(case, store.chosen(number), int(store.landmarks[number]), "found" in kept)
-    elif isinstance(model := case.model, Assessed) and "found" in kept:
-        prepared = model.prepare(case.inputs.X)
-        model.restore(prepared, kept["arrays"]).with_labels(prepared, case.labels.y, kept["found"])
-    else:
-        model.from_arrays(case.inputs.X, kept["arrays"])
-    case.model.chosen_ = store.chosen(number)
-    if "probe" in kept and store.flat("selected")[number]:
+    cases = Cases(store.study, {setting.source_key: store.blob(number, "model_data")})
+    setting = migration.setting(setting, cases.type.keys)
+    saved = unpack(store.blob(number, "model"))
+    split = Split(saved["known"], saved["test"])
+    chosen = store.chosen(number)
+    if store.flat("selected")[number]:
+        inputs = migration.inputs(store, number)
+        encoded = inputs and EncodedInputs.loaded(cases.source(setting), inputs["encoding"])
+        case = migration.case(cases.case_of(setting, split, encoded or None))
         with within(store.path):
-            require_same_kernels(case.model, kept["probe"])
-    return StoredModel(case, study.describe(number), store.version)
-
-
-def _refit(case: Case, chosen: dict[str, Any], landmarks: int, assessed: bool) -> None:
-    """Nothing is chosen again, since a later release or another machine may choose otherwise."""
-    keywords = chosen | (
-        {"landmarks": landmarks} if "landmarks" in keys_of(type(case.model)) else {}
+            fitted, assessment = _restore(case, saved, inputs.get("fitted", {}), migration)
+    else:
+        case = migration.case(cases.case_of(setting, split))
+        fitted = _refit(case, chosen, int(store.landmarks[number]), migration)
+        # The folds of its calibration choose again all that the setting left to the labels.
+        as_given = replace(fitted, spec=case.spec, learnt=True)
+        assessment = Assessment(as_given, folds=folds_of_rows(case))
+    return StoredModel(
+        case,
+        replace(fitted, chosen=chosen),
+        assessment if migration.is_assessed(saved) else None,
+        store.study.describe(number),
+        migration.table,
     )
+
+
+def _restore(
+    case: Case, saved: Mapping[str, Any], inputs: Mapping[str, Any], migration: Migration
+) -> tuple[Fitted, Assessment]:
+    """It learns nothing, and checks that the model predicts what it did when it was stored."""
+    prepared = prepare_saved(case.spec, case.inputs.X, inputs)
+    saved = migration.model(saved, case, prepared)
+    fitted = restore(case.spec, prepared, case.labels.y, saved["function"])
+    if saved["expected"]:
+        require_expected(fitted.function(probe_rows(fitted)), saved["expected"], "predictions")
+    return fitted, Assessment(fitted, saved["assessment"])
+
+
+def _refit(case: Case, chosen: dict[str, Any], landmarks: int, migration: Migration) -> Fitted:
+    """Nothing is chosen again, since a later release or another machine may choose otherwise."""
+    keywords = dict(chosen)
+    if "landmarks" in keys_of(type(case.estimator)):
+        keywords["landmarks"] = landmarks
     if chosen.get("alpha") == 0:  # that was α_max, whereas alpha=0 asks for the interpolant
         keywords |= {"alpha": "auto", "alpha_ratio": 1}
-    given = {key: getattr(case.model, key) for key in keywords}
-    case.model.set_params(**keywords).fit(case.inputs.X, case.labels.y)
-    if isinstance(case.model, Assessed) and assessed:
-        case.model.assessment.reopen(given, folds_of_rows(case))
-    else:
-        vars(case.model).pop("_assessment", None)
+    case.estimator.set_params(**keywords)
+    spec = migration.spec(case)
+    prepared = prepare(spec, case.inputs.X)
+    targets = read_targets(spec, prepared, case.labels.y)
+    with progress.shown(f"Fitting {prepared.sample.rows:,} rows"):
+        return migration.refitted(fit_targets(spec, prepared, targets))
 
 
 def _best_with(store: Store, labels: Mapping[str, object]) -> int:
     """Of the settings that have these labels, the one with the least validation error."""
-    study, given = store.study, store.study.positions(labels)
+    study = store.study
+    given = study.positions(labels)
     region = tuple(given.get(i, slice(None)) for i in range(len(study.axes)))
     numbers = study.numbers()[region].ravel()
     usable = numbers[~store.flat("failed")[numbers]]

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +14,18 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays, Texts
 from lmv.errors import InputError, choices, within
-from lmv.estimators.assessed import Assessed
-from lmv.estimators.targets import as_targets, mean_r2
+from lmv.estimators.base import adopt
+from lmv.fitting import prediction
+from lmv.fitting.assessment import Assessment
+from lmv.fitting.fitted import Fitted
+from lmv.fitting.targets import as_targets, mean_r2
+from lmv.inputs.dataframes import as_pandas, table_of
 from lmv.inputs.encoder import column_names
-from lmv.inputs.frames import as_pandas, table_of
 from lmv.inputs.spelling import matches
 from lmv.linalg.pairs import narrowed
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.extract import read_cells, require_angles
-from lmv.pipeline.store.migration import as_once_read
+from lmv.pipeline.data.source import Source
 from lmv.pipeline.study.schema import format_keys
 from lmv.pipeline.tables import Format, Table, fold, read_table
 from lmv.specs import from_fields, keys_of
@@ -49,9 +52,22 @@ class StoredModel:
     one. `known` names the targets to take from X, or is a table of their values.
     """
 
-    def __init__(self, case: Case, setting: str, version: int) -> None:
-        self.case, self.setting, self._version = case, setting, version
-        self.estimator: Any = case.model
+    def __init__(
+        self,
+        case: Case,
+        fitted: Fitted,
+        assessment: Assessment | None,
+        setting: str,
+        convert: Callable[[Table, Source], Table],
+    ) -> None:
+        """`convert` gives new rows the cells that the store's release would have read."""
+        self.case = case
+        self.assessment = assessment
+        self.setting = setting
+        self.estimator: Any = adopt(case.estimator, fitted, assessment)
+        self._fitted = fitted
+        self._convert = convert
+        self._positions: Array | None = None
         self.targets = self.columns = case.source.targets
         self.inputs = list(dict.fromkeys([*case.inputs.columns, *case.source.regions]))
         if case.source.has_classes:
@@ -62,10 +78,10 @@ class StoredModel:
 
     def along(self, at: Any) -> Self:
         """A model of curves, with these positions as the `columns` of its results."""
-        if not hasattr(self.estimator, "along"):
-            raise InputError("at: only a model of type functional has positions. Leave it out.")
         other = copy(self)
-        other.estimator, other.columns = self.estimator.along(at), [f"at_{t}" for t in np.ravel(at)]
+        other._positions = prediction.curve_positions(self._fitted, at)
+        other.estimator = self.estimator.along(at)
+        other.columns = [f"at_{position}" for position in np.ravel(at)]
         return other
 
     def predict(
@@ -73,11 +89,13 @@ class StoredModel:
     ) -> Any:
         if at is not None:
             return self.along(at).predict(X, return_std, known)
-        rows, labels = self.rows(X, known), self.case.labels
+        rows = self.rows(X, known)
+        labels = self.case.labels
         if not return_std:
             options = {} if rows.known is None else {"known": self._known(rows)}
             return self._shaped(labels.decode(self.estimator.predict(self._frame(rows), **options)))
-        mean, std = self._of_numbers().predict(self._frame(rows), True, self._known(rows))
+        self._require_numbers()
+        mean, std = self.estimator.predict(self._frame(rows), True, self._known(rows))
         return self._shaped(labels.decode(mean)), self._shaped(labels.decode_std(mean, std))
 
     def predict_interval(
@@ -89,20 +107,23 @@ class StoredModel:
 
     def forecast(self, rows: Query, level: float) -> tuple[Array, Array, Array]:
         """Tables of the predictions, and of their intervals' lower and upper ends."""
-        found = self._of_numbers().with_interval(self._frame(rows), level, self._known(rows))
-        middle, lower, upper = map(self.case.labels.decode, found)
+        self._require_numbers()
+        assessment = prediction.require_assessed(self.assessment)
+        X = self._frame(rows)
+        band = prediction.with_interval(assessment, X, level, self._known(rows), self._positions)
+        middle, lower, upper = map(self.case.labels.decode, band)
         return middle, lower, upper
 
     def predict_proba(self, X: Any) -> Array:
         """A column for each of `classes_`."""
         if not self.case.source.has_classes:
             raise InputError("A model of numbers has no probabilities. Ask for intervals.")
-        return np.asarray(self._assessed().predict_proba(self._frame(self.rows(X))))
+        return np.asarray(self.estimator.predict_proba(self._frame(self.rows(X))))
 
     @property
     def feature_importances_(self) -> Array:
         """One for each of `inputs`."""
-        shares = self.case.inputs.by_column(self._assessed().feature_importances_)
+        shares = self.case.inputs.by_column(self.estimator.feature_importances_)
         return np.array([shares.get(column, 0.0) for column in self.inputs])
 
     def suggest(self, X: Any = None, count: int = 10, *, return_targets: bool = False) -> Any:
@@ -116,14 +137,15 @@ class StoredModel:
     def pick(self, rows: Query, measured: Mask, count: int) -> tuple[Indices, Mask]:
         classes = self.case.source.has_classes  # whose outputs all stand for the one target
         options = {} if classes else {"goal": self.case.source.tested}
-        picks, targets = self._assessed().suggest(
+        picks, targets = self.estimator.suggest(
             self._frame(rows), count, measured=measured, return_targets=True, **options
         )
         return picks, targets.any(axis=1, keepdims=True) if classes else targets
 
     def candidates(self, X: Any = None) -> tuple[Query, Mask]:
         """The rows of X or of the study's table, and the cells that need no label."""
-        source, split = self.case.source, self.case.split
+        source = self.case.source
+        split = self.case.split
         if X is None:
             # A budget plays at lacking labels, and those that it hides may be asked for.
             measured = split.known | (split.test & (self.case.setting.data.test is not None))
@@ -165,23 +187,27 @@ class StoredModel:
     def _form(self, keys: Mapping[str, str]) -> Format:
         with within("--format"):
             data = self.case.setting.data
-            own = {key: getattr(data, key) for key in keys_of(Format) if key not in _OF_ONE_FILE}
-            form = from_fields(Format, own | format_keys(keys))
+            shared = {key: getattr(data, key) for key in keys_of(Format) if key not in _OF_ONE_FILE}
+            form = from_fields(Format, shared | format_keys(keys))
         # The study has settled which columns are categories, and which spellings are the same.
         return replace(form, categories=[], case_sensitive=["*"])
 
     def present(self, table: Table, names: Iterable[str] | None = None) -> list[str]:
         """The targets, or those of these names, that this table has a column for."""
         columns = set(map(fold, table.columns))
-        return [own for own in (self.targets if names is None else names) if fold(own) in columns]
+        wanted = self.targets if names is None else names
+        return [name for name in wanted if fold(name) in columns]
 
     def rows(self, X: Any, known: Any = None) -> Query:
         if isinstance(X, Query):
             return X
-        table, source = self._table(X), self.case.source
-        usual, columns = source.inputs | source.regions, {}
+        table = self._table(X)
+        source = self.case.source
+        usual = source.inputs | source.regions
+        columns = {}
         for name in self.inputs:
-            columns[name] = read_cells(column := table[name], source.kinds[name], usual[name])
+            column = table[name]
+            columns[name] = read_cells(column, source.kinds[name], usual[name])
             if source.kinds[name] == "number":
                 column.require_same_unit(columns[name], name in source.percentages, usual[name])
         require_angles(table, source.geographic, columns)
@@ -192,7 +218,8 @@ class StoredModel:
     def _read_known(self, table: Table, known: Any) -> Array:
         if self.case.source.has_classes:
             raise InputError("known: a classifier has one target, and takes no other.")
-        names, count = self.targets, len(table)
+        names = self.targets
+        count = len(table)
         listed = list(known) if isinstance(known, list | tuple) else [known]
         if all(isinstance(name, str) for name in listed):
             names = [name for given in listed for name in self._matching(table, given)]
@@ -208,18 +235,19 @@ class StoredModel:
         for name in names:
             if fold(name) not in folded:
                 raise InputError(f"known: {name!r} is no target. {choices(name, self.targets)}")
-            at, column = folded.index(fold(name)), table[name]
+            at = folded.index(fold(name))
+            column = table[name]
             usual = self.case.source.observed[:, at]
             values[:, at] = (
-                column.numbers() if self.estimator.robust else read_cells(column, "number", usual)
+                column.numbers() if self.case.spec.robust else read_cells(column, "number", usual)
             )
             had_signs = self.targets[at] in self.case.source.percentages
             column.require_same_unit(values[:, at], had_signs, usual)
         return narrowed(values)
 
     def _matching(self, table: Table, pattern: str) -> list[str]:
-        found = [own for own in self.present(table) if matches(fold(pattern), fold(own))]
-        return found if found and pattern not in self.targets else [pattern]
+        names = [name for name in self.present(table) if matches(fold(pattern), fold(name))]
+        return names if names and pattern not in self.targets else [pattern]
 
     def _known(self, rows: Query) -> Array | None:
         if rows.known is None:
@@ -237,20 +265,14 @@ class StoredModel:
     @property
     def is_assessed(self) -> bool:
         """Whether it gives more than predictions."""
-        return isinstance(self.estimator, Assessed) and self.estimator.is_assessed
+        return self.assessment is not None
 
-    def _assessed(self) -> Any:
-        if not isinstance(self.estimator, Assessed):
-            raise InputError(f"A model of type {self.estimator.name} gives only predictions.")
-        return self.estimator
-
-    def _of_numbers(self) -> Any:
+    def _require_numbers(self) -> None:
         if self.case.source.has_classes:
             raise InputError("A classifier has no intervals. Ask for probabilities.")
-        return self._assessed()
 
     def _table(self, X: Any, name: str = "X", order: Sequence[str] = ()) -> Table:
-        return as_once_read(self._as_table(X, name, order), self.case.source, self._version)
+        return self._convert(self._as_table(X, name, order), self.case.source)
 
     def _as_table(self, X: Any, name: str, order: Sequence[str]) -> Table:
         if isinstance(X, Table):

@@ -79,7 +79,7 @@ def require_no_summary(output: Path) -> None:
         raise InputError(f"{output} belongs to the summary {summary}. Give another name.")
 
 
-def require_own_files(workspace: Workspace, tables: bool) -> None:
+def require_only_lmv_files(workspace: Workspace, tables: bool) -> None:
     """A study's or a summary's name may be that of the user's data or manuscript."""
     require_outside_stores(workspace.report)
     for path in filter(Path.exists, (*workspace.tables * tables, workspace.report)):

@@ -108,7 +108,7 @@ class Store:
         return dict(zip(names, self.study.place(number), strict=True))
 
     def blob(self, number: int, name: str) -> bytes:
-        """The `model` or the `model_data` that was kept for this setting's group."""
+        """The `model`, `model_inputs` or `model_data` that was kept for this setting's group."""
         try:
             kept = self.at(number)
             low, high = kept[f"{name}_span"].values

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ OF_SPLITS = {
     "table": Variable("hash of the table's labels", ""),
     "split": Variable("hash of which are trained on and which are tested on", ""),
 }
-"""These are those of a summary."""
+"""The variables that a summary has for each data set and seed."""
 
 _OF_NUMBERS = {
     "prediction_lower": Variable("lower end of the 90% interval", dims=_CELLS),
@@ -126,6 +126,8 @@ def of_winners(classes: bool) -> dict[str, Variable]:
         "baseline_message": Variable("why a baseline failed", "", ("baseline",)),
         "model_span": Variable("the selected model in model_bytes", np.int64(0), ("bound",)),
         "model_checksum": Variable("SHA-256 of the selected model", ""),
+        "model_inputs_span": Variable("its fitted inputs in model_bytes", np.int64(0), ("bound",)),
+        "model_inputs_checksum": Variable("SHA-256 of its fitted inputs", ""),
         "model_data_span": Variable("its training data in model_bytes", np.int64(0), ("bound",)),
         "model_data_checksum": Variable("SHA-256 of its training data", ""),
     }

@@ -4,19 +4,21 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import zarr
 
 from lmv import __version__
+from lmv.fitting.saving import restore
 from lmv.pipeline.data import size
 from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.packing import pack
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.data.split import make_folds
+from lmv.pipeline.run.assessment import saved_model
 from lmv.pipeline.run.journal import Journal
 from lmv.pipeline.run.plan import Plan
 from lmv.pipeline.run.selection import Selection, merits
@@ -36,14 +38,18 @@ from lmv.pipeline.study.sweep import SAMPLE, dimension
 from lmv.solution import Status
 
 _COEF_DIMS = {1: ("coefficient",), 2: ("centre", "output"), 3: ("centre", "view", "output")}
-_BYTES_CHUNK, _IDS_CHUNK = 2**22, 2**16
+_BYTES_CHUNK = 2**22
+_IDS_CHUNK = 2**16
 _ROW_BYTES = 5 * size.SETTING_BYTES  # as Python objects, a row's scalars take more than stored
 
 
 class StoreWriter:
     def __init__(self, snapshot: Snapshot, cases: Cases, plan: Plan, journal: Journal) -> None:
-        self.snapshot, self.plan, self.journal = snapshot, plan, journal
-        self.cases, self.largest = cases, snapshot.largest()
+        self.snapshot = snapshot
+        self.cases = cases
+        self.plan = plan
+        self.journal = journal
+        self.largest = snapshot.largest()
         self.study = self.cases.study
         self.selection = Selection(self.study, plan, journal)
         self.follow_ups = {name: journal.find(k) for name, k in self.selection.follow_ups.items()}
@@ -55,7 +61,7 @@ class StoreWriter:
             "baseline": np.array(list(self.baselines), str),
             "input": np.array(list(self.largest.inputs)),
             "view_name": np.array(
-                list({v: 0 for own in self.largest.layouts.values() for v in own})
+                list({view: 0 for views in self.largest.layouts.values() for view in views})
             ),
         }
         if self.largest.has_classes:
@@ -80,7 +86,7 @@ class StoreWriter:
             format_version=FORMAT_VERSION,
             study=json.dumps(self.snapshot.study),
             metric=self.cases.type.metric,
-            data_hash=hashlib.sha256(b"".join(self.snapshot.sources.values())).hexdigest(),
+            data_hash=_sha256(b"".join(self.snapshot.sources.values())),
             code_hash=code_hash(),
             fingerprint=fingerprint,
             files=files,
@@ -134,12 +140,13 @@ class StoreWriter:
         variables, shapes = dict(OF_SETTINGS), set()
         longest = columns = width = 0
         for record in map(self._record, self.selection.entries[self.selection.succeeded]):
-            shapes.add(record["arrays"]["coef"].shape)
-            columns = max(columns, record["arrays"].get("centres", np.empty(0)).shape[-1])
-            self.is_complex |= np.iscomplexobj(record["arrays"]["coef"])
+            shapes.add(record["function"]["coef"].shape)
+            if record["function"].get("centres") is not None:
+                columns = max(columns, record["function"]["centres"].shape[-1])
+            self.is_complex |= np.iscomplexobj(record["function"]["coef"])
             longest = max(longest, record["starts"]["history"].shape[1])
             width = max(width, record["starts"]["start_point"].shape[1])
-            for name, value in self._own_values(record).items():
+            for name, value in self._model_values(record).items():
                 absent = "" if isinstance(value, str) else np.nan
                 variables[name] = Variable(name.replace("_", " "), absent)
         each = (size.START_BYTES + 8 * (longest + width)) * self.sizes["start"] + _ROW_BYTES
@@ -163,7 +170,7 @@ class StoreWriter:
         axes = [axis.name for axis in self.study.axes]
         write_rows(path, variables, axes, self.sizes, partial(self._setting_row, variables), each)
 
-    def _own_values(self, record: Row) -> Row:
+    def _model_values(self, record: Row) -> Row:
         swept = self.study.spec.sweep
         facts = {f"{k}_used" if k in swept else k: v for k, v in record["facts"].items()}
         return facts | {f"chosen_{key}": value for key, value in record["chosen"].items()}
@@ -178,14 +185,14 @@ class StoreWriter:
         return {
             **{name: value for name, value in record.items() if name in OF_SETTINGS},
             **record["starts"],
-            **self._own_values(record),
+            **self._model_values(record),
             "objective_history": record["starts"]["history"],
             "failed": False,
             "message": "",
             "admissible": record.get("admissibility") == "admissible",
             "selected": self.selection.selected[number],
-            "coef": record["arrays"]["coef"] if "coef" in variables else None,
-            "centre_position": record["arrays"].get("centres"),
+            "coef": record["function"]["coef"] if "coef" in variables else None,
+            "centre_position": record["function"].get("centres"),
         }
 
     def _record(self, entry: int) -> Row:
@@ -195,53 +202,72 @@ class StoreWriter:
         variables, blobs = of_winners(self.largest.has_classes), _Blobs(path)
         variables = as_complex(variables) if self.is_complex else variables
         if not self.baselines:  # netCDF 3 has no place for an empty axis among others
-            variables = {name: own for name, own in variables.items() if "baseline" not in own.dims}
+            variables = {name: v for name, v in variables.items() if "baseline" not in v.dims}
         axes = [self.study.axes[i].name for i in self.study.compared]
         each = size.row_bytes(self.largest) + _ROW_BYTES
         write_rows(path, variables, axes, self.sizes, partial(self._winner_row, blobs), each)
         blobs.flush()
 
     def _winner_row(self, blobs: "_Blobs", position: int) -> Row:
-        if not self.selection.succeeded[number := self.selection.winners[position]]:
+        number = self.selection.winners[position]
+        if not self.selection.succeeded[number]:
             return {}
-        setting, record = self.study.setting(number), self._record(self.selection.entries[number])
-        split, key = self.cases.split(setting), setting.source_key
-        for at in record["arrays"].get("uninformed", ()):
-            self.uninformed[
-                f"No label informs {self.largest.targets[at]}: it is not predicted."
-            ] = None
-        baselines = [self._baseline(name, position) for name in self.baselines]
-        source, folds = self.cases.source(setting), int(self.plan.folds[number])
-        row = {
+        setting = self.study.setting(number)
+        record = self._record(self.selection.entries[number])
+        source = self.cases.source(setting)
+        split = self.cases.split(setting)
+        for target in record["function"]["uninformed"]:
+            note = f"No label informs {self.largest.targets[target]}: it is not predicted."
+            self.uninformed[note] = None
+        assessment = self._record(self.follow_ups["assessment"][number])
+        saved = assessment if "inputs" in assessment else self._unassessed(number, record)
+        model = {
+            "known": split.known,
+            "test": split.test,
+            "function": record["function"],
+            "expected": saved["expected"],
+            "assessment": saved.get("assessment"),
+        }
+        return {
             "prediction": record["prediction"],
             "observed": source.observed,
-            "fold": make_folds(source, split, setting.seed, folds),
+            "fold": make_folds(source, split, setting.seed, int(self.plan.folds[number])),
             "role": np.select([split.known, split.test], ["labelled", "test"], "unlabelled"),
+            **self._baselines(position),
+            **self._assessed(assessment),
+            **blobs.add("model", pack(model)),
+            **blobs.add("model_inputs", saved["inputs"]),
+            **blobs.add("model_data", self.snapshot.sources[setting.source_key]),
         }
+
+    def _unassessed(self, number: int, record: Row) -> Row:
+        """A model whose assessment failed is stored whole all the same, and gives predictions."""
+        case = self.cases.case(number)
+        prepared = self.cases.prepared(case)
+        return saved_model(case, restore(case.spec, prepared, case.labels.y, record["function"]))
+
+    def _baselines(self, position: int) -> Row:
+        baselines = [self._baseline(name, position) for name in self.baselines]
+        row = {}
         for name in ("message", "warning", "setting", "folds", "seconds"):
-            row[f"baseline_{name}"] = [own[name] for own in baselines]
+            row[f"baseline_{name}"] = [baseline[name] for baseline in baselines]
         unscored = np.full(self.sizes["target"], np.nan)
         for role in ("validation_error", "test_error"):
             for name, absent in ((role, np.nan), (f"target_{role}", unscored)):
-                row[f"baseline_{name}"] = [own.get(name, absent) for own in baselines]
-        assessment = self._record(self.follow_ups["assessment"][number])
-        model = {"arrays": record["arrays"], "known": split.known, "test": split.test}
-        model |= {"found": assessment["found"]} if "found" in assessment else {}
-        model |= {"probe": record["probe"]} if "probe" in record else {}
-        row |= self._assessed(assessment) | blobs.add("model", number, pack(model))
-        return row | blobs.add("model_data", key, self.snapshot.sources[key])
+                row[f"baseline_{name}"] = [baseline.get(name, absent) for baseline in baselines]
+        return row
 
     def _baseline(self, name: str, position: int) -> Row:
-        """Its setting that validates best, with the time and the failures of all."""
-        entries, words = self.baselines[name][position], self.cases.competitors[name].words
+        """A baseline's setting that validates best, with the time and the failures of all."""
+        entries = self.baselines[name][position]
         records = list(map(self._record, entries))
         best = int(merits(self.journal, entries).argmin())
-        failures = [own["message"] for own in records if "message" in own]
+        failures = [record["message"] for record in records if "message" in record]
         count = f"{len(failures):,} of {len(records):,} settings failed: " * (len(records) > 1)
-        times = [own["seconds"] for own in records if "seconds" in own]
+        times = [record["seconds"] for record in records if "seconds" in record]
         return {"folds": 0, "warning": "", **records[best]} | {
             "message": count + failures[0] if failures else "",
-            "setting": words[best] if times else "",
+            "setting": self.cases.competitors[name].words[best] if times else "",
             "seconds": sum(times) if times else np.nan,
         }
 
@@ -249,10 +275,11 @@ class StoreWriter:
         """What a record holds by name goes along the store's dimension of those names."""
         row = record | {"assessment_message": record.get("message", "")}
         for name, dim in (("importance", "input"), ("view_importance", "view_name")):
-            row[name] = [record.get(name, {}).get(own, np.nan) for own in self.labels[dim].tolist()]
+            shares = record.get(name, {})
+            row[name] = [shares.get(label, np.nan) for label in self.labels[dim].tolist()]
         for name in {"probability", "validation_probability"} & set(record):
             never = 0 * next(iter(record[name].values()))
-            columns = [record[name].get(own, never) for own in self.labels["class"].tolist()]
+            columns = [record[name].get(label, never) for label in self.labels["class"].tolist()]
             row[name] = np.column_stack(columns)[:, None]
         return row
 
@@ -263,20 +290,25 @@ class _Blobs:
     def __init__(self, path: Path) -> None:
         attrs = {"long_name": "the selected models and their training data"}
         self.array = create(path, "model_bytes", {"byte": 0}, [_BYTES_CHUNK], np.int8(0), **attrs)
-        self.places: dict[object, Row] = {}
+        self.spans: dict[str, list[int]] = {}
         self.pending = bytearray()
+        self._checksum = lru_cache(3)(_sha256)  # each seed brings the same table again
 
-    def add(self, name: str, key: object, blob: bytes) -> Row:
-        """The blob's span and checksum. A key that comes again is not stored again."""
-        if key not in self.places:
+    def add(self, name: str, blob: bytes) -> Row:
+        """The blob's span and checksum. One that comes again is not stored again."""
+        checksum = self._checksum(blob)
+        if checksum not in self.spans:
             low = self.array.shape[0] + len(self.pending)
-            span, checksum = [low, low + len(blob)], hashlib.sha256(blob).hexdigest()
-            self.places[key] = {f"{name}_span": span, f"{name}_checksum": checksum}
+            self.spans[checksum] = [low, low + len(blob)]
             self.pending += blob
             if len(self.pending) >= _BYTES_CHUNK:
                 self.flush()
-        return self.places[key]
+        return {f"{name}_span": self.spans[checksum], f"{name}_checksum": checksum}
 
     def flush(self) -> None:
         self.array.append(np.frombuffer(self.pending, np.int8))
         self.pending = bytearray()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

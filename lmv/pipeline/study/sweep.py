@@ -91,10 +91,10 @@ class Axis:
     def find(self, label: object) -> int:
         """The position of a label, which may be given as text."""
         labels = self.labels.tolist()
-        found = [i for i, own in enumerate(labels) if _same_number(own, label)]
-        found += [i for i, own in enumerate(labels) if show(own) == show(label)]
-        if found:
-            return found[0]
+        matches = [i for i, swept in enumerate(labels) if _same_number(swept, label)]
+        matches += [i for i, swept in enumerate(labels) if show(swept) == show(label)]
+        if matches:
+            return matches[0]
         known = ", ".join(map(show, labels[:30]))
         raise InputError(f"{self.name} has no value {label!r}. Use one of: {known}.")
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmv.errors import InputError
-from lmv.inputs.frames import table_of
+from lmv.inputs.dataframes import table_of
 from lmv.inputs.table import Table
 from lmv.pipeline.tables.form import Format, require_size
 

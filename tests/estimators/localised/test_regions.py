@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lmv import InputError, LocalisedRegressor
+from lmv.estimators.base import checked_spec
 
 X = pd.DataFrame(
     {
@@ -60,7 +61,7 @@ def test_the_default_inputs_leave_out_codes_but_not_ranges(expected):
     table = X[["code", "x"]]
     fitted = model({"code": 1, "x": {"to": 0}}, {"code": 2}).fit(table, Y)
     assert_array_equal(fitted.predict(table), expected)
-    assert fitted.region_columns() == ["code", "x"]
+    assert fitted._fitted.spec.structure.region_columns() == ["code", "x"]
 
 
 @pytest.mark.parametrize("form", [np.array, lambda table: table.to_numpy().tolist()])
@@ -144,7 +145,7 @@ def test_bad_rows_are_refused_at_prediction(table, words):
 )
 def test_bad_regions_are_refused_without_data(regions, words):
     with pytest.raises(InputError, match=f"^regions: .*{words}"):
-        LocalisedRegressor(regions).check_params()
+        checked_spec(LocalisedRegressor(regions))
 
 
 def test_regions_may_differ_only_in_case(expected):

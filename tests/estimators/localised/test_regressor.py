@@ -13,12 +13,13 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import lmv
 from lmv import Graph, InputError, LocalisedRegressor
-from lmv.hilbert import held_out
+from lmv.estimators.base import spec_of
 from lmv.hilbert.reductions import separated
 from lmv.kernels import Exponential, Gaussian, MatrixFunction, PerOutput, Separable, Wendland
 from lmv.linalg import grams, low_rank
 from lmv.losses import ExpSquared
 from lmv.solution import Starts
+from tests.steps import check, held_out, prepare, reloaded, run_starts, solve
 
 SMOOTH, ROUGH, OWN = Gaussian(0.6), Exponential(0.8), Exponential(0.3)
 KERNELS = {"h": SMOOTH, "s": ROUGH}
@@ -251,7 +252,7 @@ def test_held_out_labels_are_those_of_a_refit(name):
 @pytest.mark.parametrize("lone", [False, True])
 @pytest.mark.parametrize("name", ["own kernel", "own combination", "two views of one output"])
 def test_each_fold_finds_its_own_centre(name, lone, large, monkeypatch):
-    monkeypatch.setattr(held_out, "LARGE_FOLD", large)
+    monkeypatch.setattr("lmv.hilbert.held_out.LARGE_FOLD", large)
     X, y, _ = survey(90)
     y += [7, -30]
     folds = np.where(np.isnan(y), -1, [0, 1] if lone else np.arange(90)[:, None] % 2)
@@ -260,8 +261,8 @@ def test_each_fold_finds_its_own_centre(name, lone, large, monkeypatch):
 
 
 def assert_held_out_as_refitted(model, X, y, folds):
-    prepared = model.prepare(X)
-    found = model.solve(prepared, y).held_out(prepared, y, folds)
+    prepared = prepare(model, X)
+    found = held_out(solve(model, prepared, y), folds, prepared.cache)
     for fold in range(folds.max() + 1):
         left = np.where(folds == fold, np.nan, y)
         # Every label keeps its weight 1/l, which is the same as larger γ for a smaller l.
@@ -325,9 +326,9 @@ def test_correlation_is_that_of_the_labels():
     spec = {"type": "separable", "kernel": ROUGH.spec(), "coupling": "correlation"}
     for keywords in [{"kernels": ROUGH, "coupling": "correlation"}, {"kernels": [spec]}]:
         model = LocalisedRegressor(**keywords, **GAMMAS)
-        prepared = model.prepare(X)
-        model.solve(prepared, y * [1, -1])
-        assert_allclose(model.solve(prepared, y).predict(X), given.predict(X), atol=1e-10)
+        prepared = prepare(model, X)
+        solve(model, prepared, y * [1, -1])
+        assert_allclose(solve(model, prepared, y).predict(X), given.predict(X), atol=1e-10)
 
 
 def test_predictions_follow_the_units_of_the_targets():
@@ -388,7 +389,7 @@ def test_the_defaults_use_a_graph_where_it_helps():
     for gamma_w in [0, "auto"]:
         model = LocalisedRegressor(kernels=Exponential(3), gamma_w=gamma_w).fit(x, y)
         errors.append(np.abs(model.transduction_ - turn).mean())
-    assert "Diffusion" in repr(model.kernel_sets()[0][0])
+    assert "Diffusion" in repr(model._fitted.kernel_sets()[0][0])
     assert errors[1] < errors[0] / 2
 
 
@@ -431,11 +432,11 @@ def test_arrays_and_pickles_give_the_same_model(name):
     (X, y, _), new = survey(), survey(9, seed=1)[0]
     model = LocalisedRegressor(**CASES[name][0])
     model.set_params(kernels="exponential", coupling="correlation").fit(X, 3 * y + 1)
-    arrays = model.to_arrays()
-    assert all(array.dtype != object for array in arrays.values())
-    for twin in [clone(model).from_arrays(X, arrays), pickle.loads(pickle.dumps(model))]:
+    for twin in [reloaded(model, X, 3 * y + 1), pickle.loads(pickle.dumps(model))]:
         assert_array_equal(twin.predict(new), model.predict(new))
-        assert [k for k, _ in twin.kernel_sets()] == [k for k, _ in model.kernel_sets()]
+        assert [k for k, _ in twin._fitted.kernel_sets()] == [
+            k for k, _ in model._fitted.kernel_sets()
+        ]
 
 
 def test_each_scalar_kernel_comes_with_its_own_points():
@@ -445,7 +446,7 @@ def test_each_scalar_kernel_comes_with_its_own_points():
         X, y
     )
     coast, inland = (X.loc[X.zone == zone, ["a"]].to_numpy() for zone in ["coast", "inland"])
-    kernels, sets = zip(*model.kernel_sets(), strict=True)
+    kernels, sets = zip(*model._fitted.kernel_sets(), strict=True)
     assert kernels == (SMOOTH, Exponential().resolved(coast), Wendland(domain=(-1, 0)))
     for found, expected in zip(sets, [coast, coast, inland], strict=True):
         assert_array_equal(found, expected)
@@ -462,11 +463,13 @@ def test_the_fitted_function_reproduces_its_predictions():
 def test_blocks_of_starts_join_into_one_solve(method):
     X, y, _ = survey(8)
     model = LocalisedRegressor(regions(coast={"loss": "exp_squared"}), OWN, **GAMMAS, starts=6)
-    prepared = clone(model).set_params(kernels=SMOOTH, gamma_a=1).prepare(X)
+    prepared = prepare(clone(model).set_params(kernels=SMOOTH, gamma_a=1), X)
     model.set_params(method=method)
-    earlier = Starts.join([model.search(prepared, y, part) for part in [range(2), range(2, 4)]])
-    joined, whole = model.solve(prepared, y, earlier).solution_, clone(model).fit(X, y).solution_
-    assert (model.convex, model.closed_form) == (False, False)
+    earlier = Starts.join(
+        [run_starts(model, prepared, y, part) for part in [range(2), range(2, 4)]]
+    )
+    joined, whole = solve(model, prepared, y, earlier).solution_, clone(model).fit(X, y).solution_
+    assert (spec_of(model).convex, spec_of(model).closed_form) == (False, False)
     assert_allclose(joined.starts.objective, whole.starts.objective)
     assert_allclose(joined.coef, whole.coef, atol=1e-8)
 
@@ -534,4 +537,4 @@ def test_a_study_learns_of_a_stray_label_before_any_solve():
     X, y, _ = survey()
     model = LocalisedRegressor(regions())
     with pytest.raises(InputError, match="does not have that output"):
-        model.check_data(model.prepare(X), np.nan_to_num(y))
+        check(model, X, np.nan_to_num(y))

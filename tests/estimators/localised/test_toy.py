@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from sklearn.base import clone
 
 import lmv
 from lmv import InputError, ToyRegressor
+from tests.steps import prepare, reloaded, solve
 
 
 def table(points, dims, labels):
@@ -58,13 +58,13 @@ def test_one_preparation_serves_every_setting(rows, share):
     x, dims = rng.uniform(size=(rows, 2)), 1 + (rng.uniform(size=rows) < share)
     labels = [list(rng.normal(size=dim)) if j < 4 else None for j, dim in enumerate(dims)]
     X, y = table(x, dims, labels)
-    prepared = ToyRegressor().prepare(X)
+    prepared = prepare(ToyRegressor(), X)
     for setting in [(0.3, 2, 0.1, 1), (0.3, 5, 0.1, 1), (0.2, 5, 0.1, 1), (0.2, 5, 0.3, 0)]:
         expected = lmv.solve(by_the_formulas(x, dims, labels, *setting))
-        model = ToyRegressor(*setting).solve(prepared, y)
+        model = solve(ToyRegressor(*setting), prepared, y)
         assert model.solution_.objective == pytest.approx(expected.objective, rel=1e-10)
         assert_allclose(model.solution_.coef, expected.coef, atol=1e-7)
-        assert_allclose(clone(model).from_arrays(X, model.to_arrays()).predict(X), model.predict(X))
+        assert_allclose(reloaded(model, X, y).predict(X), model.predict(X))
 
 
 def test_a_second_output_in_the_first_region_is_refused(example):

@@ -15,8 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from lmv import Graph, InputError, Loss, MultiviewClassifier, MultiviewRegressor
+from lmv.estimators.base import checked_spec, spec_of
 from lmv.kernels import Brownian, Exponential, Gaussian, Kernel
 from lmv.solution import Starts
+from tests.steps import check, held_out, prepare, reloaded, run_starts, solve
 
 HALVES = [[0, 1], [2, 3]]
 
@@ -215,23 +217,21 @@ def test_a_model_comes_back_from_its_arrays(classify):
     X, y, _ = blobs() if classify else wave()
     cls = MultiviewClassifier if classify else MultiviewRegressor
     model = cls(HALVES, [Gaussian(), 2 * Exponential()], coupling="correlation").fit(X, y)
-    arrays = model.to_arrays()
-    assert all(array.dtype != object for array in arrays.values())
-    loaded = clone(model).from_arrays(X, arrays)
+    loaded = reloaded(model, X, y)
     np.testing.assert_array_equal(loaded.predict(X + 0.1), model.predict(X + 0.1))
-    assert [kernel for kernel, _ in loaded.kernel_sets()] == model.kernels_
+    assert [kernel for kernel, _ in loaded._fitted.kernel_sets()] == model.kernels_
 
 
 def test_searched_starts_join_into_the_same_fit():
     X, y, _ = wave(labels=20)
     y[:3] += 4
     model = MultiviewRegressor(loss={"type": "exp_squared", "width": 0.3}, starts=70, gamma_w=0)
-    prepared = model.prepare(X)
-    parts = [clone(model).search(prepared, y, part) for part in (range(64), range(64, 70))]
-    joined = clone(model).solve(prepared, y, Starts.join(parts)).solution_
+    prepared = prepare(model, X)
+    parts = [run_starts(clone(model), prepared, y, part) for part in (range(64), range(64, 70))]
+    joined = solve(clone(model), prepared, y, Starts.join(parts)).solution_
     whole = model.fit(X, y).solution_
     np.testing.assert_allclose(joined.starts.objective, whole.starts.objective)
-    assert not model.convex
+    assert not spec_of(model).convex
     assert len(whole.starts) == 70
 
 
@@ -239,8 +239,8 @@ def test_a_classifier_holds_out_whole_rows():
     X, y, _ = blobs()
     y[0] = (y[0] + 1) % 3
     model = MultiviewClassifier(gamma_a=1e-4, gamma_w=0, kernel=Exponential())
-    prepared = model.prepare(X)
-    held = model.solve(prepared, y).held_out(prepared, y, np.where(y < 0, -1, np.arange(60)))
+    prepared = prepare(model, X)
+    held = held_out(solve(model, prepared, y), np.where(y < 0, -1, np.arange(60)), prepared.cache)
     assert model.transduction_[0] == y[0] != held[0]
 
 
@@ -287,7 +287,7 @@ def test_a_fit_that_does_not_converge_warns():
 )
 def test_a_bad_keyword_is_refused_by_name(keywords):
     with pytest.raises(InputError, match=f"^{next(iter(keywords))}: "):
-        MultiviewRegressor(**keywords).check_params()
+        checked_spec(MultiviewRegressor(**keywords))
 
 
 class Indefinite(Kernel):
@@ -326,4 +326,4 @@ def test_inputs_that_do_not_fit_are_refused(keywords, gaps, message):
 )
 def test_too_few_labels_are_refused_before_any_solve(model, y, message):
     with pytest.raises(InputError, match=message):
-        model.check_data(model.prepare(np.eye(3)), y)
+        check(model, np.eye(3), y)

@@ -38,7 +38,7 @@ def test_auto_is_exact_while_that_fits_and_says_when_it_is_not(monkeypatch):
     exact = model.fit(X, y).transduction_
     monkeypatch.setenv("LMV_MEMORY_GB", "0.25")
     assert model.fit(X[:500], y[:500]).landmarks_ == 0
-    assert model.fit(X, y).facts() == {"landmarks": 1000, "neighbor_recall": 1}
+    assert model.fit(X, y)._fitted.report.facts == {"landmarks": 1000, "neighbor_recall": 1}
     np.testing.assert_allclose(model.transduction_, exact, atol=1e-6)
     with pytest.raises(InputError, match="Set landmarks to 'auto'"):
         model.set_params(landmarks=0).fit(X, y)

@@ -8,10 +8,12 @@ from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 
 import lmv
-from lmv.hilbert import held_out
+from lmv.estimators.base import spec_of
+from lmv.fitting.hilbert import problem
 from lmv.hilbert.reductions import assembly, landmarks
 from lmv.kernels import Exponential, Gaussian
 from lmv.losses import ExpSquared
+from tests.steps import held_out, prepare, solve
 
 VIEWS = [[0, 1], [2], [3, 4]]
 KERNELS = [Gaussian(1.5), Exponential(1.0), Gaussian(1.0) + 0.5 * Exponential(2.0)]
@@ -123,7 +125,7 @@ def test_an_exact_fit_equals_its_dense_twin(case, gaps, small, monkeypatch):
 def test_a_landmark_fit_equals_the_twin_with_the_projected_kernel(case, gaps, streamed):
     X, y = table(gaps)
     model = regressor(landmarks=4, **CASES[case]).fit(X, y)
-    assert model.facts()["landmarks"] == model.landmarks_ == 4
+    assert model._fitted.report.facts["landmarks"] == model.landmarks_ == 4
     assert [len(rows) for rows in landmark_rows(model)] == [4, 4, 4]
     assert_like_twin(model, X, y, landmark_rows(model))
 
@@ -187,9 +189,9 @@ def test_one_view_without_a_graph_is_kernel_ridge():
 def assert_held_out_like_refits(model, X, y, folds):
     """A fold has the centre of the labels that it keeps, and the spread of all."""
     y = y + np.array([3, -20, 0.5])
-    prepared, spread = model.prepare(X), np.nanstd(y, axis=0)
-    fitted = clone(model).set_params(standardize_targets=True).solve(prepared, y)
-    found = fitted.held_out(prepared, y, folds)
+    prepared, spread = prepare(model, X), np.nanstd(y, axis=0)
+    fitted = solve(clone(model).set_params(standardize_targets=True), prepared, y)
+    found = held_out(fitted, folds, prepared.cache)
     for fold in range(folds.max() + 1):
         hidden = (folds == fold) & ~np.isnan(y)
         rest = np.where(hidden, np.nan, y)
@@ -197,7 +199,7 @@ def assert_held_out_like_refits(model, X, y, folds):
         # Fewer labels weigh more each, which a larger γ undoes.
         factor = np.isfinite(y).any(axis=1).sum() / np.isfinite(rest).any(axis=1).sum()
         gammas = {key: factor * getattr(model, key) for key in ("gamma_a", "gamma_w", "gamma_b")}
-        refit = clone(model).set_params(**gammas).solve(prepared, (rest - centre) / spread)
+        refit = solve(clone(model).set_params(**gammas), prepared, (rest - centre) / spread)
         expected = np.nan_to_num(refit.transduction_) * spread + centre
         np.testing.assert_allclose(found[hidden], expected[hidden], atol=1e-7)
 
@@ -217,7 +219,7 @@ def test_the_closed_form_equals_refits(hidden, case, gaps, count, streamed):
 @pytest.mark.parametrize("coupling", [None, COUPLING], ids=["apart", "coupled"])
 @pytest.mark.parametrize("loss", ["squared", ExpSquared(1)])
 def test_refitted_folds_equal_refits(loss, coupling, count, monkeypatch, streamed):
-    monkeypatch.setattr(held_out, "LARGE_FOLD", 9)
+    monkeypatch.setattr("lmv.hilbert.held_out.LARGE_FOLD", 9)
     X, y = table(gaps=True)
     folds = np.tile(np.arange(len(y))[:, None] % 7 // 3, 3)
     model = regressor(loss=loss, starts=4, coupling=coupling, landmarks=count)
@@ -233,8 +235,8 @@ def test_an_output_whose_labels_are_all_hidden_has_no_centre(case):
 @pytest.mark.parametrize("loss", ["squared", ExpSquared(1)])
 def test_of_two_labels_each_is_predicted_as_the_other(loss):
     model, y = lmv.MultiviewRegressor(loss=loss), np.array([1.0, 5.0])
-    prepared = model.prepare([[0.0], [1.0]])
-    found = model.solve(prepared, y).held_out(prepared, y, np.arange(2))
+    prepared = prepare(model, [[0.0], [1.0]])
+    found = held_out(solve(model, prepared, y), np.arange(2), prepared.cache)
     np.testing.assert_allclose(found, [5, 1])
 
 
@@ -243,21 +245,21 @@ def test_of_two_labels_each_is_predicted_as_the_other(loss):
 def test_a_classifier_holds_out_what_a_refit_predicts(loss, classes):
     X, y = table(gaps=False, rows=12)[0], np.arange(12) % classes
     model = lmv.MultiviewClassifier(loss=loss, gamma_a=0.1, gamma_w=0)
-    prepared = model.prepare(X)
-    found = model.solve(prepared, y).held_out(prepared, y, np.arange(12))
+    prepared = prepare(model, X)
+    found = held_out(solve(model, prepared, y), np.arange(12), prepared.cache)
     model.set_params(gamma_a=0.1 * 12 / 11)
     for row, others in enumerate(~np.eye(12, dtype=bool)):
         labels = np.where(others, y, np.nan)
-        assert found[row] == model.solve(prepared, labels).transduction_[row]
+        assert found[row] == solve(model, prepared, labels).transduction_[row]
 
 
 def test_a_sweep_on_one_preparation_equals_separate_fits():
     X, y = table(gaps=True)
-    prepared = regressor().prepare(X)
+    prepared = prepare(regressor(), X)
     for gamma in 10.0 ** np.arange(-6, 1):
         for keywords in ({"gamma_w": 0}, {"gamma_w": 3 * gamma}, {"coupling": "correlation"}):
             model = regressor(gamma_a=gamma, **keywords)
-            swept = clone(model).solve(prepared, y)
+            swept = solve(clone(model), prepared, y)
             np.testing.assert_allclose(swept.predict(X), model.fit(X, y).predict(X), atol=1e-8)
             assert swept.n_features_in_ == 5
 
@@ -265,8 +267,10 @@ def test_a_sweep_on_one_preparation_equals_separate_fits():
 def test_the_reduction_gives_what_its_matrix_does():
     X, y = table(gaps=True)
     model = regressor(**CASES["coupled both"])
-    prepared = model.prepare(X)
-    mine = model.solve(prepared, y)._pose_labels(prepared, y).reduction(prepared.cache)
+    prepared = prepare(model, X)
+    mine = problem(spec_of(model), prepared, model.fit(X, y)._fitted.targets).reduction(
+        prepared.cache
+    )
     dense = twin(model, X, y)[0].reduction
     vector, folds = np.linspace(1, 2, mine.size), np.arange(mine.size) % 5 - 1
     np.testing.assert_allclose(mine.matrix, dense.matrix, atol=1e-10)
@@ -277,5 +281,5 @@ def test_the_reduction_gives_what_its_matrix_does():
     ]:
         found, expected = (getattr(own, method)(*arguments) for own in (mine, dense))
         np.testing.assert_allclose(found, expected, atol=1e-10)
-    found, expected = (own.inverse(2.0).misses(vector, folds) for own in (mine, dense))
+    found, expected = (own.inverse(2.0).held_out_residuals(vector, folds) for own in (mine, dense))
     np.testing.assert_allclose(found, expected, atol=1e-10)

@@ -1,1 +1,0 @@
-"""`LocalisedRegressor` and the paper's toy model."""

@@ -1,1 +1,0 @@
-"""`MultiviewRegressor` and `MultiviewClassifier`."""

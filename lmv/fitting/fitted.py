@@ -1,0 +1,94 @@
+"""The result of a fit, which is all that a prediction needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmv.arrays import Array, Indices
+from lmv.fitting.function import HilbertFunction
+from lmv.fitting.inputs import FittedInputs
+from lmv.fitting.lasso.function import LassoFunction
+from lmv.fitting.lasso.spec import LassoSpec
+from lmv.fitting.spec import HilbertSpec
+from lmv.fitting.targets import Targets
+from lmv.hilbert.sample import Sample
+from lmv.kernels import Kernel
+from lmv.linalg.norms import as_exponent
+from lmv.linalg.pairs import twice
+from lmv.solution import Solution
+
+Spec = HilbertSpec | LassoSpec
+
+
+@dataclass(frozen=True, eq=False)
+class SolveReport:
+    """How the solve went. A saved model does not keep this."""
+
+    solution: Solution
+    outputs: Array
+    """The function's values at the training rows."""
+    facts: Mapping[str, float]
+    """The numbers of this model type that a store keeps for each setting."""
+    neighbor_recall: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Tables of outputs are real, with two columns for each complex output."""
+
+    spec: Spec
+    inputs: FittedInputs
+    targets: Targets
+    function: HilbertFunction | LassoFunction
+    uninformed: Indices
+    """The outputs that no label bears on. They are predicted as NaN."""
+    chosen: Mapping[str, Any]
+    """What each keyword left at "auto" became, as plain data."""
+    learnt: bool = True
+    """False where the labels are known to have had no part in the kernel."""
+    report: SolveReport | None = None
+
+    def seen(self, rows: Sample) -> Sample:
+        """Rows as the function takes them: filled, and with joined views if it has those."""
+        return self._joined(self.inputs.filled(rows))
+
+    def outputs_at(self, filled: Sample, positions: Array | None = None) -> Array:
+        """The function's values at these rows. A curve's may be at other positions."""
+        if positions is None:
+            return self.function(self._joined(filled))
+        assert isinstance(self.function, HilbertFunction)
+        return self.function.along(self._joined(filled), positions)
+
+    def blanked(self, outputs: Array) -> Array:
+        """A copy of a table of outputs, with NaN for those that no label bears on."""
+        columns = twice(self.uninformed) if self.targets.is_complex else self.uninformed
+        blanked = outputs.copy()
+        blanked[:, columns] = np.nan
+        return blanked
+
+    @property
+    def transduction(self) -> NDArray[Any]:
+        """The prediction for each training row, in the form of y."""
+        assert self.report
+        return self.targets.like_y(self.blanked(self.report.outputs))
+
+    def kernel_sets(self) -> list[tuple[Kernel, Array]]:
+        """Each kernel of the function with its points, for the Lebesgue check."""
+        if isinstance(self.function, LassoFunction):
+            return self.function.kernel_sets()
+        return self.function.model.kernel_sets()
+
+    @property
+    def row_exponent(self) -> float:
+        """The p of the Lebesgue check, which matters only for a kernel with matrix values."""
+        function = self.function
+        if isinstance(function, LassoFunction) and not isinstance(function.kernel, Kernel):
+            return as_exponent(function.p)
+        return 2
+
+    def _joined(self, rows: Sample) -> Sample:
+        joins = self.function.model.sample.parts and not rows.parts
+        return self.inputs.side_by_side(rows) if joins else rows

@@ -1,0 +1,214 @@
+"""The fit of every Hilbert model, in four steps.
+
+1. `scale_labels` standardises y, and gives a robust loss its width.
+2. `describe` has the spec's structure learn the kernels.
+3. `pose` chooses γ_A and γ_W, which makes the problem (2.14) definite.
+4. `_minimise` solves it.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from lmv import progress
+from lmv.arrays import Array, Indices
+from lmv.fitting.fitted import Fitted, SolveReport
+from lmv.fitting.function import HilbertFunction
+from lmv.fitting.gammas import Regularisers, choose_regulariser
+from lmv.fitting.inputs import Preparation
+from lmv.fitting.labelled import Labelled
+from lmv.fitting.posed import Described, Posed
+from lmv.fitting.spec import HilbertSpec
+from lmv.fitting.targets import Targets
+from lmv.hilbert.model import HilbertModel, Regulariser
+from lmv.hilbert.reduction import Objective
+from lmv.hilbert.solve import search, solve
+from lmv.linalg.cache import Cache
+from lmv.losses import Loss
+from lmv.rules import AUTO
+from lmv.solution import Solution, Starts
+
+
+def fit(
+    spec: HilbertSpec, prepared: Preparation, targets: Targets, earlier: Starts | None = None
+) -> Fitted:
+    labelled = scale_labels(spec, prepared, targets)
+    described = describe(spec, prepared, targets, labelled)
+    posed = pose(spec, described, labelled, prepared.cache)
+    solution, latents, recall = _minimise(posed, prepared.cache, earlier)
+    if not solution.converged:
+        warnings.warn(
+            f"The best start ended as {solution.status.name.lower()}, with a residual of "
+            f"{solution.residual:.1e}. A larger gamma_a makes the problem easier.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+    structure = spec.structure
+    function = described.function(solution.coef, labelled.scaling, posed.regulariser)
+    outputs = function.outputs(posed.model.sample, latents)
+    solution = replace(solution, coef=structure.coefficients(function))
+    losses = structure.loss_keywords(spec.losses, labelled.losses, described.chosen)
+    learnt = {**described.chosen, **losses}
+    return Fitted(
+        spec,
+        prepared.inputs,
+        targets,
+        function,
+        uninformed=np.arange(0) if spec.as_published else targets.uninformed(outputs),
+        chosen=_chosen_gammas(spec, posed.regulariser) | learnt,
+        learnt=any(learnt.values()),
+        report=SolveReport(solution, outputs, structure.facts(posed, recall), recall),
+    )
+
+
+def scale_labels(
+    spec: HilbertSpec,
+    prepared: Preparation,
+    targets: Targets,
+    learn: bool = True,
+    expects_gaps: bool = False,
+) -> Labelled:
+    """The labels as the solver sees them. Without `learn`, no loss is given a width."""
+
+    def under(losses: Sequence[Loss]) -> Labelled:
+        return prepared.cache(
+            Labelled,
+            prepared.sample,
+            targets.combinations,
+            targets.table,
+            losses,
+            standardize=spec.standardize_targets,
+            classes=bool(spec.classes),
+            expects_gaps=expects_gaps,
+            curve=spec.structure.is_curve,
+        )
+
+    labelled = under(spec.losses)
+    if not (learn and spec.learns_widths):
+        return labelled
+    # Where each output has a noise of its own, the noisiest must not set the width of all.
+    one_loss = all(loss == spec.losses[0] for loss in spec.losses)
+    by_output = spec.coupling == "auto" and targets.combinations.plain and one_loss
+    return under([labelled.with_width(loss, by_output) for loss in spec.losses])
+
+
+def describe(
+    spec: HilbertSpec,
+    prepared: Preparation,
+    targets: Targets,
+    labelled: Labelled,
+    learn: bool = True,
+) -> Described:
+    """The model with its learnt kernels, in real numbers."""
+    described = spec.structure.describe(spec, prepared, targets, labelled, learn)
+    if targets.is_complex:
+        return described._replace(model=prepared.cache(HilbertModel.on_pairs, described.model))
+    return described
+
+
+def pose(spec: HilbertSpec, described: Described, labelled: Labelled, cache: Cache) -> Posed:
+    regulariser = choose_regulariser(spec, described, labelled, cache)
+    return posed_with(spec, described.model, labelled, regulariser)
+
+
+def posed_with(
+    spec: HilbertSpec, model: HilbertModel, labelled: Labelled, regulariser: Regulariser
+) -> Posed:
+    labels = labelled.labels if spec.as_published else labelled.labels_with_guess
+    return Posed(model, labelled, labels, regulariser, spec.search)
+
+
+def problem(
+    spec: HilbertSpec, prepared: Preparation, targets: Targets, expects_gaps: bool = False
+) -> Posed:
+    """The first three steps together."""
+    labelled = scale_labels(spec, prepared, targets, expects_gaps=expects_gaps)
+    return pose(spec, describe(spec, prepared, targets, labelled), labelled, prepared.cache)
+
+
+class _Minimum(NamedTuple):
+    solution: Solution
+    latents: Array
+    """The latent functions' values at the training rows."""
+    neighbor_recall: float
+
+
+def _minimise(posed: Posed, cache: Cache, earlier: Starts | None) -> _Minimum:
+    model = posed.model
+    how = posed.search
+    options = how.starts, how.seed, how.method, how.certify, earlier, how.design
+    if how.method == "cube":
+        solution = solve(posed.dense(), *options)
+        coef = model.unflatten(solution.coef)
+        return _Minimum(replace(solution, coef=coef), model.values(coef, model.sample), 1.0)
+    reduction = posed.reduction(cache)
+    solution = solve(Objective(reduction, posed.labels), *options)
+    if model.needs_values:
+        return _Minimum(solution, model.values(solution.coef, model.sample), reduction.recall())
+    return _Minimum(solution, reduction.fitted(solution.coef), reduction.recall())
+
+
+def _chosen_gammas(spec: HilbertSpec, regulariser: Regulariser) -> dict[str, Any]:
+    """What γ_A, γ_W and the graph became, for each of them that was "auto"."""
+    given = {"gamma_a": spec.gamma_a, "gamma_w": spec.gamma_w, "graph": spec.graph}
+    used = {
+        "gamma_a": float(regulariser.gamma_a),
+        "gamma_w": float(regulariser.gamma_w),
+        "graph": "plain" if regulariser.gamma_w else "none",
+    }
+    return {key: used[key] for key, value in given.items() if AUTO.test(value)}
+
+
+def check(spec: HilbertSpec, prepared: Preparation, targets: Targets) -> None:
+    labelled = scale_labels(spec, prepared, targets, learn=False)
+    model = describe(spec, prepared, targets, labelled, learn=False).model
+    Regularisers(spec, model, labelled.pattern, prepared.cache)
+
+
+def run_starts(spec: HilbertSpec, prepared: Preparation, targets: Targets, starts: range) -> Starts:
+    posed = problem(spec, prepared, targets)
+    how = spec.search
+    objective = posed.dense() if how.method == "cube" else posed.objective(prepared.cache)
+    return search(objective, starts, how.seed, how.method, how.design)
+
+
+def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
+    spec, function = hilbert_parts(fitted)
+    prepared = Preparation(fitted.inputs, cache)
+    targets = fitted.targets
+    held = np.full(targets.table.shape, np.nan, targets.table.dtype)
+    if fitted.learnt and spec.learns(targets.table.shape[1]):
+        for fold in progress.steps(np.unique(folds[folds >= 0]).tolist(), "Learning the folds"):
+            hidden = folds == fold
+            rows = np.flatnonzero(hidden.any(axis=1))
+            rest = replace(targets, table=np.where(hidden, np.nan, targets.table))
+            held[hidden] = _refitted_at(spec, prepared, rest, rows)[hidden[rows]]
+        return held
+    labelled = scale_labels(spec, prepared, targets)
+    model = describe(spec, prepared, targets, labelled).model
+    posed = posed_with(spec, model, labelled, function.regulariser)
+    cells = labelled.pattern.rows, labelled.pattern.outputs
+    held.view(np.float64)[cells] = posed.held_out(folds, cache)
+    return held
+
+
+def _refitted_at(
+    spec: HilbertSpec, prepared: Preparation, targets: Targets, rows: Indices
+) -> Array:
+    """What a whole new fit to these labels predicts at these training rows."""
+    if np.isnan(targets.table).all():
+        return np.zeros(targets.table[rows].shape)
+    posed = problem(spec, prepared, targets)
+    function = posed.quick_function(posed.objective(prepared.cache))
+    return targets.as_numbers(function(posed.model.sample.take(rows)))
+
+
+def hilbert_parts(fitted: Fitted) -> tuple[HilbertSpec, HilbertFunction]:
+    """The spec and the function of a fit that is known to be a Hilbert model's."""
+    assert isinstance(fitted.spec, HilbertSpec)
+    assert isinstance(fitted.function, HilbertFunction)
+    return fitted.spec, fitted.function

@@ -1,0 +1,1 @@
+"""The group lasso in a kernel Banach space."""

@@ -1,0 +1,124 @@
+"""A `Fitted` as numbers and text, and back. Stores keep these forms for good.
+
+With its training table, a model has two parts. `saved_function` is what the solve gave, and is
+small enough to keep for every setting. `saved_inputs` is what was fitted to X alone.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lmv.fitting.fit import read_targets
+from lmv.fitting.fitted import Fitted, Spec
+from lmv.fitting.function import HilbertFunction
+from lmv.fitting.gammas import regulariser_of
+from lmv.fitting.hilbert import hilbert_parts
+from lmv.fitting.inputs import Preparation
+from lmv.fitting.lasso.function import LassoFunction
+from lmv.fitting.lasso.spec import LassoSpec
+from lmv.fitting.spec import HilbertSpec
+from lmv.fitting.targets import Targets
+from lmv.hilbert.sample import Sample
+from lmv.kernels.operators import as_any_kernel
+from lmv.linalg.pairs import paired
+from lmv.scaling import Scaling
+
+
+def saved_function(fitted: Fitted) -> dict[str, Any]:
+    """The kernels and coefficients. "coef" has those in the shape that users see."""
+    function = fitted.function
+    if isinstance(function, LassoFunction):
+        saved = _saved_lasso(function)
+    else:
+        saved = _saved_hilbert(*hilbert_parts(fitted))
+    return saved | {"uninformed": fitted.uninformed}
+
+
+def saved_inputs(fitted: Fitted) -> dict[str, Any]:
+    """The imputers, the cells that they filled, and the frames and neighbours of the kernels."""
+    model = fitted.function.model
+    transforms = [
+        model.sample.saved_transform(view, [term.kernel for term in kernel.terms if term.kernel])
+        for view, kernel in enumerate(model.kernels)
+    ]
+    return fitted.inputs.saved(joined=bool(model.sample.parts)) | {"transforms": transforms}
+
+
+def prepare_saved(spec: Spec, X: Any, inputs: Mapping[str, Any]) -> Preparation:
+    """The preparation of the training table, with all that `saved_inputs` gave as it was."""
+    return Preparation(replace(spec.structure.read_inputs(X), stored=inputs))
+
+
+def restore(spec: Spec, prepared: Preparation, y: Any, saved: Mapping[str, Any]) -> Fitted:
+    """The fit that `saved_function` was made from. It solves nothing, and has no `chosen`."""
+    inputs = prepared.inputs
+    sample = inputs.joined if saved.get("joined") else inputs.sample
+    if "transforms" in inputs.stored:
+        sample = replace(sample, stored=inputs.stored["transforms"])
+    targets = read_targets(spec, prepared, y)
+    function: HilbertFunction | LassoFunction
+    if isinstance(spec, LassoSpec):
+        function = _loaded_lasso(spec, sample, saved)
+    else:
+        function = _loaded_hilbert(spec, sample, targets, saved)
+    return Fitted(spec, inputs, targets, function, saved["uninformed"], chosen={})
+
+
+def _saved_hilbert(spec: HilbertSpec, function: HilbertFunction) -> dict[str, Any]:
+    regulariser = function.regulariser
+    return spec.structure.saved_kernels(function) | {
+        "coef": spec.structure.coefficients(function),
+        "centre": function.scaling.centre,
+        "spread": function.scaling.spread,
+        "setting": np.array([regulariser.gamma_a, regulariser.gamma_w, regulariser.landmarks]),
+        "joined": bool(function.model.sample.parts),
+    }
+
+
+def _loaded_hilbert(
+    spec: HilbertSpec, sample: Sample, targets: Targets, saved: Mapping[str, Any]
+) -> HilbertFunction:
+    described = spec.structure.loaded(sample, targets, saved)
+    coef = saved["coef"]
+    if coef.ndim == 1:
+        coef = described.model.unflatten(coef)
+    if targets.is_complex:
+        described = described._replace(model=described.model.on_pairs())
+        coef = paired(coef)
+    gamma_a, gamma_w, landmarks = saved["setting"].tolist()
+    regulariser = regulariser_of(spec, sample, gamma_a, gamma_w, int(landmarks))
+    return described.function(coef, Scaling(saved["centre"], saved["spread"]), regulariser)
+
+
+def _saved_lasso(function: LassoFunction) -> dict[str, Any]:
+    kernel: Any = function.kernel
+    return {
+        "kernel": json.dumps(function.sample.without_rows(kernel).spec()),
+        "coupling": function.coupling,
+        "coef": function.coef,
+        "intercept": function.intercept,
+        "alpha": function.alpha,
+        "labelled": function.labelled,
+        "centres": function.free_centres,
+        "units": function.units,
+    }
+
+
+def _loaded_lasso(spec: LassoSpec, sample: Sample, saved: Mapping[str, Any]) -> LassoFunction:
+    kernel: Any = as_any_kernel(json.loads(saved["kernel"]))
+    return LassoFunction(
+        sample,
+        sample.with_rows(kernel),
+        spec.p,
+        spec.scheme.sharp,
+        coupling=saved["coupling"],
+        coef=saved["coef"],
+        intercept=saved["intercept"],
+        alpha=saved["alpha"],
+        labelled=saved["labelled"],
+        free_centres=saved["centres"],
+        units=saved["units"],
+    )
