@@ -1,14 +1,14 @@
 """The manual's examples run, its links lead somewhere, and its references are complete."""
 
 import dataclasses
-import inspect
 import re
 from pathlib import Path
 
 import pytest
 
 import lmv
-from lmv.estimators.base import MODELS
+from docs import reference
+from lmv.estimators.base import MODELS, checked_spec
 from lmv.kernels.base import KERNELS
 from lmv.losses import LOSSES
 from lmv.pipeline.data.estimators import ModelBuilder
@@ -42,17 +42,15 @@ def test_python_examples_run(page, blocks, tmp_path, monkeypatch):
 def test_yaml_examples_fit_their_schemas(blocks):
     for block in blocks("study-file", "yaml"):
         kind = ModelBuilder(Study(parse_yaml(block)))
-        kind.build(kind.study.setting(0)).check_params()
+        checked_spec(kind.build(kind.study.setting(0)))
     for block in blocks("clusters", "yaml"):
         ClusterConfig.read(parse_yaml(block))
 
 
-def keywords(*estimators):
-    return {key for estimator in estimators for key in inspect.signature(estimator).parameters}
+def test_the_reference_is_what_the_docstrings_say():
+    assert reference.PAGE.read_text() == reference.page(), "Run `python docs/reference.py`."
 
 
-# Those that the two have in common stand once, on a page of their own.
-SHARED = keywords(lmv.MultiviewRegressor) & keywords(lmv.LocalisedRegressor)
 REFERENCES = {
     "study-file": keys(
         schema.StudyFile, schema.Data, schema.HeldBack, schema.LabelBudget, schema.Folding, Range
@@ -66,11 +64,7 @@ REFERENCES = {
     "experiments": {*OF_METHODS, *OF_SPLITS},
     "library": set(lmv.__all__) - {"InputError", "kernels", "losses"},
     "models": {cls.__name__ for cls in MODELS.types.values()} - {"ToyRegressor"},
-    "estimators": SHARED,
-    "multiview": keywords(lmv.MultiviewRegressor, lmv.MultiviewClassifier, lmv.Graph) - SHARED,
-    "localised": keywords(lmv.LocalisedRegressor) - SHARED,
-    "curves": keywords(lmv.FunctionalRegressor),
-    "group-lasso": keywords(lmv.GroupLassoRegressor),
+    "multiview": keys(lmv.Graph),
     "kernels": set(KERNELS.types) - {"auto", "product"},
     "solver": set(LOSSES.types),
 }
