@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from lmv.arrays import Array, Indices, Mask, Rows
 from lmv.history import kept_row
 
-BLOCK = 64
+START_BLOCK = 64
 """Starts come in hypercubes of this many, so that more starts extend fewer."""
 
 TIE = 1e-11

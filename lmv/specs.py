@@ -111,7 +111,7 @@ class Named:
     _family: ClassVar[Registry[Any]]
     _formula: ClassVar[Collection[str]] = ()
     _claims: ClassVar[Collection[str]] = ()
-    """Members that hold for one `_formula` alone. A subclass with another inherits none."""
+    """A subclass that overrides a `_formula` method has these reset, unless it declares them."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -181,7 +181,7 @@ def from_fields(cls: type[T], given: object, what: str = "", place: str = "") ->
         path = f"{place}.{key}" if place else key
         if key in given:
             values[field.name] = _read(field, given[key], path)
-        elif field.default is field.default_factory is dataclasses.MISSING:
+        elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
             raise InputError(f"{path}: this key is missing{what and f' for {what}'}. Add it.")
     with within(place):
         return cls(**values)
@@ -189,7 +189,7 @@ def from_fields(cls: type[T], given: object, what: str = "", place: str = "") ->
 
 def _read(field: dataclasses.Field[Any], value: object, path: str) -> Any:
     rule = field.metadata.get("rule")
-    if rule is None or value is field.default is None:
+    if rule is None or (value is None and field.default is None):
         return value
     if isinstance(rule, Rule):
         return rule.check(path, value)

@@ -10,7 +10,7 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.errors import LimitError
 from lmv.rules import one_of, whole
-from lmv.solution import BLOCK, TIE, Starts
+from lmv.solution import START_BLOCK, TIE, Starts
 
 STARTS = whole(1, 10_000_000)
 T = TypeVar("T")
@@ -30,9 +30,9 @@ _CACHED = 256  # dimensions up to which a sweep's many problems share their poin
 
 def _latin(stream: np.random.PCG64, size: int, first: int, stop: int) -> Array:
     """Some rows of one hypercube. SciPy's would build them all, and a problem may be large."""
-    cells = np.tile(np.arange(BLOCK, dtype=np.uint8), (size, 1))
+    cells = np.tile(np.arange(START_BLOCK, dtype=np.uint8), (size, 1))
     np.random.Generator(stream).permuted(cells, axis=1, out=cells)
-    return np.asarray(cells.T[first:stop] + _random(stream, size, first, stop)) / BLOCK
+    return np.asarray(cells.T[first:stop] + _random(stream, size, first, stop)) / START_BLOCK
 
 
 def _sobol(stream: np.random.PCG64, size: int, first: int, stop: int) -> Array:
@@ -57,7 +57,11 @@ def _random(stream: np.random.PCG64, size: int, first: int, stop: int) -> Array:
 
 # Each design draws independent blocks of so many points, so a late start costs no more than an
 # early one.
-_DESIGNS = {"latin": (_latin, BLOCK), "sobol": (_sobol, 4096), "random": (_random, BLOCK)}
+_DESIGNS = {
+    "latin": (_latin, START_BLOCK),
+    "sobol": (_sobol, 4096),
+    "random": (_random, START_BLOCK),
+}
 DESIGN = one_of(*_DESIGNS)
 
 

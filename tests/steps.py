@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.base import clone
 
-from lmv.estimators.base import adopt, spec_of
+from lmv.estimators.base import set_fitted, spec_of
 from lmv.fitting import fit as fitting
 from lmv.fitting import saving
 from lmv.fitting.assessment import Assessment
@@ -18,7 +18,7 @@ def prepare(model, X):
 def solve(model, prepared, y, earlier=None):
     """`model.fit`, on a preparation that other models may share."""
     fitted = fitting.fit(spec_of(model), prepared, y, earlier)
-    return adopt(model, fitted, Assessment(fitted))
+    return set_fitted(model, fitted, Assessment(fitted))
 
 
 def check(model, X, y):
@@ -41,9 +41,9 @@ def reloaded(model, X, y):
     fitted = model._fitted
     function, inputs = unpack(pack([saving.saved_function(fitted), saving.saved_inputs(fitted)]))
     prepared = saving.prepare_saved(fitted.spec, X, inputs)
-    return adopt(clone(model), saving.restore(fitted.spec, prepared, y, function), None)
+    return set_fitted(clone(model), saving.restore(fitted.spec, prepared, y, function), None)
 
 
 def seen(model, X):
     """The rows of X as a fitted model's function takes them."""
-    return model._fitted.seen(model._fitted.inputs.reader.read(X))
+    return model._fitted.preprocessed(model._fitted.inputs.reader.read(X))

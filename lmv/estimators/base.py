@@ -91,7 +91,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         """
         spec = checked_spec(self)
         fitted = fit(spec, prepare(spec, X), y)
-        return adopt(self, fitted, Assessment(fitted))
+        return set_fitted(self, fitted, Assessment(fitted))
 
     def suggest(
         self,
@@ -217,8 +217,8 @@ def roles_of(cls: type[Model]) -> KeywordRoles:
     return cls._roles
 
 
-def adopt(model: AnyModel, fitted: Fitted, assessment: Assessment | None) -> AnyModel:
-    """Make an estimator the face of this fit. Without an assessment it gives only predictions."""
+def set_fitted(model: AnyModel, fitted: Fitted, assessment: Assessment | None) -> AnyModel:
+    """Set the estimator's fitted attributes. Without an assessment it gives only predictions."""
     for stale in [key for key in vars(model) if key.endswith("_")]:
         delattr(model, stale)
     attributes = fitted.inputs.reader.encoder.attributes | {"chosen_": dict(fitted.chosen)}

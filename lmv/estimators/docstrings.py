@@ -29,7 +29,7 @@ gamma_a : float or "auto", default="auto"
     "gamma_w": """
 gamma_w : float or "auto", default="auto"
     γ_W ≥ 0, the weight of the function's roughness on a graph of all rows. With 0, no graph is
-    used.""",
+    used. If `graph` is "auto" too, "auto" is 0, and the unlabelled rows act through the kernel.""",
     "gamma_b": """
 gamma_b : float, default=0
     γ_B, which pulls the views' functions together. It sums over all rows, so start near 1e-6.""",

@@ -14,7 +14,7 @@ from lmv.banach.scheme import Scheme
 from lmv.banach.selection.path import RATIOS
 from lmv.banach.solvers.penalty import PENALTY, Penalty
 from lmv.errors import InputError
-from lmv.estimators.base import KeywordRoles, adopt, checked_spec
+from lmv.estimators.base import KeywordRoles, checked_spec, set_fitted
 from lmv.estimators.keywords import (
     RANDOM_STATE,
     Design,
@@ -37,7 +37,7 @@ from lmv.linalg.matrices import as_invertible
 from lmv.linalg.norms import EXPONENT, as_exponent
 from lmv.losses import Loss, as_loss
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, one_of, parsed
-from lmv.solution import BLOCK
+from lmv.solution import START_BLOCK
 from lmv.specs import keyword
 from lmv.starts import DESIGN, STARTS
 
@@ -156,7 +156,7 @@ class GroupLassoRegressor(Regressor):
         PENALTY, "norm"
     )
     space: Literal["banach", "sharp"] = keyword(one_of("banach", "sharp"), "banach")
-    starts: int = keyword(STARTS, BLOCK)
+    starts: int = keyword(STARTS, START_BLOCK)
     random_state: Seed = keyword(RANDOM_STATE, None)
     standardize_targets: bool | Literal["auto"] = keyword(FLAG | AUTO, "auto")
     design: Design = keyword(DESIGN, "latin")
@@ -247,5 +247,5 @@ class GroupLassoRegressor(Regressor):
         prepared = prepare(self._spec(), X)
         for model, spec in steps:
             fitted = fit(spec, prepared, y)
-            adopt(model, fitted, Assessment(fitted))
+            set_fitted(model, fitted, Assessment(fitted))
         return [model for model, _ in steps]

@@ -46,7 +46,7 @@ from lmv.kernels.expansion import KernelExpansion
 from lmv.kernels.operators import ANY_COUPLING
 from lmv.losses import LOSS, as_loss
 from lmv.rules import AUTO, FLAG, NON_NEGATIVE, NONE, POSITIVE, Rule, parsed, to_float, whole
-from lmv.solution import BLOCK
+from lmv.solution import START_BLOCK
 from lmv.specs import keyword
 from lmv.starts import DESIGN, STARTS
 
@@ -88,7 +88,7 @@ class RegionModel(Regressor):
         """
         fitted = self._result()
         layout = cast(Layout, fitted.targets.combinations)
-        return layout.cells(fitted.seen(fitted.inputs.reader.read(X)))
+        return layout.cells(fitted.preprocessed(fitted.inputs.reader.read(X)))
 
     def problem(self, X: TableLike, y: TableLike) -> Problem:
         """Give the dense problem that `fit(X, y)` solves, without fitting this estimator.
@@ -177,7 +177,7 @@ class LocalisedRegressor(RegionModel):
     graph: Literal["auto", "none"] | Graph | Recipe = keyword(
         AUTO | NO_GRAPH | Rule(as_graph, "a graph"), "auto"
     )
-    starts: int = keyword(STARTS, BLOCK)
+    starts: int = keyword(STARTS, START_BLOCK)
     method: Method = keyword(METHOD, "reduced")
     certify: Certify = keyword(CERTIFY, False)
     standardize_targets: bool = keyword(FLAG, True)
@@ -270,7 +270,7 @@ class ToyRegressor(RegionModel):
     gamma_a: float = keyword(POSITIVE, 0.25)
     gamma_i: float = keyword(NON_NEGATIVE, 10)
     loss: LossLike = keyword(LOSS, "exp_squared")
-    starts: int = keyword(STARTS, BLOCK)
+    starts: int = keyword(STARTS, START_BLOCK)
     method: Method = keyword(METHOD, "reduced")
     certify: Certify = keyword(CERTIFY, False)
     random_state: Seed = keyword(RANDOM_STATE, None)

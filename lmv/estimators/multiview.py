@@ -44,7 +44,7 @@ from lmv.kernels import Kernel, OperatorKernel
 from lmv.kernels.operators import ANY_COUPLING
 from lmv.losses import LOSS, as_loss
 from lmv.rules import FLAG, NON_NEGATIVE, NONE, NUMBER, POSITIVE, TEXT, Rule, one_of, to_float
-from lmv.solution import BLOCK
+from lmv.solution import START_BLOCK
 from lmv.specs import keyword
 from lmv.starts import DESIGN, STARTS
 
@@ -81,7 +81,7 @@ class MultiviewModel(Model):
     gamma_w: Gamma = keyword(GAMMA_W, "auto")
     gamma_b: float = keyword(NON_NEGATIVE, 0)
     neighbors: int | None = keyword(NEIGHBORS, None)
-    starts: int = keyword(STARTS, BLOCK)
+    starts: int = keyword(STARTS, START_BLOCK)
     landmarks: Landmarks = keyword(LANDMARKS, "auto")
     random_state: Seed = keyword(RANDOM_STATE, None)
     view_weights: Sequence[float] | None = keyword(VIEW_WEIGHTS, None)

@@ -1,4 +1,4 @@
-"""What takes further fits or many predictions to learn of a fit, and so waits until asked for."""
+"""A fit's calibration and importances. They need further fits, so they wait for their first use."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ from lmv.fitting import hilbert, known
 from lmv.fitting.calibration import calibrate, calibrated_deviations, default_folds
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.labelled import Labelled, Observations
-from lmv.fitting.posed import Described, Posed
+from lmv.fitting.posed import LearntModel, Posed
 from lmv.fitting.process import process_of, scaled_labels
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.verification import probe_rows, require_expected
@@ -151,10 +151,10 @@ class Assessment:
         if not (function.regulariser.gamma_w or any(leaf.is_graph for leaf in leaves)):
             return 0.0
         kernels = [kernel.with_scalars(_without_graphs) for kernel in model.kernels]
-        bare = Described(replace(model, kernels=kernels))
+        bare = LearntModel(replace(model, kernels=kernels))
         cache = Cache()
         posed = hilbert.pose(replace(spec, gamma_w=0.0), bare, self.labelled, cache)
-        rows = model.sample.take(model.sample.order(np.arange(model.sample.rows))[:_COMPARED])
+        rows = model.sample.take(model.sample.order(np.arange(model.sample.n_rows))[:_COMPARED])
         without = posed.quick_function(posed.objective(cache))(rows)
         return unexplained(function(rows) / self._spreads(), without / self._spreads())
 

@@ -43,7 +43,7 @@ def default_folds(fitted: Fitted) -> Indices:
     rows = sample.order(fitted.targets.labelled_rows)
     labels = fitted.targets.real_table[rows]
     classes = by_class(labels).argmax(axis=1) if fitted.spec.classes else np.zeros_like(rows)
-    folds = np.full(sample.rows, -1)
+    folds = np.full(sample.n_rows, -1)
     folds[rows] = some_folds(copies(sample.take(rows).table, labels), classes)
     return folds
 

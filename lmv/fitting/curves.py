@@ -17,7 +17,7 @@ from lmv.errors import InputError, LimitError, within
 from lmv.fitting.function import Curve, HilbertFunction, scalar_model
 from lmv.fitting.inputs import FittedInputs, Preparation
 from lmv.fitting.labelled import Labelled
-from lmv.fitting.posed import Described, Posed
+from lmv.fitting.posed import LearntModel, Posed
 from lmv.fitting.positions import as_positions, positions_in
 from lmv.fitting.spec import HilbertSpec, Structure
 from lmv.fitting.targets import Targets
@@ -83,14 +83,14 @@ class CurveOutputs(Structure):
     def is_complex(self, spec: HilbertSpec, sample: Sample, outputs: Combinations) -> bool:
         return False  # both kernels are scalar, and so real
 
-    def describe(
+    def learn_model(
         self,
         spec: HilbertSpec,
         prepared: Preparation,
         targets: Targets,
         labelled: Labelled,
         learn: bool,
-    ) -> Described:
+    ) -> LearntModel:
         """k is learnt from the curves' leading scores, and then b with the amplitudes."""
         assert targets.grid is not None
         grid = targets.grid
@@ -115,7 +115,7 @@ class CurveOutputs(Structure):
             chosen["kernel"] = kernel_keyword(sample, kernels)
         model = cache(_model, sample, targets.combinations, learnt.across, learnt.along, grid)
         curve = Curve(learnt.across, learnt.along, grid)
-        return Described(model, kernels, curve=curve, chosen=chosen, noise=learnt.noise)
+        return LearntModel(model, kernels, curve=curve, chosen=chosen, noise=learnt.noise)
 
     def _describe_scores(
         self,
@@ -125,18 +125,18 @@ class CurveOutputs(Structure):
         rows: Indices,
         y: Array,
         learn: bool,
-    ) -> Described:
+    ) -> LearntModel:
         """The model of views whose targets are the leading scores of these rows' curves."""
         spec = replace(spec, structure=self.views)
         cache = prepared.cache
         scores = np.zeros((len(y), 1))
         if learn and spec.learns(1):
             scores = cache(leading_scores, self.along, grid, y)
-        table = np.full((prepared.sample.rows, scores.shape[1]), np.nan, scores.dtype)
+        table = np.full((prepared.sample.n_rows, scores.shape[1]), np.nan, scores.dtype)
         table[rows] = scores
         outputs = cache(Combinations.identity, scores.shape[1])
         labelled = cache(Labelled, prepared.sample, outputs, table, spec.losses)
-        return self.views.describe(spec, prepared, Targets(table, outputs), labelled, learn)
+        return self.views.learn_model(spec, prepared, Targets(table, outputs), labelled, learn)
 
     def graphs(self, spec: HilbertSpec, sample: Sample) -> Graphs:
         return self.views.graphs(spec, sample)
@@ -147,12 +147,12 @@ class CurveOutputs(Structure):
         curve = {"grid": function.curve.grid, "curve_kernel": along}
         return self.views.saved_kernels(function) | curve
 
-    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> Described:
+    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> LearntModel:
         kernels = self.views.loaded_kernels(sample, saved)
         along = as_kernel(json.loads(saved["curve_kernel"]))
         curve = Curve(list(map(without_coupling, kernels)), along, saved["grid"])
         model = _model(sample, targets.combinations, curve.across, along, curve.grid)
-        return Described(model, kernels, curve=curve)
+        return LearntModel(model, kernels, curve=curve)
 
     def facts(self, posed: Posed, neighbor_recall: float) -> dict[str, float]:
         return {}
@@ -183,7 +183,7 @@ def _learn_curve(
     terms = [across]
     priors: list[tuple[float, float]] = [USUAL]
     if nugget is not None:
-        terms += [[Constant()] * sample.views, [Nugget()] * sample.views]
+        terms += [[Constant()] * sample.n_views, [Nugget()] * sample.n_views]
         priors += [USUAL, (np.log(nugget), _NUGGET_SPREAD)]
     one_output = np.zeros(1, np.intp)
     covariances = [Covariance(scalar_model(sample, term), one_output, rows) for term in terms]

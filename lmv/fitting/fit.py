@@ -32,7 +32,7 @@ def prepare(spec: Spec, X: Any) -> Preparation:
 
 def fit(spec: Spec, prepared: Preparation, y: Any, earlier: Starts | None = None) -> Fitted:
     """Fit to the labels. `earlier` holds the first starts' outcomes, if `run_starts` gave them."""
-    with progress.shown(f"Fitting {prepared.sample.rows:,} rows"):
+    with progress.shown(f"Fitting {prepared.sample.n_rows:,} rows"):
         return fit_targets(spec, prepared, _suitable_targets(spec, prepared, y), earlier)
 
 
@@ -88,7 +88,7 @@ def read_targets(spec: Spec, prepared: Preparation, y: Any) -> Targets:
     """y as a table, which is complex if any part of the problem is."""
     sample = prepared.sample
     if spec.classes:
-        targets = spec.classes.read(y, sample.rows)
+        targets = spec.classes.read(y, sample.n_rows)
     else:
         targets = spec.structure.read_targets(prepared, y)
     outputs = targets.combinations

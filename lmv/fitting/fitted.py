@@ -47,11 +47,11 @@ class Fitted:
     """The outputs that no label bears on. They are predicted as NaN."""
     chosen: Mapping[str, Any]
     """What each keyword left at "auto" became, as plain data."""
-    learnt: bool = True
+    kernel_used_labels: bool = True
     """False where the labels are known to have had no part in the kernel."""
     report: SolveReport | None = None
 
-    def seen(self, rows: Sample) -> Sample:
+    def preprocessed(self, rows: Sample) -> Sample:
         """Rows as the function takes them: filled, and with joined views if it has those."""
         return self._joined(self.inputs.filled(rows))
 

@@ -1,4 +1,8 @@
-"""Choosing the γ_A and γ_W that learning has left open, by the marginal likelihood."""
+"""Setting each of γ_A and γ_W that is "auto".
+
+By default γ_A follows from the noise that was learnt with the kernel, and γ_W is 0, since the
+unlabelled rows act through the kernel. Otherwise the marginal likelihood chooses on a grid.
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -8,14 +12,14 @@ import numpy as np
 
 from lmv.arrays import Array, Mask
 from lmv.fitting.labelled import Labelled
-from lmv.fitting.posed import Described
+from lmv.fitting.posed import LearntModel
 from lmv.fitting.spec import HilbertSpec
 from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.placement import Placement
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
-from lmv.inputs.ordering import shuffled
+from lmv.inputs.ordering import hash_order
 from lmv.learning.evidence import tidy
 from lmv.learning.noise import likeliest_noise, profiled
 from lmv.linalg.cache import Cache
@@ -39,7 +43,7 @@ def regulariser_of(
     """The regulariser with these weights, and with the spec's graphs and γ_B."""
     graphs = spec.structure.graphs(spec, sample.parts or sample) if gamma_w else ()
     graphs = graphs[:1] if sample.parts else graphs
-    gamma_b = spec.gamma_b if sample.views > 1 else 0.0
+    gamma_b = spec.gamma_b if sample.n_views > 1 else 0.0
     return Regulariser(gamma_a, gamma_w, gamma_b, graphs, landmarks, spec.search.seed)
 
 
@@ -52,8 +56,8 @@ class Regularisers:
     def __init__(
         self, spec: HilbertSpec, model: HilbertModel, pattern: Pattern, cache: Cache
     ) -> None:
-        smooths = bool(spec.gamma_w) and not spec.learns_graph_kernels
-        self._unit = regulariser_of(spec, model.sample, 1.0, float(smooths))
+        uses_graph_penalty = bool(spec.gamma_w) and not spec.learns_graph_kernels
+        self._unit = regulariser_of(spec, model.sample, 1.0, float(uses_graph_penalty))
         self.has_graphs = bool(self._unit.graphs)
         self._landmarks = {
             smoothed: landmark_count(
@@ -70,21 +74,22 @@ class Regularisers:
 
 
 def choose_regulariser(
-    spec: HilbertSpec, described: Described, labelled: Labelled, cache: Cache
+    spec: HilbertSpec, learnt: LearntModel, labelled: Labelled, cache: Cache
 ) -> Regulariser:
     """The regulariser with the spec's γ_A and γ_W, or the likeliest where they are "auto"."""
-    allowed = Regularisers(spec, described.model, labelled.pattern, cache)
+    allowed = Regularisers(spec, learnt.model, labelled.pattern, cache)
     gamma_a = spec.gamma_a
     gamma_w = spec.gamma_w if allowed.has_graphs else 0.0
     if gamma_a != "auto" and gamma_w != "auto":
         return allowed.at(gamma_a, gamma_w)
     ridge = replace(allowed.at(1.0, 0.0), gamma_b=0.0)
-    likelihood = _MarginalLikelihood(described.model, labelled, ridge, cache)
+    likelihood = _MarginalLikelihood(learnt.model, labelled, ridge, cache)
+    # A Gaussian process with noise σ² is the fit with γ_A = σ² · slope / l, for l labelled rows.
     slopes = labelled.labels.each(lambda group: likelihood.slope(group.loss))
     noise_per_gamma = np.count_nonzero(labelled.originals) / float(slopes.mean())
     if gamma_a == "auto":
         # What landmarks cannot follow is noise to them, so a learnt noise does not serve there.
-        noise = None if 0 < ridge.landmarks < labelled.labels.count else described.noise
+        noise = None if 0 < ridge.landmarks < labelled.labels.count else learnt.noise
         largest = tidy((noise or likelihood.noise) / noise_per_gamma)
         if not (gamma_w or allowed.at(largest, 0.0).gamma_b):
             return allowed.at(largest, 0.0)
@@ -173,5 +178,5 @@ def _subsample(model: HilbertModel, labelled: Labelled, cache: Cache) -> Mask:
     if labels.size <= CHOICE_ROWS:
         return np.ones(labels.size, dtype=bool)
     side = max(labels.count, cache(Placement, model, labelled.pattern, False).side)
-    turns = np.argsort(shuffled(labelled.examples.points))
+    turns = np.argsort(hash_order(labelled.examples.points))
     return np.repeat(turns < max(2, CHOICE_ROWS * labels.count // side), labels.sizes)

@@ -1,8 +1,8 @@
 """The fit of every Hilbert model, in four steps.
 
 1. `scale_labels` standardises y, and gives a robust loss its width.
-2. `describe` has the spec's structure learn the kernels.
-3. `pose` chooses γ_A and γ_W, which makes the problem (2.14) definite.
+2. `learn_model` has the spec's structure learn the kernels.
+3. `pose` sets γ_A and γ_W, after which nothing in the problem (2.14) is left to choose.
 4. `_minimise` solves it.
 """
 
@@ -21,7 +21,7 @@ from lmv.fitting.function import HilbertFunction
 from lmv.fitting.gammas import Regularisers, choose_regulariser
 from lmv.fitting.inputs import Preparation
 from lmv.fitting.labelled import Labelled
-from lmv.fitting.posed import Described, Posed
+from lmv.fitting.posed import LearntModel, Posed
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import Targets
 from lmv.hilbert.model import HilbertModel, Regulariser
@@ -37,8 +37,8 @@ def fit(
     spec: HilbertSpec, prepared: Preparation, targets: Targets, earlier: Starts | None = None
 ) -> Fitted:
     labelled = scale_labels(spec, prepared, targets)
-    described = describe(spec, prepared, targets, labelled)
-    posed = pose(spec, described, labelled, prepared.cache)
+    learnt = learn_model(spec, prepared, targets, labelled)
+    posed = pose(spec, learnt, labelled, prepared.cache)
     solution, latents, recall = _minimise(posed, prepared.cache, earlier)
     if not solution.converged:
         warnings.warn(
@@ -48,19 +48,19 @@ def fit(
             stacklevel=5,
         )
     structure = spec.structure
-    function = described.function(solution.coef, labelled.scaling, posed.regulariser)
+    function = learnt.function(solution.coef, labelled.scaling, posed.regulariser)
     outputs = function.outputs(posed.model.sample, latents)
     solution = replace(solution, coef=structure.coefficients(function))
-    losses = structure.loss_keywords(spec.losses, labelled.losses, described.chosen)
-    learnt = {**described.chosen, **losses}
+    losses = structure.loss_keywords(spec.losses, labelled.losses, learnt.chosen)
+    keywords = {**learnt.chosen, **losses}
     return Fitted(
         spec,
         prepared.inputs,
         targets,
         function,
         uninformed=np.arange(0) if spec.as_published else targets.uninformed(outputs),
-        chosen=_chosen_gammas(spec, posed.regulariser) | learnt,
-        learnt=any(learnt.values()),
+        chosen=_chosen_gammas(spec, posed.regulariser) | keywords,
+        kernel_used_labels=any(keywords.values()),
         report=SolveReport(solution, outputs, structure.facts(posed, recall), recall),
     )
 
@@ -96,23 +96,23 @@ def scale_labels(
     return under([labelled.with_width(loss, by_output) for loss in spec.losses])
 
 
-def describe(
+def learn_model(
     spec: HilbertSpec,
     prepared: Preparation,
     targets: Targets,
     labelled: Labelled,
     learn: bool = True,
-) -> Described:
+) -> LearntModel:
     """The model with its learnt kernels, in real numbers."""
-    described = spec.structure.describe(spec, prepared, targets, labelled, learn)
+    learnt = spec.structure.learn_model(spec, prepared, targets, labelled, learn)
     if targets.is_complex:
-        return described._replace(model=prepared.cache(HilbertModel.on_pairs, described.model))
-    return described
+        return learnt._replace(model=prepared.cache(HilbertModel.on_pairs, learnt.model))
+    return learnt
 
 
-def pose(spec: HilbertSpec, described: Described, labelled: Labelled, cache: Cache) -> Posed:
-    regulariser = choose_regulariser(spec, described, labelled, cache)
-    return posed_with(spec, described.model, labelled, regulariser)
+def pose(spec: HilbertSpec, learnt: LearntModel, labelled: Labelled, cache: Cache) -> Posed:
+    regulariser = choose_regulariser(spec, learnt, labelled, cache)
+    return posed_with(spec, learnt.model, labelled, regulariser)
 
 
 def posed_with(
@@ -127,7 +127,7 @@ def problem(
 ) -> Posed:
     """The first three steps together."""
     labelled = scale_labels(spec, prepared, targets, expects_gaps=expects_gaps)
-    return pose(spec, describe(spec, prepared, targets, labelled), labelled, prepared.cache)
+    return pose(spec, learn_model(spec, prepared, targets, labelled), labelled, prepared.cache)
 
 
 class _Minimum(NamedTuple):
@@ -153,7 +153,10 @@ def _minimise(posed: Posed, cache: Cache, earlier: Starts | None) -> _Minimum:
 
 
 def _chosen_gammas(spec: HilbertSpec, regulariser: Regulariser) -> dict[str, Any]:
-    """What γ_A, γ_W and the graph became, for each of them that was "auto"."""
+    """What γ_A, γ_W and its graph became, for each of them that was "auto".
+
+    A learnt kernel on a graph is no part of that penalty, and stands under `kernel`.
+    """
     given = {"gamma_a": spec.gamma_a, "gamma_w": spec.gamma_w, "graph": spec.graph}
     used = {
         "gamma_a": float(regulariser.gamma_a),
@@ -165,7 +168,7 @@ def _chosen_gammas(spec: HilbertSpec, regulariser: Regulariser) -> dict[str, Any
 
 def check(spec: HilbertSpec, prepared: Preparation, targets: Targets) -> None:
     labelled = scale_labels(spec, prepared, targets, learn=False)
-    model = describe(spec, prepared, targets, labelled, learn=False).model
+    model = learn_model(spec, prepared, targets, labelled, learn=False).model
     Regularisers(spec, model, labelled.pattern, prepared.cache)
 
 
@@ -181,7 +184,7 @@ def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
     prepared = Preparation(fitted.inputs, cache)
     targets = fitted.targets
     held = np.full(targets.table.shape, np.nan, targets.table.dtype)
-    if fitted.learnt and spec.learns(targets.table.shape[1]):
+    if fitted.kernel_used_labels and spec.learns(targets.table.shape[1]):
         for fold in progress.steps(np.unique(folds[folds >= 0]).tolist(), "Learning the folds"):
             hidden = folds == fold
             rows = np.flatnonzero(hidden.any(axis=1))
@@ -189,7 +192,7 @@ def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
             held[hidden] = _refitted_at(spec, prepared, rest, rows)[hidden[rows]]
         return held
     labelled = scale_labels(spec, prepared, targets)
-    model = describe(spec, prepared, targets, labelled).model
+    model = learn_model(spec, prepared, targets, labelled).model
     posed = posed_with(spec, model, labelled, function.regulariser)
     cells = labelled.pattern.rows, labelled.pattern.outputs
     held.view(np.float64)[cells] = posed.held_out(folds, cache)

@@ -49,7 +49,9 @@ class _Screening(NamedTuple):
 
 
 class Labelled:
-    """A *label component* is one known cell of y. They are numbered row after row.
+    """The known cells of y, standardised, with outliers and copied rows flagged.
+
+    Each such cell is a *label component*. They are numbered row after row.
 
     `losses` has one for each region. A complex y becomes the pairs of its parts. The ±1 that stand
     for `classes` are only centred, and none is an outlier. The outputs of a `curve` are
@@ -269,7 +271,9 @@ class Labelled:
     def examples(self) -> Examples:
         """The informative labels. Classes stay ±1, so that all losses learn the same kernel."""
         table = self._as_numbers(self._scaled_table(self.informative))
-        return self._examples(table * 0 + np.sign(self._trusted_table) if self._classes else table)
+        if self._classes:
+            table = np.where(np.isnan(table), np.nan, np.sign(self._trusted_table))
+        return self._examples(table)
 
     def _scaled_table(self, kept: Mask) -> Array:
         table = np.full(self._known.shape, np.nan)

@@ -1,4 +1,4 @@
-"""What the later steps of a Hilbert fit hand on: the model as `Described`, then as `Posed`."""
+"""What the later steps of a Hilbert fit hand on: a `LearntModel`, then the `Posed` problem."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from lmv.hilbert.solve import solve
 from lmv.kernels import OperatorKernel
 from lmv.linalg.cache import Cache
 from lmv.scaling import Scaling
-from lmv.solution import BLOCK
+from lmv.solution import START_BLOCK
 from lmv.starts import StartDesign
 
 
@@ -37,7 +37,7 @@ class Search:
         return StartDesign(self.design, self.seed)
 
 
-class Described(NamedTuple):
+class LearntModel(NamedTuple):
     """The model that a spec stands for, with what the labels have chosen of it."""
 
     model: HilbertModel
@@ -82,7 +82,7 @@ class Posed:
 
     def quick_function(self, objective: Objective) -> HilbertFunction:
         """The minimiser from one block of starts at most, for a fit that only serves another."""
-        starts = min(self.search.starts, BLOCK)
+        starts = min(self.search.starts, START_BLOCK)
         coef = solve(objective, starts, self.search.seed, design=self.search.design).coef
         return HilbertFunction(self.model, coef, self.labelled.scaling, self.regulariser)
 

@@ -35,7 +35,7 @@ class Forecast(NamedTuple):
 
     mean: Array
     deviations: Array
-    """In the unit of the calibration's residuals, which turn them into intervals."""
+    """The process's standard deviations. A quantile of the held-out residuals scales them."""
 
 
 class Band(NamedTuple):
@@ -48,7 +48,7 @@ class Band(NamedTuple):
 
 def outputs(fitted: Fitted, X: Any, at: Array | None = None) -> Array:
     """The function's values at the rows of X, which are a classifier's decisions."""
-    rows = fitted.seen(fitted.inputs.reader.read(X))
+    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
     with progress.shown("Predicting"):
         return fitted.outputs_at(rows, at)
 
@@ -91,7 +91,7 @@ def forecast(
 ) -> Forecast:
     fitted = assessment.fitted
     given = fitted.inputs.reader.read(X)
-    rows = fitted.seen(given)
+    rows = fitted.preprocessed(given)
     labels = None if known is None else new_labels(fitted, rows, known)
     with progress.shown("Predicting"):
         mean = fitted.outputs_at(rows, at)
@@ -117,11 +117,11 @@ def forecast(
 
 def r2_score(fitted: Fitted, X: Any, y: Any, sample_weight: Any, at: Array | None) -> float:
     """The R² of each output on the rows that have its label, averaged over the outputs."""
-    rows = fitted.seen(fitted.inputs.reader.read(X))
-    truth = as_targets(fitted.targets.in_order(y), rows.rows)
+    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
+    truth = as_targets(fitted.targets.in_order(y), rows.n_rows)
     layout = fitted.targets.combinations
     if isinstance(layout, Layout):
-        layout.require_outputs(rows.regions, truth.reshape(rows.rows, -1))
+        layout.require_outputs(rows.regions, truth.reshape(rows.n_rows, -1))
     with progress.shown("Predicting"):
         return mean_r2(truth, _like_y(fitted, fitted.outputs_at(rows, at), at), sample_weight)
 

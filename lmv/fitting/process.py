@@ -47,7 +47,7 @@ def deviations_from_inputs(fitted: Fitted, rows: Sample, positions: Array | None
     """What the empty cells and far values of these rows add to each output's deviation."""
 
     def predict(tried: Sample) -> Array:
-        return fitted.outputs_at(fitted.seen(tried), positions)
+        return fitted.outputs_at(fitted.preprocessed(tried), positions)
 
     targets = fitted.targets
     outputs = targets.table.shape[1] if positions is None else len(positions)

@@ -81,16 +81,16 @@ def _saved_hilbert(spec: HilbertSpec, function: HilbertFunction) -> dict[str, An
 def _loaded_hilbert(
     spec: HilbertSpec, sample: Sample, targets: Targets, saved: Mapping[str, Any]
 ) -> HilbertFunction:
-    described = spec.structure.loaded(sample, targets, saved)
+    learnt = spec.structure.loaded(sample, targets, saved)
     coef = saved["coef"]
     if coef.ndim == 1:
-        coef = described.model.unflatten(coef)
+        coef = learnt.model.unflatten(coef)
     if targets.is_complex:
-        described = described._replace(model=described.model.on_pairs())
+        learnt = learnt._replace(model=learnt.model.on_pairs())
         coef = paired(coef)
     gamma_a, gamma_w, landmarks = saved["setting"].tolist()
     regulariser = regulariser_of(spec, sample, gamma_a, gamma_w, int(landmarks))
-    return described.function(coef, Scaling(saved["centre"], saved["spread"]), regulariser)
+    return learnt.function(coef, Scaling(saved["centre"], saved["spread"]), regulariser)
 
 
 def _saved_lasso(function: LassoFunction) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from lmv.fitting.classes import ClassCoding
 from lmv.fitting.function import HilbertFunction
 from lmv.fitting.inputs import FittedInputs, Preparation
 from lmv.fitting.labelled import Labelled
-from lmv.fitting.posed import Described, Posed, Search
+from lmv.fitting.posed import LearntModel, Posed, Search
 from lmv.fitting.targets import Targets
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations
@@ -64,7 +64,7 @@ class HilbertSpec:
 
     @property
     def closed_form(self) -> bool:
-        """Whether hiding any folds costs about one solve, unless the model `learns`."""
+        """Whether cross-validation has a closed form, unless the model `learns`."""
         return all(loss.is_squared for loss in self.losses) and not self.structure.is_curve
 
     @property
@@ -92,10 +92,12 @@ class HilbertSpec:
         unpaired = self.coupling == "correlation" and labelled.has_unpaired_outputs
         relates = outputs > 1 and not self.classes and (self.coupling == "auto" or unpaired)
         labels = len(labelled.rows)
-        graphs = self.learns_graph_kernels and 2 * labels <= sample.rows and labels <= GRAPH_LABELS
+        # Kernels on a graph are tried only where at least half of the rows have no label.
+        graphs = self.learns_graph_kernels and labels <= min(sample.n_rows / 2, GRAPH_LABELS)
         on_landmarks = self.landmarks not in (0, None, "auto")
         exact = len(labelled.pattern.rows) <= EXACT_LABELS and not on_landmarks
-        return LearningOptions(relates, graphs, self.neighbors if graphs else None, exact)
+        neighbors = self.neighbors if graphs else None
+        return LearningOptions(relates, graphs, neighbors, exact)
 
     def fixed_coupling(self, options: LearningOptions | None = None) -> Coupling:
         """The coupling that goes with scalar kernels, which is None where it is to be learnt."""
@@ -125,14 +127,14 @@ class Structure(ABC):
         """Whether a kernel or a coupling has complex values."""
 
     @abstractmethod
-    def describe(
+    def learn_model(
         self,
         spec: HilbertSpec,
         prepared: Preparation,
         targets: Targets,
         labelled: Labelled,
         learn: bool,
-    ) -> Described:
+    ) -> LearntModel:
         """The model, with the kernels that the labels choose.
 
         Without `learn`, a stand-in of the same size takes the place of each such kernel.
@@ -147,7 +149,7 @@ class Structure(ABC):
         """The fitted kernels as numbers and text. Stores keep these for good."""
 
     @abstractmethod
-    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> Described:
+    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> LearntModel:
         """The model on these training rows, from what `saved_kernels` gave."""
 
     def coefficients(self, function: HilbertFunction) -> Array:

@@ -33,7 +33,7 @@ def suggest(assessment: Assessment, X: Any, count: int, goal: Any, measured: Any
     """`goal` flags the outputs whose variance counts, and `measured` those that need no label."""
     COUNT.check("count", count)
     fitted = assessment.fitted
-    rows = fitted.seen(fitted.inputs.reader.read(X))
+    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
     parts = fitted.targets.parts
     has = fitted.function.model.combinations.has[rows.regions]
     free = has & ~_flags("measured", measured, has, parts) & ~_has_label(fitted, rows)
@@ -78,7 +78,7 @@ def _has_label(fitted: Fitted, rows: Sample) -> Mask:
     known = ~np.isnan(fitted.targets.real_table)
     if np.array_equal(training.table, rows.table, equal_nan=True):
         return known  # by position, so that an unlabelled copy of a labelled row can be picked
-    every = np.ones((rows.rows, known.shape[1]), dtype=bool)
+    every = np.ones((rows.n_rows, known.shape[1]), dtype=bool)
     labelled = is_among(Places(rows, *np.nonzero(every)), Places(training, *np.nonzero(known)))
     return labelled.reshape(every.shape)
 

@@ -12,7 +12,7 @@ from lmv.hilbert.labels import Labels
 from lmv.hilbert.reduction import Objective, Reduction
 from lmv.hilbert.solvers.local import run_starts
 from lmv.progress import steps
-from lmv.solution import BLOCK, Status
+from lmv.solution import START_BLOCK, Status
 from lmv.starts import StartDesign, best_start
 from lmv.validation import Centre, held_out_residuals
 
@@ -27,7 +27,7 @@ def held_out(
     centres: Sequence[Centre] = (),
     *,
     apart: bool = False,
-    starts: int = BLOCK,
+    starts: int = START_BLOCK,
     design: StartDesign = StartDesign(),  # noqa: B008
 ) -> Array:
     """The z of each label component while its whole fold is hidden; NaN where its fold is −1.
@@ -51,7 +51,7 @@ def held_out(
             offsets[centre.components] = centre.weights @ shift[fold]
         guess = None if labels.guess is None else labels.guess - offsets
         moved = Labels(labels.values - offsets, labels.sizes, labels.losses, labels.count, guess)
-        z = _refit(reduction, moved, ~hidden, min(starts, BLOCK), design, names[fold])
+        z = _refit(reduction, moved, ~hidden, min(starts, START_BLOCK), design, names[fold])
         predicted[hidden] = (z + offsets)[hidden]
     return predicted
 

@@ -79,7 +79,7 @@ def laplacians(sample: Sample, rows: Indices, graphs: Graphs, approximate: bool)
     Views with the same joint graph on the same rows get the same object.
     """
     if sample.parts:
-        return laplacians(sample.parts, rows, graphs[:1] * sample.parts.views, approximate)[:1]
+        return laplacians(sample.parts, rows, graphs[:1] * sample.parts.n_views, approximate)[:1]
     edges: dict[Graph, Edges] = {}
     joint: dict[tuple[Graph, bytes], Laplacian] = {}
     by_view = []
@@ -89,7 +89,7 @@ def laplacians(sample: Sample, rows: Indices, graphs: Graphs, approximate: bool)
             by_view.append(Laplacian(sparse.csr_array((len(view_rows), len(view_rows)))))
         elif isinstance(graph, GivenGraph):
             by_view.append(Laplacian(graph.laplacian(sample, view_rows)))
-        elif graph.joint and sample.views > 1:
+        elif graph.joint and sample.n_views > 1:
             if graph not in edges:
                 edges[graph] = _joint_edges(sample, rows, graph, approximate)
             key = (graph, digest(view_rows))
@@ -120,7 +120,7 @@ def _joint_edges(sample: Sample, rows: Indices, graph: Graph, approximate: bool)
         views = np.flatnonzero(pattern).tolist()
         candidates = np.flatnonzero(present[:, views].all(axis=1))
         points = sample.joint_points(rows[candidates], views)
-        points *= np.sqrt(sample.views / len(views))
+        points *= np.sqrt(sample.n_views / len(views))
         tails = np.flatnonzero((present[candidates] == pattern).all(axis=1))
         parts.append(graph.edges(points, tails, approximate).renumbered(candidates))
     return Edges.join(parts)

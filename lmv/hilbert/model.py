@@ -129,10 +129,10 @@ class HilbertModel:
 
     def graphs_of(self, component: int, graphs: Graphs) -> Graphs:
         """A component's graph in each view, from those of a `Regulariser`."""
-        by_component = len(graphs) > self.sample.views
+        by_component = len(graphs) > self.sample.n_views
         if by_component:
             return (graphs[component // 2 if self.of_complex else component],)
-        return graphs or (None,) * self.sample.views
+        return graphs or (None,) * self.sample.n_views
 
     def unflatten(self, a: Array) -> Array:
         """The flat a as a table by row, view and latent function, with zeros where none exists."""
@@ -142,7 +142,7 @@ class HilbertModel:
 
     def values(self, coef: Array, at: Sample) -> Array:
         """The latent functions at any rows, as the mean over each row's views."""
-        values = np.zeros((at.rows, coef.shape[2]))
+        values = np.zeros((at.n_rows, coef.shape[2]))
         for view, kernel in enumerate(self.kernels):
             wanted = self.combinations.uses.take(at.regions, axis=0) & at.present[:, [view]]
             points = at.points[view]
@@ -171,7 +171,7 @@ class Regulariser:
     def supervised(self) -> bool:
         return not (self.gamma_w or self.gamma_b)
 
-    def unit(self, scale: float = 1.0) -> "Regulariser":
+    def normalised(self, scale: float = 1.0) -> "Regulariser":
         """The equivalent regulariser with γ_A = 1, for the kernel multiplied by `scale`."""
         # Rounding the ratios lets settings that are multiples of one another share their work.
         within, between = (

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.inputs.ordering import shuffled
+from lmv.inputs.ordering import hash_order
 from lmv.inputs.transform import InputTransform, kept_rows
 from lmv.kernels import Kernel, OperatorKernel
 from lmv.kernels.base import fitted_parts
@@ -38,11 +38,11 @@ class Sample:
         return cls([points], np.ones(1), np.zeros(len(points), dtype=np.intp))
 
     @property
-    def rows(self) -> int:
+    def n_rows(self) -> int:
         return len(self.regions)
 
     @property
-    def views(self) -> int:
+    def n_views(self) -> int:
         return len(self.points)
 
     @cached_property
@@ -84,7 +84,7 @@ class Sample:
 
     def order(self, rows: Indices) -> Indices:
         """These rows in an order that looks random, and does not depend on the one given."""
-        return rows[shuffled(np.nan_to_num(self.take(rows).table))]
+        return rows[hash_order(np.nan_to_num(self.take(rows).table))]
 
     def transform(self, view: int = 0) -> InputTransform:
         """The view's rows as a kernel may know them."""
@@ -138,7 +138,7 @@ class Sample:
     @cached_property
     def joined(self) -> "Sample":
         """All views side by side as one. An absent view stands at its mean."""
-        if self.views == 1:
+        if self.n_views == 1:
             return self
         points = np.hstack(self.points)
         if not self.present.all():
@@ -148,8 +148,8 @@ class Sample:
 
     def joint_points(self, rows: Indices, views: Sequence[int] = ()) -> Array:
         """These views, or all, side by side. Their median distances give them a common unit."""
-        if self.views == 1:
+        if self.n_views == 1:
             return self.points[0][rows]
         return np.hstack(
-            [self.points[v][rows] / self.median(v) for v in views or range(self.views)]
+            [self.points[v][rows] / self.median(v) for v in views or range(self.n_views)]
         )

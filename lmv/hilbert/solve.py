@@ -15,7 +15,7 @@ from lmv.hilbert.solvers.cube import run_cube
 from lmv.hilbert.solvers.local import minimise, run_starts
 from lmv.linalg.pairs import unpaired
 from lmv.rules import one_of, parsed, whole
-from lmv.solution import BLOCK, Solution, Starts, Status, certified_gap
+from lmv.solution import START_BLOCK, Solution, Starts, Status, certified_gap
 from lmv.starts import DESIGN, STARTS, StartDesign, best_start
 
 METHOD = one_of("reduced", "cube")
@@ -29,7 +29,7 @@ Batches = Iterable[tuple[Endpoints | Array, Starts]]
 
 def solve(
     problem: AnyProblem,
-    starts: int = BLOCK,
+    starts: int = START_BLOCK,
     seed: int = 0,
     method: str = "reduced",
     certify: bool | Mapping[str, float] = False,

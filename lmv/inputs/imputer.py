@@ -16,7 +16,7 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.inputs.encoding import fillable
 from lmv.inputs.frames import StandardFrame
-from lmv.inputs.ordering import shuffled
+from lmv.inputs.ordering import hash_order
 from lmv.inputs.transform import kept_rows
 from lmv.scaling import Scaling, column_moments
 
@@ -107,7 +107,7 @@ class Imputer:
         """`training` has the columns of each view."""
         points = np.hstack(training)
         scaling = Scaling.of(points)
-        rows = shuffled(np.nan_to_num(points))[:_RIDGE_ROWS]
+        rows = hash_order(np.nan_to_num(points))[:_RIDGE_ROWS]
         scores = scaling.apply(points[rows])
         varies = np.fmin.reduce(scores) < np.fmax.reduce(scores)
         is_wide = varies.sum() > _RIDGE_COLUMNS

@@ -21,7 +21,7 @@ def fingerprints(points: Array, low: Array, span: Array) -> Array:
     return np.asarray(np.einsum("ij,j->i", positions, mix) % 1)
 
 
-def shuffled(points: Array) -> Indices:
+def hash_order(points: Array) -> Indices:
     """The rows in the order of their fingerprints."""
     return np.argsort(fingerprints(points, *bounding_box(points)), kind="stable")
 

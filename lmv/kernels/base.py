@@ -31,7 +31,8 @@ _DIAGONAL_BLOCK = 64  # points whose matrix is formed for the sake of its diagon
 class Kernel(Named, Checked, ABC):
     """A scalar kernel. A subclass needs only `matrix`; with a `name`, study files can use it.
 
-    What else it declares buys speed and proofs. A subclass with another formula inherits none.
+    Its other declarations allow faster solvers and proofs. A subclass that overrides the formula
+    inherits none of them.
     """
 
     is_definite: ClassVar[bool] = False
@@ -160,14 +161,14 @@ class Kernel(Named, Checked, ABC):
 
     def against(self, centres: Array) -> Expansion:
         """The function x ↦ k(centres, x), which does the centres' part of the work once."""
-        if self.terms()[0][1] is self:
+        if self._is_single_term:
             return partial(self.matrix, centres)
         parts = [(weight, term.against(centres)) for weight, term in self.terms()]
         return lambda x: reduce(np.add, (weight * part(x) for weight, part in parts))
 
     def expansion(self, centres: Array, coef: Array) -> Expansion:
         """The function x ↦ k(x, centres) @ coef."""
-        if self.terms()[0][1] is self:
+        if self._is_single_term:
             return lambda x: self.matrix(x, centres) @ coef
         parts = [term.expansion(centres, weight * coef) for weight, term in self.terms()]
         return lambda x: np.sum([part(x) for part in parts], axis=0)
@@ -176,7 +177,7 @@ class Kernel(Named, Checked, ABC):
         """k(x_i, x_i)."""
         if self.is_radial or self.is_noise:
             return np.ones(len(x))
-        if self.terms()[0][1] is not self:
+        if not self._is_single_term:
             return np.asarray(sum(weight * term.diagonal(x) for weight, term in self.terms()))
         parts = np.array_split(x, 1 + len(x) // _DIAGONAL_BLOCK)
         return np.concatenate([self.matrix(part, part).diagonal() for part in parts])
@@ -188,6 +189,10 @@ class Kernel(Named, Checked, ABC):
     def terms(self) -> list[tuple[float, "Kernel"]]:
         """This kernel as a weighted sum of kernels that are neither sums nor multiples."""
         return [(1.0, self)]
+
+    @property
+    def _is_single_term(self) -> bool:
+        return self.terms()[0][1] is self
 
     def product_of(self) -> list["Kernel"]:
         """The kernels of which this one is the product, if it is one."""
@@ -208,7 +213,7 @@ class Kernel(Named, Checked, ABC):
 
     def spec(self) -> Any:
         """The plain data from which `as_kernel` makes this kernel again."""
-        if self.terms()[0][1] is self:
+        if self._is_single_term:
             return KERNELS.describe(self)
         return [{**term.spec(), "weight": weight} for weight, term in self.terms()]
 

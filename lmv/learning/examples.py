@@ -10,7 +10,7 @@ import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.inputs.frames import StandardFrame
-from lmv.inputs.ordering import shuffled
+from lmv.inputs.ordering import hash_order
 from lmv.inputs.transform import InputTransform
 from lmv.linalg.cache import digest
 from lmv.linalg.outputs import alike_outputs
@@ -83,7 +83,7 @@ class Examples:
     @cached_property
     def order(self) -> Indices:
         """The rows as if at random, but whatever order they came in."""
-        return shuffled(np.column_stack([self.points, np.nan_to_num(self.standard.real)]))
+        return hash_order(np.column_stack([self.points, np.nan_to_num(self.standard.real)]))
 
     @cached_property
     def batches(self) -> list[Batch]:

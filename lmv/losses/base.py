@@ -19,9 +19,10 @@ LOSSES: "Registry[Loss]" = Registry("loss")
 
 
 class Loss(Named, Checked, ABC):
-    """A loss. A subclass needs `value` and `gradient`; the rest buys speed and proofs.
+    """A loss. A subclass needs `value` and `gradient`; with a `name`, study files can use it.
 
-    Give the class a `name` and study files can use it.
+    Its other declarations select solvers and bounds. `margin` and `robust` also change how the
+    labels are scaled.
     """
 
     convex: ClassVar[bool] = False
@@ -30,7 +31,7 @@ class Loss(Named, Checked, ABC):
     margin: ClassVar[bool] = False
     """True where the labels are signs, which must not be centred or rescaled."""
     is_squared: ClassVar[bool] = False
-    """True where V is ‖y − z‖², so that one linear solve minimises it and hides any fold."""
+    """True where V is ‖y − z‖², so that the fit and its cross-validation have closed forms."""
     hinge_tail: ClassVar[Literal["flat", "log"] | None] = None
     """Set where V is Σ (1 − y z) up to y z = 1, and beyond that 0 or −log y z."""
     robust: ClassVar[bool] = False

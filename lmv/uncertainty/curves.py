@@ -73,7 +73,7 @@ class CurveProcess(Process):
         return found[kinds[len(self._rows) :]]
 
     def deviations(self, sample: Sample) -> Array:
-        own = np.full(sample.rows, -1) if self._known.all() else self.own_rows(sample)
+        own = np.full(sample.n_rows, -1) if self._known.all() else self.own_rows(sample)
         return self._deviations(sample, own, self._known[own] & (own >= 0)[:, None])
 
     def hidden_deviations(self, rows: Indices, folds: Indices) -> Array:
@@ -85,9 +85,11 @@ class CurveProcess(Process):
     def _deviations(self, sample: Sample, own: Indices, kept: Mask) -> Array:
         """A row whose `own` labelled row is not −1 sees only the `kept` cells of that."""
         against, (_, shapes, heights) = self._prior.against(self._labelled), self._reach
-        found = np.empty((sample.rows, len(self._at)))
-        for part in blocks(sample.rows, max(len(self._rows), len(heights)), "Computing variances"):
-            at = Places(sample, rows := np.arange(sample.rows)[part], 0 * rows)
+        found = np.empty((sample.n_rows, len(self._at)))
+        for part in blocks(
+            sample.n_rows, max(len(self._rows), len(heights)), "Computing variances"
+        ):
+            at = Places(sample, rows := np.arange(sample.n_rows)[part], 0 * rows)
             turned = against(at, None) * self._of_rows @ self._vectors
             sizes = self._prior.diagonal(at)
             explained, (known,) = turned**2 @ self._gains, np.nonzero(own[part] >= 0)

@@ -37,7 +37,7 @@ def drawn(process: Process, sample: Sample, free: Mask, count: int) -> Indices:
     """The rows that `pick` can afford. Those that could be labelled come first."""
     sizes = np.array([group.outputs.shape[1] for group in process.groups])
     most = max(2 * count, int(min(_SITES / sizes.max(), _ALL_SITES / np.linalg.norm(sizes))))
-    order = sample.order(np.arange(sample.rows))
+    order = sample.order(np.arange(sample.n_rows))
     return np.sort(order[np.argsort(~free[order].any(axis=1), kind="stable")][:most])
 
 

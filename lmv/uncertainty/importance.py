@@ -51,10 +51,10 @@ def importances(sample: Sample, predict: Callable[[Sample], Array]) -> list[Arra
     """For each view, its columns' shares of the mean squared move. They add up to 1."""
     widths = [points.shape[1] for points in sample.points]
     total = sum(widths)
-    views = [_Run(view, _inputs(sample.view_points(view))) for view in range(sample.views)]
+    views = [_Run(view, _inputs(sample.view_points(view))) for view in range(sample.n_views)]
     inputs = sum(len(view.inputs) for view in views)
     rows = min(_PREDICTIONS // min(inputs, ALONE), _CELLS // total, _MOST_ROWS)
-    order = sample.order(np.arange(sample.rows))
+    order = sample.order(np.arange(sample.n_rows))
     own = np.resize(order, max(rows, _FEWEST_ROWS))
     donors = sample.take(np.random.default_rng(0).permutation(own))
     base = sample.take(own)

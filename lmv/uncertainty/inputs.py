@@ -25,7 +25,7 @@ _BACK = 0.5  # of the range: the longest stretch over which a trend is measured
 
 def input_deviations(predict: Predict, rows: Sample, labelled: Sample, outputs: int) -> Array:
     """For each row and output, a deviation to add in quadrature. It is 0 for an ordinary row."""
-    variances, every = np.zeros((rows.rows, outputs)), np.hstack(rows.points)
+    variances, every = np.zeros((rows.n_rows, outputs)), np.hstack(rows.points)
     for region in np.intersect1d(rows.regions, labelled.regions).tolist():
         own = np.flatnonzero(rows.regions == region)
         points, donors = every[own], labelled.take(np.flatnonzero(labelled.regions == region))
@@ -43,7 +43,7 @@ def input_deviations(predict: Predict, rows: Sample, labelled: Sample, outputs: 
 
 def _of_gaps(predict: Predict, gaps: Mask, training: Sample) -> Array:
     """The mean square by which the fullest of these rows' predictions move, given these gaps."""
-    donors = training.order(np.arange(training.rows))
+    donors = training.order(np.arange(training.n_rows))
     count = _DONORS if gaps.shape[1] <= _WIDE else _WIDE_DONORS
     empty = np.isnan(np.hstack(training.points)[donors]).sum(axis=1)
     donors = donors[np.argsort(empty, kind="stable")[:count]]

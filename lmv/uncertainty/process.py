@@ -127,7 +127,7 @@ class Process:
         stored: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         self.model, self._units, self._stored = model, units, stored
-        self._y = np.full((model.sample.rows, units.shape[1]), np.nan)
+        self._y = np.full((model.sample.n_rows, units.shape[1]), np.nan)
         self._y[pattern.rows, pattern.outputs] = values
 
     @cached_property
@@ -167,7 +167,7 @@ class Process:
 
     def deviations(self, sample: Sample) -> Array:
         """Of a new label of each output, in the units of y."""
-        found = np.full((sample.rows, self._y.shape[1]), np.nan)
+        found = np.full((sample.n_rows, self._y.shape[1]), np.nan)
         for group in self.groups:
             _fill(found, group, at := group.sites(sample), group.variance(at))
         return np.asarray(found * self._units[sample.regions])

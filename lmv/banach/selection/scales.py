@@ -10,7 +10,7 @@ from lmv.banach.problem import LassoProblem
 from lmv.banach.real import RealSpace
 from lmv.banach.selection.path import Validation, cross_validate
 from lmv.banach.solvers.working_set import Solver
-from lmv.inputs.ordering import shuffled
+from lmv.inputs.ordering import hash_order
 from lmv.kernels import Kernel
 from lmv.kernels.radial import median_distance
 from lmv.losses import Squared
@@ -55,7 +55,7 @@ def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) ->
     median = median_scales(inputs)
     rows = np.flatnonzero(~np.isnan(y).all(axis=1))
     if len(rows) > ROWS:
-        rows = rows[shuffled(inputs[rows])[:ROWS]]
+        rows = rows[hash_order(inputs[rows])[:ROWS]]
 
     def scaled(doublings: int) -> Kernel:
         return kernel.with_scales(repeat(median * 2.0**doublings)).resolved(inputs)

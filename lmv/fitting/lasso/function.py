@@ -39,7 +39,7 @@ class LassoFunction:
     curve = None  # as in a `HilbertFunction`
 
     def __call__(self, rows: Sample) -> Array:
-        values = self.element(rows.points[0]).reshape(rows.rows, -1) + self.intercept
+        values = self.element(rows.points[0]).reshape(rows.n_rows, -1) + self.intercept
         return paired(values) if np.iscomplexobj(self.coef) else np.asarray(values)
 
     @property

@@ -14,7 +14,7 @@ from lmv.arrays import Array
 from lmv.fitting.function import HilbertFunction
 from lmv.fitting.inputs import FittedInputs, Preparation
 from lmv.fitting.labelled import Labelled
-from lmv.fitting.posed import Described
+from lmv.fitting.posed import LearntModel
 from lmv.fitting.regions.columns import RegionReader
 from lmv.fitting.regions.keywords import Region, as_keywords, is_per_output, tested_columns
 from lmv.fitting.regions.layout import Layout
@@ -53,10 +53,10 @@ class Regions(Structure):
 
     def read_targets(self, prepared: Preparation, y: Any) -> Targets:
         sample = prepared.sample
-        outputs = self._output_names(y, sample.rows)
+        outputs = self._output_names(y, sample.n_rows)
         # The reader's regions are the same objects for every setting, so these share one layout.
         layout = prepared.cache(Layout, cast(RegionReader, prepared.inputs.reader).regions, outputs)
-        targets = Targets.of_numbers(by_output_name(y, outputs), sample.rows)
+        targets = Targets.of_numbers(by_output_name(y, outputs), sample.n_rows)
         layout.require_outputs(sample.regions, targets.table)
         return replace(targets, combinations=layout, outputs=outputs)
 
@@ -88,14 +88,14 @@ class Regions(Structure):
                 return True
         return np.iscomplexobj(layout.weights)
 
-    def describe(
+    def learn_model(
         self,
         spec: HilbertSpec,
         prepared: Preparation,
         targets: Targets,
         labelled: Labelled,
         learn: bool,
-    ) -> Described:
+    ) -> LearntModel:
         sample = prepared.sample
         cache = prepared.cache
         layout = cast(Layout, targets.combinations)
@@ -115,7 +115,7 @@ class Regions(Structure):
             if options.relation:
                 chosen["coupling"] = None
         model = cache(model_of_regions, sample, layout, kernels, correlations)
-        return Described(model, chosen=chosen, noise=noise)
+        return LearntModel(model, chosen=chosen, noise=noise)
 
     def graphs(self, spec: HilbertSpec, sample: Sample) -> Graphs:
         if NO_GRAPH.test(spec.graph):
@@ -144,14 +144,14 @@ class Regions(Structure):
     def saved_kernels(self, function: HilbertFunction) -> dict[str, Any]:
         return {"terms": saved_terms(function.model.of_complex or function.model)}
 
-    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> Described:
+    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> LearntModel:
         terms = []
         for term in saved["terms"]:
             kernel = sample.with_rows(as_kernel(json.loads(term["kernel"])))
             terms.append(ScalarTerm(term["outputs"], kernel, term["coupling"]))
         layout = targets.combinations
         localised = LocalisedKernel(tuple(terms), len(layout.components))
-        return Described(HilbertModel(sample, layout, [localised], stationary=True))
+        return LearntModel(HilbertModel(sample, layout, [localised], stationary=True))
 
 
 def model_of_regions(

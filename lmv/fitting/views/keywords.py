@@ -76,13 +76,13 @@ def view_graphs(spec: Any, neighbors: int | None, sample: Sample) -> Graphs:
         if isinstance(graph, Graph):
             joint = graph.joint and not isinstance(spec, list | tuple)
             graph = replace(graph, neighbors=neighbors or graph.neighbors, joint=joint)
-        elif graph and graph.matrix.shape[0] != sample.rows:
+        elif graph and graph.matrix.shape[0] != sample.n_rows:
             raise InputError(
-                f"graph: the weights have {graph.matrix.shape[0]} rows and X has {sample.rows}. "
+                f"graph: the weights have {graph.matrix.shape[0]} rows and X has {sample.n_rows}. "
                 "Give a row and a column for each row of X."
             )
         graphs.append(graph)
-    return tuple(graphs if len(graphs) == sample.views else graphs * sample.views)
+    return tuple(graphs if len(graphs) == sample.n_views else graphs * sample.n_views)
 
 
 def positions(views: Any, table: Any) -> list[Indices]:

@@ -35,7 +35,7 @@ def learn_views(
     cache: Cache,
 ) -> LearntViews:
     """Each view's kernel. With `weigh`, the labels also set their amplitudes against each other."""
-    if sample.views == 1:
+    if sample.n_views == 1:
         return _learn_one(sample, kernels[0], labelled, options, cache)
     unrelated = replace(options, relation=False)
     learnt = []
@@ -61,7 +61,7 @@ def _learn_one(
     views = sample.parts
     is_joint = views is not None and given.scalar_kernels()[0].trainable
     if views and is_joint and examples.classes:
-        each_view = (_examples_of(views, view, labelled) for view in range(views.views))
+        each_view = (_examples_of(views, view, labelled) for view in range(views.n_views))
         examples = replace(examples, relevance=tuple(cache(relevance, one) for one in each_view))
     kernel, noise = learn_operator(given, examples, options, cache)
     if is_joint:
@@ -87,7 +87,7 @@ def _learn_together(
     def view_grams(batch: Indices) -> Array:
         """Each view's part of the Gram matrix of these labelled rows."""
         rows = labelled.rows[batch]
-        grams = np.zeros((sample.views, len(rows), len(rows)))
+        grams = np.zeros((sample.n_views, len(rows), len(rows)))
         for view, shares in enumerate(sample.shares[rows].T):
             has = shares > 0
             if has.any():
@@ -96,8 +96,8 @@ def _learn_together(
         return grams
 
     if weigh:
-        batches = [(sample.views * view_grams(rows), y) for rows, y in examples.batches]
-        priors = np.array([*[_LOG_VIEW_WEIGHT] * sample.views, _LOG_NOISE], "d")
+        batches = [(sample.n_views * view_grams(rows), y) for rows, y in examples.batches]
+        priors = np.array([*[_LOG_VIEW_WEIGHT] * sample.n_views, _LOG_NOISE], "d")
         weighted = zip(tidy(blend(batches, priors)[0]), kernels, strict=True)
         kernels = [replace(kernel, kernel=weight * kernel.kernel) for weight, kernel in weighted]
     relate = relate and all(kernel.coupling is None for kernel in kernels)

@@ -12,7 +12,7 @@ from lmv.arrays import Array
 from lmv.fitting.function import HilbertFunction
 from lmv.fitting.inputs import FittedInputs, Preparation
 from lmv.fitting.labelled import Labelled
-from lmv.fitting.posed import Described
+from lmv.fitting.posed import LearntModel
 from lmv.fitting.spec import HilbertSpec, Structure
 from lmv.fitting.targets import Targets, correlation
 from lmv.fitting.views import keywords
@@ -41,7 +41,7 @@ class ViewReader:
 
 
 class _Request(NamedTuple):
-    """All that the description of a model of views depends on, and so its key in the cache."""
+    """All that learning a model of views depends on, and so its key in the cache."""
 
     sample: Sample
     outputs: Combinations
@@ -77,7 +77,7 @@ class Views(Structure):
         return FittedInputs(reader, reader.read(table))
 
     def read_targets(self, prepared: Preparation, y: Any) -> Targets:
-        return Targets.of_numbers(y, prepared.sample.rows)
+        return Targets.of_numbers(y, prepared.sample.n_rows)
 
     def given_kernels(
         self, spec: HilbertSpec, options: LearningOptions | None = None
@@ -88,14 +88,14 @@ class Views(Structure):
         kernels = enumerate(self.given_kernels(spec))
         return any(kernel.is_complex(sample.view_points(view)) for view, kernel in kernels)
 
-    def describe(
+    def learn_model(
         self,
         spec: HilbertSpec,
         prepared: Preparation,
         targets: Targets,
         labelled: Labelled,
         learn: bool,
-    ) -> Described:
+    ) -> LearntModel:
         sample = prepared.sample
         options = spec.learning_options(sample, labelled, len(targets.combinations.components))
         given = self.given_kernels(spec, options)
@@ -106,14 +106,14 @@ class Views(Structure):
         request = _Request(
             sample,
             targets.combinations,
-            kernels=given * (sample.views // len(given)),
+            kernels=given * (sample.n_views // len(given)),
             labelled=labelled,
             options=options if learn else None,
             weigh_views=trainable and self.weights is None,
             correlation=correlation(labelled.trusted_table) if correlated else None,
         )
         cache = prepared.cache
-        return cache.remember(_described, request, partial(_described, request, cache))
+        return cache.remember(_learn_model, request, partial(_learn_model, request, cache))
 
     def _may_join(self, spec: HilbertSpec, sample: Sample) -> bool:
         """Whether one kernel may span all views, since nothing asks for a function of each."""
@@ -133,21 +133,22 @@ class Views(Structure):
         specs = [json.dumps(kernel.spec()) for kernel in bare]
         return {"kernels": specs, "correlation": function.correlation}
 
-    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> Described:
+    def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> LearntModel:
         kernels = self.loaded_kernels(sample, saved)
         model = _model_of_views(sample, targets.combinations, kernels, saved["correlation"])
-        return Described(model, kernels, saved["correlation"])
+        return LearntModel(model, kernels, saved["correlation"])
 
     def loaded_kernels(self, sample: Sample, saved: Mapping[str, Any]) -> list[OperatorKernel]:
         bare = (as_operator(json.loads(spec)) for spec in saved["kernels"])
         return [sample.resolved(kernel, view) for view, kernel in enumerate(bare)]
 
 
-def _described(request: _Request, cache: Cache) -> Described:
+def _learn_model(request: _Request, cache: Cache) -> LearntModel:
     sample = request.sample
     options = request.options
     given = [
-        cache(Sample.resolved, sample, k, view, False) for view, k in enumerate(request.kernels)
+        cache(Sample.resolved, sample, kernel, view, scales=False)
+        for view, kernel in enumerate(request.kernels)
     ]
     kernels = [kernel.stand_in() for kernel in given]
     noise = None
@@ -155,16 +156,27 @@ def _described(request: _Request, cache: Cache) -> Described:
         labelled = request.labelled
         kernels, noise = learn_views(sample, given, labelled, options, request.weigh_views, cache)
     kernels = [cache(Sample.resolved, sample, k, view) for view, k in enumerate(kernels)]
+    chosen = _chosen_keywords(sample, given, kernels, options) if options else {}
+    model = cache(_model_of_views, sample, request.outputs, kernels, request.correlation)
+    return LearntModel(model, kernels, request.correlation, chosen=chosen, noise=noise)
+
+
+def _chosen_keywords(
+    sample: Sample,
+    given: Sequence[OperatorKernel],
+    kernels: Sequence[OperatorKernel],
+    options: LearningOptions,
+) -> dict[str, Any]:
+    """The `kernel` and `coupling` that would give these kernels, where they were learnt."""
     chosen: dict[str, Any] = {}
-    if options and list(map(without_coupling, kernels)) != list(map(without_coupling, given)):
+    if list(map(without_coupling, kernels)) != list(map(without_coupling, given)):
         chosen["kernel"] = kernel_keyword(sample, kernels)
-    if options and options.relation:
+    if options.relation:
         # A kernel that stays as it was given has its coupling inside.
         is_inside = "kernel" not in chosen and kernels == given
         coupling = kernels[0].coupling if isinstance(kernels[0], Separable) else None
         chosen["coupling"] = None if is_inside else plain(coupling)
-    model = cache(_model_of_views, sample, request.outputs, kernels, request.correlation)
-    return Described(model, kernels, request.correlation, chosen=chosen, noise=noise)
+    return chosen
 
 
 def without_coupling(kernel: OperatorKernel) -> Any:

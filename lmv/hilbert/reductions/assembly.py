@@ -61,7 +61,7 @@ class BlockReduction(Reduction):
         self._setting = setting
         self._cache = cache
         self._model = placement.model
-        unit = setting.unit()
+        unit = setting.normalised()
         slot = cache(_GramSlot, placement, unit)
         if slot.gram is None:
             grams = {each: self._block_gram(each, unit) for each in placement.labelled_blocks}
@@ -138,7 +138,7 @@ class BlockReduction(Reduction):
         def lifted(unit: Regulariser, columns: Array) -> Array:
             return self._system(labelled.block, unit).lift(labelled.sites, columns)
 
-        units = _units(labelled.block, self._setting.unit())
+        units = _units(labelled.block, self._setting.normalised())
         vectors = labelled.block.spectrum[1]
         if len(set(units)) == 1:
             return lifted(units[0], beta)
@@ -180,7 +180,7 @@ class BlockReduction(Reduction):
 def _units(block: Block, unit: Regulariser) -> list[Regulariser]:
     """The regulariser along each eigenvector of the coupling, whose eigenvalue scales K."""
     values = block.spectrum[0].tolist()
-    distinct = {value: unit.unit(value) for value in set(values)}
+    distinct = {value: unit.normalised(value) for value in set(values)}
     return [distinct[value] for value in values]
 
 
@@ -205,4 +205,4 @@ def _block_diagonal(space: Space, parts: list[_ComponentLaplacians]) -> list[Lap
 
 def _kernel_columns(space: Space, centres: Indices) -> list[Array]:
     """Each view's kernel between all sites and these centres."""
-    return [space.gram(view, slice(None), centres) for view in range(space.sample.views)]
+    return [space.gram(view, slice(None), centres) for view in range(space.sample.n_views)]

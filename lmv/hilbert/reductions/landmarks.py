@@ -38,7 +38,7 @@ class Basis:
         self.sites: list[Indices] = []
         self.whiteners: list[Array] = []
         # One order of the rows serves every function, so that they share their landmarks.
-        ranks = np.argsort(np.random.default_rng(seed).permutation(space.sample.rows))[space.rows]
+        ranks = np.argsort(np.random.default_rng(seed).permutation(space.sample.n_rows))[space.rows]
         orders = [sites[np.argsort(ranks[sites])] for sites in space.functions]
         for view, shares in enumerate(space.shares.T):
             drawn = np.concatenate([order[shares[order] > 0][:count] for order in orders])

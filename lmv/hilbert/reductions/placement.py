@@ -77,7 +77,7 @@ class Placement:
         lengths = np.linalg.norm(sample.shares[cells // width], axis=1)
         self.picks = sparse.csc_array(picks.multiply(lengths))
         """E with each cell's views merged into one column, which preserves ‖Eᵀ v‖."""
-        has_label = np.zeros((sample.rows, width), dtype=bool)
+        has_label = np.zeros((sample.n_rows, width), dtype=bool)
         has_label.flat[cells] = True
         self.labelled_blocks: list[LabelledBlock] = []
         for block in split(model, smoothed):

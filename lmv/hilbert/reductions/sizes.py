@@ -31,7 +31,7 @@ def landmark_count(
 
     A fit too large for the memory is refused. Of the setting, it matters only which γ are 0.
     """
-    rows = model.sample.rows
+    rows = model.sample.n_rows
     auto = isinstance(landmarks, str)
     if model.size <= SMALL and (auto or not landmarks):
         return 0
@@ -45,7 +45,7 @@ def landmark_count(
     if auto:
         sites = 0 if setting.supervised else max(len(space.rows) for space in spaces)
         quick = side <= EXACT_LABELS and sites <= _EXACT_GRAPH
-        functions = model.sample.views * max(len(space.functions) for space in spaces)
+        functions = model.sample.n_views * max(len(space.functions) for space in spaces)
         most = _LANDMARKS if rows <= _MANY_ROWS else _LANDMARKS_OF_MANY
         most = min(most, _LANDMARKS_IN_ALL // functions, rows // _ROWS_A_LANDMARK)
         landmarks = 0 if quick and affords_exact(floats) else most
@@ -66,7 +66,7 @@ def _exact_floats(placement: Placement, setting: Regulariser) -> float:
     if setting.supervised:
         return placement.floats
     # Each view holds Φ and C, and with γ_B a smoother. Factoring one needs three more matrices.
-    squares = placement.model.sample.views * (3 if setting.gamma_b else 2) + 3
+    squares = placement.model.sample.n_views * (3 if setting.gamma_b else 2) + 3
     floats = []
     for labelled in placement.labelled_blocks:
         sites = len(labelled.block.space.rows)

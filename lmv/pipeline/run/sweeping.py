@@ -18,7 +18,7 @@ from lmv.pipeline.run.journal import KEYS, AnyArray, Journal, append
 from lmv.pipeline.run.plan import Plan, derived, run_order
 from lmv.pipeline.run.selection import Selection
 from lmv.pipeline.run.workspace import Workspace
-from lmv.solution import BLOCK, Starts
+from lmv.solution import START_BLOCK, Starts
 
 _PIECES_A_WORKER = 4
 _STAGES = ("blocks of starts", "settings", "checks, calibrations and baselines")
@@ -84,14 +84,14 @@ class Sweep:
 
     def _spread_starts(self, pending: Indices, capacity: Callable[[], float]) -> Work:
         """With too few settings to fill the workers, their blocks of starts are shared out."""
-        many = (self.plan.keys["stop"][pending] > BLOCK).any()
+        many = (self.plan.keys["stop"][pending] > START_BLOCK).any()
         pieces = math.ceil(_PIECES_A_WORKER * capacity() / len(pending)) if many else 1
         keys, jobs = [], []
         for number in pending.tolist() if pieces > 1 else []:
             _, search, *origin, _, stop = self.plan.keys[number].tolist()
             first = self._known_starts(number)[1]
-            step = BLOCK * math.ceil((stop - first) / BLOCK / pieces)
-            for low in range(first, stop, step) if stop - first > BLOCK else []:
+            step = START_BLOCK * math.ceil((stop - first) / START_BLOCK / pieces)
+            for low in range(first, stop, step) if stop - first > START_BLOCK else []:
                 high = min(low + step, stop)
                 keys.append((derived(search, low, high), search, *origin, low, high))
                 jobs.append(Job("search", number, {"starts": range(low, high)}, self.dataset))
@@ -120,7 +120,7 @@ class Sweep:
             earlier.append(Starts(**record["starts"])[part])
             # Validation takes one block of starts, so further blocks leave it as it was.
             counts = self.journal.entries["stop"][entry], self.plan.keys["stop"][number]
-            if "held" in record and min(counts) >= BLOCK:
+            if "held" in record and min(counts) >= START_BLOCK:
                 arguments["held"] = record["held"]
         return arguments | ({"earlier": Starts.join(earlier)} if earlier else {})
 

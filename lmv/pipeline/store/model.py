@@ -87,7 +87,7 @@ def model_at(store: Store, number: int) -> StoredModel:
         case = migration.case(cases.case_of(setting, split))
         fitted = _refit(case, chosen, int(store.landmarks[number]), migration)
         # The folds of its calibration choose again all that the setting left to the labels.
-        as_given = replace(fitted, spec=case.spec, learnt=True)
+        as_given = replace(fitted, spec=case.spec, kernel_used_labels=True)
         assessment = Assessment(as_given, folds=folds_of_rows(case))
     return StoredModel(
         case,
@@ -121,7 +121,7 @@ def _refit(case: Case, chosen: dict[str, Any], landmarks: int, migration: Migrat
     spec = migration.spec(case)
     prepared = prepare(spec, case.inputs.X)
     targets = read_targets(spec, prepared, case.labels.y)
-    with progress.shown(f"Fitting {prepared.sample.rows:,} rows"):
+    with progress.shown(f"Fitting {prepared.sample.n_rows:,} rows"):
         return migration.refitted(fit_targets(spec, prepared, targets))
 
 

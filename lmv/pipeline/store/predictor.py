@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays, Texts
 from lmv.errors import InputError, choices, within
-from lmv.estimators.base import adopt
+from lmv.estimators.base import set_fitted
 from lmv.fitting import prediction
 from lmv.fitting.assessment import Assessment
 from lmv.fitting.fitted import Fitted
@@ -64,7 +64,7 @@ class StoredModel:
         self.case = case
         self.assessment = assessment
         self.setting = setting
-        self.estimator: Any = adopt(case.estimator, fitted, assessment)
+        self.estimator: Any = set_fitted(case.estimator, fitted, assessment)
         self._fitted = fitted
         self._convert = convert
         self._positions: Array | None = None

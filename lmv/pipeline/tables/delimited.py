@@ -34,7 +34,7 @@ def read_delimited(path: Path, form: Format, wanted: Sequence[str]) -> Table:
         guess = chardet.detect(file.read(), max_bytes=int(FILE_BYTES), include_encodings=_ENCODINGS)
     encoding = form.encoding or guess["encoding"]
     if not encoding:
-        raise ValueError("it is not text, nor named .xlsx, .parquet, .npz or .mat")
+        raise ValueError("it is not text, nor named .xlsx, .parquet, .dta, .npz or .mat")
     try:
         with opener(path, "rt", encoding=encoding, newline="") as file:
             head = file.readlines(1_000_000)
