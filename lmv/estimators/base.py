@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -56,6 +57,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
     n_features_in_: int
     _fitted: Fitted
     _assessment: Assessment | None
+    _attribute_names: Sequence[str] = ()  # those that the last fit set
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -219,8 +221,8 @@ def roles_of(cls: type[Model]) -> KeywordRoles:
 
 def set_fitted(model: AnyModel, fitted: Fitted, assessment: Assessment | None) -> AnyModel:
     """Set the estimator's fitted attributes. Without an assessment it gives only predictions."""
-    for stale in [key for key in vars(model) if key.endswith("_")]:
-        delattr(model, stale)
+    for stale in model._attribute_names:
+        model.__dict__.pop(stale, None)
     attributes = fitted.inputs.reader.encoder.attributes | {"chosen_": dict(fitted.chosen)}
     if isinstance(fitted.function, HilbertFunction):
         regulariser = fitted.function.regulariser
@@ -232,8 +234,10 @@ def set_fitted(model: AnyModel, fitted: Fitted, assessment: Assessment | None) -
     if fitted.report:
         attributes["solution_"] = fitted.report.solution
         attributes["transduction_"] = np.asarray(fitted.transduction)
-    for name, value in (attributes | model._attributes(fitted)).items():
+    attributes |= model._attributes(fitted)
+    for name, value in attributes.items():
         setattr(model, name, value)
+    model._attribute_names = tuple(attributes)
     model._fitted = fitted
     model._assessment = assessment
     return model

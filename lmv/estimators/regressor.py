@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
@@ -73,4 +74,5 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):  # type: ignore[misc]
         score : float
             1 for exact predictions, and 0 for predicting each output's mean.
         """
-        return prediction.r2_score(self._result(), X, y, sample_weight, self._at)
+        predicted = np.asarray(self.predict(X))
+        return prediction.r2_score(self._result(), X, y, predicted, sample_weight)

@@ -9,6 +9,7 @@ from lmv.arrays import Array
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, OperatorKernel, Separable
+from lmv.kernels.localised import LocalisedKernel
 from lmv.linalg.pairs import paired, unpaired
 from lmv.scaling import Scaling
 
@@ -40,6 +41,8 @@ class HilbertFunction:
     correlation: Array | None = None
     """The matrix that a coupling of "correlation" in those kernels stands for."""
     curve: Curve | None = None
+    unresolved: LocalisedKernel | None = None
+    """A model of regions' kernel before `resolved`, after which a user's need not be plain data."""
 
     def __call__(self, rows: Sample) -> Array:
         return self.outputs(rows, self.model.values(self.coef, rows))

@@ -16,6 +16,7 @@ from lmv.hilbert.reductions.assembly import BlockReduction, reduce
 from lmv.hilbert.reductions.dense import SmallReduction, matrices
 from lmv.hilbert.solve import solve
 from lmv.kernels import OperatorKernel
+from lmv.kernels.localised import LocalisedKernel
 from lmv.linalg.cache import Cache
 from lmv.scaling import Scaling
 from lmv.solution import START_BLOCK
@@ -45,6 +46,7 @@ class LearntModel(NamedTuple):
     """Each view's kernel, in a model of views."""
     correlation: Array | None = None
     curve: Curve | None = None
+    unresolved: LocalisedKernel | None = None
     chosen: Mapping[str, Any] = {}
     """The keywords that stand for what was learnt."""
     noise: float | None = None
@@ -52,7 +54,14 @@ class LearntModel(NamedTuple):
 
     def function(self, coef: Array, scaling: Scaling, regulariser: Regulariser) -> HilbertFunction:
         return HilbertFunction(
-            self.model, coef, scaling, regulariser, self.kernels, self.correlation, self.curve
+            self.model,
+            coef,
+            scaling,
+            regulariser,
+            self.kernels,
+            self.correlation,
+            self.curve,
+            self.unresolved,
         )
 
 

@@ -115,15 +115,13 @@ def forecast(
     return Forecast(mean, assessment.residuals.widened(deviations, from_inputs))
 
 
-def r2_score(fitted: Fitted, X: Any, y: Any, sample_weight: Any, at: Array | None) -> float:
+def r2_score(fitted: Fitted, X: Any, y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
     """The R² of each output on the rows that have its label, averaged over the outputs."""
-    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
-    truth = as_targets(fitted.targets.in_order(y), rows.n_rows)
+    truth = as_targets(fitted.targets.in_order(y), len(predicted))
     layout = fitted.targets.combinations
     if isinstance(layout, Layout):
-        layout.require_outputs(rows.regions, truth.reshape(rows.n_rows, -1))
-    with progress.shown("Predicting"):
-        return mean_r2(truth, _like_y(fitted, fitted.outputs_at(rows, at), at), sample_weight)
+        layout.require_outputs(fitted.inputs.reader.read(X).regions, truth.reshape(len(truth), -1))
+    return mean_r2(truth, predicted, sample_weight)
 
 
 def curve_positions(fitted: Fitted, at: Any) -> Array:

@@ -23,8 +23,12 @@ def probe_rows(fitted: Fitted) -> Sample:
     return sample.take(np.linspace(0, sample.n_rows - 1, _ROWS).astype(np.intp))
 
 
-def expected_predictions(fitted: Fitted) -> dict[str, Any]:
-    """The predictions at the probe rows, with the tolerance that they are later held to."""
+def probe(fitted: Fitted) -> Array:
+    return fitted.function(probe_rows(fitted))
+
+
+def expected_predictions(fitted: Fitted, solved: Array) -> dict[str, Any]:
+    """The `probe` of the model as it was `solved`, with the tolerance that it is later held to."""
     rows = probe_rows(fitted)
     function = fitted.function
     values = function(rows)
@@ -33,7 +37,7 @@ def expected_predictions(fitted: Fitted) -> dict[str, Any]:
     disturbed = replace(function, coef=function.coef * (1 + noise))(rows)
     rounding = np.nan_to_num(np.abs(disturbed - values) + _ROUNDING * np.abs(values)).max(axis=0)
     spreads = Scaling.of(fitted.targets.real_table).spread
-    return {"values": values, "tolerance": _PRECISION * spreads + rounding}
+    return {"values": solved, "tolerance": _PRECISION * spreads + rounding}
 
 
 def require_expected(values: Array, expected: Mapping[str, Any], what: str) -> None:
@@ -44,6 +48,7 @@ def require_expected(values: Array, expected: Mapping[str, Any], what: str) -> N
     if not same:
         raise InputError(
             f"this model now gives other {what} than when it was stored. If it has a kernel of "
-            "yours, import the file as it was then. Otherwise install the lmv that the store's "
-            "attribute `lmv_version` names, or run the study again."
+            "yours, import the file as it was then, and see that its fields hold all that "
+            "`resolved` fills in. Otherwise install the lmv that the store's attribute "
+            "`lmv_version` names, or run the study again."
         )

@@ -146,7 +146,7 @@ def test_what_was_learnt_is_plain_data_and_repeats_the_fit(model, gaps):
     assert fitted.score(X, truth) > 0.75
     assert_allclose(fitted.predict(X), fitted.transduction_, atol=1e-6)
     again = clone(model).set_params(**ast.literal_eval(repr(fitted.chosen_))).fit(X, y)
-    assert not again._fitted.learnt
+    assert not again._fitted.kernel_used_labels
     assert_allclose(again.predict(X + 0.01), fitted.predict(X + 0.01), atol=1e-7)
     loaded = reloaded(fitted, X, y)
     assert_allclose(loaded.predict(X + 0.01), fitted.predict(X + 0.01), atol=1e-9)

@@ -75,6 +75,36 @@ def test_a_store_runs_no_code_and_takes_only_the_same_kernel(lab):
         lmv.load_model(lab.store, imports=mine)
 
 
+RESOLVING = """\
+from dataclasses import dataclass
+import numpy as np
+from scipy.spatial.distance import cdist
+import lmv
+
+@dataclass(frozen=True)
+class Growing(lmv.kernels.Kernel):
+    scale: float = 1.0
+    name = "growing"
+    def resolved(self, points): return Growing(self.scale * float(np.ptp(points)))
+    def matrix(self, x, y): return np.exp(-cdist(x, y) / self.scale)
+"""
+
+
+def test_a_localised_store_resolves_a_kernel_once(lab):
+    (file := lab.folder / "growing.py").write_text(RESOLVING)
+    store = lab.run({}, {"type": "localised", "kernels": "growing"}, imports=file.name)
+    model = lmv.load_model(lab.store, imports=file)
+    assert_allclose(model.predict(lab.table).ravel(), store.prediction.squeeze(), 1e-9)
+
+
+def test_a_model_that_changes_on_being_stored_is_refused(lab):
+    (file := lab.folder / "growing.py").write_text(RESOLVING)
+    store = lab.run({}, {"kernel": "growing"}, imports=file.name)
+    assert "prediction_lower" not in store or store.prediction_lower.isnull().all()
+    with pytest.raises(lmv.InputError, match=r"other predictions.*`resolved`"):
+        lmv.load_model(lab.store, imports=file)
+
+
 def test_an_edit_reruns_what_it_touches(lab):
     (more := lab.folder / "more.py").write_text(MORE)
     sweep = {"kernel": [FIXED, "mine"], "loss": ["squared", "twice"]}

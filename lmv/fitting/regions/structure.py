@@ -26,8 +26,8 @@ from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.inputs.dataframes import Name, as_pandas
-from lmv.kernels import OperatorKernel, as_kernel
-from lmv.kernels.localised import LocalisedKernel, ScalarTerm
+from lmv.kernels import Kernel, OperatorKernel, as_kernel
+from lmv.kernels.localised import LocalisedKernel, ScalarTerm, Term
 from lmv.kernels.operators import as_operator
 from lmv.losses import Loss
 from lmv.rules import AUTO, one_of
@@ -114,8 +114,9 @@ class Regions(Structure):
             chosen = layout.keywords(self.kernels, given, kernels)
             if options.relation:
                 chosen["coupling"] = None
-        model = cache(model_of_regions, sample, layout, kernels, correlations)
-        return LearntModel(model, chosen=chosen, noise=noise)
+        unresolved = cache(kernel_of_regions, sample, layout, kernels, correlations)
+        model = cache(_model_of_regions, sample, layout, unresolved)
+        return LearntModel(model, unresolved=unresolved, chosen=chosen, noise=noise)
 
     def graphs(self, spec: HilbertSpec, sample: Sample) -> Graphs:
         if NO_GRAPH.test(spec.graph):
@@ -142,32 +143,50 @@ class Regions(Structure):
         return function.as_numbers(function.coef)[model.exists]
 
     def saved_kernels(self, function: HilbertFunction) -> dict[str, Any]:
-        return {"terms": saved_terms(function.model.of_complex or function.model)}
+        assert function.unresolved
+        return {"terms": saved_terms(function.model.sample, function.unresolved)}
 
     def loaded(self, sample: Sample, targets: Targets, saved: Mapping[str, Any]) -> LearntModel:
         terms = []
         for term in saved["terms"]:
             kernel = sample.with_rows(as_kernel(json.loads(term["kernel"])))
             terms.append(ScalarTerm(term["outputs"], kernel, term["coupling"]))
-        layout = targets.combinations
-        localised = LocalisedKernel(tuple(terms), len(layout.components))
-        return LearntModel(HilbertModel(sample, layout, [localised], stationary=True))
+        layout = cast(Layout, targets.combinations)
+        unresolved = LocalisedKernel(tuple(terms), len(layout.components))
+        return LearntModel(_model_of_regions(sample, layout, unresolved), unresolved=unresolved)
 
 
-def model_of_regions(
+def kernel_of_regions(
     sample: Sample, layout: Layout, operators: Sequence[OperatorKernel], correlations: Array
-) -> HilbertModel:
-    operators = [sample.with_rows(operator) for operator in operators]
-    kernel = layout.kernel(operators, correlations).resolved(layout.cells(sample))
-    return HilbertModel(sample, layout, [kernel], stationary=True)
+) -> LocalisedKernel:
+    """The terms that some row uses, each with the median distance of those rows as a number."""
+    kernel = layout.kernel([sample.with_rows(operator) for operator in operators], correlations)
+    cells = layout.cells(sample)
+    terms: list[Term] = []
+    for term in kernel.terms:
+        used = cells.within(term.outputs)[1]
+        if len(used) and term.kernel:
+            with_median = partial(_with_median, used.points)
+            terms.append(replace(term, kernel=term.kernel.with_leaves(with_median)))
+        elif len(used):
+            terms.append(term)
+    return replace(kernel, terms=tuple(terms))
 
 
-def saved_terms(model: HilbertModel) -> list[dict[str, Any]]:
-    """Each term k B of the model's kernel as plain data. A study has no other kind of term."""
+def _with_median(points: Array, leaf: Kernel) -> Kernel:
+    return leaf.resolved(points) if leaf.median_scale or leaf.trainable_scale else leaf
+
+
+def _model_of_regions(sample: Sample, layout: Layout, kernel: LocalisedKernel) -> HilbertModel:
+    return HilbertModel(sample, layout, [kernel.resolved(layout.cells(sample))], stationary=True)
+
+
+def saved_terms(sample: Sample, kernel: LocalisedKernel) -> list[dict[str, Any]]:
+    """Each term k B of the kernel as plain data. A study has no other kind of term."""
     saved = []
-    for term in cast(Sequence[ScalarTerm], model.kernels[0].terms):
-        kernel = json.dumps(model.sample.without_rows(term.kernel).spec())
-        saved.append({"outputs": term.outputs, "kernel": kernel, "coupling": term.coupling})
+    for term in cast(Sequence[ScalarTerm], kernel.terms):
+        scalar = json.dumps(sample.without_rows(term.kernel).spec())
+        saved.append({"outputs": term.outputs, "kernel": scalar, "coupling": term.coupling})
     return saved
 
 

@@ -22,10 +22,10 @@ LEVEL = 0.9
 """The level of the intervals in a store."""
 
 
-def saved_model(case: Case, fitted: Fitted) -> dict[str, Any]:
+def saved_model(case: Case, fitted: Fitted, solved: Array) -> dict[str, Any]:
     """What was fitted to X, and the predictions that the model is checked against on loading."""
     inputs = {"encoding": case.inputs.saved(), "fitted": saved_inputs(fitted)}
-    return {"inputs": pack(inputs), "expected": expected_predictions(fitted)}
+    return {"inputs": pack(inputs), "expected": expected_predictions(fitted, solved)}
 
 
 def folds_of_rows(case: Case) -> Indices:

@@ -17,6 +17,7 @@ from lmv.errors import InputError
 from lmv.fitting.fit import fit, run_starts
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.saving import restore, saved_function
+from lmv.fitting.verification import probe, require_expected
 from lmv.history import histories
 from lmv.linalg.cache import Cache, budget
 from lmv.linalg.memory import Crowded, budgeted
@@ -129,6 +130,7 @@ class Jobs:
             "facts": fitted.report.facts,
             "prediction": case.labels.decode(fitted.transduction),
             "function": saved_function(fitted),
+            "probe": probe(fitted),
             "held": held[(dealt >= 0).any(axis=1)],
             **Trial.of(fitted, case, dealt, held).errors(case, dealt),
         }
@@ -166,11 +168,13 @@ class Jobs:
         record = on_trial(self.cases, case, name, setting, folds)
         return record | {"seconds": time.perf_counter() - began}
 
-    def assessment(self, case: Case, folds: int, function: Record, held: Array) -> Record:
-        """What a store keeps of a selected setting, beyond the `function` that its solve left."""
-        fitted = restore(case.spec, self.cases.prepared(case), case.labels.y, function)
+    def assessment(self, case: Case, folds: int, solved: Record) -> Record:
+        """What a store keeps of a selected setting, beyond the record that its solve left."""
+        fitted = restore(case.spec, self.cases.prepared(case), case.labels.y, solved["function"])
+        saved = saved_model(case, fitted, solved["probe"])
+        require_expected(probe(fitted), saved["expected"], "predictions")
         dealt = self.cases.folds(case, folds)
-        return assess(case, fitted, dealt, _all_rows(held, dealt)) | saved_model(case, fitted)
+        return assess(case, fitted, dealt, _all_rows(solved["held"], dealt)) | saved
 
 
 def _all_rows(held: Array, folds: Indices) -> Array:

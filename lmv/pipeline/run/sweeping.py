@@ -143,7 +143,7 @@ class Sweep:
             kind, number, arguments = listed[place]
             if kind == "assessment":
                 record = self.journal.record(selection.entries[number])
-                arguments = {key: record[key] for key in ("function", "held")}
+                arguments = {"solved": {key: record[key] for key in ("function", "probe", "held")}}
             folds = {} if kind == "check" else {"folds": int(self.plan.folds[number])}
             return Job(kind, number, folds | arguments, self.dataset)
 

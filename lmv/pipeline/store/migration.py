@@ -23,7 +23,7 @@ from lmv.fitting.inputs import Preparation
 from lmv.fitting.lasso.fit import median_kernel, with_scalars
 from lmv.fitting.lasso.spec import LassoSpec
 from lmv.fitting.regions.layout import Layout
-from lmv.fitting.regions.structure import Regions, model_of_regions, saved_terms
+from lmv.fitting.regions.structure import Regions, kernel_of_regions, saved_terms
 from lmv.fitting.saving import restore
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import correlation
@@ -206,8 +206,8 @@ def _function_of_format_8(
     if isinstance(spec.structure, Regions):
         layout = cast(Layout, read_targets(spec, prepared, case.labels.y).combinations)
         kernels = kernels or layout.operators(spec.structure.kernels, spec.fixed_coupling())
-        model = model_of_regions(prepared.sample, layout, kernels, arrays["correlation"])
-        return function | {"terms": saved_terms(model)}
+        kernel = kernel_of_regions(prepared.sample, layout, kernels, arrays["correlation"])
+        return function | {"terms": saved_terms(prepared.sample, kernel)}
     separable = [kernel for kernel in kernels if isinstance(kernel, Separable)]
     if "coupling" in arrays and len(separable) == len(kernels):
         coupling = as_coupling(arrays["coupling"])

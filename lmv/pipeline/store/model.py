@@ -14,7 +14,7 @@ from lmv.fitting.assessment import Assessment
 from lmv.fitting.fit import fit_targets, prepare, read_targets
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.saving import prepare_saved, restore
-from lmv.fitting.verification import probe_rows, require_expected
+from lmv.fitting.verification import probe, require_expected
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.encoding import EncodedInputs
 from lmv.pipeline.data.packing import unpack
@@ -106,7 +106,7 @@ def _restore(
     saved = migration.model(saved, case, prepared)
     fitted = restore(case.spec, prepared, case.labels.y, saved["function"])
     if saved["expected"]:
-        require_expected(fitted.function(probe_rows(fitted)), saved["expected"], "predictions")
+        require_expected(probe(fitted), saved["expected"], "predictions")
     return fitted, Assessment(fitted, saved["assessment"])
 
 

@@ -244,7 +244,8 @@ class StoreWriter:
         """A model whose assessment failed is stored whole all the same, and gives predictions."""
         case = self.cases.case(number)
         prepared = self.cases.prepared(case)
-        return saved_model(case, restore(case.spec, prepared, case.labels.y, record["function"]))
+        fitted = restore(case.spec, prepared, case.labels.y, record["function"])
+        return saved_model(case, fitted, record["probe"])
 
     def _baselines(self, position: int) -> Row:
         baselines = [self._baseline(name, position) for name in self.baselines]
