@@ -35,6 +35,7 @@ _PROMISING = 0.7  # an ascent from this share of α may still end above α
 _SEGMENT_SHARES = (0.38, 0.62)
 _SAME_POINT = 1e-4  # two ascents have met if they end within this share of the samples' spacing
 _ROUNDING = 1e-12
+_DIP = 1e-6  # the share of α by which rounding alone can lower ‖g‖ between two centres, at a tiny α
 
 
 class FreeCentres:
@@ -211,7 +212,7 @@ class FreeCentres:
                 continue
             centres = fit.centres[used]
             coef = fit.coef[used] * outputs
-            members = self._clusters(g, group, centres, coef, fit.alpha * (1 - tol))
+            members = self._clusters(g, group, centres, coef, fit.alpha * (1 - max(tol, _DIP)))
             weights = members * space.norms(coef)
             means.append(weights / weights.sum(axis=1, keepdims=True) @ centres)
             sums.append(members @ coef)
