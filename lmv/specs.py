@@ -133,15 +133,20 @@ def _is_concrete(member: object) -> bool:
     return member is not None and not getattr(member, "__isabstractmethod__", False)
 
 
-def keyword(rule: Rule | type, default: Any = dataclasses.MISSING, key: str = "") -> Any:
+def keyword(
+    rule: Rule | type, default: Any = dataclasses.MISSING, key: str = "", by_name: bool = False
+) -> Any:
     """A dataclass field that `from_fields` reads by a rule, or as a dataclass of its own.
 
     None passes where it is the default. `key` is for a name that a field cannot have, as `from`.
+    With `by_name`, the field takes no position among the arguments.
     """
     metadata = {"rule": rule, "key": key}
     if isinstance(default, list | dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(
+        default=default, metadata=metadata, kw_only=by_name or dataclasses.MISSING
+    )
 
 
 @cached({})

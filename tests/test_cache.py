@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from lmv import MultiviewRegressor
+from lmv.gp import operator
 from lmv.hilbert import sample
 from lmv.kernels import Gaussian, radial
-from lmv.learning import operator
 from lmv.linalg.cache import Cache, budget
 from tests.steps import held_out, prepare, solve
 

@@ -23,6 +23,11 @@ loss : str, dict or Loss, default="squared"
 coupling : "auto", "correlation", array-like or None, default="auto"
     How the outputs are related: learnt, by the labels' correlation, by a positive semidefinite
     matrix, or not at all. A classifier learns no coupling.""",
+    "likelihood": """
+likelihood : "auto", list or None, default="auto"
+    How labels scatter about the function. "auto" learns that with the kernel where it can, and
+    predicts by the mixture of their draws. None takes one solve under the draws' mean kernel, on
+    the labels as they are. `chosen_` gives the list.""",
     "gamma_a": """
 gamma_a : float or "auto", default="auto"
     γ_A > 0, the weight of the function's squared norm. More gives a smoother fit.""",
@@ -61,7 +66,7 @@ certify : bool or dict, default=False
     budget of `nodes`, `seconds` or both.""",
     "random_state": """
 random_state : int, RandomState or None, default=None
-    Seeds the starts and any landmarks. None is the seed 0.""",
+    Seeds the draws of a learnt kernel, the starts and any landmarks. None is the seed 0.""",
     "attributes": """
 transduction_ : ndarray
     The prediction for each training row.
@@ -96,7 +101,7 @@ kernels_ : list of Kernel or OperatorKernel
 coupling_ : ndarray of shape (n_outputs, n_outputs)
     The matrix that relates the outputs.
 dual_coef_ : ndarray of shape (n_rows, n_kernels, n_outputs)
-    The coefficients, in standardised units.""",
+    The coefficients, in standardised units. For a mixture, those under its mean kernel.""",
     "region_attributes": """
 outputs_ : list
     The names of the outputs, in the order of the predictions' columns.
@@ -104,7 +109,7 @@ components_ : list
     The names of the function's components, in order.
 function_ : KernelExpansion
     The fitted function in standardised units, with its `kernel`, `centres`, `coef`, `norm()`,
-    `inner(g)` and `section(cells, h)`.""",
+    `inner(g)` and `section(cells, h)`. For a mixture, it is the one under its mean kernel.""",
     "X": """
 X : array-like or data frame of shape (n_rows, n_features)
     The rows. A frame's columns are matched by name, and an empty cell is filled.""",

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lmv.arrays import Array
+from lmv.gp.labels import Likelihoods, as_likelihoods
 from lmv.hilbert.graphs import Graph
 from lmv.kernels import Kernel, OperatorKernel
 from lmv.kernels.operators import Coupling, as_coupling
@@ -33,6 +34,7 @@ Recipe = str | Mapping[str, object]
 ScalarKernelLike = Kernel | Recipe | Sequence[Kernel | Recipe]
 KernelLike = ScalarKernelLike | OperatorKernel | Callable[[Array, Array], ArrayLike]
 LossLike = Loss | Recipe
+LikelihoodLike = Literal["auto"] | Sequence[Recipe | None] | None
 CouplingLike = Literal["auto", "correlation"] | ArrayLike | None
 GraphLike = Graph | Recipe | Array | SparseMatrix | None
 ViewLike = str | int | slice | Iterable[str | int | bool]
@@ -51,6 +53,12 @@ GAMMA_W = NON_NEGATIVE | AUTO
 
 def as_seed(state: Seed) -> int:
     return int(state.randint(2**31) if isinstance(state, np.random.RandomState) else state or 0)
+
+
+def as_given_likelihood(likelihood: LikelihoodLike) -> Likelihoods | Literal["auto"] | None:
+    if likelihood is None:
+        return None
+    return "auto" if AUTO.test(likelihood) else as_likelihoods(likelihood)
 
 
 def as_given_coupling(coupling: CouplingLike) -> Coupling:

@@ -18,6 +18,7 @@ from lmv.estimators.keywords import (
     CouplingLike,
     Design,
     KernelLike,
+    LikelihoodLike,
     LossLike,
     Method,
     Recipe,
@@ -25,6 +26,7 @@ from lmv.estimators.keywords import (
     Seed,
     TableLike,
     as_given_coupling,
+    as_given_likelihood,
     as_seed,
 )
 from lmv.estimators.regressor import Regressor
@@ -37,6 +39,7 @@ from lmv.fitting.regions.layout import Layout
 from lmv.fitting.regions.structure import NO_GRAPH, Regions
 from lmv.fitting.regions.toy import ToyRegions
 from lmv.fitting.spec import Gamma, HilbertSpec, Landmarks
+from lmv.gp.labels import LIKELIHOOD
 from lmv.hilbert.graphs import Graph, as_graph
 from lmv.hilbert.problem import Problem
 from lmv.hilbert.solve import CERTIFY, METHOD
@@ -142,6 +145,7 @@ class LocalisedRegressor(RegionModel):
     {random_state}
     {landmarks}
     {design}
+    {likelihood}
 
     Attributes
     ----------
@@ -184,12 +188,13 @@ class LocalisedRegressor(RegionModel):
     random_state: Seed = keyword(RANDOM_STATE, None)
     landmarks: Landmarks = keyword(LANDMARKS, "auto")
     design: Design = keyword(DESIGN, "latin")
+    likelihood: LikelihoodLike = keyword(LIKELIHOOD, "auto", by_name=True)
 
     name = "localised"
     _roles = KeywordRoles(
         per_setting=(
             *("kernels", "landmarks", "coupling", "graph", "gamma_w", "gamma_a"),
-            *("standardize_targets", *_OF_SEARCH),
+            *("standardize_targets", "likelihood", *_OF_SEARCH),
         ),
         kernels=(),
     )
@@ -213,6 +218,7 @@ class LocalisedRegressor(RegionModel):
             graph=self.graph,
             landmarks=0 if self.method == "cube" else self.landmarks,
             standardize_targets=self.standardize_targets,
+            likelihood=as_given_likelihood(self.likelihood),
             search=Search(self.starts, self.design, seed, self.method, self.certify),
         )
 

@@ -23,11 +23,13 @@ from lmv.estimators.keywords import (
     Design,
     GraphLike,
     KernelLike,
+    LikelihoodLike,
     LossLike,
     Seed,
     TableLike,
     ViewLike,
     as_given_coupling,
+    as_given_likelihood,
     as_seed,
 )
 from lmv.estimators.regressor import Regressor
@@ -39,6 +41,7 @@ from lmv.fitting.posed import Search
 from lmv.fitting.spec import Gamma, HilbertSpec, Landmarks
 from lmv.fitting.views.keywords import GRAPHS, KERNELS, VIEW_WEIGHTS, VIEWS, check_counts
 from lmv.fitting.views.structure import Views, total_coupling, without_coupling
+from lmv.gp.labels import LIKELIHOOD
 from lmv.hilbert.solve import CERTIFY
 from lmv.kernels import Kernel, OperatorKernel
 from lmv.kernels.operators import ANY_COUPLING
@@ -54,7 +57,7 @@ _BY_CLASS = Rule(
 )
 _PER_SETTING = (
     *("landmarks", "graph", "neighbors", "random_state", "gamma_b", "gamma_w", "coupling"),
-    *("gamma_a", "standardize_targets", "loss", "certify", "design", "starts"),
+    *("gamma_a", "standardize_targets", "likelihood", "loss", "certify", "design", "starts"),
 )
 
 
@@ -89,6 +92,7 @@ class MultiviewModel(Model):
     certify: Certify = keyword(CERTIFY, False)
     standardize_targets: bool = keyword(FLAG, True)
     design: Design = keyword(DESIGN, "latin")
+    likelihood: LikelihoodLike = keyword(LIKELIHOOD, "auto", by_name=True)
 
     _roles = KeywordRoles(_PER_SETTING)
 
@@ -107,6 +111,7 @@ class MultiviewModel(Model):
             neighbors=self.neighbors,
             landmarks=self.landmarks,
             standardize_targets=self.standardize_targets,
+            likelihood=as_given_likelihood(self.likelihood),
             search=Search(
                 self.starts, self.design, as_seed(self.random_state), certify=self.certify
             ),
@@ -139,6 +144,7 @@ class MultiviewRegressor(Regressor, MultiviewModel):
     {certify}
     {standardize_targets}
     {design}
+    {likelihood}
 
     Attributes
     ----------
@@ -197,6 +203,7 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
     unlabelled : int, str or None, default=-1
         The mark of a row with no label. But -1 is a class beside another negative class, or beside
         1 alone, and None makes it one everywhere.
+    {likelihood}
 
     Attributes
     ----------
@@ -249,7 +256,7 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         return prediction.predict(self._result(), X)
 
     def predict_proba(self, X: TableLike) -> Array:
-        """Give each class's probability. The first call costs up to five more fits.
+        """Give each class's probability.
 
         Parameters
         ----------
@@ -260,8 +267,7 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         probabilities : ndarray of shape (n_rows, n_classes)
             A column for each of `classes_`. The largest is that of the predicted class.
         """
-        decisions = prediction.outputs(self._result(), X)
-        return self._assessed().probabilities(decisions)
+        return prediction.probabilities(self._assessed(), X)
 
     def decision_function(self, X: TableLike) -> Array:
         """Give the fitted function of each class against the rest.

@@ -44,7 +44,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):  # type: ignore[misc]
     def predict_interval(
         self, X: TableLike, level: float = 0.9, known: TableLike | None = None
     ) -> tuple[Values, Values]:
-        """Give the intervals that new labels lie in. The first call costs up to five more fits.
+        """Give the intervals that new labels lie in.
 
         Parameters
         ----------

@@ -1,4 +1,7 @@
-"""A fit's calibration and importances. They need further fits, so they wait for their first use."""
+"""A fit's calibration and importances, which wait for their first use.
+
+A mixture needs no calibration. Any other model is calibrated on further fits.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,16 +12,17 @@ import numpy as np
 from scipy.special import softmax
 
 from lmv import progress
-from lmv.arrays import Array, Indices, NamedArrays
+from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.fitting import hilbert, known
-from lmv.fitting.calibration import calibrate, calibrated_deviations, default_folds
+from lmv.fitting.calibration import calibrate, calibrated_deviations, default_folds, uncorrected
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.labelled import Labelled, Observations
 from lmv.fitting.posed import LearntModel, Posed
-from lmv.fitting.process import process_of, scaled_labels
+from lmv.fitting.process import gap_temperatures, process_of, scaled_labels
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.verification import probe_rows, require_expected
 from lmv.hilbert.model import Pattern
+from lmv.hilbert.sample import Sample
 from lmv.kernels import Constant, Kernel
 from lmv.linalg.cache import Cache
 from lmv.uncertainty.calibration import Misses, by_class
@@ -45,6 +49,7 @@ class Assessment:
         self.fitted = fitted
         self._stored = stored or {}
         self._folds = folds
+        self._is_verified = False
 
     def saved(self) -> dict[str, Any]:
         """All that intervals, probabilities and importances need, as plain arrays."""
@@ -55,11 +60,14 @@ class Assessment:
         }
         if self.fitted.spec.classes:
             return saved
-        pattern, values, units = self._observations
-        saved["observations"] = [pattern.rows, pattern.outputs, values, units]
-        if not self.fitted.function.curve:  # the process of curves estimates nothing
-            saved["groups"] = [group.saved() for group in self.process.groups]
-        widths = self._probe_half_widths(self.process)
+        if self.fitted.mixture:
+            widths = self._probe_deviations()
+        else:
+            pattern, values, units = self._observations
+            saved["observations"] = [pattern.rows, pattern.outputs, values, units]
+            if not self.fitted.function.curve:  # the process of curves estimates nothing
+                saved["groups"] = [group.saved() for group in self.process.groups]
+            widths = self._probe_half_widths(self.process)
         return saved | {"expected": {"values": widths, "tolerance": _CHECKED_PRECISION * widths}}
 
     @cached_property
@@ -76,10 +84,21 @@ class Assessment:
     @cached_property
     def process(self) -> Process:
         process = process_of(self.fitted.function, self._observations, self._stored.get("groups"))
-        if "expected" in self._stored:
+        if "expected" in self._stored and not self.fitted.mixture:
             widths = self._probe_half_widths(process)
             require_expected(widths, self._stored["expected"], "intervals")
         return process
+
+    def verify(self) -> None:
+        """Refuse a stored mixture whose intervals are no longer those that it was stored with."""
+        if "expected" in self._stored and not self._is_verified:
+            require_expected(self._probe_deviations(), self._stored["expected"], "intervals")
+            self._is_verified = True
+
+    def _probe_deviations(self) -> Array:
+        assert self.fitted.mixture
+        each = self.fitted.mixture.predictive(probe_rows(self.fitted).points[0])
+        return np.array([predictive.std() for predictive in each if predictive])
 
     def _probe_half_widths(self, process: Process) -> Array:
         deviations = calibrated_deviations(self.calibration, process, probe_rows(self.fitted))
@@ -89,30 +108,53 @@ class Assessment:
     def calibration(self) -> NamedArrays:
         if "calibration" in self._stored:
             return dict(self._stored["calibration"])
+        if self.fitted.mixture:
+            return uncorrected(self.fitted)
         folds = default_folds(self.fitted) if self._folds is None else self._folds
         with progress.shown("Calibrating"):
             return calibrate(self.fitted, lambda: self.process, folds)
 
     def calibrate_on(self, folds: Indices, held: Array) -> None:
         """Calibrate on folds whose `held_out` is known, which takes no further fit."""
-        self.calibration = calibrate(self.fitted, lambda: self.process, folds, held)
+        if not self.fitted.mixture:
+            self.calibration = calibrate(self.fitted, lambda: self.process, folds, held)
 
     @property
     def residuals(self) -> Misses:
         """A regressor's standardised residuals on hidden labels, which size its intervals."""
         return Misses(self.calibration["calibration"])
 
+    def hidden_levels(self) -> Array:
+        """For some labels, the least level whose interval holds each while it is hidden."""
+        if self.fitted.mixture:
+            return self.fitted.mixture.left_out_levels()
+        return self.residuals.levels(self.calibration["calibration"])
+
+    @cached_property
+    def lacks_scale(self) -> Mask:
+        """Flags the outputs whose labels are all equal. A curve has one flag for all."""
+        targets = self.fitted.targets
+        columns = [targets.table.ravel()] if self.fitted.function.curve else targets.table.T
+        flags = np.array([len(np.unique(labels[~np.isnan(labels)])) == 1 for labels in columns])
+        return flags if self.fitted.function.curve else flags.repeat(targets.parts)
+
     @property
     def is_uncalibrated(self) -> bool:
         """Whether some output that is predicted has no interval."""
+        lacking = self.lacks_scale
+        if not self.fitted.mixture:
+            lacking = lacking | np.isnan(self.residuals.scales)
         shape = 1, self.fitted.targets.real_table.shape[1]
-        lacking = np.broadcast_to(1.0 * np.isnan(self.residuals.scales), shape)
-        return bool((self.fitted.blanked(lacking) == 1).any())
+        return bool((self.fitted.blanked(np.broadcast_to(1.0 * lacking, shape)) == 1).any())
 
-    def probabilities(self, decisions: Array) -> Array:
-        """A classifier's probability of each class, from its outputs."""
+    def probabilities(self, decisions: Array, given: Sample | None = None) -> Array:
+        """A classifier's probability of each class, from its outputs at the `given` rows."""
         inverse_temperature = self.calibration["calibration"]
-        return np.asarray(softmax(inverse_temperature * by_class(decisions), axis=1))
+        logits = inverse_temperature * by_class(decisions)
+        if given is not None and "gap_donors" in self.calibration:
+            donors = int(self.calibration["gap_donors"][0])
+            logits /= gap_temperatures(self.fitted, given, inverse_temperature[0], donors)
+        return np.asarray(softmax(logits, axis=1))
 
     @cached_property
     def importances(self) -> Array:
@@ -151,11 +193,14 @@ class Assessment:
         if not (function.regulariser.gamma_w or any(leaf.is_graph for leaf in leaves)):
             return 0.0
         kernels = [kernel.with_scalars(_without_graphs) for kernel in model.kernels]
-        bare = LearntModel(replace(model, kernels=kernels))
+        likelihoods = function.likelihoods
+        bare = LearntModel(replace(model, kernels=kernels), likelihoods=likelihoods)
+        if likelihoods:  # they hold the noise, relative to γ_A
+            spec = replace(spec, gamma_a=function.regulariser.gamma_a)
         cache = Cache()
         posed = hilbert.pose(replace(spec, gamma_w=0.0), bare, self.labelled, cache)
         rows = model.sample.take(model.sample.order(np.arange(model.sample.n_rows))[:_COMPARED])
-        without = posed.quick_function(posed.objective(cache))(rows)
+        without = posed.quick_function(cache)(rows)
         return unexplained(function(rows) / self._spreads(), without / self._spreads())
 
     def _spreads(self) -> Array | float:

@@ -4,6 +4,7 @@ A calibration is a few named arrays, which stores keep for good:
 
 - "calibration": each hidden label's residual over its deviation, or the inverse temperature of a
   classifier's softmax.
+- "gap_donors": for classes, how many labelled rows are tried with the gaps of a new one.
 - "floors": a deviation to add in quadrature, for each output.
 - "own_factor": for curves, what scales the deviation in the gaps of a training curve.
 """
@@ -31,6 +32,7 @@ from lmv.uncertainty.calibration import (
 from lmv.uncertainty.curves import CurveProcess
 from lmv.uncertainty.process import Process
 
+_GAP_DONORS = 48
 _MOST_ROWS = 2000  # whose residuals are kept
 _MOST_CURVE_CELLS = 20_000  # whose residuals are kept, in all curves together
 _MOST_CURVES = 200  # in which cells are hidden
@@ -48,6 +50,13 @@ def default_folds(fitted: Fitted) -> Indices:
     return folds
 
 
+def uncorrected(fitted: Fitted) -> NamedArrays:
+    """The calibration that changes nothing."""
+    if not fitted.spec.classes:
+        return {}
+    return {"calibration": np.ones(1), "gap_donors": np.array([_GAP_DONORS])}
+
+
 def calibrate(
     fitted: Fitted, process: Callable[[], Process], folds: Indices, held: Array | None = None
 ) -> NamedArrays:
@@ -58,7 +67,8 @@ def calibrate(
     if held is None:
         held = held_out(fitted, folds, Cache()) if len(rows) else np.zeros(folds.shape)
     if fitted.spec.classes:
-        return {"calibration": np.array([sharpness(held[rows], targets.table[rows])])}
+        inverse_temperature = sharpness(held[rows], targets.table[rows])
+        return uncorrected(fitted) | {"calibration": np.array([inverse_temperature])}
     if len(rows):
         rows = fitted.function.model.sample.order(rows)[:_MOST_ROWS]
     residuals = (targets.real_table - (paired(held) if targets.is_complex else held))[rows]

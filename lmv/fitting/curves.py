@@ -22,14 +22,15 @@ from lmv.fitting.positions import as_positions, positions_in
 from lmv.fitting.spec import HilbertSpec, Structure
 from lmv.fitting.targets import Targets
 from lmv.fitting.views.structure import Views, kernel_keyword, without_coupling
+from lmv.gp.curves import USUAL, leading_scores, learn_curve
+from lmv.gp.operator import USUAL_NOISE
+from lmv.gp.priors import LogNormal
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.inputs.dataframes import as_pandas
 from lmv.kernels import Constant, Gaussian, Kernel, Nugget, OperatorKernel, Separable, as_kernel
 from lmv.kernels.localised import LocalisedKernel, ScalarTerm
-from lmv.learning.curves import USUAL, leading_scores, learn_curve
-from lmv.learning.operator import USUAL_NOISE
 from lmv.specs import as_plain
 from lmv.uncertainty.covariance import Covariance, Places
 
@@ -107,7 +108,8 @@ class CurveOutputs(Structure):
         if learn and (spec.learns(1) or spec.gamma_a == "auto"):
             trainable = all(kernel.trainable for kernel in self.views.kernels)
             nugget = (of_scores.noise or USUAL_NOISE) if trainable else None
-            learnt = cache(_learn_curve, sample, learnt.across, nugget, self.along, grid, rows, y)
+            kernels_given = learnt.across, nugget, self.along
+            learnt = cache(_learn_curve, sample, *kernels_given, grid, rows, y, spec.search.seed)
             if learnt.along != self.along:
                 chosen["curve_kernel"] = as_plain(learnt.along)
         kernels = [Separable(kernel) for kernel in learnt.across]
@@ -174,6 +176,7 @@ def _learn_curve(
     grid: Array,
     rows: Indices,
     y: Array,
+    seed: int,
 ) -> _LearntCurve:
     """The kernel along the curves of these rows, and the amplitudes of the kernel across them.
 
@@ -181,10 +184,10 @@ def _learn_curve(
     kernel across the rows gains a nugget and a constant.
     """
     terms = [across]
-    priors: list[tuple[float, float]] = [USUAL]
+    priors = [USUAL]
     if nugget is not None:
         terms += [[Constant()] * sample.n_views, [Nugget()] * sample.n_views]
-        priors += [USUAL, (np.log(nugget), _NUGGET_SPREAD)]
+        priors += [USUAL, LogNormal(np.log(nugget), _NUGGET_SPREAD)]
     one_output = np.zeros(1, np.intp)
     covariances = [Covariance(scalar_model(sample, term), one_output, rows) for term in terms]
 
@@ -194,7 +197,7 @@ def _learn_curve(
         back = np.argsort(order)
         return np.stack([term.matrix(places)[np.ix_(back, back)] for term in covariances])
 
-    along, amplitudes, noise = learn_curve(along, grid, y, grams, np.array(priors))
+    along, amplitudes, noise = learn_curve(along, grid, y, grams, priors, seed)
     if nugget is None:
         return _LearntCurve(across, along, noise / amplitudes[0])
 

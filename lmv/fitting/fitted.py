@@ -14,6 +14,7 @@ from lmv.fitting.lasso.function import LassoFunction
 from lmv.fitting.lasso.spec import LassoSpec
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import Targets
+from lmv.gp.posterior import Mixture
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel
 from lmv.linalg.norms import as_exponent
@@ -68,6 +69,11 @@ class Fitted:
         blanked = outputs.copy()
         blanked[:, columns] = np.nan
         return blanked
+
+    @property
+    def mixture(self) -> Mixture | None:
+        """The draws' solves, if the model predicts by their mixture."""
+        return self.function.mixture if isinstance(self.function, HilbertFunction) else None
 
     @property
     def transduction(self) -> NDArray[Any]:

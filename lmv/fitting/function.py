@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.gp.labels import Likelihoods
+from lmv.gp.posterior import Mixture
 from lmv.hilbert.model import Combinations, HilbertModel, Regulariser
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, OperatorKernel, Separable
@@ -43,8 +45,17 @@ class HilbertFunction:
     curve: Curve | None = None
     unresolved: LocalisedKernel | None = None
     """A model of regions' kernel before `resolved`, after which a user's need not be plain data."""
+    mixture: Mixture | None = None
+    """If given, it predicts, and `coef` is only the solve under the mean of its kernels."""
+
+    @property
+    def likelihoods(self) -> Likelihoods | None:
+        return self.mixture.likelihoods if self.mixture else None
 
     def __call__(self, rows: Sample) -> Array:
+        if self.mixture:
+            has = self.model.combinations.has[rows.regions]
+            return np.where(has, self.mixture(rows.points[0]), np.nan)
         return self.outputs(rows, self.model.values(self.coef, rows))
 
     def outputs(self, rows: Sample, latents: Array) -> Array:

@@ -14,14 +14,14 @@ from lmv.arrays import Array, Mask
 from lmv.fitting.labelled import Labelled
 from lmv.fitting.posed import LearntModel
 from lmv.fitting.spec import HilbertSpec
+from lmv.frozen import rounded
+from lmv.gp.noise import likeliest_noise, profiled
 from lmv.hilbert.model import HilbertModel, Pattern, Regulariser
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.placement import Placement
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
 from lmv.inputs.ordering import hash_order
-from lmv.learning.evidence import tidy
-from lmv.learning.noise import likeliest_noise, profiled
 from lmv.linalg.cache import Cache
 from lmv.linalg.grams import Gram
 from lmv.losses import Loss
@@ -90,17 +90,17 @@ def choose_regulariser(
     if gamma_a == "auto":
         # What landmarks cannot follow is noise to them, so a learnt noise does not serve there.
         noise = None if 0 < ridge.landmarks < labelled.labels.count else learnt.noise
-        largest = tidy((noise or likelihood.noise) / noise_per_gamma)
+        largest = rounded((noise or likelihood.noise) / noise_per_gamma)
         if not (gamma_w or allowed.at(largest, 0.0).gamma_b):
             return allowed.at(largest, 0.0)
         # A graph or γ_B takes over some of the smoothing, so γ_A may be smaller.
-        smaller = (tidy(largest / divisor) for divisor in _DIVISORS)
+        smaller = (rounded(largest / divisor) for divisor in _DIVISORS)
         least_noise = _LEAST_NOISE * likelihood.kernel_variance
         gammas = [largest, *(a for a in smaller if a * noise_per_gamma > least_noise)]
     else:
         gammas = [gamma_a]
     if gamma_w == "auto":
-        candidates = [allowed.at(a, tidy(a * ratio)) for ratio in _GRAPH_RATIOS for a in gammas]
+        candidates = [allowed.at(a, rounded(a * ratio)) for ratio in _GRAPH_RATIOS for a in gammas]
     else:
         usable = (a for a in gammas if a == gammas[0] or gamma_w <= _STIFFEST * a)
         candidates = [allowed.at(a, gamma_w) for a in usable]

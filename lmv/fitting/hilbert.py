@@ -3,7 +3,8 @@
 1. `scale_labels` standardises y, and gives a robust loss its width.
 2. `learn_model` has the spec's structure learn the kernels.
 3. `pose` sets γ_A and γ_W, after which nothing in the problem (2.14) is left to choose.
-4. `_minimise` solves it.
+4. `_minimise` solves it. By default it is also solved under each draw of the learnt kernel, and
+   the mixture of those solves predicts.
 """
 
 import warnings
@@ -16,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lmv import progress
 from lmv.arrays import Array, Indices
+from lmv.errors import InputError
 from lmv.fitting.fitted import Fitted, SolveReport
 from lmv.fitting.function import HilbertFunction
 from lmv.fitting.gammas import Regularisers, choose_regulariser
@@ -24,13 +26,16 @@ from lmv.fitting.labelled import Labelled
 from lmv.fitting.posed import LearntModel, Posed
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import Targets
+from lmv.gp.labels import Likelihoods, Probit
+from lmv.gp.posterior import Solve
 from lmv.hilbert.model import HilbertModel, Regulariser
-from lmv.hilbert.reduction import Objective
+from lmv.hilbert.reduction import TOLERANCE, Objective
 from lmv.hilbert.solve import search, solve
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss
 from lmv.rules import AUTO
-from lmv.solution import Solution, Starts
+from lmv.solution import Solution, Starts, Status
+from lmv.specs import plain
 
 
 def fit(
@@ -40,6 +45,12 @@ def fit(
     learnt = learn_model(spec, prepared, targets, labelled)
     posed = pose(spec, learnt, labelled, prepared.cache)
     solution, latents, recall = _minimise(posed, prepared.cache, earlier)
+    structure = spec.structure
+    function = learnt.function(solution.coef, labelled.scaling, posed.regulariser)
+    if posed.likelihoods:
+        mixture, solves = posed.mixture().solved()
+        function = replace(function, mixture=mixture)
+        solution = _solution_of_draws(solves, len(mixture.y))
     if not solution.converged:
         warnings.warn(
             f"The best start ended as {solution.status.name.lower()}, with a residual of "
@@ -47,12 +58,13 @@ def fit(
             ConvergenceWarning,
             stacklevel=5,
         )
-    structure = spec.structure
-    function = learnt.function(solution.coef, labelled.scaling, posed.regulariser)
-    outputs = function.outputs(posed.model.sample, latents)
+    sample = posed.model.sample
+    outputs = function(sample) if latents is None else function.outputs(sample, latents)
     solution = replace(solution, coef=structure.coefficients(function))
     losses = structure.loss_keywords(spec.losses, labelled.losses, learnt.chosen)
     keywords = {**learnt.chosen, **losses}
+    if posed.likelihoods and spec.likelihood == "auto":
+        keywords["likelihood"] = plain(posed.likelihoods)
     return Fitted(
         spec,
         prepared.inputs,
@@ -106,13 +118,34 @@ def learn_model(
     """The model with its learnt kernels, in real numbers."""
     learnt = spec.structure.learn_model(spec, prepared, targets, labelled, learn)
     if targets.is_complex:
-        return learnt._replace(model=prepared.cache(HilbertModel.on_pairs, learnt.model))
+        learnt = learnt._replace(model=prepared.cache(HilbertModel.on_pairs, learnt.model))
+    if isinstance(spec.likelihood, tuple):
+        _require_mixable(spec, learnt.model, labelled, spec.likelihood)
+        return learnt._replace(likelihoods=spec.likelihood)
     return learnt
+
+
+def _require_mixable(
+    spec: HilbertSpec, model: HilbertModel, labelled: Labelled, likelihoods: Likelihoods
+) -> None:
+    """Refuse a likelihood that is given beside other keywords than those it was chosen with."""
+    if spec.classes:
+        suits_labels = likelihoods == (Probit(),)
+    else:
+        suits_labels = len(likelihoods) == labelled.table.shape[1] and Probit() not in likelihoods
+    is_fixed = spec.gamma_a != "auto" and not spec.learns(labelled.table.shape[1])
+    is_one_function = model.sample.n_views == 1 and model.combinations.plain
+    if not (suits_labels and is_fixed and is_one_function and spec.can_average(labelled)):
+        raise InputError(
+            "likelihood: it goes only with the other keywords of `chosen_`, the squared loss and "
+            "labels like those that it was learnt from. Set it to 'auto' or None."
+        )
 
 
 def pose(spec: HilbertSpec, learnt: LearntModel, labelled: Labelled, cache: Cache) -> Posed:
     regulariser = choose_regulariser(spec, learnt, labelled, cache)
-    return posed_with(spec, learnt.model, labelled, regulariser)
+    likelihoods = None if regulariser.landmarks else learnt.likelihoods
+    return replace(posed_with(spec, learnt.model, labelled, regulariser), likelihoods=likelihoods)
 
 
 def posed_with(
@@ -132,8 +165,8 @@ def problem(
 
 class _Minimum(NamedTuple):
     solution: Solution
-    latents: Array
-    """The latent functions' values at the training rows."""
+    latents: Array | None
+    """The latent functions' values at the training rows, if the solve has them at hand."""
     neighbor_recall: float
 
 
@@ -144,12 +177,23 @@ def _minimise(posed: Posed, cache: Cache, earlier: Starts | None) -> _Minimum:
     if how.method == "cube":
         solution = solve(posed.dense(), *options)
         coef = model.unflatten(solution.coef)
-        return _Minimum(replace(solution, coef=coef), model.values(coef, model.sample), 1.0)
+        return _Minimum(replace(solution, coef=coef), None, 1.0)
     reduction = posed.reduction(cache)
     solution = solve(Objective(reduction, posed.labels), *options)
-    if model.needs_values:
-        return _Minimum(solution, model.values(solution.coef, model.sample), reduction.recall())
+    if model.needs_values or posed.likelihoods:
+        return _Minimum(solution, None, reduction.recall())
     return _Minimum(solution, reduction.fitted(solution.coef), reduction.recall())
+
+
+def _solution_of_draws(solves: Sequence[Sequence[Solve]], labels: int) -> Solution:
+    """The mean of the draws' objectives and bounds, with the worst of their residuals."""
+    by_draw = np.sum([[solve[1:] for solve in of_outputs] for of_outputs in solves], axis=0)
+    objective, at_zero, gap = (by_draw[:, :3].mean(axis=0) / labels).tolist()
+    residuals, terms = np.sqrt(by_draw[:, 3:].T)
+    status = Status.CONVERGED if np.all(residuals <= TOLERANCE * terms) else Status.STALLED
+    residual = float(residuals.max())
+    starts = Starts.single([objective], residual, status)
+    return Solution(np.empty(0), objective, residual, status, objective - gap, starts, at_zero)
 
 
 def _chosen_gammas(spec: HilbertSpec, regulariser: Regulariser) -> dict[str, Any]:
@@ -184,7 +228,7 @@ def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
     prepared = Preparation(fitted.inputs, cache)
     targets = fitted.targets
     held = np.full(targets.table.shape, np.nan, targets.table.dtype)
-    if fitted.kernel_used_labels and spec.learns(targets.table.shape[1]):
+    if function.mixture or (fitted.kernel_used_labels and spec.learns(targets.table.shape[1])):
         for fold in progress.steps(np.unique(folds[folds >= 0]).tolist(), "Learning the folds"):
             hidden = folds == fold
             rows = np.flatnonzero(hidden.any(axis=1))
@@ -206,12 +250,16 @@ def _refitted_at(
     if np.isnan(targets.table).all():
         return np.zeros(targets.table[rows].shape)
     posed = problem(spec, prepared, targets)
-    function = posed.quick_function(posed.objective(prepared.cache))
+    function = posed.quick_function(prepared.cache)
     return targets.as_numbers(function(posed.model.sample.take(rows)))
 
 
 def hilbert_parts(fitted: Fitted) -> tuple[HilbertSpec, HilbertFunction]:
-    """The spec and the function of a fit that is known to be a Hilbert model's."""
+    """The spec and the function of a fit that is known to be a Hilbert model's.
+
+    Further fits by that spec, such as the folds, are a mixture only if this one is.
+    """
     assert isinstance(fitted.spec, HilbertSpec)
     assert isinstance(fitted.function, HilbertFunction)
-    return fitted.spec, fitted.function
+    spec = fitted.spec if fitted.function.mixture else replace(fitted.spec, likelihood=None)
+    return spec, fitted.function

@@ -21,7 +21,6 @@ from lmv.hilbert.reduction import Objective
 from lmv.hilbert.reductions.assembly import reduce
 from lmv.hilbert.reductions.sizes import landmark_count
 from lmv.hilbert.sample import Sample
-from lmv.learning.operator import OWN_KERNELS
 from lmv.linalg.cache import Cache
 from lmv.linalg.pairs import paired
 from lmv.progress import steps
@@ -85,8 +84,9 @@ def related_problem(fitted: Fitted, labelled: Labelled) -> Posed:
     spec, function = hilbert.hilbert_parts(fitted)
     outputs = labelled.examples.y.shape[1]
     options = spec.learning_options(function.model.sample, labelled, outputs)
-    if not options.relation or outputs > OWN_KERNELS or labelled.examples.has_gaps:
-        return hilbert.posed_with(spec, function.model, labelled, function.regulariser)
+    if not options.relation or labelled.examples.has_gaps:
+        posed = hilbert.posed_with(spec, function.model, labelled, function.regulariser)
+        return replace(posed, likelihoods=function.likelihoods)
     return hilbert.problem(spec, Preparation(fitted.inputs), fitted.targets, expects_gaps=True)
 
 
@@ -104,11 +104,14 @@ def solve_with(fitted: Fitted, posed: Posed, rows: Sample, known: Array) -> Iter
         added = batch[counts[batch] > 0]
         model = replace(posed.model, sample=posed.model.sample.followed_by(rows.take(added)))
         pattern, labels, observations = posed.labelled.extended(model.sample, known[added])
+        if posed.likelihoods:
+            mixture = posed.mixture().with_labels(model.sample.points[0], known[added])
+            yield Informed(batch, replace(function, mixture=mixture.solved()[0]), observations)
+            continue
         regulariser = posed.regulariser
         cache = Cache()
-        landmark_count(
-            model, pattern, regulariser, regulariser.landmarks, cache
-        )  # checks the memory
-        solved = posed.quick_function(Objective(reduce(model, pattern, regulariser, cache), labels))
+        landmark_count(model, pattern, regulariser, regulariser.landmarks, cache)  # for the memory
+        objective = Objective(reduce(model, pattern, regulariser, cache), labels)
+        solved = posed.quick_minimiser(objective)
         informed = replace(function, model=model, coef=solved.coef, scaling=solved.scaling)
-        yield Informed(batch, informed, observations)
+        yield Informed(batch, replace(informed, mixture=None), observations)

@@ -13,11 +13,11 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.fitting.gross_outliers import gross_outliers
 from lmv.fitting.targets import PAIRS, both_parts
+from lmv.gp.examples import Examples
+from lmv.gp.outliers import screen
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.model import Combinations, Pattern
 from lmv.hilbert.sample import Sample
-from lmv.learning.examples import Examples
-from lmv.learning.outliers import screen
 from lmv.linalg.pairs import paired, unpaired
 from lmv.losses import Loss
 from lmv.scaling import Scaling
@@ -274,6 +274,22 @@ class Labelled:
         if self._classes:
             table = np.where(np.isnan(table), np.nan, np.sign(self._trusted_table))
         return self._examples(table)
+
+    @cached_property
+    def informative_table(self) -> Array:
+        """The labelled rows of y in its own units, with only the informative labels."""
+        kept = np.zeros(self._known.shape, dtype=bool)
+        kept[self._known] = self.informative
+        return np.where(kept, self._trusted_table, np.nan)
+
+    @cached_property
+    def examples_in_units(self) -> Examples:
+        """`examples` in the units of y, for a likelihood that warps and scales them itself."""
+        return self.examples if self._classes else self._examples(self.informative_table)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self._expects_gaps or not self._known.all()
 
     def _scaled_table(self, kept: Mask) -> Array:
         table = np.full(self._known.shape, np.nan)

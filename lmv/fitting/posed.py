@@ -1,12 +1,16 @@
 """What the later steps of a Hilbert fit hand on: a `LearntModel`, then the `Posed` problem."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.fitting.function import Curve, HilbertFunction
 from lmv.fitting.labelled import Labelled
+from lmv.gp.labels import Likelihoods
+from lmv.gp.posterior import Mixture
 from lmv.hilbert.held_out import held_out
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.model import HilbertModel, Regulariser
@@ -51,6 +55,8 @@ class LearntModel(NamedTuple):
     """The keywords that stand for what was learnt."""
     noise: float | None = None
     """The noise variance, if it was learnt with the kernel."""
+    likelihoods: Likelihoods | None = None
+    """Those under which each draw of the kernel is to be solved, if the model is their mixture."""
 
     def function(self, coef: Array, scaling: Scaling, regulariser: Regulariser) -> HilbertFunction:
         return HilbertFunction(
@@ -74,6 +80,22 @@ class Posed:
     labels: Labels
     regulariser: Regulariser
     search: Search
+    likelihoods: Likelihoods | None = None
+
+    def mixture(self) -> Mixture:
+        """The same problem under each draw of the kernel and the likelihood, not yet solved."""
+        assert self.likelihoods
+        sample = self.model.sample
+        labelled = self.labelled
+        # In an order of their own, so that not even rounding depends on that of the rows.
+        order = labelled.examples.order
+        rows = labelled.rows[order]
+        noise = self.regulariser.gamma_a * len(order)
+        y = labelled.informative_table[order]
+        kernel = self.model.kernels[0]
+        return Mixture(
+            kernel, self.likelihoods, noise, sample.transform(), sample.points[0], rows, y
+        )
 
     def reduction(self, cache: Cache) -> SmallReduction | BlockReduction:
         return reduce(self.model, self.labelled.pattern, self.regulariser, cache)
@@ -89,8 +111,16 @@ class Posed:
         gammas = float(self.regulariser.gamma_a), float(self.regulariser.gamma_w)
         return Problem(dense.gram, manifold, dense.picks, self.labels, *gammas)
 
-    def quick_function(self, objective: Objective) -> HilbertFunction:
-        """The minimiser from one block of starts at most, for a fit that only serves another."""
+    def quick_function(self, cache: Cache) -> HilbertFunction:
+        """The function of a fit that only serves another."""
+        if not self.likelihoods:
+            return self.quick_minimiser(self.objective(cache))
+        unused = np.zeros(self.model.exists.shape)
+        function = HilbertFunction(self.model, unused, self.labelled.scaling, self.regulariser)
+        return replace(function, mixture=self.mixture().solved()[0])
+
+    def quick_minimiser(self, objective: Objective) -> HilbertFunction:
+        """The minimiser from one block of starts at most."""
         starts = min(self.search.starts, START_BLOCK)
         coef = solve(objective, starts, self.search.seed, design=self.search.design).coef
         return HilbertFunction(self.model, coef, self.labelled.scaling, self.regulariser)

@@ -4,7 +4,9 @@
 """
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,26 +18,20 @@ from lmv.errors import InputError
 from lmv.fitting.assessment import Assessment
 from lmv.fitting.calibration import calibrated_deviations
 from lmv.fitting.fitted import Fitted
-from lmv.fitting.known import new_labels, solve_with
+from lmv.fitting.forecasts import Conformal, Forecast, Posterior
+from lmv.fitting.known import Informed, new_labels, solve_with
 from lmv.fitting.positions import as_positions
 from lmv.fitting.process import deviations_from_inputs, process_of
 from lmv.fitting.regions.layout import Layout
 from lmv.fitting.targets import as_targets, mean_r2
+from lmv.hilbert.sample import Sample
 from lmv.linalg.memory import require_memory
 from lmv.uncertainty.calibration import LEVEL
 
 UNCALIBRATED = (
-    "Some intervals are blank, since no label of their target could be hidden from the others. "
-    "Train on at least two rows that differ, from different groups."
+    "Some intervals are blank, since the labels of their target give no scale: they are all equal, "
+    "or none could be hidden from the others. Label rows that differ, from different groups."
 )
-
-
-class Forecast(NamedTuple):
-    """Real tables, with two columns for each complex output."""
-
-    mean: Array
-    deviations: Array
-    """The process's standard deviations. A quantile of the held-out residuals scales them."""
 
 
 class Band(NamedTuple):
@@ -59,60 +55,107 @@ def predict(fitted: Fitted, X: Any, at: Array | None = None) -> NDArray[Any]:
 
 def predict_given(assessment: Assessment, X: Any, known: Any, at: Array | None) -> NDArray[Any]:
     """The prediction, given the targets that are `known` at these rows."""
-    mean = forecast(assessment, X, known, at, with_deviations=False).mean
-    return _like_y(assessment.fitted, mean, at)
+    fitted = assessment.fitted
+    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
+    with progress.shown("Predicting"):
+        mean = fitted.outputs_at(rows, at)
+        for informed in _informed(assessment, rows, known):
+            refitted = replace(fitted, function=informed.function)
+            mean[informed.rows] = refitted.outputs_at(rows.take(informed.rows), at)
+    return _like_y(fitted, mean, at)
+
+
+def probabilities(assessment: Assessment, X: Any) -> Array:
+    fitted = assessment.fitted
+    given = fitted.inputs.reader.read(X)
+    with progress.shown("Predicting"):
+        return assessment.probabilities(fitted.outputs_at(fitted.preprocessed(given)), given)
 
 
 def with_std(
     assessment: Assessment, X: Any, known: Any, at: Array | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The prediction, and the standard deviation of a new label about it."""
-    mean, deviations = forecast(assessment, X, known, at)
-    std = _like_y(assessment.fitted, deviations * assessment.residuals.scales, at)
-    return _like_y(assessment.fitted, mean, at), np.abs(std)
+    found = forecast(assessment, X, known, at)
+    mean, std = (_like_y(assessment.fitted, table, at) for table in (found.mean, found.std()))
+    return mean, np.abs(std)
 
 
 def with_interval(
     assessment: Assessment, X: Any, level: float, known: Any, at: Array | None
 ) -> Band:
     LEVEL.check("level", level)
-    mean, deviations = forecast(assessment, X, known, at)
-    half_widths = deviations * assessment.residuals.reach(level)
-    tables = mean, mean - half_widths, mean + half_widths
+    found = forecast(assessment, X, known, at)
+    tables = found.mean, *found.interval(level)
     return Band(*(_like_y(assessment.fitted, table, at) for table in tables))
 
 
 def forecast(
-    assessment: Assessment,
-    X: Any,
-    known: Any = None,
-    at: Array | None = None,
-    with_deviations: bool = True,
+    assessment: Assessment, X: Any, known: Any = None, at: Array | None = None
 ) -> Forecast:
     fitted = assessment.fitted
     given = fitted.inputs.reader.read(X)
     rows = fitted.preprocessed(given)
-    labels = None if known is None else new_labels(fitted, rows, known)
+    informed = _informed(assessment, rows, known)
     with progress.shown("Predicting"):
-        mean = fitted.outputs_at(rows, at)
-        deviations = np.empty(0)
-        if with_deviations:
-            deviations = calibrated_deviations(assessment.calibration, assessment.process, rows, at)
-        if labels is not None and not np.isnan(labels).all():
-            for informed in solve_with(fitted, assessment.related_problem, rows, labels):
-                batch = rows.take(informed.rows)
-                refitted = replace(fitted, function=informed.function)
-                mean[informed.rows] = refitted.outputs_at(batch, at)
-                if with_deviations:
-                    process = process_of(informed.function, informed.observations)
-                    narrower = calibrated_deviations(assessment.calibration, process, batch, at)
-                    deviations[informed.rows] = narrower
-        if not with_deviations:
-            return Forecast(mean, deviations)
         from_inputs = deviations_from_inputs(fitted, given, at)
+        found: Forecast
+        if fitted.mixture:
+            found = _posterior(assessment, rows, informed, from_inputs)
+        else:
+            found = _conformal(assessment, rows, informed, from_inputs, at)
     if assessment.is_uncalibrated:
         warnings.warn(UNCALIBRATED, stacklevel=4)
-    return Forecast(mean, assessment.residuals.widened(deviations, from_inputs))
+    return found
+
+
+def _informed(assessment: Assessment, rows: Sample, known: Any) -> Iterator[Informed]:
+    """The solves that take in the `known` targets, if there are any."""
+    labels = None if known is None else new_labels(assessment.fitted, rows, known)
+    if labels is not None and not np.isnan(labels).all():
+        yield from solve_with(assessment.fitted, assessment.related_problem, rows, labels)
+
+
+def _posterior(
+    assessment: Assessment, rows: Sample, informed: Iterator[Informed], from_inputs: Array
+) -> Posterior:
+    assessment.verify()
+    fitted = assessment.fitted
+    has = fitted.function.model.combinations.has[rows.regions]
+    mean = np.zeros(has.shape)
+    parts = []
+    solves = ((solve.rows, solve.function.mixture) for solve in informed)
+    for which, mixture in chain([(np.arange(rows.n_rows), fitted.mixture)], solves):
+        if mixture is None:
+            raise InputError("known: there are too many labels to relate the targets exactly.")
+        for output, predictive in enumerate(mixture.predictive(rows.points[0][which])):
+            if predictive:
+                mean[which, output] = predictive.prediction
+            if predictive and not assessment.lacks_scale[output]:
+                parts.append((which, output, predictive.widened(from_inputs[which, output])))
+    return Posterior(np.where(has, mean, np.nan), parts)
+
+
+def _conformal(
+    assessment: Assessment,
+    rows: Sample,
+    informed: Iterator[Informed],
+    from_inputs: Array,
+    at: Array | None,
+) -> Conformal:
+    fitted = assessment.fitted
+    calibration = assessment.calibration
+    mean = fitted.outputs_at(rows, at)
+    deviations = calibrated_deviations(calibration, assessment.process, rows, at)
+    for solve in informed:
+        batch = rows.take(solve.rows)
+        mean[solve.rows] = replace(fitted, function=solve.function).outputs_at(batch, at)
+        process = process_of(solve.function, solve.observations)
+        deviations[solve.rows] = calibrated_deviations(calibration, process, batch, at)
+    deviations = assessment.residuals.widened(deviations, from_inputs)
+    return Conformal(
+        mean, np.where(assessment.lacks_scale, np.nan, deviations), assessment.residuals
+    )
 
 
 def r2_score(fitted: Fitted, X: Any, y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:

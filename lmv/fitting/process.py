@@ -15,8 +15,9 @@ from lmv.fitting.lasso.function import LassoFunction
 from lmv.fitting.spec import HilbertSpec
 from lmv.hilbert.sample import Sample
 from lmv.losses import Squared
+from lmv.uncertainty.calibration import by_class
 from lmv.uncertainty.curves import CurveProcess
-from lmv.uncertainty.inputs import input_deviations
+from lmv.uncertainty.inputs import input_deviations, temperatures
 from lmv.uncertainty.process import Process
 
 
@@ -53,3 +54,15 @@ def deviations_from_inputs(fitted: Fitted, rows: Sample, positions: Array | None
     outputs = targets.table.shape[1] if positions is None else len(positions)
     labelled = fitted.inputs.given.take(targets.labelled_rows)
     return input_deviations(predict, rows, labelled, outputs * targets.parts)
+
+
+def gap_temperatures(
+    fitted: Fitted, rows: Sample, inverse_temperature: float, donors: int
+) -> Array:
+    """A column that divides the logits of these rows, as far as their empty cells call for it."""
+
+    def logits(tried: Sample) -> Array:
+        return inverse_temperature * by_class(fitted.outputs_at(fitted.preprocessed(tried)))
+
+    labelled = fitted.inputs.given.take(fitted.targets.labelled_rows)
+    return temperatures(logits, rows, labelled, donors)

@@ -21,10 +21,16 @@ from lmv.fitting.lasso.function import LassoFunction
 from lmv.fitting.lasso.spec import LassoSpec
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import Targets
+from lmv.gp.labels import as_likelihoods
+from lmv.gp.posterior import Mixture
+from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.kernels.operators import as_any_kernel
 from lmv.linalg.pairs import paired
 from lmv.scaling import Scaling
+from lmv.specs import plain
+
+_OF_MIXTURE = ("noise", "rows", "y", "coef", "deviations")
 
 
 def saved_function(fitted: Fitted) -> dict[str, Any]:
@@ -69,7 +75,9 @@ def restore(spec: Spec, prepared: Preparation, y: Any, saved: Mapping[str, Any])
 
 def _saved_hilbert(spec: HilbertSpec, function: HilbertFunction) -> dict[str, Any]:
     regulariser = function.regulariser
+    mixture = function.mixture and _saved_mixture(function.mixture)
     return spec.structure.saved_kernels(function) | {
+        "mixture": mixture,
         "coef": spec.structure.coefficients(function),
         "centre": function.scaling.centre,
         "spread": function.scaling.spread,
@@ -90,7 +98,27 @@ def _loaded_hilbert(
         coef = paired(coef)
     gamma_a, gamma_w, landmarks = saved["setting"].tolist()
     regulariser = regulariser_of(spec, sample, gamma_a, gamma_w, int(landmarks))
-    return learnt.function(coef, Scaling(saved["centre"], saved["spread"]), regulariser)
+    function = learnt.function(coef, Scaling(saved["centre"], saved["spread"]), regulariser)
+    return replace(
+        function, mixture=saved["mixture"] and _loaded_mixture(learnt.model, saved["mixture"])
+    )
+
+
+def _saved_mixture(mixture: Mixture) -> dict[str, Any]:
+    arrays = {name: getattr(mixture, name) for name in _OF_MIXTURE}
+    return arrays | {"likelihoods": json.dumps(plain(mixture.likelihoods))}
+
+
+def _loaded_mixture(model: HilbertModel, saved: Mapping[str, Any]) -> Mixture:
+    likelihoods = as_likelihoods(json.loads(saved["likelihoods"]))
+    arrays = {name: saved[name] for name in _OF_MIXTURE}
+    return Mixture(
+        model.kernels[0],
+        likelihoods,
+        cloud=model.sample.transform(),
+        table=model.sample.points[0],
+        **arrays,
+    )
 
 
 def _saved_lasso(function: LassoFunction) -> dict[str, Any]:

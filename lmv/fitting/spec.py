@@ -12,13 +12,16 @@ from lmv.fitting.inputs import FittedInputs, Preparation
 from lmv.fitting.labelled import Labelled
 from lmv.fitting.posed import LearntModel, Posed, Search
 from lmv.fitting.targets import Targets
+from lmv.gp.labels import Likelihoods
+from lmv.gp.operator import LearningOptions
+from lmv.gp.posterior import MATRICES
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations
 from lmv.hilbert.reductions.sizes import EXACT_LABELS
 from lmv.hilbert.sample import Sample
 from lmv.kernels import OperatorKernel
 from lmv.kernels.operators import Coupling
-from lmv.learning.operator import LearningOptions
+from lmv.linalg.memory import affords_exact
 from lmv.losses import Loss, Squared
 from lmv.specs import as_plain
 
@@ -48,6 +51,8 @@ class HilbertSpec:
     search: Search = field(default_factory=Search)
     classes: ClassCoding | None = None
     """How y is read, if it holds classes."""
+    likelihood: Likelihoods | Literal["auto"] | None = None
+    """With one, each draw of a learnt kernel is solved, and the model is their mixture."""
     as_published: bool = False
     """True follows the paper to the letter: a loss keeps its width, every start comes from the
     design, and an output with no label is predicted as the minimiser's 0."""
@@ -94,10 +99,31 @@ class HilbertSpec:
         labels = len(labelled.rows)
         # Kernels on a graph are tried only where at least half of the rows have no label.
         graphs = self.learns_graph_kernels and labels <= min(sample.n_rows / 2, GRAPH_LABELS)
-        on_landmarks = self.landmarks not in (0, None, "auto")
-        exact = len(labelled.pattern.rows) <= EXACT_LABELS and not on_landmarks
+        cells = len(labelled.pattern.rows)
+        exact = cells <= EXACT_LABELS and not self._on_landmarks
+        together = cells if relates and labelled.has_gaps else labels
+        averaged = (
+            self.likelihood == "auto" and self.gamma_a == "auto" and self.can_average(labelled)
+        )
+        averaged = averaged and together <= EXACT_LABELS and affords_exact(MATRICES * together**2)
         neighbors = self.neighbors if graphs else None
-        return LearningOptions(relates, graphs, neighbors, exact)
+        seed = self.search.seed
+        return LearningOptions(relates, graphs, neighbors, exact, averaged=averaged, seed=seed)
+
+    def can_average(self, labelled: Labelled) -> bool:
+        """Whether (2.14) gives the mean of a Gaussian process on real labels, in closed form."""
+        no_penalty = self.gamma_w == 0 or self.learns_graph_kernels or self._has_no_graph
+        is_exact = self.search.method != "cube" and not self._on_landmarks
+        is_plain = self.standardize_targets and labelled.parts == 1
+        return self.closed_form and no_penalty and is_exact and is_plain
+
+    @property
+    def _on_landmarks(self) -> bool:
+        return self.landmarks not in (0, None, "auto")
+
+    @property
+    def _has_no_graph(self) -> bool:
+        return self.graph is None or (isinstance(self.graph, str) and self.graph == "none")
 
     def fixed_coupling(self, options: LearningOptions | None = None) -> Coupling:
         """The coupling that goes with scalar kernels, which is None where it is to be learnt."""

@@ -11,9 +11,9 @@ from lmv.fitting.assessment import Assessment
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.function import Curve, scalar_model
 from lmv.fitting.targets import both_parts
+from lmv.gp.curves import leading_scores
 from lmv.hilbert.model import Pattern
 from lmv.hilbert.sample import Sample
-from lmv.learning.curves import leading_scores
 from lmv.rules import whole
 from lmv.uncertainty import design
 from lmv.uncertainty.covariance import Places

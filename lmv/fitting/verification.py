@@ -9,6 +9,7 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.errors import InputError
 from lmv.fitting.fitted import Fitted
+from lmv.fitting.function import HilbertFunction
 from lmv.hilbert.sample import Sample
 from lmv.scaling import Scaling
 
@@ -33,11 +34,18 @@ def expected_predictions(fitted: Fitted, solved: Array) -> dict[str, Any]:
     function = fitted.function
     values = function(rows)
     # Large coefficients that cancel make rounding count, so its effect is measured.
-    noise = _ROUNDING * np.random.default_rng(0).normal(size=function.coef.shape)
-    disturbed = replace(function, coef=function.coef * (1 + noise))(rows)
+    if isinstance(function, HilbertFunction) and function.mixture:
+        disturbed = replace(function, mixture=_disturbed(function.mixture))(rows)
+    else:
+        disturbed = _disturbed(function)(rows)
     rounding = np.nan_to_num(np.abs(disturbed - values) + _ROUNDING * np.abs(values)).max(axis=0)
     spreads = Scaling.of(fitted.targets.real_table).spread
     return {"values": solved, "tolerance": _PRECISION * spreads + rounding}
+
+
+def _disturbed(holder: Any) -> Any:
+    noise = _ROUNDING * np.random.default_rng(0).normal(size=holder.coef.shape)
+    return replace(holder, coef=holder.coef * (1 + noise))
 
 
 def require_expected(values: Array, expected: Mapping[str, Any], what: str) -> None:

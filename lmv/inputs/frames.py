@@ -4,6 +4,7 @@ A frame is a value of plain arrays. A store keeps its fields under its `name`, s
 bears on a stored model.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -20,6 +21,8 @@ COMPONENTS = 128
 _LINEAR_UP_TO = 2.5  # standard deviations, beyond which a score grows only as its logarithm
 _KNOTS = 257  # points at which each column's distribution function is kept
 _LARGEST_SIDE = 2000  # the largest matrix that is decomposed for principal components
+_BENDS = 4.0 ** np.arange(-2, 4)  # from nearly no logarithm to a strong one
+_SKEW_ROWS = 500  # rows on which the skew is measured
 _FLAT = 1e-10  # a component with less than this share of the first one's variance is rounding
 
 
@@ -40,11 +43,7 @@ class StandardFrame:
         return cls(centre, np.where(varies, spread, np.inf), _LINEAR_UP_TO)
 
     def __call__(self, x: Array) -> Array:
-        scores = (x - self.centre) / self.spread
-        far = np.abs(scores) > self.linear_up_to
-        excess = np.abs(scores[far]) - self.linear_up_to
-        scores[far] = np.copysign(self.linear_up_to + np.log1p(excess), scores[far])
-        return scores
+        return drawn_in((x - self.centre) / self.spread, self.linear_up_to)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +71,76 @@ class RankFrame:
         return cls(ordered[cells], shares[cells], np.cumsum([0, *counts]))
 
     def __call__(self, x: Array) -> Array:
-        bounds = self.bounds.tolist()
-        columns = zip(x.T, map(slice, bounds, bounds[1:]), strict=True)
-        ranks = [np.interp(column, self.values[at], self.shares[at]) for column, at in columns]
-        return np.column_stack(ranks)
+        return self.of_columns(x, range(len(self.bounds) - 1))
+
+    def of_columns(self, x: Array, columns: Sequence[int]) -> Array:
+        """The ranks in some of the columns of x."""
+        ranks = np.empty((len(x), len(columns)))
+        for place, column in enumerate(columns):
+            knots = slice(self.bounds[column], self.bounds[column + 1])
+            ranks[:, place] = np.interp(x[:, column], self.values[knots], self.shares[knots])
+        return ranks
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreFrame:
+    """Standard scores, and their logarithms with the shift that leaves the least skew.
+
+    A column of two values is scaled by its range, so a rare category is no farther off than others.
+    """
+
+    name: ClassVar[str] = "scores"
+    centre: Array
+    spread: Array
+    """It is infinite for a constant column, whose scores are then 0."""
+    variance: Array
+    """That of the scores, which is below 1 only in a column of one or two values."""
+    edge: Array
+    """The least score, or the largest where the tail is on the left."""
+    bend: Array
+    """The b in log(1 + b (score − edge))."""
+    log_centre: Array
+    log_spread: Array
+
+    @classmethod
+    def fit(cls, points: Array) -> Self:
+        centre, deviation = column_moments(points)
+        low, span = bounding_box(points)
+        is_flag = ((points == low) | (points == points.max(axis=0))).all(axis=0)
+        spread = np.where(is_flag | np.isinf(span), span / 2, deviation)
+        scores = (points - centre) / spread
+        some = scores[:_SKEW_ROWS]
+        side = np.where(_skew(some) < 0, -1.0, 1.0)
+        edge = side * (side * scores).min(axis=0)
+        skews = [np.abs(_skew(np.log1p(bend * side * (some - edge)))) for bend in _BENDS]
+        bend = side * np.where(is_flag, _BENDS[0], _BENDS[np.argmin(skews, axis=0)])
+        log_centre, log_deviation = column_moments(np.log1p(bend * (scores - edge)))
+        variance = (deviation / spread) ** 2
+        log_spread = side * np.where(variance > 0, log_deviation / np.sqrt(variance + 1e-300), 1)
+        return cls(centre, spread, variance, edge, bend, log_centre, log_spread)
+
+    def __call__(self, x: Array) -> Array:
+        return np.asarray((x - self.centre) / self.spread)
+
+    def logs(self, scores: Array, columns: Indices) -> Array:
+        """The logarithms of the scores of these columns. Beyond the edge they are mirrored."""
+        beyond = self.bend[columns] * (scores - self.edge[columns])
+        logs = np.copysign(np.log1p(np.abs(beyond)), beyond)
+        return np.asarray((logs - self.log_centre[columns]) / self.log_spread[columns])
+
+
+def _skew(values: Array) -> Array:
+    centred = values - values.mean(axis=0)
+    squares = centred * centred
+    return np.asarray(np.mean(squares * centred, axis=0) / (squares.mean(axis=0) ** 1.5 + 1e-300))
+
+
+def drawn_in(scores: Array, limit: Array | float) -> Array:
+    """These scores, overwritten so that beyond ± `limit` they grow only as a logarithm."""
+    far = np.abs(scores) > limit
+    limits = np.broadcast_to(limit, scores.shape)[far]
+    scores[far] = np.copysign(limits + np.log1p(np.abs(scores[far]) - limits), scores[far])
+    return scores
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,10 @@
 
 from lmv.kernels.base import Kernel, Product, Scaled, Sum, as_kernel, as_points, feature_map
 from lmv.kernels.diffusion import Diffusion
+from lmv.kernels.hierarchical import Drawn, Hierarchical
 from lmv.kernels.interval import Brownian, Wendland
 from lmv.kernels.localised import Cells
-from lmv.kernels.mapped import Joint, Mapped
+from lmv.kernels.mapped import Joint, Logarithmic, Mapped
 from lmv.kernels.operators import MatrixFunction, OperatorKernel, PerOutput, Separable
 from lmv.kernels.radial import Exponential, Gaussian, Matern
 from lmv.kernels.simple import Additive, Constant, Linear, Nugget
@@ -15,11 +16,14 @@ __all__ = [
     "Cells",
     "Constant",
     "Diffusion",
+    "Drawn",
     "Exponential",
     "Gaussian",
+    "Hierarchical",
     "Joint",
     "Kernel",
     "Linear",
+    "Logarithmic",
     "Mapped",
     "Matern",
     "MatrixFunction",

@@ -116,6 +116,15 @@ class Kernel(Named, Checked, ABC):
         return {}
 
     @property
+    def n_draws(self) -> int:
+        """How many draws of its hyperparameters it is the mean of, if any."""
+        return 0
+
+    def draws_as_multiples(self) -> "tuple[Array, Kernel] | None":
+        """The factors by which its draws are multiples of one kernel. None if they are not."""
+        return np.ones(1), self
+
+    @property
     def trainable_scale(self) -> bool:
         """Whether it has a field `scale` that the labels are to choose."""
         return False

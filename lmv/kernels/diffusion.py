@@ -14,6 +14,7 @@ from scipy.special import ive
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.inputs.nearest import NearestRows
+from lmv.inputs.ordering import hash_order
 from lmv.inputs.transform import InputTransform, Parts
 from lmv.kernels.base import Expansion, Kernel
 from lmv.kernels.rows import OnRows, require_columns
@@ -153,9 +154,28 @@ class Network:
         hops = dijkstra(self.walks[0].steps, indices=sources, unweighted=True, min_only=True)
         return float(hops[np.isfinite(hops)].max())
 
+    def next_along(self, x: Array) -> Indices:
+        """For each of these rows, the other one that the fewest edges lead to, or −1 if none do."""
+        steps = self.walks[0].steps
+        nodes = self.shares(x).argmax(axis=1)
+        hops, _, origins = dijkstra(steps, True, nodes, True, unweighted=True, min_only=True)
+        # The shortest way to another row crosses the border of the nodes that are nearest to this.
+        tails, heads = steps.nonzero()
+        border = origins[tails] != origins[heads]
+        tails, heads = tails[border], heads[border]
+        longest_first = np.argsort(-(hops[tails] + hops[heads]), kind="stable")
+        row_at, following = np.full((2, self.size), -1)
+        row_at[nodes] = np.arange(len(x))
+        following[origins[tails[longest_first]]] = row_at[origins[heads[longest_first]]]
+        return np.asarray(following[nodes])
+
     def grams(self, x: Array, graph: int, times: tuple[float, ...]) -> Array:
-        """One graph's heat kernel on these rows, at each time."""
-        return self._rows.cache(Network._grams, self, x, graph, times)
+        """One graph's heat kernel on these rows, at each time. It is kept for any order of them."""
+        order = hash_order(x)
+        back = np.argsort(order)
+        return self._rows.cache(Network._grams, self, x[order], graph, times)[
+            :, back[:, None], back
+        ]
 
     def _grams(self, x: Array, graph: int, times: tuple[float, ...]) -> Array:
         shares = self.shares(x)

@@ -11,7 +11,7 @@ from lmv.inputs.frames import PrincipalFrame, RadiusFrame, RankFrame, StandardFr
 from lmv.inputs.transform import InputTransform, Parts
 from lmv.kernels.base import KERNEL, Expansion, Kernel, fitted_parts
 from lmv.kernels.rows import OnRows, require_columns
-from lmv.rules import NUMBERS, one_of
+from lmv.rules import NUMBER, NUMBERS, POSITIVE, as_float, one_of
 from lmv.specs import keyword
 
 _FRAMES: dict[str, Any] = {
@@ -74,6 +74,29 @@ class Mapped(OnRows):
             return self
         image = replace(self, rows=rows).image()
         return replace(self, rows=rows, kernel=self.kernel.on(image).resolved(image.points))
+
+
+@dataclass(frozen=True)
+class Logarithmic(Kernel):
+    """A kernel on log(1 + bend (x − edge)), for positions that thin out away from the `edge`.
+
+    Beyond the edge the logarithm is mirrored.
+    """
+
+    kernel: Kernel = keyword(KERNEL)
+    edge: float = keyword(as_float(NUMBER))
+    bend: float = keyword(as_float(POSITIVE))
+    name = "logarithmic"
+
+    def coordinates(self, x: Array) -> Array:
+        beyond = self.bend * (x - self.edge)
+        return np.asarray(np.copysign(np.log1p(np.abs(beyond)), beyond))
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return self.kernel.matrix(self.coordinates(x), self.coordinates(y))
+
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(self.coordinates(x))
 
 
 @dataclass(frozen=True)

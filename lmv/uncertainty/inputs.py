@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
 from lmv.arrays import Array, Mask
 from lmv.hilbert.sample import Sample
@@ -17,7 +18,9 @@ from lmv.validation import tied_rows
 Predict = Callable[[Sample], Array]
 
 _DONORS = 24  # rows that are tried with the same gaps, which gives a deviation to about a seventh
-_WIDE, _WIDE_DONORS = 128, 3  # among more columns, filling is dear and others stand in for a gap
+_WIDE = 128  # among more columns, filling is dear and others stand in for a gap
+_FEWER_IF_WIDE = 8
+_TEMPERATURES = 2 ** np.arange(0, 8, 0.25)
 _BEYOND = 0.1  # of a column's range, within which a value outside it is no extrapolation
 _FARTHEST = 10  # ranges. A value farther out is a wild one, which no trend would follow
 _BACK = 0.5  # of the range: the longest stretch over which a trend is measured
@@ -32,7 +35,9 @@ def input_deviations(predict: Predict, rows: Sample, labelled: Sample, outputs: 
         low, high = (end.reduce(np.hstack(donors.points)) for end in (np.fmin, np.fmax))
         gaps = np.isnan(points) & (varies := low < high)
         if (lacking := gaps.any(axis=1)).any():
-            variances[own[lacking]] = _of_gaps(predict, gaps[lacking], donors)
+            variances[own[lacking]] = _of_gaps(
+                predict, gaps[lacking], donors, _DONORS, _mean_squares
+            )
         past = np.where(varies, np.nan_to_num(points - points.clip(low, high)), 0)
         shares = np.abs(past / np.where(varies, high - low, 1)).max(axis=1)
         if (far := shares > _BEYOND).any():
@@ -41,10 +46,36 @@ def input_deviations(predict: Predict, rows: Sample, labelled: Sample, outputs: 
     return np.asarray(np.sqrt(np.nan_to_num(variances)))
 
 
-def _of_gaps(predict: Predict, gaps: Mask, training: Sample) -> Array:
-    """The mean square by which the fullest of these rows' predictions move, given these gaps."""
+def temperatures(logits: Predict, rows: Sample, labelled: Sample, donors: int) -> Array:
+    """A column with the temperature that each row's gaps call for. It is 1 for a full row."""
+    found = np.ones((rows.n_rows, 1))
+    gaps = np.isnan(np.hstack(rows.points))
+    if (lacking := gaps.any(axis=1)).any():
+        found[lacking] = _of_gaps(logits, gaps[lacking], labelled, donors, _best_temperatures)
+    return found
+
+
+def _mean_squares(before: Array, after: Array) -> Array:
+    return np.asarray(np.mean((after - before) ** 2, axis=1))
+
+
+def _best_temperatures(before: Array, after: Array) -> Array:
+    """Those at which the logits `after` emptying cells best foretell the probabilities before."""
+    truth = softmax(before, axis=1)
+    fits = [np.sum(truth * log_softmax(after / t, axis=2), axis=(1, 2)) for t in _TEMPERATURES]
+    return _TEMPERATURES[np.argmax(fits, axis=0), None]
+
+
+def _of_gaps(
+    predict: Predict,
+    gaps: Mask,
+    training: Sample,
+    count: int,
+    compare: Callable[[Array, Array], Array],
+) -> Array:
+    """How the predictions of the fullest training rows change under each row's gaps."""
     donors = training.order(np.arange(training.n_rows))
-    count = _DONORS if gaps.shape[1] <= _WIDE else _WIDE_DONORS
+    count = count if gaps.shape[1] <= _WIDE else count // _FEWER_IF_WIDE
     empty = np.isnan(np.hstack(training.points)[donors]).sum(axis=1)
     donors = donors[np.argsort(empty, kind="stable")[:count]]
     _, firsts, kinds = np.unique(
@@ -54,8 +85,7 @@ def _of_gaps(predict: Predict, gaps: Mask, training: Sample) -> Array:
     for part in blocks(len(firsts), len(donors) * gaps.shape[1], "Trying the gaps", 1):
         tried = training.take(np.tile(donors, len(firsts[part])))
         emptied = np.where(gaps[firsts[part]].repeat(len(donors), axis=0), np.nan, 0)
-        moves = predict(_moved(tried, emptied)).reshape(-1, *before.shape) - before
-        found.append(np.mean(moves**2, axis=1))
+        found.append(compare(before, predict(_moved(tried, emptied)).reshape(-1, *before.shape)))
     return np.asarray(np.concatenate(found)[kinds])
 
 

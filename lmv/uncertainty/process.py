@@ -11,9 +11,9 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Array, Indices, Mask
+from lmv.gp.noise import likeliest_noise
 from lmv.hilbert.model import HilbertModel, Pattern
 from lmv.hilbert.sample import Sample
-from lmv.learning.noise import likeliest_noise
 from lmv.linalg.grams import Cholesky, Dense
 from lmv.linalg.memory import require_memory
 from lmv.linalg.triangles import times_upper

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 from lmv import FunctionalRegressor, InputError, MultiviewRegressor
 from lmv.fitting.positions import positions_in
+from lmv.gp.curves import USUAL, learn_curve
 from lmv.kernels import Exponential, Gaussian, Matern
-from lmv.learning.curves import USUAL, learn_curve
 from lmv.linalg import kronecker
 from lmv.linalg.grams import Dense
 from tests.steps import held_out, seen

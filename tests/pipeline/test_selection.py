@@ -4,7 +4,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import scale
 
 import lmv
-from lmv.learning import operator
+from lmv.gp import operator
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.report.text import summary_lines
 from lmv.pipeline.store.read import Store

@@ -9,10 +9,11 @@ import numpy as np
 from lmv.arrays import Array, Indices, Mask
 from lmv.fitting.labelled import Labelled
 from lmv.fitting.regions.layout import Layout
+from lmv.frozen import rounded
+from lmv.gp.labels import Likelihoods
+from lmv.gp.operator import USUAL_NOISE, LearningOptions, learn_operator
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, OperatorKernel, Scaled
-from lmv.learning.evidence import tidy
-from lmv.learning.operator import USUAL_NOISE, LearningOptions, learn_operator
 from lmv.linalg.cache import Cache
 
 
@@ -21,6 +22,7 @@ class LearntRegions(NamedTuple):
     """The shared kernel and each region's own, without their training rows."""
     noise: float | None
     """The noise variance, if learning has found one for all of them."""
+    likelihoods: Likelihoods | None
 
 
 def learn_regions(
@@ -32,6 +34,8 @@ def learn_regions(
     cache: Cache,
 ) -> LearntRegions:
     parts = [part for part in layout.parts if len(part)]
+    is_one_function = len(parts) == 1 and layout.plain and len(parts[0]) == len(layout.outputs)
+    options = replace(options, averaged=options.averaged and is_one_function)
     kernels = []
     noises = []
     for kernel, part in zip(given, parts, strict=True):
@@ -40,7 +44,11 @@ def learn_regions(
         apart = part is not layout.parts[0] or is_combined
         start = _with_medians(sample.with_rows(kernel), sample, layout.uses[:, part])
         examples = replace(labelled.examples, y=y)
-        learnt, noise = learn_operator(start, examples, replace(options, apart=apart), cache)
+        if options.averages(start, examples):
+            examples = labelled.examples_in_units
+        learnt, noise, likelihoods = learn_operator(
+            start, examples, replace(options, apart=apart), cache
+        )
         if kernel.trainable and is_combined:
             learnt = _rescaled(learnt, amplitudes)
         kernels.append(kernel if learnt == start else learnt)
@@ -52,7 +60,8 @@ def learn_regions(
         ratios = [np.array([common / (noise or common)]) for noise in noises]
         kernels = list(map(_rescaled, kernels, ratios))
     pairs = zip(kernels, given, strict=True)
-    return LearntRegions([new if new is old else new.on(None) for new, old in pairs], common)
+    bare = [new if new is old else new.on(None) for new, old in pairs]
+    return LearntRegions(bare, common, likelihoods)
 
 
 def _labels_of(
@@ -88,7 +97,7 @@ def _rescaled(kernel: OperatorKernel, amplitudes: Array) -> OperatorKernel:
 
     def rescale(scalar: Kernel, output: int | None) -> Kernel:
         if output is None:
-            return Scaled(tidy(np.exp(np.log(amplitudes).mean())), scalar)
-        return Scaled(tidy(amplitudes[output % len(amplitudes)]), scalar)
+            return Scaled(rounded(np.exp(np.log(amplitudes).mean())), scalar)
+        return Scaled(rounded(amplitudes[output % len(amplitudes)]), scalar)
 
     return kernel.with_scalars(rescale)

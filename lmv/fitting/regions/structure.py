@@ -105,18 +105,20 @@ class Regions(Structure):
         if any(kernel.correlated for kernel in given):
             correlations = layout.correlation(correlation(labelled.trusted_table))
         kernels = [kernel.stand_in() for kernel in given]
-        noise = None
+        noise = likelihoods = None
         chosen = {}
         if learn and options.leave_a_choice(given):
             request = sample, layout, given, labelled, options
             build = partial(learn_regions, *request, cache)
-            kernels, noise = cache.remember(learn_regions, request, build)
+            kernels, noise, likelihoods = cache.remember(learn_regions, request, build)
             chosen = layout.keywords(self.kernels, given, kernels)
             if options.relation:
                 chosen["coupling"] = None
         unresolved = cache(kernel_of_regions, sample, layout, kernels, correlations)
         model = cache(_model_of_regions, sample, layout, unresolved)
-        return LearntModel(model, unresolved=unresolved, chosen=chosen, noise=noise)
+        return LearntModel(
+            model, unresolved=unresolved, chosen=chosen, noise=noise, likelihoods=likelihoods
+        )
 
     def graphs(self, spec: HilbertSpec, sample: Sample) -> Graphs:
         if NO_GRAPH.test(spec.graph):

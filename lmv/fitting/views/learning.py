@@ -8,22 +8,26 @@ import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.fitting.labelled import Labelled
+from lmv.frozen import rounded
+from lmv.gp.examples import Examples
+from lmv.gp.labels import Likelihoods
+from lmv.gp.likelihoods import GaussianNoise
+from lmv.gp.marginal import Marginal
+from lmv.gp.operator import LearningOptions, learn_coupling, learn_operator
+from lmv.gp.priors import LogNormal
+from lmv.gp.sampler import FEW_STEPS, draw
+from lmv.gp.terms import FixedTerm
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Joint, OperatorKernel, Separable
-from lmv.learning.columns import relevance
-from lmv.learning.evidence import blend, tidy
-from lmv.learning.examples import Examples
-from lmv.learning.operator import OWN_KERNELS, LearningOptions, learn_coupling, learn_operator
 from lmv.linalg.cache import Cache
 
-# The mean and standard deviation of the normal priors on these logarithms
-_LOG_VIEW_WEIGHT = (0, 2)
-_LOG_NOISE = (-2.5, 3)
+_VIEW_AMPLITUDE = LogNormal(0, 2)
 
 
 class LearntViews(NamedTuple):
     kernels: list[OperatorKernel]
     noise: float | None = None
+    likelihoods: Likelihoods | None = None
 
 
 def learn_views(
@@ -37,7 +41,7 @@ def learn_views(
     """Each view's kernel. With `weigh`, the labels also set their amplitudes against each other."""
     if sample.n_views == 1:
         return _learn_one(sample, kernels[0], labelled, options, cache)
-    unrelated = replace(options, relation=False)
+    unrelated = replace(options, relation=False, averaged=False)
     learnt = []
     for view, given in enumerate(kernels):
         kernel = learn_operator(
@@ -46,7 +50,7 @@ def learn_views(
         learnt.append(sample.resolved(kernel, view))
     if not all(isinstance(kernel, Separable) for kernel in learnt):
         return LearntViews(learnt)
-    return _learn_together(sample, learnt, labelled, options.relation, weigh)
+    return _learn_together(sample, learnt, labelled, options, weigh)
 
 
 def _learn_one(
@@ -58,15 +62,12 @@ def _learn_one(
 ) -> LearntViews:
     """The kernel of a single view, which may be several views side by side."""
     examples = labelled.examples
-    views = sample.parts
-    is_joint = views is not None and given.scalar_kernels()[0].trainable
-    if views and is_joint and examples.classes:
-        each_view = (_examples_of(views, view, labelled) for view in range(views.n_views))
-        examples = replace(examples, relevance=tuple(cache(relevance, one) for one in each_view))
-    kernel, noise = learn_operator(given, examples, options, cache)
-    if is_joint:
+    if options.averages(given, examples):
+        examples = labelled.examples_in_units
+    kernel, noise, likelihoods = learn_operator(given, examples, options, cache)
+    if sample.parts and given.scalar_kernels()[0].trainable:
         kernel = kernel.with_scalars(lambda scalar, _: Joint(scalar))
-    return LearntViews([kernel], noise)
+    return LearntViews([kernel], noise, likelihoods)
 
 
 def _examples_of(sample: Sample, view: int, labelled: Labelled) -> Examples:
@@ -79,10 +80,10 @@ def _examples_of(sample: Sample, view: int, labelled: Labelled) -> Examples:
 
 
 def _learn_together(
-    sample: Sample, kernels: list[Any], labelled: Labelled, relate: bool, weigh: bool
+    sample: Sample, kernels: list[Any], labelled: Labelled, options: LearningOptions, weigh: bool
 ) -> LearntViews:
     """Multiple kernel learning over the views' separable kernels, then their common coupling."""
-    examples = labelled.examples
+    examples = replace(labelled.examples, seed=options.seed)
 
     def view_grams(batch: Indices) -> Array:
         """Each view's part of the Gram matrix of these labelled rows."""
@@ -96,12 +97,16 @@ def _learn_together(
         return grams
 
     if weigh:
-        batches = [(sample.n_views * view_grams(rows), y) for rows, y in examples.batches]
-        priors = np.array([*[_LOG_VIEW_WEIGHT] * sample.n_views, _LOG_NOISE], "d")
-        weighted = zip(tidy(blend(batches, priors)[0]), kernels, strict=True)
+        stacks = [view_grams(rows) for rows, _ in examples.batches]
+        sizes = np.einsum("vii->v", stacks[0]) / len(stacks[0][0])
+        logs = -np.log(sample.n_views * np.where(sizes > 0, sizes, 1))
+        term = FixedTerm(stacks, [_VIEW_AMPLITUDE._replace(mean=log) for log in logs])
+        marginal = Marginal([term], GaussianNoise([y for _, y in examples.batches]))
+        draws = draw(marginal, examples.schedule._replace(steps=FEW_STEPS))[0]
+        weighted = zip(rounded(term.amplitudes(draws).mean(axis=0)).tolist(), kernels, strict=True)
         kernels = [replace(kernel, kernel=weight * kernel.kernel) for weight, kernel in weighted]
-    relate = relate and all(kernel.coupling is None for kernel in kernels)
-    if relate and examples.has_gaps and examples.y.shape[1] <= OWN_KERNELS:
+    relate = options.relation and all(kernel.coupling is None for kernel in kernels)
+    if relate and examples.has_gaps:
         coupling = learn_coupling(lambda rows: view_grams(rows).sum(axis=0), examples)
         kernels = [replace(kernel, coupling=coupling) for kernel in kernels]
     return LearntViews(kernels)

@@ -17,13 +17,13 @@ from lmv.fitting.spec import HilbertSpec, Structure
 from lmv.fitting.targets import Targets, correlation
 from lmv.fitting.views import keywords
 from lmv.fitting.views.learning import learn_views
+from lmv.gp.operator import LearningOptions
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations, HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.inputs.encoder import Encoder, as_table
 from lmv.kernels import Constant, Kernel, OperatorKernel, Separable
 from lmv.kernels.operators import as_any_kernel, as_operator
-from lmv.learning.operator import LearningOptions
 from lmv.linalg.cache import Cache
 from lmv.rules import AUTO
 from lmv.specs import as_plain, plain
@@ -151,14 +151,17 @@ def _learn_model(request: _Request, cache: Cache) -> LearntModel:
         for view, kernel in enumerate(request.kernels)
     ]
     kernels = [kernel.stand_in() for kernel in given]
-    noise = None
+    noise = likelihoods = None
     if options and options.leave_a_choice(given):
         labelled = request.labelled
-        kernels, noise = learn_views(sample, given, labelled, options, request.weigh_views, cache)
+        learnt = learn_views(sample, given, labelled, options, request.weigh_views, cache)
+        kernels, noise, likelihoods = learnt
     kernels = [cache(Sample.resolved, sample, k, view) for view, k in enumerate(kernels)]
     chosen = _chosen_keywords(sample, given, kernels, options) if options else {}
     model = cache(_model_of_views, sample, request.outputs, kernels, request.correlation)
-    return LearntModel(model, kernels, request.correlation, chosen=chosen, noise=noise)
+    return LearntModel(
+        model, kernels, request.correlation, chosen=chosen, noise=noise, likelihoods=likelihoods
+    )
 
 
 def _chosen_keywords(

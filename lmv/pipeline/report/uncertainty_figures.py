@@ -79,7 +79,7 @@ def calibration(answers: list[Answer], models: list[StoredModel]) -> Iterator[Pi
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
     labels = "the test labels of all seeds" if tested else "labels while they were hidden"
-    optimistic = "" if tested else " The same labels set the calibration, so this is optimistic."
+    optimistic = "" if tested else " The same labels shaped the model, so this is optimistic."
     if getattr(models[0].estimator, "class_weight", None):
         optimistic += " With class weights, the probabilities are those of classes so weighted."
     caption = f"Calibration on {labels}. Below the diagonal, lmv is surer than it should be."
@@ -90,8 +90,7 @@ def _coverage(axes: Any, answer: Answer, model: StoredModel) -> None:
     if answer.tested:
         levels = np.concatenate(answer.each("covering_level"))
     else:
-        assessment = require_assessed(model.assessment)
-        levels = assessment.residuals.levels(assessment.calibration["calibration"])
+        levels = require_assessed(model.assessment).hidden_levels()
         levels = np.concatenate(
             levels.reshape(len(levels), len(answer.names), -1).transpose(2, 0, 1)
         )

@@ -57,10 +57,8 @@ def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) 
     targets = fitted.targets
     observed = paired(case.source.observed) if targets.is_complex else case.source.observed.real
     with warnings.catch_warnings(action="ignore"):  # the record holds its message
-        mean, deviations = map(fitted.blanked, prediction.forecast(assessment, case.inputs.X))
-    half_widths = deviations * assessment.residuals.reach(LEVEL)
-    lower = labels.decode(mean - half_widths)
-    upper = labels.decode(mean + half_widths)
+        forecast = prediction.forecast(assessment, case.inputs.X)
+    lower, upper = (labels.decode(fitted.blanked(end)) for end in forecast.interval(LEVEL))
     scored = case.split.test.repeat(targets.parts, axis=1) & ~np.isnan(lower)
     inside = scored & (lower <= observed) & (observed <= upper)
 
@@ -69,8 +67,7 @@ def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) 
 
     # A test label may lie outside the transform's domain, and is then in no interval.
     possible = np.where(scored & (observed > labels.floor), observed, np.nan)
-    errors = labels.encode(possible, "", case.source.rows) - mean
-    levels = assessment.residuals.levels(errors / deviations)
+    levels = forecast.levels(labels.encode(possible, "", case.source.rows))
     return {
         "prediction_lower": targets.as_numbers(lower),
         "prediction_upper": targets.as_numbers(upper),
@@ -87,10 +84,9 @@ def _probabilities(
     def by_class(probabilities: Array) -> dict[str, Array]:
         return dict(zip(case.labels.classes.tolist(), probabilities.T, strict=True))
 
-    decisions = prediction.outputs(assessment.fitted, case.inputs.X)
-    hidden = assessment.probabilities(held)
+    hidden = assessment.probabilities(held, assessment.fitted.inputs.given)
     return {
-        "probability": by_class(assessment.probabilities(decisions)),
+        "probability": by_class(prediction.probabilities(assessment, case.inputs.X)),
         "validation_probability": by_class(np.where(folds < 0, np.nan, hidden)),
         "validation_prediction": np.where(folds < 0, "", case.labels.decode(hidden.argmax(axis=1))),
     }

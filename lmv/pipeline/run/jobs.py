@@ -38,6 +38,7 @@ AS_JSON = (
     "curve_kernel",
     "coupling",
     "loss",
+    "likelihood",
     "regions",
     "standardize_targets",
 )

@@ -29,7 +29,9 @@ class Trial(NamedTuple):
             return cls(by_class(decisions), by_class(held))
         assessment = Assessment(fitted)
         assessment.calibrate_on(folds, held)
-        return cls(assessment.probabilities(decisions), assessment.probabilities(held))
+        return cls(
+            *(assessment.probabilities(table, fitted.inputs.given) for table in (decisions, held))
+        )
 
     def errors(self, case: Case, folds: Indices) -> dict[str, Any]:
         test = case.labels.score(self.fitted, case.split.test, "test")

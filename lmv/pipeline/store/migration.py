@@ -89,8 +89,10 @@ class Migration:
 
     def model(self, saved: Saved, case: Case, prepared: Preparation) -> Saved:
         """A selected model's function, its assessment and the predictions expected of it."""
-        if self.version > 8:
+        if self.version > 9:
             return saved
+        if self.version > 8:  # up to format 9, no model was a mixture
+            return {**saved, "function": saved["function"] | {"mixture": None}}
         correlate = correlation if self.version > 1 else _filled_correlation
         function = _function_of_format_8(saved["arrays"], case, prepared, correlate)
         if "probe" in saved:
@@ -192,7 +194,7 @@ def _function_of_format_8(
 ) -> Saved:
     """Up to this format, a function left out whatever its keywords or its type implied."""
     spec = case.spec
-    function = {"uninformed": np.arange(0), **arrays}
+    function = {"uninformed": np.arange(0), "mixture": None, **arrays}
     if isinstance(spec, LassoSpec):
         if "kernel" in arrays:
             function["kernel"] = arrays["kernel"].item()

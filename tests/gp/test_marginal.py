@@ -8,10 +8,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import lmv
+from lmv.gp import candidate, columns, evidence, relation, scales
+from lmv.gp.examples import Examples
 from lmv.inputs.transform import InputTransform
 from lmv.kernels import Gaussian, Matern
-from lmv.learning import candidate, columns, evidence, relation, scales
-from lmv.learning.examples import Examples
 from lmv.linalg.grams import Dense
 from lmv.linalg.low_rank import LowRank
 from lmv.linalg.outputs import Coupled, Separate

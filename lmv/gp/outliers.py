@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.learning.columns import Learnt, Recipe, learn_columns
-from lmv.learning.examples import BATCH, Examples
+from lmv.gp.examples import BATCH, Examples
+from lmv.gp.scalar import LearntScalar, ScalarOptions, learn_scalar
+from lmv.kernels.base import Auto
 from lmv.progress import blocks
 
-_PILOT = [Recipe("standard", 2.5, 1)]
+_PILOT = ScalarOptions(draws=1, steps=60)
 _ROUNDS = 8
 _FAR = 4.0  # standard deviations
 _QUARTILE = 0.6745  # the median size of a standard normal value
@@ -38,7 +39,7 @@ def screen(examples: Examples, trusted: Mask) -> Screened:
     core = rows
     for turn in range(_ROUNDS):
         kept = replace(examples, points=examples.points[core], y=examples.y[core])
-        pilot, fitted = learn_columns(kept, _PILOT), core
+        pilot, fitted = learn_scalar(Auto(), kept, _PILOT), core
         guess, scores = _misses(pilot, kept, fitted, examples, rows)
         # A core that holds outliers overstates the noise, which its median miss does not.
         limit = _FAR * min(1, np.median(scores[np.isin(rows, core)]) / _QUARTILE * 1.5)
@@ -60,10 +61,11 @@ def _densest_half(values: Array) -> Mask:
 
 
 def _misses(
-    pilot: Learnt, kept: Examples, core: Indices, examples: Examples, rows: Indices
+    pilot: LearntScalar, kept: Examples, core: Indices, examples: Examples, rows: Indices
 ) -> tuple[Array, Array]:
     """What the core predicts for each label without it, and by how many deviations it misses."""
     (kernel, noise, _), ((centre,), (spread,)) = pilot, kept.moments
+    assert noise
     inverse = np.linalg.inv(kernel.matrix(kept.points, kept.points) + noise * np.eye(len(core)))
     beta = inverse @ kept.standard[:, 0]
     mean, variance = np.empty((2, len(rows)))

@@ -1,0 +1,71 @@
+"""What a regressor says of new labels: their spread, their intervals, and how odd a label is.
+
+Tables are real, with two columns for each complex output. NaN stands where nothing can be said.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from lmv.arrays import Array, Indices
+from lmv.gp.predictive import Predictive
+from lmv.uncertainty.calibration import Misses
+
+
+class Forecast(Protocol):
+    @property
+    def mean(self) -> Array: ...
+
+    def std(self) -> Array: ...
+
+    def interval(self, level: float) -> tuple[Array, Array]: ...
+
+    def levels(self, labels: Array) -> Array:
+        """The least level whose interval holds each of these labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conformal:
+    """One process's standard deviations, scaled by the residuals of hidden labels."""
+
+    mean: Array
+    deviations: Array
+    residuals: Misses
+
+    def std(self) -> Array:
+        return np.asarray(self.deviations * self.residuals.scales)
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        half_widths = self.deviations * self.residuals.reach(level)
+        return self.mean - half_widths, self.mean + half_widths
+
+    def levels(self, labels: Array) -> Array:
+        return self.residuals.levels((labels - self.mean) / self.deviations)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The mixture over the draws, as it is."""
+
+    mean: Array
+    parts: Sequence[tuple[Indices, int, Predictive]]
+    """Some rows and an output, with their distribution. Later parts replace earlier ones."""
+
+    def std(self) -> Array:
+        return self._table(self.mean, lambda part, _: part.std())
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        lower = self._table(self.mean, lambda part, _: part.quantile((1 - level) / 2))
+        upper = self._table(self.mean, lambda part, _: part.quantile((1 + level) / 2))
+        return lower, upper
+
+    def levels(self, labels: Array) -> Array:
+        return np.abs(2 * self._table(labels, Predictive.below) - 1)
+
+    def _table(self, given: Array, fact: Callable[[Predictive, Array], Array]) -> Array:
+        table = np.full(self.mean.shape, np.nan)
+        for rows, output, part in self.parts:
+            table[rows, output] = fact(part, given[rows, output])
+        return np.where(np.isnan(self.mean), np.nan, table)

@@ -1,0 +1,1 @@
+"""The Gaussian process behind the defaults: its terms, likelihoods, sampler and posterior."""

@@ -1,0 +1,171 @@
+"""What a label says of the function, while the kernel is learnt."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lmv.arrays import Array, Indices
+from lmv.frozen import rounded
+from lmv.gp.examples import Examples
+from lmv.gp.labels import UNEVEN, Normal, uneven
+from lmv.gp.marginal import Observed, Observer
+from lmv.gp.priors import LogNormal
+from lmv.gp.sites import ProbitSites
+from lmv.gp.warp import Warp
+from lmv.linalg.compiled import compiled
+
+NOISE = LogNormal(-3, 2.5)
+"""The prior of the noise variance, beside labels of unit spread."""
+
+_UNEVENNESS = LogNormal(-2, 0.7)  # by how much the log noise differs between rows
+_POWER = 0.6, 0.5  # the mean and deviation of the warp's power, outside its plateau
+_PLATEAU = 0.25  # half its width in prior deviations. There the power is exactly 1
+_LEAST_POWER = 0.02
+_SHIFT = 0.02  # of the labels' spread, which keeps the least of them from dominating a logarithm
+
+
+class GaussianNoise(Observer):
+    """Labels of unit spread with one noise variance, which `factors` may multiply for each."""
+
+    size = 1
+
+    def __init__(
+        self, batches: Sequence[Array], prior: LogNormal = NOISE, factors: Sequence[Array] = ()
+    ) -> None:
+        self._batches = batches
+        self._factors = factors
+        self.noise = prior
+
+    def observe(self, x: Array, batch: int) -> Observed:
+        noise = self.noise(x) * (self._factors[batch] if self._factors else 1)
+
+        def pullback(_by_y: Array, by_noise: Array, _precisions: Array) -> Array:
+            return np.asarray(np.sum(by_noise * noise) * self.noise.slope(x))
+
+        return Observed(self._batches[batch], noise, 0.0, pullback)
+
+    def starts(self, cube: Array) -> Array:
+        starts = super().starts(cube)
+        starts[:, 0] = self.noise.variable(-0.5 - 4.5 * cube[:, 1])
+        return starts
+
+
+class Warped(GaussianNoise):
+    """Labels that are Gaussian after a learnt power, with a log noise that is linear in the ranks.
+
+    Its variables are the noise, the power, the noise's unevenness, and a slope for each column.
+    `ranks` are those of each batch in these `columns`. Negative labels rule out a warp.
+    """
+
+    def __init__(self, examples: Examples, columns: Indices, ranks: Sequence[Array]) -> None:
+        super().__init__([batch.y for batch in examples.batches])
+        self._columns = columns
+        self._y = y = examples.y[examples.order, 0]
+        self._shift = 0.0
+        self._unit = 1.0
+        self._logs = None
+        if y.min() >= 0 and not examples.is_constant:
+            # A label of 0 has no logarithm, so it counts as less than the least of the others.
+            self._shift = rounded(_SHIFT * y.std() + (y.min() == 0) * y[y > 0].min() / 2)
+            self._unit = float(y.max() + self._shift)
+            labels = (examples.y[batch.rows, 0] for batch in examples.batches)
+            self._logs = [np.log((part + self._shift) / self._unit) for part in labels]
+        self._rank_centre = ranks[0].mean(axis=0)
+        self._gain = np.sqrt(1 / (ranks[0].var(axis=0).sum() or 1))
+        self._ranks = [np.ascontiguousarray(part - self._rank_centre) for part in ranks]
+        self.size = 3 + len(columns)
+
+    def normal(self, draws: Array, floors: Array) -> tuple[float, Normal]:
+        """The usual noise, and the likelihood relative to it. `floors` are each draw's jitter."""
+        slopes = rounded([self.slopes(x) for x in draws])
+        exponents = uneven(slopes @ np.vstack(self._ranks).T)
+        levels = self.noise(draws[:, 0])
+        least = np.log(np.maximum(floors / levels, np.exp(exponents.min(axis=1))))
+        limits = np.column_stack([least, np.maximum(least, exponents.max(axis=1))])
+        usual = rounded(np.exp(np.mean(np.log(levels) + exponents.clip(*limits.T[:, :, None]).T)))
+        powers = rounded([[self.power(x)[0]] for x in draws])
+        warp = Warp.standardising(self._y, powers, self._shift, self._unit)
+        trend = slopes, rounded(slopes @ self._rank_centre), rounded(limits)
+        return usual, Normal.of(warp, rounded(levels / usual), self._columns, *trend)
+
+    def slopes(self, x: Array) -> Array:
+        return np.asarray(self._gain * _UNEVENNESS(x[2]) * x[3:])
+
+    def power(self, x: Array) -> tuple[float, float]:
+        """The power, and its derivative by its variable."""
+        mean, deviation = _POWER
+        offset = float(x[1]) - (1 - mean) / deviation - _PLATEAU
+        if self._logs is None or abs(offset) <= _PLATEAU:
+            return 1.0, 0.0
+        power = 1 + deviation * (offset - np.copysign(_PLATEAU, offset))
+        return (power, deviation) if power > _LEAST_POWER else (_LEAST_POWER, 0.0)
+
+    def observe(self, x: Array, batch: int) -> Observed:
+        ranks = self._ranks[batch]
+        slopes = self.slopes(x)
+        free = ranks @ slopes
+        exponents = uneven(free)
+        noise = np.exp(exponents + self.noise.log(x[0]))
+        y = self._batches[batch]
+        power, by_variable = self.power(x)
+        cost = 0.0
+        if self._logs is not None:
+            y, change = np.empty((2, len(y), 1))
+            cost, of_cost = _box_cox(self._logs[batch], self._logs[0], power, y, change)
+
+        def pullback(by_y: Array, by_noise: Array, _precisions: Array) -> Array:
+            by_log = by_noise * noise
+            by_slope = (by_log * (1 - exponents / UNEVEN) * (exponents > 1e-9 - UNEVEN)) @ ranks
+            gradient = np.empty(self.size)
+            gradient[0] = by_log.sum() * self.noise.slope(x[0])
+            gradient[1] = by_variable and by_variable * (np.vdot(by_y, change) + of_cost)
+            gradient[2] = by_slope @ slopes * _UNEVENNESS.slope(x[2])
+            gradient[3:] = by_slope * (self._gain * _UNEVENNESS(x[2]))
+            return gradient
+
+        return Observed(y, noise, cost, pullback)
+
+
+@compiled("UniTuple(f8, 2)(f8[::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])")
+def _box_cox(
+    logs: Array, reference: Array, power: float, y: Array, change: Array
+) -> tuple[float, float]:
+    """Fill y with the powers, standardised as those of the `reference` would be.
+
+    `change` gets their derivative by the power. The result is minus the log Jacobian, with its own.
+    """
+    mean = mean_change = square = square_change = 0.0
+    for log in reference:
+        value = np.expm1(power * log)
+        mean += value / len(reference)
+        square += value * value / len(reference)
+        mean_change += log * (value + 1) / len(reference)
+        square_change += log * (value + 1) * value / len(reference)
+    spread = np.sqrt(square - mean * mean)
+    log_spread_change = (square_change - mean * mean_change) / spread**2
+    cost = cost_change = 0.0
+    for i, log in enumerate(logs):
+        value = np.expm1(power * log)
+        y[i, 0] = (value - mean) / spread
+        change[i, 0] = (log * (value + 1) - mean_change) / spread - y[i, 0] * log_spread_change
+        cost += np.log(spread / power) - (power - 1) * log
+        cost_change += log_spread_change - 1 / power - log
+    return cost, cost_change
+
+
+class Classes(Observer):
+    """The probit likelihood. Each evaluation is followed by one sweep of the sites."""
+
+    size = 0
+
+    def __init__(self, batches: Sequence[Array]) -> None:
+        self._sites = list(map(ProbitSites, batches))
+
+    def observe(self, x: Array, batch: int) -> Observed:
+        sites = self._sites[batch]
+
+        def pullback(coef: Array, _by_noise: Array, precisions: Array) -> Array:
+            sites.sweep(coef, precisions)
+            return x
+
+        return Observed(sites.y, sites.noise, 0.0, pullback)

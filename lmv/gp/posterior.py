@@ -1,0 +1,346 @@
+"""The mixture of the draws' solves, from which a default model predicts.
+
+Each draw has its own kernel, and turns the labels into Gaussian ones with a noise σ²_j each. Its
+posterior mean minimises (2.14) under the squared loss, with the weight l γ_A / σ²_j on label j.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.special import log_ndtr, logsumexp
+
+from lmv.arrays import Array, Indices, Mask
+from lmv.errors import InputError
+from lmv.gp.draws import KernelDraws, draw_counts
+from lmv.gp.labels import Likelihoods, Normal, Probit
+from lmv.gp.predictive import Predictive, expected_label
+from lmv.gp.sites import fitted_sites
+from lmv.inputs.transform import InputTransform
+from lmv.kernels.localised import LocalisedKernel, ScalarTerm
+from lmv.linalg.grams import Cholesky
+from lmv.linalg.memory import require_memory
+from lmv.linalg.triangles import times_upper
+from lmv.progress import blocks, steps
+from lmv.validation import tied_rows
+
+MATRICES = 5
+"""So many matrices on the labels are held at once, while a draw is solved."""
+
+
+class Solve(NamedTuple):
+    """One draw's solve on one set of related outputs. Sums are not yet divided by l."""
+
+    coef: Array
+    objective: float
+    at_zero: float
+    """The objective of the coefficients 0."""
+    gap: float
+    """The duality gap, by which the objective exceeds the minimum at most."""
+    residual: float
+    """The squared norm of the paper's H."""
+    terms: float
+    """The squared norm of what adds up to H, beside which it must be rounding."""
+
+    @classmethod
+    def of(cls, gram: Array, noise: Array, y: Array, base: float) -> "Solve":
+        """y has a column for each function that shares this Gram matrix. `base` is l γ_A."""
+        coef = Cholesky(gram.copy(), noise).apply(y.T).T
+        values = gram @ coef
+        weights = base / noise[:, None]
+        objective = np.sum(weights * (y - values) ** 2) + base * np.vdot(coef, values)
+        h = coef - (y - values) / noise[:, None]
+        gap = base * np.sum(noise[:, None] * h**2)
+        roots = np.sqrt(gram.diagonal())
+        terms = np.abs(coef) + (np.abs(y) + np.outer(roots, roots @ np.abs(coef))) / noise[:, None]
+        return cls(coef, objective, np.sum(weights * y**2), gap, np.sum(h**2), np.sum(terms**2))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    kernel: LocalisedKernel
+    likelihoods: Likelihoods
+    noise: float
+    """l γ_A."""
+    cloud: InputTransform
+    table: Array
+    """The training rows."""
+    rows: Indices
+    """Those that have labels."""
+    y: Array
+    """Their labels in the user's units, with NaN for a gap. Classes are ± their weight."""
+    coef: Array = field(default_factory=lambda: np.empty(0))
+    """By draw, labelled row and output."""
+    deviations: Array = field(default_factory=lambda: np.empty(0))
+    """For classes, each draw's usual deviation of a new row's latent value, with its noise."""
+
+    def solved(self) -> tuple["Mixture", list[list[Solve]]]:
+        """With its coefficients, and with each draw's solve on each set of related outputs."""
+        coef = np.zeros((self.n_draws, *self.y.shape))
+        deviations = np.zeros(self.n_draws)
+        solves = [block.solve(coef, deviations) for block in steps(self._blocks, "Solving")]
+        return replace(self, coef=coef, deviations=deviations), solves
+
+    def with_labels(self, table: Array, y: Array) -> "Mixture":
+        """With these labels too, at the rows by which this table is longer. It is not solved."""
+        rows = np.append(self.rows, np.arange(len(self.table), len(table)))
+        return replace(self, table=table, rows=rows, y=np.vstack([self.y, y]))
+
+    def __call__(self, x: Array) -> Array:
+        """The mean label of each output, or the classes' decisions. No label gives 0."""
+        outputs = np.zeros((len(x), self.y.shape[1]))
+        width = max(len(self.rows), x.shape[1], self.n_draws * self.y.shape[1])
+        for part in blocks(len(x), 4 * width, "Predicting"):
+            for block in self._blocks:
+                outputs[part, block.outputs] = block.predict(x[part])
+        return outputs
+
+    def predictive(self, x: Array) -> list[Predictive | None]:
+        """The distribution of a new label at these rows, for each output that has labels."""
+        each: list[Predictive | None] = [None] * self.y.shape[1]
+        for block in self._blocks:
+            assert isinstance(block, _Numbers)
+            for output, predictive in zip(block.outputs, block.predictive(x), strict=True):
+                each[output] = predictive
+        return each
+
+    def left_out_levels(self) -> Array:
+        """For each label, the least level whose interval holds it when only it is hidden."""
+        levels = np.full(self.y.shape, np.nan)
+        for block in self._blocks:
+            assert isinstance(block, _Numbers)
+            block.fill_left_out_levels(levels)
+        return levels
+
+    @cached_property
+    def n_draws(self) -> int:
+        counts = {k.n_draws for k in self.likelihoods if isinstance(k, Normal)}
+        counts.update(*(draw_counts(term.kernel) for term in self.kernel.terms if term.kernel))
+        if len(counts) != 1:
+            raise InputError(
+                "likelihood: it needs the kernel that it was learnt with. Set it to 'auto' or None."
+            )
+        return counts.pop()
+
+    @cached_property
+    def _blocks(self) -> list["_Block"]:
+        if self.likelihoods == (Probit(),):
+            return [_Classes(self, np.arange(self.y.shape[1]))]
+        groups = connected_components(self.kernel.links())[1]
+        groups[[likelihood is None for likelihood in self.likelihoods]] = -1
+        groups[np.isnan(self.y).all(axis=0)] = -1
+        return [_Numbers(self, np.flatnonzero(groups == g)) for g in np.unique(groups[groups >= 0])]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_blocks"}
+
+
+class _Block(ABC):
+    """Outputs that are solved together, with the rows that have a label of any of them."""
+
+    def __init__(self, mixture: Mixture, outputs: Indices) -> None:
+        self.outputs = outputs
+        self._mixture = mixture
+        self._rows = np.flatnonzero(~np.isnan(mixture.y[:, outputs]).all(axis=1))
+        self._points = mixture.table[mixture.rows[self._rows]]
+        self._y = mixture.y[np.ix_(self._rows, outputs)]
+        self._terms: list[tuple[KernelDraws, Array]] = []
+        self._shared_noise = np.zeros((len(outputs),) * 2)
+        """The covariance of the noise among labels with equal inputs."""
+        for term in mixture.kernel.terms:
+            assert isinstance(term, ScalarTerm)
+            picks = 1.0 * (outputs[:, None] == term.outputs)
+            coupling = picks @ term.coupling @ picks.T
+            if term.is_noise:
+                self._shared_noise += coupling * term.kernel.diagonal(self._points[:1])
+            elif coupling.any():
+                draws = KernelDraws(term.kernel, self._points, mixture.n_draws)
+                self._terms.append((draws, coupling))
+
+    @abstractmethod
+    def solve(self, coef: Array, deviations: Array) -> list[Solve]:
+        """Fill in its part of the mixture's two tables."""
+
+    @abstractmethod
+    def predict(self, x: Array) -> Array: ...
+
+    def _latent(self, x: Array) -> Array:
+        """Each draw's function, by draw, row and output."""
+        return np.asarray(sum(expansion(x) for expansion in self._expansions))
+
+    @cached_property
+    def _coef(self) -> Array:
+        return self._mixture.coef[:, self._rows[:, None], self.outputs]
+
+    @cached_property
+    def _expansions(self) -> list[Callable[[Array], Array]]:
+        return [draws.expansion(self._coef @ coupling) for draws, coupling in self._terms]
+
+    def _require_memory(self, labels: int) -> None:
+        what = f"Averaging over the kernel with {labels:,} labels"
+        require_memory(MATRICES * labels**2, what, "Set likelihood to None.")
+
+
+class _Classes(_Block):
+    def solve(self, coef: Array, deviations: Array) -> list[Solve]:
+        self._require_memory(len(self._y))
+        ((draws, _),) = self._terms
+        base = self._mixture.noise
+        solves = []
+        each = fitted_sites(
+            draws.grams(), np.sign(self._y), self._points, self._mixture.cloud, base
+        )
+        for draw, (gram, y, noise, deviation) in enumerate(each):
+            solves.append(Solve.of(gram, noise, y, base))
+            coef[draw, self._rows] = solves[-1].coef
+            deviations[draw] = deviation
+        return solves
+
+    def predict(self, x: Array) -> Array:
+        """Decisions whose softmax is the probabilities. With two classes it is of ± the one."""
+        margins = self._latent(x) / self._mixture.deviations[:, None, None]
+        y = self._y
+        if y.shape[1] == 1:
+            margins = np.concatenate([-margins, margins], axis=2)
+            y = np.hstack([-y, y])
+        class_weights = np.where((y > 0).any(axis=0), y.max(axis=0), 1)
+        logs = logsumexp(log_ndtr(margins), axis=0) + np.log(class_weights)
+        if len(self.outputs) == 1:
+            return np.asarray(np.diff(logs) / 2)
+        return np.asarray(logs - logsumexp(logs, axis=1, keepdims=True) + np.log(2))
+
+
+class _Numbers(_Block):
+    def __init__(self, mixture: Mixture, outputs: Indices) -> None:
+        super().__init__(mixture, outputs)
+        normals = [mixture.likelihoods[output] for output in outputs.tolist()]
+        self._normals = [normal for normal in normals if isinstance(normal, Normal)]
+        self._cells = np.nonzero(~np.isnan(self._y))
+
+    def solve(self, coef: Array, deviations: Array) -> list[Solve]:
+        rows, outputs = self._cells
+        base = self._mixture.noise
+        warped = np.stack([k.warp(y) for k, y in zip(self._normals, self._y.T, strict=True)], 2)
+        solves = []
+        for draw, (gram, noise) in enumerate(self._systems()):
+            solves.append(Solve.of(gram, noise, warped[draw, rows, outputs, None], base))
+            coef[draw, self._rows[rows], self.outputs[outputs]] = solves[-1].coef[:, 0]
+        return solves
+
+    def predict(self, x: Array) -> Array:
+        means = self._latent(x)
+        scales = self._noise_scales(x)
+        if self._shared_noise.any():  # a row's noise informs its gaps, but is no part of its labels
+            same, known = self._twins(x)
+            means += ~known * scales * (same @ (self._coef * self._scales) @ self._shared_noise)
+        return self._expected(x, means, scales)
+
+    def _expected(self, x: Array, means: Array, scales: Array) -> Array:
+        """The mean label, from each draw's means at these rows and the scales of its noise."""
+        covariance = self._shared_noise + self._mixture.noise * np.eye(len(self.outputs))
+        noises = np.tile(covariance.diagonal(), (len(x), 1))
+        if self._shared_noise.any():
+            known = self._twins(x)[1]
+            patterns = tied_rows(known.astype(np.intp))
+            for pattern, row in zip(*np.unique(patterns, return_index=True), strict=True):
+                given = covariance[known[row]]
+                explained = np.sum(given * np.linalg.solve(given[:, known[row]], given), axis=0)
+                noises[patterns == pattern] -= explained * ~known[row]
+        noises = noises * scales**2
+        each = zip(self._normals, means.T, noises.T, strict=True)
+        return np.column_stack([expected_label(k.warp, mean.T, noise.T) for k, mean, noise in each])
+
+    def predictive(self, x: Array) -> list[Predictive]:
+        means = np.empty((self._mixture.n_draws, len(x), len(self.outputs)))
+        variances = np.empty(means.shape)
+        expected = np.empty(means.shape[1:])
+        for part in blocks(
+            len(x), max(len(self._cells[0]), x.shape[1]), "Computing variances", 1024
+        ):
+            scales = self._noise_scales(x[part])
+            means[:, part], variances[:, part] = self._moments(x[part], scales)
+            expected[part] = self._expected(x[part], means[:, part], scales)
+        return [
+            Predictive(normal.warp, means[..., t], np.sqrt(variances[..., t]), expected[:, t])
+            for t, normal in enumerate(self._normals)
+        ]
+
+    def fill_left_out_levels(self, levels: Array) -> None:
+        rows, outputs = self._cells
+        precisions = np.array([np.vecdot(root, root) for root in self._roots])
+        scores = self._coef[:, rows, outputs] / np.sqrt(precisions)
+        below = np.exp(log_ndtr(scores)).mean(axis=0)
+        levels[self._rows[rows], self.outputs[outputs]] = np.abs(2 * below - 1)
+
+    def _noise_scales(self, x: Array) -> Array:
+        """What multiplies the noise's standard deviation, by draw, row and output."""
+        each = [normal.relative_noise(x, self._mixture.cloud) for normal in self._normals]
+        return np.sqrt(np.stack(each, axis=2))
+
+    @cached_property
+    def _scales(self) -> Array:
+        return self._noise_scales(self._points)
+
+    def _on_cells(self, matrix: Array, loads: Array) -> Array:
+        """A matrix against the labelled rows as one against their cells, with a load for each."""
+        rows, outputs = self._cells
+        return np.asarray((matrix if len(loads) == 1 else matrix[:, rows]) * loads[outputs])
+
+    def _systems(self) -> Iterator[tuple[Array, Array]]:
+        """Each draw's Gram matrix of the cells, and their noise."""
+        rows, outputs = self._cells
+        self._require_memory(len(rows))
+        sites = tied_rows(self._points)
+        grams = zip(*(draws.grams() for draws, _ in self._terms), strict=True)
+        for scales, matrices in zip(self._scales, grams, strict=True):
+            gram = np.zeros((len(rows), len(rows)))
+            for output in range(len(self.outputs)):
+                cells = outputs == output
+                at = rows[cells]
+                parts = zip(matrices, self._terms, strict=True)
+                loaded = (
+                    self._on_cells(k[at], b[output]) for k, (_, b) in parts if b[output].any()
+                )
+                gram[cells] = sum(loaded)
+                if self._shared_noise.any():
+                    same = (sites[at, None] == sites) * scales[at, output, None]
+                    shared = self._on_cells(same, self._shared_noise[output])
+                    gram[cells] += shared * scales[rows, outputs]
+            yield gram, self._mixture.noise * scales[rows, outputs] ** 2
+
+    @cached_property
+    def _roots(self) -> list[Array]:
+        """For each draw, R with R Rᵀ = C⁻¹."""
+        return [Cholesky(gram, noise).root for gram, noise in self._systems()]
+
+    def _twins(self, x: Array) -> tuple[Array, Mask]:
+        """The labelled rows with the inputs of each of these, and the outputs that those have."""
+        sites = tied_rows(np.vstack([x, self._points]))
+        same = 1.0 * (sites[: len(x), None] == sites[len(x) :])
+        return same, same @ ~np.isnan(self._y) > 0
+
+    def _moments(self, x: Array, scales: Array) -> tuple[Array, Array]:
+        """Each draw's mean and variance of a new label."""
+        rows, outputs = self._cells
+        coef = self._coef[:, rows, outputs]
+        means = np.empty(scales.shape)
+        variances = scales**2 * self._shared_noise.diagonal()
+        variances += sum(draws.diagonals(x)[:, :, None] * b.diagonal() for draws, b in self._terms)
+        twins = self._twins(x) if self._shared_noise.any() else None
+        crosses = zip(*(draws.matrices(x) for draws, _ in self._terms), strict=True)
+        for draw, matrices in enumerate(crosses):
+            for output in range(len(self.outputs)):
+                parts = zip(matrices, self._terms, strict=True)
+                cross = sum(self._on_cells(k, b[output]) for k, (_, b) in parts if b[output].any())
+                if twins:
+                    same = twins[0] * (~twins[1] * scales[draw])[:, output, None]
+                    shared = self._on_cells(same, self._shared_noise[output])
+                    cross += shared * self._scales[draw, rows, outputs]
+                means[draw, :, output] = cross @ coef[draw]
+                explained = times_upper(np.asarray(cross), self._roots[draw])
+                variances[draw, :, output] -= np.vecdot(explained, explained)
+        return means, np.maximum(variances, 0) + self._mixture.noise * scales**2

@@ -1,0 +1,82 @@
+"""The distribution of new labels: an equal mixture of normal ones, each behind its own warp."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import ndtr, ndtri
+
+from lmv.arrays import Array, Indices
+from lmv.gp.warp import Warp
+
+_NODES, _WEIGHTS = hermegauss(7)
+_WEIGHTS /= _WEIGHTS.sum()
+_STEPS = 40  # at most, towards a quantile
+_PRECISION = 1e-7  # of a quantile, in standard normal scores
+
+
+def expected_label(warp: Warp, means: Array, variances: Array) -> Array:
+    """The mixture's mean. Tables have a row for each draw."""
+    if np.all(warp.power == 1):
+        return np.asarray(warp.inverse(means).mean(axis=0))
+    return np.asarray(_WEIGHTS @ _at_nodes(warp, means, np.sqrt(variances)).mean(axis=1))
+
+
+def _at_nodes(warp: Warp, means: Array, deviations: Array) -> Array:
+    return warp.inverse(means + _NODES[:, None, None] * deviations)
+
+
+class Predictive(NamedTuple):
+    """Of one output. The tables are by draw and row, and hold warped values."""
+
+    warp: Warp
+    means: Array
+    deviations: Array
+    prediction: Array
+    """The model's value for each row: the mean label, if each draw's function were exact."""
+
+    def widened(self, extra: Array) -> "Predictive":
+        """With a further standard deviation for each row, which is in the labels' units."""
+        if not extra.any():
+            return self
+        middle = self.warp.inverse(self.means)
+        warped = (self.warp(middle + extra) - self.warp(middle - extra)) / 2
+        return self._replace(deviations=np.hypot(self.deviations, warped))
+
+    def std(self) -> Array:
+        """The root mean square distance of a new label from the prediction."""
+        squares = (_at_nodes(self.warp, self.means, self.deviations) - self.prediction) ** 2
+        return np.asarray(np.sqrt(_WEIGHTS @ squares.mean(axis=1)))
+
+    def below(self, y: Array) -> Array:
+        """The chance that each row's label lies below y."""
+        return np.asarray(ndtr((self.warp(y) - self.means) / self.deviations).mean(axis=0))
+
+    def quantile(self, share: float) -> Array:
+        """By the Illinois method on normal scores, which are nearly linear in y."""
+        score = ndtri(share)
+        each = self.warp.inverse(self.means + score * self.deviations)
+        found = each.max(axis=0)
+        other = each.min(axis=0)
+
+        def miss(y: Array, rows: Indices) -> Array:
+            part = self._replace(means=self.means[:, rows], deviations=self.deviations[:, rows])
+            return np.asarray(ndtri(part.below(y).clip(1e-300, 1 - 1e-16)) - score)
+
+        rows = np.flatnonzero(found > other)
+        other = other[rows]
+        last, before = miss(found[rows], rows), miss(other, rows)
+        for _ in range(_STEPS):
+            unsettled = (np.abs(last) > _PRECISION) & (last * before < 0)
+            rows = rows[unsettled]
+            other, last, before = (a[unsettled] for a in (other, last, before))
+            if not len(rows):
+                break
+            y = found[rows] + last / (last - before) * (other - found[rows])
+            now = miss(y, rows)
+            crossed = now * last < 0
+            other = np.where(crossed, found[rows], other)
+            before = np.where(crossed, last, before / 2)
+            found[rows] = y
+            last = now
+        return np.asarray(found)

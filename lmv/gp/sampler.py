@@ -1,0 +1,133 @@
+"""Draws of the hyperparameters from their posterior, by underdamped Langevin dynamics.
+
+The chain has a fixed length, adapts its masses throughout and rejects no step. So its draws are
+approximate, and nothing here says that it has converged.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+from threadpoolctl import ThreadpoolController
+
+from lmv import progress
+from lmv.arrays import Array
+from lmv.gp.marginal import Marginal
+from lmv.linalg.compiled import compiled
+
+DRAWS = 16
+STEPS = 300
+FEW_STEPS = 120
+"""Steps that do for a handful of variables."""
+
+_BURN_IN = 0.33  # the share of the steps from which no draw is taken
+_STEP = 0.35
+_PERSISTENCE = 0.95  # the share of the momentum that a step keeps
+_ADAPTATION = 0.06, 0.02  # the rates at which masses follow, in the burn-in and after it
+_LARGEST_KICK = 6.0
+_LIMIT = 7.0  # prior standard deviations, beyond which no variable goes
+_STARTS = 8
+_GAIN = 1.0  # nats a step, below which the descent to a start ends
+_PATIENCE = 3  # steps over which that is measured
+_ALL_DRAWS = 250  # labels up to which all draws are kept apart
+
+
+class Schedule(NamedTuple):
+    """The batches of labels that the steps take in turn."""
+
+    batches: int = 1
+    weight: float = 1.0
+    """How many batches' worth of labels each one stands for."""
+    seed: int = 0
+    steps: int = STEPS
+    descends: bool = False
+    """Whether to start near a mode. That overfits a kernel, but finds a relation without noise."""
+
+
+def draw(marginal: Marginal, schedule: Schedule, count: int = DRAWS) -> list[Array]:
+    """For each part of the marginal likelihood, its variables with a row for each draw.
+
+    Fewer than `DRAWS` are each the mean of several.
+    """
+    rng = np.random.default_rng(schedule.seed)
+    burn_in = int(_BURN_IN * schedule.steps)
+    kept = np.linspace(schedule.steps - 1, burn_in, DRAWS, endpoint=False).astype(int).tolist()
+    draws = []
+    momentum = np.zeros(marginal.size)
+    mass = np.zeros(marginal.size)
+    # On one thread, these small products are faster and do not depend on the machine's cores.
+    with _threads().limit(limits=1):
+        x = _start(marginal, schedule)
+        for step in progress.steps(range(schedule.steps), "Learning the kernel"):
+            gradient = marginal(x, step % schedule.batches)[1]
+            if step in kept:
+                draws.append(x.copy())
+            rate = max(_ADAPTATION[step >= burn_in], 1 / (step + 1))
+            noise = rng.standard_normal(len(x))
+            _advance(x, momentum, mass, gradient, noise, schedule.weight, rate)
+    means = np.array([part.mean(axis=0) for part in np.array_split(np.array(draws), count)])
+    return [np.ascontiguousarray(means[:, at]) for at in marginal.slices]
+
+
+def affordable_draws(labels: int) -> int:
+    """Each draw is a solve, and a term of every prediction. Many labels leave them much alike."""
+    return int(np.clip(DRAWS * _ALL_DRAWS // max(labels, 1), 1, DRAWS))
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _start(marginal: Marginal, schedule: Schedule) -> Array:
+    """The best point of a Latin hypercube. From too wide a scale, all detail passes for noise."""
+    cells = np.tile(np.arange(_STARTS), (2, 1))
+    cube = (np.random.default_rng(0).permuted(cells, axis=1).T + 0.5) / _STARTS
+    starts = np.hstack([part.starts(cube) for part in marginal.parts])
+    starts = np.vstack([np.zeros(marginal.size), starts])
+    last = schedule.batches - 1  # a patch, in which the rows lie closest
+    costs = [schedule.weight * marginal(x, last)[0] + x @ x / 2 for x in starts]
+    best = np.array(starts[np.argmin(costs)])
+    return _descend(marginal, schedule, best) if schedule.descends else best
+
+
+def _descend(marginal: Marginal, schedule: Schedule, start: Array) -> Array:
+    """Follow L-BFGS for as long as it gains more than the chain's steps would."""
+    history: list[float] = []
+
+    def cost(x: Array) -> tuple[float, Array]:
+        each = [marginal(x.clip(-_LIMIT, _LIMIT), batch) for batch in range(schedule.batches)]
+        value, gradient = (
+            schedule.weight * np.mean(part, axis=0) for part in zip(*each, strict=True)
+        )
+        return value + x @ x / 2, gradient + x
+
+    def watch(intermediate_result: OptimizeResult) -> None:
+        history.append(intermediate_result.fun)
+        if len(history) > _PATIENCE and history[-1 - _PATIENCE] - history[-1] < _PATIENCE * _GAIN:
+            raise StopIteration
+
+    options = {"maxfun": schedule.steps // 3 // schedule.batches}
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", callback=watch, options=options)
+    return np.array(found.x.clip(-_LIMIT, _LIMIT))
+
+
+@compiled("void(f8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8, f8)")
+def _advance(
+    x: Array,
+    momentum: Array,
+    mass: Array,
+    gradient: Array,
+    noise: Array,
+    weight: float,
+    rate: float,
+) -> None:
+    """One step, in place. The momentum is in units of the root of each variable's mass."""
+    for i in range(len(x)):
+        force = -weight * gradient[i] - x[i]
+        mass[i] += rate * (max(force * force, 1.0) - mass[i])
+        root = np.sqrt(mass[i])
+        kicked = momentum[i] + _STEP * min(max(force / root, -_LARGEST_KICK), _LARGEST_KICK)
+        momentum[i] = _PERSISTENCE * kicked + np.sqrt(1 - _PERSISTENCE**2) * noise[i]
+        x[i] = min(max(x[i] + _STEP / 2 * (kicked + momentum[i]) / root, -_LIMIT), _LIMIT)
