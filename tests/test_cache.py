@@ -61,8 +61,8 @@ def test_a_preparation_is_freed_without_the_garbage_collector():
 @pytest.mark.parametrize(("targets", "hidden"), [(8, 8), (3, 1)])
 def test_a_sweep_learns_each_target_once_for_each_set_of_its_labels(targets, hidden, monkeypatch):
     calls = []
-    learnt = Gaussian(1), 0.1, 0.0
-    monkeypatch.setattr(operator, "learn_columns", lambda own: calls.append(own) or learnt)
+    learnt = operator.LearntScalar(Gaussian(1), 0.1)
+    monkeypatch.setattr(operator, "learn_scalar", lambda *given: calls.append(given) or learnt)
     X, y = np.hsplit(np.random.default_rng(0).random((40, 2 + targets)), [2])
     folds = np.where(np.arange(targets) < hidden, np.arange(40)[:, None] % 10, -1)
     model = MultiviewRegressor()

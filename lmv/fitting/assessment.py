@@ -132,10 +132,15 @@ class Assessment:
 
     @cached_property
     def lacks_scale(self) -> Mask:
-        """Flags the outputs whose labels are all equal. A curve has one flag for all."""
+        """Flags the outputs whose labels are all equal. A curve has one flag for all.
+
+        A calibration tells by itself whether it could hide an output's only label.
+        """
         targets = self.fitted.targets
         columns = [targets.table.ravel()] if self.fitted.function.curve else targets.table.T
-        flags = np.array([len(np.unique(labels[~np.isnan(labels)])) == 1 for labels in columns])
+        each = [labels[~np.isnan(labels)] for labels in columns]
+        fewest = 1 if self.fitted.mixture else 2
+        flags = np.array([len(labels) >= fewest and len(set(labels)) == 1 for labels in each])
         return flags if self.fitted.function.curve else flags.repeat(targets.parts)
 
     @property

@@ -36,13 +36,17 @@ def suggest(assessment: Assessment, X: Any, count: int, goal: Any, measured: Any
     rows = fitted.preprocessed(fitted.inputs.reader.read(X))
     parts = fitted.targets.parts
     has = fitted.function.model.combinations.has[rows.regions]
-    free = has & ~_flags("measured", measured, has, parts) & ~_has_label(fitted, rows)
+    labelled = _has_label(fitted, rows)
+    free = has & ~_flags("measured", measured, has, parts) & ~labelled
     weights = _flags("goal", goal, has, parts).astype(np.float64)
     with progress.shown("Choosing rows"):
         if fitted.function.curve:
             process = _process_of_scores(fitted, fitted.function.curve)
             weights = weights.mean(axis=1, keepdims=True)
-            any_free = free.sum(axis=1, keepdims=True) > 0
+            any_free = free.any(axis=1, keepdims=True)
+            # That process takes each pick for a new curve, which says more than a known one's gaps.
+            unseen = any_free & ~labelled.any(axis=1, keepdims=True)
+            any_free = unseen if unseen.sum() >= count else any_free
             picks = _pick(assessment, process, rows, weights, any_free, count).rows
             outputs = free[picks]
         else:

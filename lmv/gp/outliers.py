@@ -11,11 +11,9 @@ import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.gp.examples import BATCH, Examples
-from lmv.gp.scalar import LearntScalar, ScalarOptions, learn_scalar
-from lmv.kernels.base import Auto
+from lmv.gp.pilot import Pilot, learn_pilot
 from lmv.progress import blocks
 
-_PILOT = ScalarOptions(draws=1, steps=60)
 _ROUNDS = 8
 _FAR = 4.0  # standard deviations
 _QUARTILE = 0.6745  # the median size of a standard normal value
@@ -39,7 +37,7 @@ def screen(examples: Examples, trusted: Mask) -> Screened:
     core = rows
     for turn in range(_ROUNDS):
         kept = replace(examples, points=examples.points[core], y=examples.y[core])
-        pilot, fitted = learn_scalar(Auto(), kept, _PILOT), core
+        pilot, fitted = learn_pilot(kept), core
         guess, scores = _misses(pilot, kept, fitted, examples, rows)
         # A core that holds outliers overstates the noise, which its median miss does not.
         limit = _FAR * min(1, np.median(scores[np.isin(rows, core)]) / _QUARTILE * 1.5)
@@ -61,11 +59,10 @@ def _densest_half(values: Array) -> Mask:
 
 
 def _misses(
-    pilot: LearntScalar, kept: Examples, core: Indices, examples: Examples, rows: Indices
+    pilot: Pilot, kept: Examples, core: Indices, examples: Examples, rows: Indices
 ) -> tuple[Array, Array]:
     """What the core predicts for each label without it, and by how many deviations it misses."""
-    (kernel, noise, _), ((centre,), (spread,)) = pilot, kept.moments
-    assert noise
+    (kernel, noise), ((centre,), (spread,)) = pilot, kept.moments
     inverse = np.linalg.inv(kernel.matrix(kept.points, kept.points) + noise * np.eye(len(core)))
     beta = inverse @ kept.standard[:, 0]
     mean, variance = np.empty((2, len(rows)))

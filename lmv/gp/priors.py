@@ -16,19 +16,20 @@ class LogNormal(NamedTuple):
 
     mean: Any
     deviation: Any
+    tails: Any = _TAILS
 
     def log(self, x: Any) -> Any:
-        return self.mean + self.deviation * _TAILS * np.sinh(x / _TAILS)
+        return self.mean + self.deviation * self.tails * np.sinh(x / self.tails)
 
     def __call__(self, x: Any) -> Any:
         return np.exp(self.log(x))
 
     def slope(self, x: Any) -> Any:
         """The derivative of the logarithm."""
-        return self.deviation * np.cosh(x / _TAILS)
+        return self.deviation * np.cosh(x / self.tails)
 
     def variable(self, log: Any) -> Any:
-        return _TAILS * np.arcsinh((log - self.mean) / self.deviation / _TAILS)
+        return self.tails * np.arcsinh((log - self.mean) / self.deviation / self.tails)
 
 
 class Hierarchy:
@@ -57,7 +58,7 @@ class Hierarchy:
         """
         self._wholes += sizes is not None
         whole = 0 if sizes is None else self._wholes
-        numbers = (*prior, 0.0 if sizes is None else sizes)
+        numbers = (prior.mean, prior.deviation, 0.0 if sizes is None else sizes)
         self._numbers.append(np.array([np.broadcast_to(row, count) for row in numbers], "d"))
         links = scale, parent, whole
         self._links.append(np.array([np.broadcast_to(row, count) for row in links], np.intp))

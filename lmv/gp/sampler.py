@@ -4,6 +4,7 @@ The chain has a fixed length, adapts its masses throughout and rejects no step. 
 approximate, and nothing here says that it has converged.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -80,37 +81,50 @@ def _threads() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def hypercube() -> Array:
+    """The centres of a fixed Latin hypercube in the unit square."""
+    cells = np.tile(np.arange(_STARTS), (2, 1))
+    return np.asarray((np.random.default_rng(0).permuted(cells, axis=1).T + 0.5) / _STARTS)
+
+
 def _start(marginal: Marginal, schedule: Schedule) -> Array:
     """The best point of a Latin hypercube. From too wide a scale, all detail passes for noise."""
-    cells = np.tile(np.arange(_STARTS), (2, 1))
-    cube = (np.random.default_rng(0).permuted(cells, axis=1).T + 0.5) / _STARTS
-    starts = np.hstack([part.starts(cube) for part in marginal.parts])
+    starts = np.hstack([part.starts(hypercube()) for part in marginal.parts])
     starts = np.vstack([np.zeros(marginal.size), starts])
     last = schedule.batches - 1  # a patch, in which the rows lie closest
     costs = [schedule.weight * marginal(x, last)[0] + x @ x / 2 for x in starts]
     best = np.array(starts[np.argmin(costs)])
-    return _descend(marginal, schedule, best) if schedule.descends else best
-
-
-def _descend(marginal: Marginal, schedule: Schedule, start: Array) -> Array:
-    """Follow L-BFGS for as long as it gains more than the chain's steps would."""
-    history: list[float] = []
+    if not schedule.descends:
+        return best
 
     def cost(x: Array) -> tuple[float, Array]:
         each = [marginal(x.clip(-_LIMIT, _LIMIT), batch) for batch in range(schedule.batches)]
-        value, gradient = (
-            schedule.weight * np.mean(part, axis=0) for part in zip(*each, strict=True)
-        )
-        return value + x @ x / 2, gradient + x
+        values, gradients = zip(*each, strict=True)
+        value = schedule.weight * np.mean(values) + x @ x / 2
+        return float(value), schedule.weight * np.mean(gradients, axis=0) + x
+
+    steps = schedule.steps // 3 // schedule.batches
+    return descend(cost, best, steps, _GAIN, _PATIENCE).clip(-_LIMIT, _LIMIT)
+
+
+def descend(
+    cost: Callable[[Array], tuple[float, Array]],
+    start: Array,
+    steps: int,
+    gain: float,
+    patience: int,
+) -> Array:
+    """Follow L-BFGS until its last `patience` steps have gained less than `gain` each."""
+    history: list[float] = []
 
     def watch(intermediate_result: OptimizeResult) -> None:
         history.append(intermediate_result.fun)
-        if len(history) > _PATIENCE and history[-1 - _PATIENCE] - history[-1] < _PATIENCE * _GAIN:
+        if len(history) > patience and history[-1 - patience] - history[-1] < patience * gain:
             raise StopIteration
 
-    options = {"maxfun": schedule.steps // 3 // schedule.batches}
+    options = {"maxiter": steps, "maxfun": 2 * steps}
     found = minimize(cost, start, jac=True, method="L-BFGS-B", callback=watch, options=options)
-    return np.array(found.x.clip(-_LIMIT, _LIMIT))
+    return np.array(found.x)
 
 
 @compiled("void(f8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8, f8)")

@@ -34,7 +34,6 @@ class ScalarOptions:
     """Whether the draws are to be solved one by one. The labels are then in the user's units."""
     unlabelled: bool = False
     neighbors: int | None = None
-    steps: int = STEPS
 
 
 class LearntScalar(NamedTuple):
@@ -67,7 +66,7 @@ def learn_scalar(
         stacks = [np.einsum("iq,jq->qij", lent[rows], lent[rows]) for rows, _ in examples.batches]
         terms.append(FixedTerm(stacks, [_LENT] * lent.shape[1]))
     observer = _observer(examples, own if options.averaged else None)
-    schedule = examples.schedule._replace(steps=options.steps if given.trainable else FEW_STEPS)
+    schedule = examples.schedule._replace(steps=STEPS if given.trainable else FEW_STEPS)
     of_own, *of_others = draw(Marginal(terms, observer), schedule, options.draws)
     added = extra[0].kernels(of_others[0]) if extra else []
     if isinstance(own, NamedTerm):

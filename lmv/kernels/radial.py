@@ -20,7 +20,6 @@ MEDIAN_ROWS = 2000
 """The median distance is taken among at most this many rows, evenly spaced."""
 
 _BLOCK = 256  # rows whose distances are formed at once
-_SAME_POINT = 1e-7  # nearer than so many scales, the slope of ν = ½ is rounding
 _SCALE = POSITIVE | one_of("auto", "median") | list_of(POSITIVE, "one for each column")
 _NU = Rule(lambda v: POSITIVE.test(v) and v <= 20, "a number above 0, up to 20")
 
@@ -160,7 +159,7 @@ class Matern(Radial):
 
     def profile(self, squares: Array) -> Array:
         if self.nu in (0.5, 1.5, 2.5):
-            return half_integer_matern(squares, self.nu)
+            return _half_integer_matern(squares, self.nu)
         squares *= 2 * self.nu
         s = np.sqrt(squares, out=squares)
         tiny = s < 10 ** (-200 / max(self.nu, 1))  # K_ν overflows, and the kernel is 1
@@ -174,21 +173,12 @@ class Matern(Radial):
         return self.nu * math.sqrt(3 / (self.nu - 1) / (self.nu - 2)) / least / least
 
 
-def half_integer_matern(squares: Array, nu: float, slopes: Array | None = None) -> Array:
-    """The Matérn kernel of ν = ½, 3/2 or 5/2, in place of these squared distances.
-
-    `slopes` receives minus its derivative by the squared distance.
-    """
+def _half_integer_matern(squares: Array, nu: float) -> Array:
+    """The Matérn kernel of ν = ½, 3/2 or 5/2, in place of these squared distances."""
     squares *= 2 * nu
     s = np.sqrt(squares, out=squares)
     polynomial = 1 if nu < 1 else s + 1 if nu < 2 else _quadratic(s)
-    if slopes is not None and nu < 1:
-        np.divide(0.5, np.where(s < _SAME_POINT, np.inf, s), out=slopes)
-    elif slopes is not None:
-        slopes[:] = 1.5 if nu < 2 else 5 / 6 * (s + 1)
     values = np.exp(np.negative(s, out=s), out=s)
-    if slopes is not None:
-        slopes *= values
     values *= polynomial
     return values
 

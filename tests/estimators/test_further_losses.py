@@ -56,7 +56,8 @@ def test_the_logistic_loss_is_scikit_learns():
     peer = LogisticRegression(C=1 / (2 * 0.01 * 60), fit_intercept=False, tol=1e-10).fit(x, y)
     assert_allclose(model.decision_function(x), peer.decision_function(x), atol=1e-5)
     learnt, squared = (MultiviewClassifier(loss=own).fit(x, y) for own in ("logistic", "squared"))
-    assert learnt.score(x, squared.predict(x)) > 0.9
+    new = rng.normal(size=(500, 3))
+    assert learnt.score(new, squared.predict(new)) > 0.9
 
 
 @pytest.mark.parametrize("level", [0.1, 0.8])

@@ -101,7 +101,7 @@ def test_neither_units_nor_the_order_of_rows_matter(labels, classify):
 def test_the_learnt_kernel_is_an_ordinary_one():
     X, y = make_moons(200, noise=0.1, random_state=0)
     y = only(y + X[:, 0], 30)
-    model = MultiviewRegressor().fit(X, y)
+    model = MultiviewRegressor(likelihood=None).fit(X, y)
     kernel, centre = model.kernels_[0], np.nanmean(y)
     ridge = KernelRidge(30 * model.gamma_a_, kernel="precomputed")
     expected = ridge.fit(kernel(X[:30]), y[:30] - centre).predict(kernel(X + 0.01, X[:30]))

@@ -146,7 +146,9 @@ def test_auto_learns_the_levels_of_a_design():
 def test_the_choice_respects_fixed_keywords_and_can_be_repeated(fixed):
     X, y, _ = wave()
     model = MultiviewRegressor(HALVES, **fixed).fit(X, y)
-    assert set(model.chosen_) == {"kernel", "gamma_a", "gamma_w", "graph"} - set(fixed)
+    open_keys = {"kernel", "gamma_a", "gamma_w", "graph"} - set(fixed)
+    is_mixture = not any(fixed.values())
+    assert set(model.chosen_) == open_keys | ({"likelihood"} if is_mixture else set())
     for key, value in (fixed | model.chosen_).items():
         assert getattr(model, f"{key}_", value) == value
     again = clone(model).set_params(**model.chosen_).fit(X, y)
