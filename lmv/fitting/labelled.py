@@ -18,6 +18,7 @@ from lmv.gp.outliers import screen
 from lmv.hilbert.labels import Labels
 from lmv.hilbert.model import Combinations, Pattern
 from lmv.hilbert.sample import Sample
+from lmv.inputs.copies import rounded_copies
 from lmv.linalg.pairs import paired, unpaired
 from lmv.losses import Loss
 from lmv.scaling import Scaling
@@ -206,7 +207,7 @@ class Labelled:
         guess = None if before.guess is None else np.append(before.guess, added)
         # Each label keeps the weight 1/l, which is its noise.
         labels = Labels(values, sizes, losses, before.count, guess)
-        kept = np.append(self.informative, np.ones(len(added), dtype=bool))
+        kept = np.append(self._inliers_of(self._unrepeated), np.ones(len(added), dtype=bool))
         return pattern, labels, Observations(pattern.keep(kept), values[kept], self._units)
 
     @cached_property
@@ -227,7 +228,7 @@ class Labelled:
 
     @property
     def observations(self) -> Observations:
-        kept = self.informative
+        kept = self._inliers_of(self._unrepeated)
         return Observations(self.pattern.keep(kept), self._values[kept], self._units)
 
     def with_width(self, loss: Loss, by_output: bool) -> Loss:
@@ -248,10 +249,15 @@ class Labelled:
 
     @cached_property
     def originals(self) -> Mask:
-        """Flags the labelled rows that are no copies, which would pass for labels without noise.
+        """Flags the labelled rows that are no copies, which would pass for labels without noise."""
+        flags = self._unrepeated.copy()
+        points = self._sample.joined.points[0][self.rows[flags]]
+        flags[flags] = ~rounded_copies(points, self._trusted_table[flags])
+        return flags
 
-        Where every column has few values, they are the levels of a design, and each row counts.
-        """
+    @cached_property
+    def _unrepeated(self) -> Mask:
+        """Flags those that are no exact copies. In a design, whose columns have few values, all."""
         points = self._sample.joined.points[0][self.rows]
         sites = tied_rows(points)
         if sites.max() + 1 == len(points) or all(len(set(c)) <= _LEVELS for c in points.T):
@@ -264,8 +270,11 @@ class Labelled:
     @property
     def informative(self) -> Mask:
         """Flags the label components that "auto" looks at: no outliers and no copies."""
+        return self._inliers_of(self.originals)
+
+    def _inliers_of(self, rows: Mask) -> Mask:
         inliers = self._screening.inliers[self._known] if self._robust.any() else self._trusted
-        return inliers & np.repeat(self.originals, self._known.sum(axis=1))
+        return inliers & np.repeat(rows, self._known.sum(axis=1))
 
     @cached_property
     def examples(self) -> Examples:

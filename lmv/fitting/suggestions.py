@@ -43,7 +43,7 @@ def suggest(assessment: Assessment, X: Any, count: int, goal: Any, measured: Any
         if fitted.function.curve:
             process = _process_of_scores(fitted, fitted.function.curve)
             weights = weights.mean(axis=1, keepdims=True)
-            any_free = free.any(axis=1, keepdims=True)
+            any_free = np.any(free, axis=1, keepdims=True)
             # That process takes each pick for a new curve, which says more than a known one's gaps.
             unseen = any_free & ~labelled.any(axis=1, keepdims=True)
             any_free = unseen if unseen.sum() >= count else any_free

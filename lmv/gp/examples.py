@@ -25,7 +25,7 @@ BATCHES = 4
 
 _CONSTANT = 1e-13  # a spread below this share of the labels' size is rounding
 _SIGNIFICANT = 2.0  # standard errors of a correlation
-_WEAK, _WEAK_WEIGHT = 0.55, 0.3  # below this share of the best view's correlation, a view weighs so
+_WEAK, _WEAK_WEIGHT = 0.6, 0.2  # below this share of the best view's correlation, a view weighs so
 
 
 class Batch(NamedTuple):

@@ -29,6 +29,11 @@ _HEAT = (0, *[-1] * (_TIMES - 1), 0)
 _HEAT_DEVIATION = 2.5
 _LEADING = LogNormal(-3, 2.5)
 _RADIUS = LogNormal(-2, 2.5)  # it tells a wide class from a narrow one
+# A few labels fit many kernels alike, and classes most often follow the rows' widest clusters. So
+# the longest times and the leading components then expect more, by these nats.
+_SCARCE = 10  # labels, beyond which that fades
+_SCARCE_HEAT = (7, 2, *[0] * (_TIMES - 2), 7)
+_SCARCE_LEADING = 3
 
 
 class UnlabelledTerm(FixedTerm):
@@ -51,7 +56,8 @@ class UnlabelledTerm(FixedTerm):
         priors = [prior for _, prior in plain]
         if heat:
             self._sizes[len(plain) :] -= _COMMON / heat.network(examples.points).size
-            priors += [LogNormal(mean + level, _HEAT_DEVIATION) for mean in _HEAT]
+            means = level + np.add(_HEAT, np.multiply(_scarcity(examples), _SCARCE_HEAT))
+            priors += [LogNormal(mean, _HEAT_DEVIATION) for mean in means]
         super().__init__([stack / self._sizes[:, None, None] for stack in stacks], priors)
 
     def _stack(self, x: Array) -> Array:
@@ -86,7 +92,12 @@ def shape_kernels(examples: Examples) -> list[tuple[Kernel, LogNormal]]:
     scales = [rounded(np.maximum(spreads**power, 1e-6) ** -1) for power in _POWERS]
     leading = [Mapped("principal", Linear(scale), balance, rows=cloud) for scale in scales]
     radius = Mapped("radius", Mapped("standard", Linear(1)), balance).on(cloud)
-    return [*((kernel, _LEADING) for kernel in leading), (radius, _RADIUS)]
+    prior = _LEADING._replace(mean=_LEADING.mean + _SCARCE_LEADING * _scarcity(examples))
+    return [*((kernel, prior) for kernel in leading), (radius, _RADIUS)]
+
+
+def _scarcity(examples: Examples) -> float:
+    return float(min(1, _SCARCE / len(examples.y)) ** 1.5 * examples.classes)
 
 
 def heat_kernel(examples: Examples, neighbors: int | None) -> Diffusion:

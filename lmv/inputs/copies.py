@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from lmv.arrays import Array, Indices, Mask
+from lmv.inputs.ordering import hash_order
 from lmv.scaling import column_moments
 from lmv.validation import joined, linked, tied_rows
 
@@ -48,6 +49,15 @@ def copies(numbers: Array, labels: Array, categories: Indices | None = None) -> 
         sets = joined(sets, tied_rows(rest))
         numbers = numbers[:, ~serial[:-1]]
     return joined(sets, _equal_once_rounded(numbers, labels, categories))
+
+
+def rounded_copies(numbers: Array, labels: Array) -> Mask:
+    """Flags all but one of each set of rows that are equal, labels and all, once rounded."""
+    order = hash_order(np.column_stack([numbers, np.nan_to_num(labels)]))
+    sets = _equal_once_rounded(numbers[order], labels[order], np.zeros(len(order), np.intp))
+    flags = np.ones(len(order), dtype=bool)
+    flags[order[np.unique(sets, return_index=True)[1]]] = False
+    return flags
 
 
 def _is_fractional(table: Array) -> Mask:

@@ -1,4 +1,4 @@
-"""The evidence and its gradients, against SciPy, scikit-learn and finite differences."""
+"""The marginal likelihood and the sampler, against SciPy, scikit-learn and finite differences."""
 
 import numpy as np
 import pytest
@@ -8,8 +8,14 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import lmv
-from lmv.gp import candidate, columns, evidence, relation, scales
+from lmv.gp import sampler
+from lmv.gp.columns import FOR_CLASSES, FOR_NUMBERS, ColumnsTerm
 from lmv.gp.examples import Examples
+from lmv.gp.likelihoods import NOISE, Classes, GaussianNoise
+from lmv.gp.marginal import Marginal
+from lmv.gp.pilot import PlainTerm
+from lmv.gp.priors import LogNormal
+from lmv.gp.terms import ConstantTerm, FixedTerm
 from lmv.inputs.transform import InputTransform
 from lmv.kernels import Gaussian, Matern
 from lmv.linalg.grams import Dense
@@ -17,72 +23,96 @@ from lmv.linalg.low_rank import LowRank
 from lmv.linalg.outputs import Coupled, Separate
 
 
-def examples(rows=30, outputs=1, classes=False):
+def table(columns=4, outputs=1, rows=30):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, 4)) * [1, 10, 0.1, 1]
-    y = np.sin(X[:, [0]] + np.arange(outputs)) + 0.1 * rng.normal(size=(rows, outputs))
-    return Examples(X, y, InputTransform.of(X), (3, 1), classes)
+    X = rng.normal(size=(rows, columns))
+    X[:, :4] = np.column_stack([X[:, 0], np.exp(X[:, 1]), X[:, 2] > 1, np.arange(rows) % 7])
+    return X, np.sin(X[:, [0]] + np.arange(outputs)) + 0.1 * rng.normal(size=(rows, outputs))
 
 
-def test_the_misfit_is_minus_the_log_density():
-    own = examples(outputs=2)
-    covariance = Gaussian(3)(own.points) + 0.1 * np.eye(30)
-    expected = -multivariate_normal(cov=covariance).logpdf(own.y.T).sum() - 30 * np.log(2 * np.pi)
-    assert evidence.misfit(covariance, own.y)[0] == pytest.approx(expected)
+def examples(columns=4, outputs=1):
+    X, y = table(columns, outputs)
+    return Examples(X, y, InputTransform.of(X), (3, columns - 3))
 
 
-def with_gaps():
-    own = examples(outputs=3)
-    own.y[::2, 0] = own.y[::5, 2] = np.nan
-
-    def grams(rows):
-        return [Matern(scale)(own.points[rows]) for scale in (1, 3, 9)]
-
-    return relation.learn_relation(grams, np.array([0.1, 0.2, 0.05]), own, True, True)
+def scaled(gram, y):
+    """The process s K + 1 + σ² I, whose variables are those of s and σ²."""
+    return Marginal(
+        [FixedTerm([gram[None]], [LogNormal(0, 2)]), ConstantTerm()], GaussianNoise([y])
+    )
 
 
-SEARCHES = {
-    "columns": (candidate, lambda: columns.learn_columns(examples(outputs=2))),
-    "classes": (candidate, lambda: columns.learn_columns(examples(classes=True))),
-    "scales": (scales, lambda: scales.learn_scales(Gaussian() + Matern(), examples())),
-    "relation": (relation, with_gaps),
-    "blend": (
-        evidence,
-        lambda: evidence.blend(
-            [(np.array([Gaussian(s)(examples().points) for s in (1, 9)]), examples().y)],
-            np.array([(0, 1), (-1, 2), (-2, 3)], "d"),
-        ),
-    ),
+def test_it_is_minus_the_log_density():
+    X, y = table(outputs=2)
+    covariance = LogNormal(0, 2)(0.5) * Gaussian(3)(X) + 1 + NOISE(0.2) * np.eye(30)
+    expected = -multivariate_normal(cov=covariance).logpdf(y.T).sum() - 30 * np.log(2 * np.pi)
+    cost = scaled(Gaussian(3)(X), y)(np.array([0.5, 0.2]), 0)[0]
+    assert cost == pytest.approx(expected, abs=1e-4)
+
+
+def with_gaps(y):
+    y[::2, 0] = y[::5, -1] = np.nan
+    return y
+
+
+X, Y = table(outputs=3)
+FITS = {
+    "warped": lambda: lmv.MultiviewRegressor().fit(X, np.exp(Y[:, 0])),
+    "nearly linear": lambda: lmv.MultiviewRegressor().fit(X, X @ [1, -2, 3, 0] + 0.01 * Y[:, 0]),
+    "pooled": lambda: lmv.MultiviewRegressor([range(50), range(50, 90)]).fit(*table(90)),
+    "classes": lambda: lmv.MultiviewClassifier().fit(X, Y.argmax(axis=1)),
+    "scales": lambda: lmv.MultiviewRegressor(kernel=Gaussian() + Matern()).fit(X, Y),
+    "views": lambda: lmv.MultiviewRegressor([[0], [1, 2]], kernel="matern").fit(X, Y),
+    "related": lambda: lmv.MultiviewRegressor().fit(X, with_gaps(Y.copy())),
+    "complex": lambda: lmv.MultiviewRegressor().fit(X, with_gaps(Y[:, :2] + 1j * Y[:, 1:])),
+    "curves": lambda: lmv.FunctionalRegressor([0, 1, 40]).fit(X, Y),
+    "outliers": lambda: lmv.MultiviewRegressor(loss="huber").fit(X, Y[:, 0]),
 }
 
 
-@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize("name", FITS)
 def test_each_gradient_is_the_slope_of_its_cost(name, monkeypatch):
-    (module, run), rng, checked = SEARCHES[name], np.random.default_rng(1), []
+    built = []
+    build = Marginal.__init__
+    monkeypatch.setattr(Marginal, "__init__", lambda m, *parts: built.append(m) or build(m, *parts))
+    FITS[name]()
+    assert built
+    rng = np.random.default_rng(1)
+    for marginal in built[:]:
+        if isinstance(marginal.observer, Classes):  # its sites move with each evaluation
+            marginal = Marginal(marginal.terms, GaussianNoise([np.sign(Y)]))
+        x, step = 0.4 * rng.normal(size=(2, marginal.size))
+        x[0] = -abs(x[0])  # the gate acts below 0
+        slope = (marginal(x + 1e-5 * step, 0)[0] - marginal(x - 1e-5 * step, 0)[0]) / 2e-5
+        assert marginal(x, 0)[1] @ step == pytest.approx(slope, rel=1e-3, abs=1e-4)
 
-    def check(likelihood, start, *_):
-        x, step = 0.4 * rng.normal(size=(2, len(start)))
-        slope = (likelihood(x + 1e-5 * step)[0] - likelihood(x - 1e-5 * step)[0]) / 2e-5
-        checked.append(likelihood(x)[1] @ step == pytest.approx(slope, rel=1e-3, abs=1e-5))
-        return evidence.Optimum(start, 0.0)
 
-    monkeypatch.setattr(module, "most_probable", check)
-    run()
-    assert checked
-    assert all(checked)
+@pytest.mark.parametrize("columns", [4, 90])
+@pytest.mark.parametrize("priors", [FOR_NUMBERS, FOR_CLASSES, None])
+def test_the_kernel_that_is_given_back_has_the_matrix_that_was_learnt(priors, columns):
+    labelled = examples(columns)
+    term = ColumnsTerm(labelled, priors) if priors else PlainTerm(labelled)
+    x = 0.5 * np.random.default_rng(0).normal(size=term.size)
+    learnt = np.zeros((30, 30))
+    term.add_to(learnt, x, 0)
+    if priors:
+        given = term.kernel(x[None])(labelled.points[labelled.batches[0].rows])
+    else:
+        given = term.kernel(x).on(labelled.cloud)(labelled.points) - 1
+    assert_allclose(np.tril(given), np.tril(learnt), atol=2e-3 * learnt.max())
 
 
-@pytest.mark.parametrize("classes", [False, True])
-@pytest.mark.parametrize("recipe", [*columns.FOR_NUMBERS[2::3], columns.FOR_CLASSES[2]], ids=str)
-def test_the_kernel_that_is_given_back_has_the_evidence_that_was_found(recipe, classes):
-    own = examples(classes=classes)
-    frame = columns.Frame(own, recipe.onto, recipe.power)
-    one = candidate.Candidate(recipe.nu, recipe.spread, frame.base, frame.views, (-2, 1))
-    terms = [frame.terms(own.batches[0])]
-    x = 0.5 * np.random.default_rng(0).normal(size=len(one.start(terms)))
-    kernel = columns._mean([(1.0, columns.FittedCandidate(frame, one, x, 0))]).on(own.cloud)
-    cost = evidence.misfit(kernel(own.points) + one.values(x).noise * np.eye(30), own.standard)[0]
-    assert cost == pytest.approx(one.likelihood(x, terms)[0], abs=0.02)
+def test_the_draws_follow_the_posterior():
+    X, y = table()
+    marginal = scaled(Gaussian(3)(X), y)
+    grid = np.stack(np.meshgrid(*[np.linspace(-4, 4, 81)] * 2), axis=2).reshape(-1, 2)
+    weights = np.exp([-marginal(x, 0)[0] - x @ x / 2 for x in grid])
+    mean = np.average(grid, 0, weights)
+    deviation = np.sqrt(np.average((grid - mean) ** 2, 0, weights))
+    chains = [sampler.draw(marginal, sampler.Schedule(seed=seed)) for seed in range(30)]
+    draws = np.vstack(list(map(np.hstack, chains)))
+    assert_allclose((draws.mean(axis=0) - mean) / deviation, 0, atol=0.25)
+    assert_allclose(draws.std(axis=0), deviation, rtol=0.25)
 
 
 def test_with_many_labels_a_named_scale_is_scikit_learns():
