@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 BENCHMARKS = [
+    "unseen",
     "tables",
     "uncertainty",
     "accuracy",
@@ -30,11 +31,13 @@ BENCHMARKS = [
 PACKAGES = [
     "numpy",
     "scipy",
+    "numba",
     "scikit-learn",
     "skglm",
     "cvxpy",
     "clarabel",
     "graphlearning",
+    "catboost",
     "distributed",
 ]
 ROOT = Path(__file__).parents[1]

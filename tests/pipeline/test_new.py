@@ -44,7 +44,6 @@ def test_an_untidy_table(lab, new):
         "inputs": ["a", "soil", "Latitude", "Longitude", "depth"],
         "geographic": ["Latitude", "Longitude"],
         "targets": ["u", "v"],
-        "transform": "auto",
     }
     for text in (lab.said, lab.path.read_text()):
         assert all(word in text for word in ("'<0.5'", "codes", "name the rows"))

@@ -215,9 +215,6 @@ class Guesses:
         if pair := self._geographic():
             yield StudyEntry("geographic", pair, "These are taken for a latitude and a longitude.")
         yield StudyEntry("targets", self.targets)
-        if not self.classes:
-            remark = "Validation picks none or log, if all labels are above 0."
-            yield StudyEntry("transform", "auto", remark)
         if self.test:
             remark = "This column seems to mark test rows. If it is an input, remove this key."
             yield StudyEntry("test", self.test, remark)
