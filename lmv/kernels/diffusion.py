@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.chebyshev import chebinterpolate, chebval
 from scipy import sparse
+from scipy.linalg import blas
 from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
 from scipy.special import ive
 
@@ -63,10 +64,10 @@ class Walk:
 
     def spread(self, start: Array, series: Array) -> Array:
         """The kernel with this series, times `start`."""
-        total = np.zeros(start.shape)
+        total = np.zeros(start.size)
         for term, image in zip(series, self._polynomials(start, len(series)), strict=True):
-            total += term * image
-        return total
+            total = blas.daxpy(image.ravel(), total, a=term)
+        return total.reshape(start.shape)
 
     def between(self, left: sparse.csr_array, right: sparse.csr_array, series: Array) -> Array:
         """left · kernel · rightᵀ, for each row of `series`."""
@@ -264,8 +265,10 @@ class Diffusion(OnRows):
 
     def expansion(self, centres: Array, coef: Array) -> Expansion:
         network = self.network(centres)
-        start = network.shares(centres).T @ coef
+        by_centre = coef.shape[1] > len(coef)  # diffusing takes its time for each column
+        start = network.shares(centres).T @ (np.eye(len(coef)) if by_centre else coef)
         values = sum(walk.spread(start, series) for walk, series in self._graphs(network))
+        values = values @ coef if by_centre else values
         return lambda x: network.shares(x) @ values
 
     def sketched(self, centres: Array) -> Kernel:

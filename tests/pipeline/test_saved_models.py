@@ -45,11 +45,14 @@ OTHER_CONSTANTS = {
     "inputs.nearest._TIE": 0.1,
     "inputs.transform.MOST_ROWS": 20,
     "pipeline.data.globe._FLAT": 1e-4,
-    "learning.noise._USUAL": 1.0,
-    "learning.noise._SPREAD": 0.1,
-    "learning.outliers._FAR": 0.5,
-    "learning.columns._TEMPER": 5,
-    "learning.evidence._STEPS": 1,
+    "inputs.frames._BENDS": np.array([9.0]),
+    "gp.noise._USUAL": 1.0,
+    "gp.noise._SPREAD": 0.1,
+    "gp.outliers._FAR": 0.5,
+    "gp.columns.OWN_WEIGHTS": 1,
+    "gp.likelihoods._SHIFT": 1.0,
+    "gp.sampler._BURN_IN": 0.01,
+    "gp.sites._DAMPING": 0.1,
     "uncertainty.process._SLACK": 30,
     "uncertainty.process._NOISE_LABELS": 5,
 }
@@ -94,13 +97,15 @@ def test_those_constants_do_move_a_new_fit(lab, new_lab, monkeypatch):
     assert np.abs(after / before - 1).max() > 0.1
 
 
-def test_other_predictions_or_intervals_than_were_stored_are_an_error(lab, monkeypatch):
-    new = run(lab, "default")[1]
+@pytest.mark.parametrize("name", ["default", "robust"])
+def test_other_predictions_or_intervals_than_were_stored_are_an_error(lab, name, monkeypatch):
+    new = run(lab, name)[1]
+    monkeypatch.setattr("lmv.gp.posterior.times_upper", lambda cross, root: cross @ root / 2)
     monkeypatch.setattr("lmv.uncertainty.calibration._TRUSTED", 0)
     model = lmv.load_model(lab.store)
     with pytest.raises(lmv.InputError, match=r"other intervals.*run the study again"):
         model.predict_interval(new)
-    monkeypatch.setattr("lmv.inputs.frames.StandardFrame.__call__", lambda _, x: x / 2)
+    monkeypatch.setattr("lmv.inputs.frames.ScoreFrame.__call__", lambda _, x: x / 2)
     with pytest.raises(lmv.InputError, match=r"study\.zarr: .*other predictions.*lmv_version"):
         lmv.load_model(lab.store)
 
@@ -117,7 +122,7 @@ def test_a_model_whose_assessment_failed_is_stored_whole_too(lab, monkeypatch):
         model.predict_interval(new)
 
 
-@pytest.mark.parametrize("archive", ["8-intervals", "9"])
+@pytest.mark.parametrize("archive", ["8-intervals", "9", "10"])
 def test_old_stores_give_the_intervals_that_they_did(archive, tmp_path):
     zipfile.ZipFile(STORES / f"format-{archive}.zip").extractall(tmp_path)
     expected = json.loads((tmp_path / "answers.json").read_text())

@@ -74,9 +74,9 @@ def test_competing_settings_share_their_folds(lab):
 
 
 def test_a_kernel_is_learnt_once_for_each_set_of_labels(lab, monkeypatch):
-    seen, learn = [], operator.learn_columns
+    seen, learn = [], operator.learn_scalar
     monkeypatch.setattr(
-        operator, "learn_columns", lambda own: seen.append(len(own.y)) or learn(own)
+        operator, "learn_scalar", lambda *given: seen.append(len(given[1].y)) or learn(*given)
     )
     sweep = {
         "gamma_a": [1e-3, 1e-2],
@@ -104,7 +104,7 @@ def test_what_a_store_says_was_learnt_can_be_given_back(lab, kind, monkeypatch):
     data, model = {"targets": ["u", "v"]}, {"type": kind, "gamma_w": None, "loss": "exp_squared"}
     store = lab.run(data, model, sweep={"gamma_a": [1e-3, 10]}, starts=2)
     chosen = Store(lab.store).chosen(1)
-    monkeypatch.setattr(operator, "learn_columns", None)
+    monkeypatch.setattr("lmv.gp.scalar.draw", None)
     refitted = lmv.load_model(lab.store, gamma_a=10).predict(lab.table)
     given = lab.run(data, model | chosen | {"gamma_a": 10}, starts=2)
     np.testing.assert_allclose(given.prediction.squeeze(), refitted)

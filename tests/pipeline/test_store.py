@@ -127,7 +127,8 @@ def test_a_setting_is_refitted_from_what_the_store_says_was_chosen(lab, new_lab,
     said |= {} if kind == "group_lasso" else {"graph": "tight"}
     said |= {"landmarks": 9} if kind == "multiview_regressor" else {}
     # A group lasso that is given its α would not validate its scale as the other run does.
-    model = {"type": kind, **PLAIN} | (FIXED if kind == "group_lasso" else {})
+    # Under another loss than the squared one, no likelihood is chosen that would forbid a graph.
+    model = {"type": kind, **PLAIN} | (FIXED if kind == "group_lasso" else {"loss": "huber"})
     store = lab.run(model=model, sweep={"transform": ["none", "log"]})
     loser = store.transform.values[~store.selected.values.ravel()][0]
     for key, value in said.items():

@@ -66,7 +66,7 @@ def test_the_store_the_model_and_the_file_have_the_same_intervals(soil, tmp_path
     model, file = lmv.load_model(lab.store), lab.folder / "table.csv"
     lower, upper = model.predict_interval(file)
     assert_allclose([lower, upper], [store.prediction_lower, store.prediction_upper])
-    assert_allclose(np.sqrt(lower * upper), store.prediction)
+    assert ((lower < store.prediction) & (store.prediction < upper)).all()
     cli("predict", lab.store, file, "-o", tmp_path / "out.csv", "--level", 0.9)
     written = pd.read_csv(tmp_path / "out.csv")
     assert list(written) == ["u", "u_lower", "u_upper", "v", "v_lower", "v_upper"]
