@@ -118,7 +118,7 @@ known : array-like or data frame of shape (n_rows, n_outputs), optional
     Targets that are known at these rows, with NaN for the others. They join the labels.""",
     "return_std": """
 return_std : bool, default=False
-    Whether to give standard deviations too. The first call costs up to five more fits.""",
+    Whether to give standard deviations too.""",
     "level": """
 level : float, default=0.9
     The probability that an interval holds a new label.""",

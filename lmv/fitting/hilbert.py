@@ -138,7 +138,7 @@ def _require_mixable(
     if not (suits_labels and is_fixed and is_one_function and spec.can_average(labelled)):
         raise InputError(
             "likelihood: it goes only with the other keywords of `chosen_`, the squared loss and "
-            "labels like those that it was learnt from. Set it to 'auto' or None."
+            "the targets that it was learnt for. Set it to 'auto' or None."
         )
 
 
@@ -187,9 +187,14 @@ def _minimise(posed: Posed, cache: Cache, earlier: Starts | None) -> _Minimum:
 
 def _solution_of_draws(solves: Sequence[Sequence[Solve]], labels: int) -> Solution:
     """The mean of the draws' objectives and bounds, with the worst of their residuals."""
-    by_draw = np.sum([[solve[1:] for solve in of_outputs] for of_outputs in solves], axis=0)
-    objective, at_zero, gap = (by_draw[:, :3].mean(axis=0) / labels).tolist()
-    residuals, terms = np.sqrt(by_draw[:, 3:].T)
+
+    def by_draw(field: str) -> Array:
+        return np.asarray(np.sum([[getattr(one, field) for one in own] for own in solves], axis=0))
+
+    objective, at_zero, gap = (
+        float(by_draw(field).mean()) / labels for field in ("objective", "at_zero", "gap")
+    )
+    residuals, terms = np.sqrt([by_draw("residual"), by_draw("terms")])
     status = Status.CONVERGED if np.all(residuals <= TOLERANCE * terms) else Status.STALLED
     residual = float(residuals.max())
     starts = Starts.single([objective], residual, status)

@@ -45,9 +45,14 @@ def process_of(
 
 
 def deviations_from_inputs(fitted: Fitted, rows: Sample, positions: Array | None = None) -> Array:
-    """What the empty cells and far values of these rows add to each output's deviation."""
+    """What the empty cells and far values of these rows add to each output's deviation.
+
+    A mixture measures it on its warped labels, where a deviation does not grow with the label.
+    """
 
     def predict(tried: Sample) -> Array:
+        if fitted.mixture:
+            return fitted.mixture.scores(fitted.preprocessed(tried).points[0])
         return fitted.outputs_at(fitted.preprocessed(tried), positions)
 
     targets = fitted.targets

@@ -86,7 +86,7 @@ class HilbertSpec:
         """Whether labels of this many outputs may shape the kernel, so each fold must learn it."""
         return (
             (self.learns_widths and not self.classes)
-            or (outputs > 1 and self.coupling == "auto")
+            or (outputs > 1 and self.coupling == "auto" and not self.classes)
             or any(kernel.needs_labels for kernel in self.structure.given_kernels(self))
             or self.learns_graph_kernels
         )

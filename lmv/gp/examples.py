@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.gp.sampler import Schedule
+from lmv.gp.warp import label_moments
 from lmv.inputs.frames import StandardFrame
 from lmv.inputs.ordering import hash_order
 from lmv.inputs.transform import InputTransform
@@ -23,7 +24,6 @@ BATCH = 250
 """The most rows of a batch. Each step of the sampler takes one batch."""
 BATCHES = 4
 
-_CONSTANT = 1e-13  # a spread below this share of the labels' size is rounding
 _SIGNIFICANT = 2.0  # standard errors of a correlation
 _WEAK, _WEAK_WEIGHT = 0.6, 0.2  # below this share of the best view's correlation, a view weighs so
 
@@ -66,14 +66,14 @@ class Examples:
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """Each output's mean and spread. Classes share one spread."""
-        centre, spread = column_moments(self.y)
+        centre, spread = label_moments(self.y)
         if self.classes:
             spread = np.full(len(spread), np.sqrt(np.mean(spread**2)))
-        return centre, np.where(spread > _CONSTANT * np.abs(centre), spread, 1.0)
+        return centre, np.where(spread > 0, spread, 1.0)
 
     @property
     def is_constant(self) -> bool:
-        return bool(np.all(column_moments(self.y)[1] <= _CONSTANT * np.abs(self.moments[0])))
+        return not label_moments(self.y)[1].any()
 
     @cached_property
     def standard(self) -> Array:

@@ -12,7 +12,7 @@ from lmv.frozen import Frozen, frozen, rounded
 from lmv.gp.warp import Warp
 from lmv.inputs.frames import RankFrame
 from lmv.inputs.transform import InputTransform
-from lmv.rules import AUTO, NON_NEGATIVE, NONE, POSITIVE, Rule, as_float, is_list
+from lmv.rules import AUTO, NONE, POSITIVE, Rule, as_float, is_list
 from lmv.specs import Checked, Named, Registry, keyword
 
 LIKELIHOODS: "Registry[Likelihood]" = Registry("likelihood")
@@ -48,7 +48,9 @@ class Normal(Likelihood):
     """One target, which is normal after a `Warp`. Each list has an entry for each draw.
 
     A label's noise variance is l γ_A · noise · exp(uneven(slopes · ranks − offset)), for its ranks
-    in the `columns`. The exponent stays within the `limits` that it has on the labels.
+    in the `columns`. The exponent stays within the `limits` that it has on the labels. The warp
+    starts `margin` spreads below the least label, and gives the labels the variance `amplitude`.
+    So nothing here depends on their units.
     """
 
     noise: Frozen = keyword(frozen(1, 1e-300))
@@ -57,37 +59,27 @@ class Normal(Likelihood):
     offset: Frozen = keyword(frozen(1))
     limits: Frozen = keyword(frozen(2))
     power: Frozen = keyword(frozen(1, 1e-3))
-    centre: Frozen = keyword(frozen(1))
-    spread: Frozen = keyword(frozen(1, 1e-300))
-    shift: float = keyword(as_float(NON_NEGATIVE), 0.0)
-    unit: float = keyword(as_float(POSITIVE), 1.0)
+    margin: float = keyword(as_float(POSITIVE), 1.0)
+    amplitude: float = keyword(as_float(POSITIVE), 1.0)
     name = "normal"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        each = self.offset, self.power, self.centre, self.spread
-        shapes = [field.array.shape for field in (*each, self.slopes, self.limits)]
+        shapes = [
+            field.array.shape for field in (self.offset, self.power, self.slopes, self.limits)
+        ]
         draws = self.n_draws
-        if shapes != [*[(draws,)] * len(each), (draws, len(self.columns.array)), (draws, 2)]:
+        if shapes != [(draws,), (draws,), (draws, len(self.columns.array)), (draws, 2)]:
             raise InputError("its lists do not fit together. Give them as `chosen_` has them.")
-
-    @classmethod
-    def of(cls, warp: Warp, *of_noise: Any) -> "Normal":
-        """From a warp with a row for each draw, and the fields that come before it."""
-        fields: list[Any] = [*map(Frozen, of_noise), *(Frozen(field.ravel()) for field in warp[:3])]
-        fields += warp[3:]
-        return cls(*fields)
 
     @property
     def n_draws(self) -> int:
         return len(self.noise.array)
 
-    @property
-    def warp(self) -> Warp:
-        """It acts on tables with a row for each draw."""
-        fields = (field.array[:, None] for field in (self.power, self.centre, self.spread))
-        power, centre, spread = fields
-        return Warp(power, centre, spread, self.shift, self.unit)
+    def warp(self, labels: Array) -> Warp:
+        """That of these labels, in which NaN is a gap. It makes tables with a row for each draw."""
+        warp = Warp.standardising(labels[~np.isnan(labels)], self.power.array, self.margin)
+        return warp._replace(spread=warp.spread / np.sqrt(self.amplitude))
 
     def relative_noise(self, x: Array, cloud: InputTransform) -> Array:
         """The noise over l γ_A, by draw and row."""
@@ -96,18 +88,21 @@ class Normal(Likelihood):
         low, high = self.limits.array.T[:, :, None]
         return np.asarray(self.noise.array[:, None] * np.exp(exponents.clip(low, high)))
 
-    def for_amplitude(self, amplitude: float) -> "Normal":
-        """The same labels, beside a kernel and a noise that are multiplied by this."""
-        return replace(self, spread=Frozen(self.spread.array / np.sqrt(amplitude)))
-
-    def agreed(self, y: Array) -> "Normal":
-        """With the mean warp and slopes in all draws. The labels y stay unbent if that may do."""
+    def agreed(self) -> "Normal":
+        """With the mean warp and slopes in all draws. The labels stay unbent if that may do."""
         powers = self.power.array
-        power = 1.0 if abs(powers.mean() - 1) < 2 * powers.std() else rounded(powers.mean())
-        warp = Warp.standardising(y, np.full((self.n_draws, 1), power), self.shift, self.unit)
-        tables = self.slopes.array, self.offset.array, self.limits.array
-        means = (np.broadcast_to(rounded(table.mean(axis=0)), table.shape) for table in tables)
-        return Normal.of(warp, self.noise.array, self.columns.array, *means)
+        unbent = abs(powers.mean() - 1) < 2 * powers.std()
+        return replace(
+            self,
+            slopes=_mean_draw(self.slopes),
+            offset=_mean_draw(self.offset),
+            limits=_mean_draw(self.limits),
+            power=Frozen(np.ones(self.n_draws)) if unbent else _mean_draw(self.power),
+        )
+
+
+def _mean_draw(draws: Frozen) -> Frozen:
+    return Frozen(np.broadcast_to(rounded(draws.array.mean(axis=0)), draws.array.shape))
 
 
 Likelihoods = Sequence[Likelihood | None]

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmv.arrays import Array, Indices
-from lmv.frozen import rounded
+from lmv.frozen import Frozen, rounded
 from lmv.gp.examples import Examples
 from lmv.gp.labels import UNEVEN, Normal, uneven
 from lmv.gp.marginal import Observed, Observer
 from lmv.gp.priors import LogNormal
 from lmv.gp.sites import ProbitSites
-from lmv.gp.warp import Warp
 from lmv.linalg.compiled import compiled
 
 NOISE = LogNormal(-3, 2.5)
@@ -22,6 +21,7 @@ _POWER = 0.6, 0.5  # the mean and deviation of the warp's power, outside its pla
 _PLATEAU = 0.25  # half its width in prior deviations. There the power is exactly 1
 _LEAST_POWER = 0.02
 _SHIFT = 0.02  # of the labels' spread, which keeps the least of them from dominating a logarithm
+_DEEPEST = 0.95  # spreads below 0, from which the least label rules out a warp
 
 
 class GaussianNoise(Observer):
@@ -50,26 +50,36 @@ class GaussianNoise(Observer):
         return starts
 
 
+def _margin(y: Array) -> float | None:
+    """How many spreads below the least label a warp starts, if these labels may have one."""
+    spread = y.std()
+    least = y.min() / spread
+    if least > 0:
+        return float(rounded(least + _SHIFT))
+    if least < -_DEEPEST:
+        return None
+    # 0 has no logarithm, so it counts as less than the least label above it. As labels go below
+    # 0, the margin widens until no power bends them.
+    return float(rounded(_SHIFT + y[y > 0].min() / spread / 2 + least**2 / (1 + least)))
+
+
 class Warped(GaussianNoise):
     """Labels that are Gaussian after a learnt power, with a log noise that is linear in the ranks.
 
     Its variables are the noise, the power, the noise's unevenness, and a slope for each column.
-    `ranks` are those of each batch in these `columns`. Negative labels rule out a warp.
+    `ranks` are those of each batch in these `columns`. Clearly negative labels rule out a warp.
     """
 
     def __init__(self, examples: Examples, columns: Indices, ranks: Sequence[Array]) -> None:
         super().__init__([batch.y for batch in examples.batches])
         self._columns = columns
-        self._y = y = examples.y[examples.order, 0]
-        self._shift = 0.0
-        self._unit = 1.0
+        y = examples.y[examples.order, 0]
+        self._margin = None if examples.is_constant else _margin(y)
         self._logs = None
-        if y.min() >= 0 and not examples.is_constant:
-            # A label of 0 has no logarithm, so it counts as less than the least of the others.
-            self._shift = rounded(_SHIFT * y.std() + (y.min() == 0) * y[y > 0].min() / 2)
-            self._unit = float(y.max() + self._shift)
+        if self._margin:
+            shift = self._margin * y.std() - y.min()
             labels = (examples.y[batch.rows, 0] for batch in examples.batches)
-            self._logs = [np.log((part + self._shift) / self._unit) for part in labels]
+            self._logs = [np.log((part + shift) / (y.max() + shift)) for part in labels]
         self._rank_centre = ranks[0].mean(axis=0)
         self._gain = np.sqrt(1 / (ranks[0].var(axis=0).sum() or 1))
         self._ranks = [np.ascontiguousarray(part - self._rank_centre) for part in ranks]
@@ -83,10 +93,15 @@ class Warped(GaussianNoise):
         least = np.log(np.maximum(floors / levels, np.exp(exponents.min(axis=1))))
         limits = np.column_stack([least, np.maximum(least, exponents.max(axis=1))])
         usual = rounded(np.exp(np.mean(np.log(levels) + exponents.clip(*limits.T[:, :, None]).T)))
-        powers = rounded([[self.power(x)[0]] for x in draws])
-        warp = Warp.standardising(self._y, powers, self._shift, self._unit)
-        trend = slopes, rounded(slopes @ self._rank_centre), rounded(limits)
-        return usual, Normal.of(warp, rounded(levels / usual), self._columns, *trend)
+        return usual, Normal(
+            noise=Frozen(rounded(levels / usual)),
+            columns=Frozen(self._columns),
+            slopes=Frozen(slopes),
+            offset=Frozen(rounded(slopes @ self._rank_centre)),
+            limits=Frozen(rounded(limits)),
+            power=Frozen(rounded([self.power(x)[0] for x in draws])),
+            margin=self._margin or 1.0,
+        )
 
     def slopes(self, x: Array) -> Array:
         return np.asarray(self._gain * _UNEVENNESS(x[2]) * x[3:])

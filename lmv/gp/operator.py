@@ -139,15 +139,14 @@ def _smoothed(learnt: LearntScalar, examples: Examples, x: Array) -> Array:
     return learnt.kernel.expansion(points, coef.T)(x)[:, 0]
 
 
-def _agreed(learnt: LearntScalar, y: Array) -> Normal | None:
+def _agreed(learnt: LearntScalar) -> Normal | None:
     """One relation serves all draws, so they must agree on the labels that it relates."""
-    normal = learnt.likelihood
-    return normal.agreed(np.sort(y[~np.isnan(y)])) if isinstance(normal, Normal) else None
+    return learnt.likelihood.agreed() if isinstance(learnt.likelihood, Normal) else None
 
 
 def _warped(each: Sequence[LearntScalar], examples: Examples) -> Examples:
-    normals = map(_agreed, each, examples.y.T)
-    columns = [k.warp(y)[0] if k else y for k, y in zip(normals, examples.y.T, strict=True)]
+    pairs = zip(map(_agreed, each), examples.y.T, strict=True)
+    columns = [normal.warp(y)(y)[0] if normal else y for normal, y in pairs]
     return replace(examples, y=np.column_stack(columns))
 
 
@@ -158,7 +157,7 @@ def _side_by_side(given: PerOutput, each: Sequence[LearntScalar]) -> LearntOpera
     pairs = list(zip(rounded(common / noises).tolist(), each, strict=True))
     kernel = replace(given, kernels=[amplitude * learnt.kernel for amplitude, learnt in pairs])
     normals = tuple(
-        learnt.likelihood.for_amplitude(amplitude)
+        replace(learnt.likelihood, amplitude=amplitude)
         if isinstance(learnt.likelihood, Normal)
         else None
         for amplitude, learnt in pairs
@@ -231,7 +230,7 @@ def _coupled(kernel: Kernel, examples: Examples) -> Separable:
 
 def _related(each: Sequence[LearntScalar], examples: Examples, nugget: bool) -> LearntOperator:
     kernels = [learnt.kernel.resolved(examples.cloud.points) for learnt in each]
-    normals = tuple(map(_agreed, each, examples.y.T))
+    normals = tuple(map(_agreed, each))
     examples = _warped(each, examples)
     noises = np.array([learnt.noise or USUAL_NOISE for learnt in each])
 

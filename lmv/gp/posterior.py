@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -77,6 +77,8 @@ class Mixture:
     """By draw, labelled row and output."""
     deviations: Array = field(default_factory=lambda: np.empty(0))
     """For classes, each draw's usual deviation of a new row's latent value, with its noise."""
+    added: int = 0
+    """So many of the last rows came after the fit. They change no warp."""
 
     def solved(self) -> tuple["Mixture", list[list[Solve]]]:
         """With its coefficients, and with each draw's solve on each set of related outputs."""
@@ -88,15 +90,22 @@ class Mixture:
     def with_labels(self, table: Array, y: Array) -> "Mixture":
         """With these labels too, at the rows by which this table is longer. It is not solved."""
         rows = np.append(self.rows, np.arange(len(self.table), len(table)))
-        return replace(self, table=table, rows=rows, y=np.vstack([self.y, y]))
+        return replace(self, table=table, rows=rows, y=np.vstack([self.y, y]), added=len(y))
 
     def __call__(self, x: Array) -> Array:
         """The mean label of each output, or the classes' decisions. No label gives 0."""
+        return self._by_block(x, lambda block, points: block.predict(points))
+
+    def scores(self, x: Array) -> Array:
+        """The draws' mean function, in spreads of each output's warped labels."""
+        return self._by_block(x, _Numbers.scores)
+
+    def _by_block(self, x: Array, values: Callable[[Any, Array], Array]) -> Array:
         outputs = np.zeros((len(x), self.y.shape[1]))
         width = max(len(self.rows), x.shape[1], self.n_draws * self.y.shape[1])
         for part in blocks(len(x), 4 * width, "Predicting"):
             for block in self._blocks:
-                outputs[part, block.outputs] = block.predict(x[part])
+                outputs[part, block.outputs] = values(block, x[part])
         return outputs
 
     def predictive(self, x: Array) -> list[Predictive | None]:
@@ -132,7 +141,7 @@ class Mixture:
             return [_Classes(self, np.arange(self.y.shape[1]))]
         groups = connected_components(self.kernel.links())[1]
         groups[[likelihood is None for likelihood in self.likelihoods]] = -1
-        groups[np.isnan(self.y).all(axis=0)] = -1
+        groups[np.isnan(self.y[: len(self.y) - self.added]).all(axis=0)] = -1
         return [_Numbers(self, np.flatnonzero(groups == g)) for g in np.unique(groups[groups >= 0])]
 
     def __getstate__(self) -> dict[str, object]:
@@ -219,12 +228,15 @@ class _Numbers(_Block):
         super().__init__(mixture, outputs)
         normals = [mixture.likelihoods[output] for output in outputs.tolist()]
         self._normals = [normal for normal in normals if isinstance(normal, Normal)]
+        labels = mixture.y[: len(mixture.y) - mixture.added, outputs].T
+        self._warps = list(map(Normal.warp, self._normals, labels))
+        self._spreads = np.sqrt([normal.amplitude for normal in self._normals])
         self._cells = np.nonzero(~np.isnan(self._y))
 
     def solve(self, coef: Array, deviations: Array) -> list[Solve]:
         rows, outputs = self._cells
         base = self._mixture.noise
-        warped = np.stack([k.warp(y) for k, y in zip(self._normals, self._y.T, strict=True)], 2)
+        warped = np.stack([warp(y) for warp, y in zip(self._warps, self._y.T, strict=True)], 2)
         solves = []
         for draw, (gram, noise) in enumerate(self._systems()):
             solves.append(Solve.of(gram, noise, warped[draw, rows, outputs, None], base))
@@ -239,6 +251,9 @@ class _Numbers(_Block):
             means += ~known * scales * (same @ (self._coef * self._scales) @ self._shared_noise)
         return self._expected(x, means, scales)
 
+    def scores(self, x: Array) -> Array:
+        return np.asarray(self._latent(x).mean(axis=0) / self._spreads)
+
     def _expected(self, x: Array, means: Array, scales: Array) -> Array:
         """The mean label, from each draw's means at these rows and the scales of its noise."""
         covariance = self._shared_noise + self._mixture.noise * np.eye(len(self.outputs))
@@ -251,8 +266,8 @@ class _Numbers(_Block):
                 explained = np.sum(given * np.linalg.solve(given[:, known[row]], given), axis=0)
                 noises[patterns == pattern] -= explained * ~known[row]
         noises = noises * scales**2
-        each = zip(self._normals, means.T, noises.T, strict=True)
-        return np.column_stack([expected_label(k.warp, mean.T, noise.T) for k, mean, noise in each])
+        each = zip(self._warps, means.T, noises.T, strict=True)
+        return np.column_stack([expected_label(warp, mean.T, own.T) for warp, mean, own in each])
 
     def predictive(self, x: Array) -> list[Predictive]:
         means = np.empty((self._mixture.n_draws, len(x), len(self.outputs)))
@@ -264,9 +279,10 @@ class _Numbers(_Block):
             scales = self._noise_scales(x[part])
             means[:, part], variances[:, part] = self._moments(x[part], scales)
             expected[part] = self._expected(x[part], means[:, part], scales)
+        deviations = np.sqrt(variances)
         return [
-            Predictive(normal.warp, means[..., t], np.sqrt(variances[..., t]), expected[:, t])
-            for t, normal in enumerate(self._normals)
+            Predictive(warp, means[..., t], deviations[..., t], expected[:, t], self._spreads[t])
+            for t, warp in enumerate(self._warps)
         ]
 
     def fill_left_out_levels(self, levels: Array) -> None:

@@ -34,14 +34,12 @@ class Predictive(NamedTuple):
     deviations: Array
     prediction: Array
     """The model's value for each row: the mean label, if each draw's function were exact."""
+    spread: float
+    """That of the warped labels."""
 
     def widened(self, extra: Array) -> "Predictive":
-        """With a further standard deviation for each row, which is in the labels' units."""
-        if not extra.any():
-            return self
-        middle = self.warp.inverse(self.means)
-        warped = (self.warp(middle + extra) - self.warp(middle - extra)) / 2
-        return self._replace(deviations=np.hypot(self.deviations, warped))
+        """With a further standard deviation for each row, in spreads of the warped labels."""
+        return self._replace(deviations=np.hypot(self.deviations, self.spread * extra))
 
     def std(self) -> Array:
         """The root mean square distance of a new label from the prediction."""

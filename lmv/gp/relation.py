@@ -27,6 +27,7 @@ _NOISE = 0.5  # the deviation of a log noise about its guess
 _OWN = 0.3  # the prior's deviation of a diagonal entry of A
 _LENT = 0.75  # and of the others, in A and in the root of N, for two targets
 _THINNING = 0.75  # among more targets, any one is less likely to matter
+_ALIKE = 5  # the ratio of two noises' deviations, beyond which their correlation fades
 _ENTRY = LogNormal(0, 1)  # its logarithm serves as a prior with heavy tails
 
 
@@ -95,7 +96,12 @@ class CouplingTerm(Term):
         self._offsets = offsets * self._eye.ravel()
         self._apart = 1 - np.kron(np.eye(count // width), np.ones((width, width)))
         others = self._apart * _LENT / (count // width - 1) ** _THINNING
-        self._deviations = np.stack([_OWN * self._eye + others, others])
+        # A far smaller noise is mostly the kernel's misfit, which a correlation would magnify.
+        ratios = np.sqrt(
+            np.minimum.outer(noises, noises) / (np.maximum.outer(noises, noises) + 1e-300)
+        )
+        alike = np.minimum(_ALIKE * ratios, 1)
+        self._deviations = np.stack([_OWN * self._eye + others, others * alike])
         self.size = 2 * count**2 + count
 
     def _tied(self, matrices: Array) -> Array:

@@ -20,7 +20,7 @@ from lmv.kernels.radial import median_distance, squared_distances
 
 _CLASS_SIGNAL = 3.0  # the log variance that classes expect of a kernel, beside the probit's 1
 _CLASS_CONSTANT = 4.0
-_HEAT_FOR_CLASSES, _HEAT_FOR_NUMBERS = -2.0, -3.0  # the log variance that the graph is to add
+_HEAT_FOR_CLASSES, _HEAT_FOR_NUMBERS = -1.0, -3.0  # the log variance that the graph is to add
 # It rises by this over the labels a class. Where those are too few to tell, clusters come first.
 _CLUSTERS = 8.0
 _SCALE_DEVIATION = 1.0  # of a named kernel's log scale, about that of the median distance

@@ -1,12 +1,22 @@
-"""The Box–Cox warp of labels that are not negative, which takes out their skew."""
+"""The Box–Cox warp of labels, which takes out their skew."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lmv.arrays import Array
+from lmv.scaling import column_moments
 
 _CONSTANT = 1e-13  # a spread below this share of the labels' size is rounding
+
+
+def label_moments(y: Array) -> tuple[Array, Array]:
+    """Each column's mean and spread, which is 0 if its labels differ by rounding alone.
+
+    The sums are in sorted order, since the sampler would magnify the rounding of another.
+    """
+    centre, spread = column_moments(np.sort(y, axis=0))
+    return centre, np.where(spread > _CONSTANT * np.abs(centre), spread, 0)
 
 
 class Warp(NamedTuple):
@@ -23,13 +33,17 @@ class Warp(NamedTuple):
     unit: Any = 1.0
 
     @classmethod
-    def standardising(cls, y: Array, powers: Array, shift: float, unit: float) -> "Warp":
-        """For a column of powers, the warps that give these labels the mean 0 and the spread 1."""
-        bent = cls(powers, 0.0, 1.0, shift, unit)(y)
-        centres = bent.mean(axis=1, keepdims=True)
-        spreads = bent.std(axis=1, keepdims=True)
-        spreads[spreads <= _CONSTANT * np.abs(centres)] = 1
-        return cls(powers, centres, spreads, shift, unit)
+    def standardising(cls, y: Array, powers: Array, margin: float) -> "Warp":
+        """For each power, a row of the warp that gives these labels the mean 0 and the spread 1.
+
+        Its origin lies `margin` spreads below the least label.
+        """
+        (centre,), (spread,) = label_moments(y[:, None])
+        shift = margin * (spread or 1 + abs(centre)) - y.min()
+        bent = cls(powers[:, None], 0.0, 1.0, shift, y.max() + shift)
+        centres, spreads = label_moments(bent(y).T)
+        spreads[spreads == 0] = 1
+        return bent._replace(centre=centres[:, None], spread=spreads[:, None])
 
     def __call__(self, y: Array) -> Array:
         u = (y + self.shift) / self.unit

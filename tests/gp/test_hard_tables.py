@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.datasets import make_moons
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
@@ -148,3 +149,59 @@ def test_a_level_for_each_curve_does_not_hide_their_shape(rng):
     models = (model.fit(X[:40], y) for model in (FunctionalRegressor(grid), MultiviewRegressor()))
     error, apart = (rmse(model.predict(X[40:]), truth[40:]) for model in models)
     assert error < 1.15 * apart
+
+
+def skewed(rng):
+    X = rng.normal(size=(340, 4))
+    return X, np.exp(X[:, 0] + np.sin(2 * X[:, 1]) + 0.3 * rng.normal(size=340))
+
+
+def test_an_empty_cell_widens_the_interval_of_a_skewed_label_within_reason(rng):
+    X, y = skewed(rng)
+    model = MultiviewRegressor().fit(X[:40], y[:40])
+    full, gapped = model.predict_interval([[-1, 0, 0, 0], [-1, np.nan, 0, 0]])[1]
+    assert full < gapped < 5 * full
+
+
+def test_a_label_just_below_zero_keeps_the_warp(rng):
+    X, y = skewed(rng)
+    predicted = [
+        MultiviewRegressor().fit(X[:40], np.where(y == y[:40].min(), least, y)[:40]).predict(X)
+        for least in (0, -1e-9)
+    ]
+    assert rmse(*predicted) < 0.01 * y.std()
+
+
+def test_what_was_chosen_suits_labels_in_other_units(rng):
+    X, y = skewed(rng)
+    model = MultiviewRegressor().fit(X[:40], y[:40])
+    other = MultiviewRegressor(**model.chosen_).fit(X[:40], 1000 * y[:40] - 50)
+    assert_allclose(other.predict_interval(X), 1000 * np.array(model.predict_interval(X)) - 50)
+
+
+def test_what_was_chosen_repeats_a_fit_of_three_classes(rng):
+    X = rng.normal(size=(60, 3))
+    model = MultiviewClassifier().fit(X, X.argmax(axis=1))
+    again = MultiviewClassifier(**model.chosen_).fit(X, X.argmax(axis=1))
+    assert_allclose(again.predict_proba(X), model.predict_proba(X))
+
+
+def beside_a_clean_target():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    shared = X[:, 0] + np.sin(2 * X[:, 1])
+    return X, np.column_stack([shared + 0.3 * rng.normal(size=300), shared + X[:, 2]])
+
+
+def test_a_known_target_without_noise_does_no_harm():
+    X, Y = beside_a_clean_target()
+    model = MultiviewRegressor().fit(X[:60], Y[:60])
+    alone, informed = (model.predict(X[60:], known=k) for k in (None, Y[60:] * [np.nan, 1]))
+    assert rmse(informed[:, 0], Y[60:, 0]) < rmse(alone[:, 0], Y[60:, 0])
+
+
+def test_the_order_of_rows_does_not_matter_beside_a_target_without_noise(rng):
+    X, Y = beside_a_clean_target()
+    Y[rng.random(Y.shape) < 0.4] = np.nan
+    orders = np.arange(60), rng.permutation(60)
+    assert_allclose(*(MultiviewRegressor().fit(X[k], Y[k]).predict(X) for k in orders), atol=1e-6)

@@ -31,7 +31,8 @@ def dense_draws(mixture, new):
     (term,), (normal,) = mixture.kernel.terms, mixture.likelihoods
     grams = KernelDraws(term.kernel, points, mixture.n_draws).grams()
     noises = mixture.noise * normal.relative_noise(points, mixture.cloud)
-    return zip(grams, noises, normal.warp(mixture.y[:, 0]), strict=True)
+    y = mixture.y[:, 0]
+    return zip(grams, noises, normal.warp(y)(y), strict=True)
 
 
 def test_the_learnt_kernel_is_the_mean_of_its_draws(model):
@@ -63,7 +64,7 @@ def test_intervals_are_the_quantiles_of_labels_drawn_from_the_mixture(model):
         gain = np.linalg.solve(whole[:50, :50], whole[:50, 50:])
         variances = (whole[50:, 50:] - whole[50:, :50] @ gain).diagonal()
         scores.append(y @ gain + np.sqrt(variances) * rng.normal(size=(20_000, 10)))
-    warp = mixture.likelihoods[0].warp
+    warp = mixture.likelihoods[0].warp(mixture.y[:, 0])
     labels = warp.inverse(np.reshape(scores, (16, -1))).reshape(-1, 10)
     assert warp.power.mean() < 0.5
     (predictive,) = mixture.predictive(new)

@@ -206,7 +206,7 @@ def test_a_users_weights_and_a_graph_for_each_view():
 
 
 def test_rows_that_lack_a_view_are_fitted_and_predicted():
-    X, y, classes = blobs()
+    X, y, classes = blobs(24)
     X[::3, :2] = X[1::6, 2:] = np.nan
     model = MultiviewClassifier(HALVES, gamma_b=1e-6).fit(X, y)
     assert model.score(X, classes) > 0.9
