@@ -281,7 +281,7 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         decisions : ndarray of shape (n_rows, n_classes) or (n_rows,)
             With two classes, one value for each row, which is positive for the second class.
         """
-        decisions = prediction.outputs(self._result(), X)
+        decisions = prediction.decisions(self._result(), X)
         return np.asarray(decisions[:, 0] if decisions.shape[1] == 1 else decisions)
 
     def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:

@@ -22,6 +22,7 @@ from lmv.fitting.positions import as_positions, positions_in
 from lmv.fitting.spec import HilbertSpec, Structure
 from lmv.fitting.targets import Targets
 from lmv.fitting.views.structure import Views, kernel_keyword, without_coupling
+from lmv.frozen import rounded
 from lmv.gp.curves import USUAL, leading_scores, learn_curve
 from lmv.gp.operator import USUAL_NOISE
 from lmv.gp.priors import LogNormal
@@ -181,7 +182,8 @@ def _learn_curve(
     """The kernel along the curves of these rows, and the amplitudes of the kernel across them.
 
     Given a guess at the `nugget`, which is the part of a curve that its inputs do not explain, the
-    kernel across the rows gains a nugget and a constant.
+    kernel across the rows gains a constant and at least that nugget. With less, the inputs would be
+    made to explain each curve's own level.
     """
     terms = [across]
     priors = [USUAL]
@@ -195,11 +197,15 @@ def _learn_curve(
         order = np.argsort(rows[batch])
         places = Places(sample, rows[batch][order], 0 * batch)
         back = np.argsort(order)
-        return np.stack([term.matrix(places)[np.ix_(back, back)] for term in covariances])
+        stack = np.stack([term.matrix(places)[np.ix_(back, back)] for term in covariances])
+        if nugget is not None:
+            stack[0] += nugget * stack[2]
+        return stack
 
     along, amplitudes, noise = learn_curve(along, grid, y, grams, priors, seed)
     if nugget is None:
         return _LearntCurve(across, along, noise / amplitudes[0])
+    amplitudes[2] = rounded(amplitudes[2] + nugget * amplitudes[0])
 
     def completed(kernel: Kernel) -> Kernel:
         if kernel.spans_views:

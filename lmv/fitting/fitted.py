@@ -63,6 +63,12 @@ class Fitted:
         assert isinstance(self.function, HilbertFunction)
         return self.function.along(self._joined(filled), positions)
 
+    def sharpened(self, outputs: Array, filled: Sample) -> Array:
+        """A classifier's decisions, from its outputs at these rows. They favour the same class."""
+        if not self.mixture:
+            return outputs
+        return np.asarray(outputs * self.mixture.sharpness(self._joined(filled).points[0]))
+
     def blanked(self, outputs: Array) -> Array:
         """A copy of a table of outputs, with NaN for those that no label bears on."""
         columns = twice(self.uninformed) if self.targets.is_complex else self.uninformed

@@ -42,15 +42,20 @@ class Band(NamedTuple):
     upper: NDArray[Any]
 
 
-def outputs(fitted: Fitted, X: Any, at: Array | None = None) -> Array:
-    """The function's values at the rows of X, which are a classifier's decisions."""
-    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
+def decisions(fitted: Fitted, X: Any) -> Array:
+    return _decisions(fitted, fitted.inputs.reader.read(X))
+
+
+def _decisions(fitted: Fitted, given: Sample) -> Array:
+    rows = fitted.preprocessed(given)
     with progress.shown("Predicting"):
-        return fitted.outputs_at(rows, at)
+        return fitted.sharpened(fitted.outputs_at(rows), rows)
 
 
 def predict(fitted: Fitted, X: Any, at: Array | None = None) -> NDArray[Any]:
-    return _like_y(fitted, outputs(fitted, X, at), at)
+    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
+    with progress.shown("Predicting"):
+        return _like_y(fitted, fitted.outputs_at(rows, at), at)
 
 
 def predict_given(assessment: Assessment, X: Any, known: Any, at: Array | None) -> NDArray[Any]:
@@ -69,7 +74,7 @@ def probabilities(assessment: Assessment, X: Any) -> Array:
     fitted = assessment.fitted
     given = fitted.inputs.reader.read(X)
     with progress.shown("Predicting"):
-        return assessment.probabilities(fitted.outputs_at(fitted.preprocessed(given)), given)
+        return assessment.probabilities(_decisions(fitted, given), given)
 
 
 def with_std(

@@ -30,7 +30,7 @@ from lmv.linalg.pairs import paired
 from lmv.scaling import Scaling
 from lmv.specs import plain
 
-_OF_MIXTURE = ("noise", "rows", "y", "coef", "deviations")
+_OF_MIXTURE = ("noise", "rows", "y", "coef", "deviations", "site_noises")
 
 
 def saved_function(fitted: Fitted) -> dict[str, Any]:

@@ -60,8 +60,10 @@ def _pick(
     drawn = design.drawn(process, rows, free, count)
     candidates = rows.take(drawn)
     weights = weights[drawn]
-    if assessment.fitted.spec.classes:  # a variance matters as far as the class is uncertain
-        probabilities = assessment.probabilities(assessment.fitted.outputs_at(candidates))
+    fitted = assessment.fitted
+    if fitted.spec.classes:  # a variance matters as far as the class is uncertain
+        decisions = fitted.sharpened(fitted.outputs_at(candidates), candidates)
+        probabilities = assessment.probabilities(decisions)
         weights = weights * (1 - probabilities.max(axis=1, keepdims=True))
     picks, outputs = design.pick(process, candidates, weights, free[drawn], count)
     return Suggestion(drawn[picks], outputs)

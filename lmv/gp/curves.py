@@ -63,7 +63,8 @@ def learn_curve(
     patches = [_patch(y, rows, columns, grid, grams) for rows, columns in _choose_patches(y, grid)]
     term = CurveTerm(given, grid, patches, priors)
     marginal = Marginal([term], GaussianNoise([patch.y for patch in patches], _NOISE))
-    (x,), (of_noise,) = draw(marginal, Schedule(len(patches), len(patches), seed, FEW_STEPS), 1)
+    schedule = Schedule(len(patches), len(patches), seed, FEW_STEPS, descends=True)
+    (x,), (of_noise,) = draw(marginal, schedule, 1)
     shape, sizes = np.split(term.values(x), [term.count])
     noise = rounded(_NOISE(of_noise[0]) + JITTER * sizes.sum())
     return LearntCurve(term.curve(rounded(shape)), rounded(sizes / term.units), noise)

@@ -24,6 +24,7 @@ BATCH = 250
 """The most rows of a batch. Each step of the sampler takes one batch."""
 BATCHES = 4
 
+_NARROW = 80  # labels, beyond which the posterior's peak may be too narrow for a chain to find
 _SIGNIFICANT = 2.0  # standard errors of a correlation
 _WEAK, _WEAK_WEIGHT = 0.6, 0.2  # below this share of the best view's correlation, a view weighs so
 
@@ -111,7 +112,9 @@ class Examples:
     def schedule(self) -> Schedule:
         sizes = [batch.y.size for batch in self.batches]
         labels = min(sum(sizes), self.width * int(np.sum(~np.isnan(self.y))))
-        return Schedule(len(sizes), labels / float(np.mean(sizes)), self.seed)
+        # The sites of classes move with each evaluation, so their cost cannot be descended.
+        descends = len(self.order) > _NARROW and not self.classes
+        return Schedule(len(sizes), labels / float(np.mean(sizes)), self.seed, descends=descends)
 
     def parts(self, rows: Indices, size: int, most: int) -> list[Indices]:
         """The first of these rows, which show the whole, and then patches, which show detail.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import log_ndtr, logit, logsumexp
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
@@ -77,15 +77,20 @@ class Mixture:
     """By draw, labelled row and output."""
     deviations: Array = field(default_factory=lambda: np.empty(0))
     """For classes, each draw's usual deviation of a new row's latent value, with its noise."""
+    site_noises: Array = field(default_factory=lambda: np.empty(0))
+    """For classes, the noise of each Gaussian label that stands in for one, by draw and row."""
     added: int = 0
     """So many of the last rows came after the fit. They change no warp."""
 
     def solved(self) -> tuple["Mixture", list[list[Solve]]]:
         """With its coefficients, and with each draw's solve on each set of related outputs."""
-        coef = np.zeros((self.n_draws, *self.y.shape))
-        deviations = np.zeros(self.n_draws)
-        solves = [block.solve(coef, deviations) for block in steps(self._blocks, "Solving")]
-        return replace(self, coef=coef, deviations=deviations), solves
+        mixture = replace(
+            self,
+            coef=np.zeros((self.n_draws, *self.y.shape)),
+            deviations=np.zeros(self.n_draws),
+            site_noises=np.zeros((self.n_draws, len(self.y))),
+        )
+        return mixture, [block.solve() for block in steps(mixture._blocks, "Solving")]
 
     def with_labels(self, table: Array, y: Array) -> "Mixture":
         """With these labels too, at the rows by which this table is longer. It is not solved."""
@@ -99,6 +104,10 @@ class Mixture:
     def scores(self, x: Array) -> Array:
         """The draws' mean function, in spreads of each output's warped labels."""
         return self._by_block(x, _Numbers.scores)
+
+    def sharpness(self, x: Array) -> Array:
+        """What multiplies each row's decisions: above 1 near the labels, and below far off."""
+        return self._by_block(x, _Classes.sharpness)
 
     def _by_block(self, x: Array, values: Callable[[Any, Array], Array]) -> Array:
         outputs = np.zeros((len(x), self.y.shape[1]))
@@ -171,11 +180,20 @@ class _Block(ABC):
                 self._terms.append((draws, coupling))
 
     @abstractmethod
-    def solve(self, coef: Array, deviations: Array) -> list[Solve]:
-        """Fill in its part of the mixture's two tables."""
+    def solve(self) -> list[Solve]:
+        """Fill in its part of the mixture's tables."""
 
     @abstractmethod
     def predict(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def _systems(self) -> Iterator[tuple[Array, Array]]:
+        """Each draw's Gram matrix of the labels, and their noise."""
+
+    @cached_property
+    def _roots(self) -> list[Array]:
+        """For each draw, R with R Rᵀ = C⁻¹."""
+        return [Cholesky(gram, noise).root for gram, noise in self._systems()]
 
     def _latent(self, x: Array) -> Array:
         """Each draw's function, by draw, row and output."""
@@ -195,32 +213,54 @@ class _Block(ABC):
 
 
 class _Classes(_Block):
-    def solve(self, coef: Array, deviations: Array) -> list[Solve]:
+    def solve(self) -> list[Solve]:
         self._require_memory(len(self._y))
         ((draws, _),) = self._terms
-        base = self._mixture.noise
+        mixture = self._mixture
+        signs = np.sign(self._y)
+        each = fitted_sites(draws.grams(), signs, self._points, mixture.cloud, mixture.noise)
         solves = []
-        each = fitted_sites(
-            draws.grams(), np.sign(self._y), self._points, self._mixture.cloud, base
-        )
         for draw, (gram, y, noise, deviation) in enumerate(each):
-            solves.append(Solve.of(gram, noise, y, base))
-            coef[draw, self._rows] = solves[-1].coef
-            deviations[draw] = deviation
+            solves.append(Solve.of(gram, noise, y, mixture.noise))
+            mixture.coef[draw, self._rows] = solves[-1].coef
+            mixture.deviations[draw] = deviation
+            mixture.site_noises[draw, self._rows] = noise
         return solves
 
     def predict(self, x: Array) -> Array:
-        """Decisions whose softmax is the probabilities. With two classes it is of ± the one."""
+        """Decisions whose softmax is the probabilities. With two classes it is of ± the one.
+
+        All rows get the usual deviation here, since their own is dear and only sharpens these.
+        """
         margins = self._latent(x) / self._mixture.deviations[:, None, None]
+        odds = logsumexp(log_ndtr(margins), axis=0) - logsumexp(log_ndtr(-margins), axis=0)
         y = self._y
         if y.shape[1] == 1:
-            margins = np.concatenate([-margins, margins], axis=2)
+            odds = np.hstack([-odds, odds])
             y = np.hstack([-y, y])
+        shares = (np.sum(y > 0, axis=0) + 0.5) / (len(y) + y.shape[1] / 2)
+        # Evidence for one class against the rest is partly also the evidence against the others.
+        # With K even classes, (K − 1) / K of it is its own, and never less than half.
+        evidence = max(1 - shares @ shares, 0.5) * (odds - logit(shares))
         class_weights = np.where((y > 0).any(axis=0), y.max(axis=0), 1)
-        logs = logsumexp(log_ndtr(margins), axis=0) + np.log(class_weights)
+        logs = evidence + np.log(shares * class_weights)
         if len(self.outputs) == 1:
             return np.asarray(np.diff(logs) / 2)
         return np.asarray(logs - logsumexp(logs, axis=1, keepdims=True) + np.log(2))
+
+    def sharpness(self, x: Array) -> Array:
+        """The usual deviation of a latent value over each row's own."""
+        ((draws, _),) = self._terms
+        variances = draws.diagonals(x)
+        for variance, cross, root in zip(variances, draws.matrices(x), self._roots, strict=True):
+            explained = times_upper(cross, root)
+            variance -= np.vecdot(explained, explained)
+        own = self._mixture.noise + np.maximum(variances, 0).mean(axis=0)
+        return np.asarray(np.sqrt(np.mean(self._mixture.deviations**2) / own[:, None]))
+
+    def _systems(self) -> Iterator[tuple[Array, Array]]:
+        ((draws, _),) = self._terms
+        return zip(draws.grams(), self._mixture.site_noises[:, self._rows], strict=True)
 
 
 class _Numbers(_Block):
@@ -233,8 +273,9 @@ class _Numbers(_Block):
         self._spreads = np.sqrt([normal.amplitude for normal in self._normals])
         self._cells = np.nonzero(~np.isnan(self._y))
 
-    def solve(self, coef: Array, deviations: Array) -> list[Solve]:
+    def solve(self) -> list[Solve]:
         rows, outputs = self._cells
+        coef = self._mixture.coef
         base = self._mixture.noise
         warped = np.stack([warp(y) for warp, y in zip(self._warps, self._y.T, strict=True)], 2)
         solves = []
@@ -307,7 +348,6 @@ class _Numbers(_Block):
         return np.asarray((matrix if len(loads) == 1 else matrix[:, rows]) * loads[outputs])
 
     def _systems(self) -> Iterator[tuple[Array, Array]]:
-        """Each draw's Gram matrix of the cells, and their noise."""
         rows, outputs = self._cells
         self._require_memory(len(rows))
         sites = tied_rows(self._points)
@@ -327,11 +367,6 @@ class _Numbers(_Block):
                     shared = self._on_cells(same, self._shared_noise[output])
                     gram[cells] += shared * scales[rows, outputs]
             yield gram, self._mixture.noise * scales[rows, outputs] ** 2
-
-    @cached_property
-    def _roots(self) -> list[Array]:
-        """For each draw, R with R Rᵀ = C⁻¹."""
-        return [Cholesky(gram, noise).root for gram, noise in self._systems()]
 
     def _twins(self, x: Array) -> tuple[Array, Mask]:
         """The labelled rows with the inputs of each of these, and the outputs that those have."""

@@ -43,7 +43,7 @@ class Schedule(NamedTuple):
     seed: int = 0
     steps: int = STEPS
     descends: bool = False
-    """Whether to start near a mode. That overfits a kernel, but finds a relation without noise."""
+    """Whether to start near a mode. That overfits a few labels, but many make a narrow peak."""
 
 
 def draw(marginal: Marginal, schedule: Schedule, count: int = DRAWS) -> list[Array]:

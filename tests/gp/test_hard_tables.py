@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_moons
-from sklearn.linear_model import RidgeCV
+from sklearn.datasets import load_digits, make_friedman1, make_moons
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
+from sklearn.utils import shuffle
 
 from lmv import FunctionalRegressor, MultiviewClassifier, MultiviewRegressor
 
@@ -205,3 +206,17 @@ def test_the_order_of_rows_does_not_matter_beside_a_target_without_noise(rng):
     Y[rng.random(Y.shape) < 0.4] = np.nan
     orders = np.arange(60), rng.permutation(60)
     assert_allclose(*(MultiviewRegressor().fit(X[k], Y[k]).predict(X) for k in orders), atol=1e-6)
+
+
+def test_many_clean_labels_find_their_narrow_peak(rng):
+    X, truth = make_friedman1(1500, random_state=0)
+    model = MultiviewRegressor().fit(X[:1000], truth[:1000] + 0.1 * rng.normal(size=1000))
+    assert rmse(model.predict(X[1000:]), truth[1000:]) < 0.06
+
+
+def test_many_clear_classes_get_sharp_probabilities():
+    X, y = shuffle(*load_digits(return_X_y=True), random_state=0)
+    model = MultiviewClassifier().fit(X[:150], y[:150])
+    peer = LogisticRegression(max_iter=1000).fit(X[:150], y[:150])
+    loss, of_peer = (log_loss(y[150:], own.predict_proba(X[150:])) for own in (model, peer))
+    assert loss < of_peer

@@ -116,3 +116,17 @@ def test_a_seed_gives_one_model_in_any_order_and_another_seed_a_close_one():
 def test_a_likelihood_goes_only_with_what_it_was_learnt_with(model, other):
     with pytest.raises(lmv.InputError, match="likelihood: it"):
         lmv.MultiviewRegressor(**model.chosen_ | other).fit(*skewed())
+
+
+def test_decisions_are_as_sharp_as_the_dense_variance_allows():
+    X, y = skewed()
+    model = lmv.MultiviewClassifier().fit(X[:50], y[:50] > 2)
+    mixture = model._fitted.mixture
+    points = np.vstack([mixture.table[mixture.rows], X[50:]])
+    grams = KernelDraws(mixture.kernel.terms[0].kernel, points, mixture.n_draws).grams()
+    variances = []
+    for gram, noise in zip(grams, mixture.site_noises, strict=True):
+        gain = np.linalg.solve(gram[:50, :50] + np.diag(noise), gram[:50, 50:])
+        variances.append((gram[50:, 50:] - gram[50:, :50] @ gain).diagonal() + mixture.noise)
+    ratios = np.sqrt(np.mean(mixture.deviations**2) / np.mean(variances, axis=0))
+    assert_allclose(model.decision_function(X[50:]), mixture(X[50:])[:, 0] * ratios)

@@ -27,6 +27,7 @@ class Trial(NamedTuple):
         decisions = fitted.report.outputs
         if not case.labels.metric.probabilities:
             return cls(by_class(decisions), by_class(held))
+        decisions = fitted.sharpened(decisions, fitted.function.model.sample)
         assessment = Assessment(fitted)
         assessment.calibrate_on(folds, held)
         return cls(
