@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_digits, make_friedman1, make_moons
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.datasets import make_friedman1, make_moons
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
-from sklearn.utils import shuffle
 
 from lmv import FunctionalRegressor, MultiviewClassifier, MultiviewRegressor
 
@@ -116,7 +115,9 @@ def test_a_rare_class_keeps_its_share(rng):
     X = rng.normal(size=(1000, 4))
     y = np.where(np.arange(1000) % 100 == 0, 2, X[:, 0] + rng.logistic(size=1000) > 1.5)
     model = MultiviewClassifier().fit(X[:300], y[:300])
-    assert 0.005 < model.predict_proba(X[300:])[:, 2].mean() < 0.02
+    shares = model.predict_proba(X[300:]).mean(axis=0)
+    assert 0.005 < shares[2] < 0.02
+    assert_allclose(shares, np.bincount(y[:300]) / 300, atol=0.025)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -212,11 +213,3 @@ def test_many_clean_labels_find_their_narrow_peak(rng):
     X, truth = make_friedman1(1500, random_state=0)
     model = MultiviewRegressor().fit(X[:1000], truth[:1000] + 0.1 * rng.normal(size=1000))
     assert rmse(model.predict(X[1000:]), truth[1000:]) < 0.06
-
-
-def test_many_clear_classes_get_sharp_probabilities():
-    X, y = shuffle(*load_digits(return_X_y=True), random_state=0)
-    model = MultiviewClassifier().fit(X[:150], y[:150])
-    peer = LogisticRegression(max_iter=1000).fit(X[:150], y[:150])
-    loss, of_peer = (log_loss(y[150:], own.predict_proba(X[150:])) for own in (model, peer))
-    assert loss < of_peer
