@@ -67,7 +67,8 @@ def gap_temperatures(
     """A column that divides the logits of these rows, as far as their empty cells call for it."""
 
     def logits(tried: Sample) -> Array:
-        return inverse_temperature * by_class(fitted.outputs_at(fitted.preprocessed(tried)))
+        filled = fitted.preprocessed(tried)
+        return inverse_temperature * by_class(fitted.sharpened(fitted.outputs_at(filled), filled))
 
     labelled = fitted.inputs.given.take(fitted.targets.labelled_rows)
     return temperatures(logits, rows, labelled, donors)

@@ -103,9 +103,11 @@ def test_equal_labels_give_no_interval(rng, loss):
         assert np.isnan(model.predict_interval([[0.5, 0.5, 0.5]], level=0.99)).all()
 
 
-def test_a_blank_deciding_cell_makes_a_coin_toss(rng):
-    X = np.c_[np.exp(rng.normal(size=400)), rng.normal(size=(400, 2))]
-    y = X[:, 0] > 1
+@pytest.mark.parametrize(("shape", "seed"), [(np.exp, 0), (np.positive, 2)])
+def test_a_blank_deciding_cell_makes_a_coin_toss(shape, seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[shape(rng.normal(size=2100)), rng.normal(size=(2100, 2))]
+    y = X[:, 0] > shape(0)
     model = MultiviewClassifier().fit(X[:100], y[:100])
     X[:, 0] = np.nan
     assert log_loss(y[100:], model.predict_proba(X[100:])) < 0.8
