@@ -10,9 +10,13 @@ from lmv.arrays import Array, Indices
 _CONSTANT = 1e-14  # a standard deviation below this share of the mean is rounding
 
 
-def column_moments(table: Array) -> tuple[Array, Array]:
+def column_moments(table: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """Each column's mean and standard deviation. Both are 0 for a column with no value."""
     known = ~np.isnan(table)
+    if weights is not None:
+        shares = known * weights / np.maximum(np.sum(known * weights, axis=0), np.finfo(float).tiny)
+        means = np.nansum(shares * table, axis=0)
+        return means, np.sqrt(np.nansum(shares * np.abs(table - means) ** 2, axis=0))
     counts = np.maximum(known.sum(axis=0), 1)
     means = np.where(known, table, 0).sum(axis=0) / counts
     squares = np.abs(np.where(known, table - means, 0)) ** 2

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from lmv.arrays import Array, Indices, Mask
+from lmv.arrays import Array, Indices
 from lmv.linalg.grams import Inverse
 
 _UNDETERMINED = 1e-12  # an eigenvalue below this share of the weights' squares is rounding
@@ -72,20 +72,21 @@ class Centre:
     """The weight of each constant in each of those, a row a component."""
     constants: Array
     """The fitted constants, in the units that the solver sees."""
-    counted: Mask
-    """Which of the components they were fitted to."""
+    counted: Array
+    """How much each of those components counted in that fit."""
 
     def shifts(self, labels: Array, folds: Indices, count: int) -> Array:
         """How far each constant shifts while each of `count` folds is hidden, a row a fold.
 
         What the kept labels leave undetermined goes to 0, as it does in a fit.
         """
-        weights = self.weights * self.counted[:, None]
+        weights = self.weights * np.sqrt(self.counted)[:, None]
         folds = folds[self.components]
         size = len(self.constants)
         products = (weights[:, :, None] * weights[:, None]).reshape(len(weights), size**2)
         normal = _sums_without(products, folds, count).reshape(count, size, size)
-        sums = _sums_without(weights * labels[self.components, None], folds, count)
+        weighted = np.sqrt(self.counted) * labels[self.components]
+        sums = _sums_without(weights * weighted[:, None], folds, count)
         values, vectors = np.linalg.eigh(normal)
         determined = values > _UNDETERMINED * np.sum(weights**2)
         fitted = np.einsum("fc,fcv->fv", sums, vectors) / np.where(determined, values, 1)

@@ -27,6 +27,13 @@ def cases():
     return lambda name: json.loads((Path(__file__).parent / "cases" / f"{name}.json").read_text())
 
 
+@pytest.fixture
+def unlike_copies():
+    """The check of scikit-learn's that a learnt kernel must fail, with the reason."""
+    reason = "A copy of a row is no further evidence, and a row of weight 0 stays in as unlabelled."
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
 @pytest.fixture(scope="session")
 def blocks():
     """Reads the code blocks of one language from a page of docs/."""

@@ -12,6 +12,7 @@ from lmv.banach.design import Design
 from lmv.banach.real import RealSpace
 from lmv.errors import InputError
 from lmv.losses import Loss, Squared
+from lmv.losses.weighted import Weighted
 from lmv.solution import Status
 from lmv.validation import tied_rows
 
@@ -62,11 +63,18 @@ class LassoProblem:
     """The loss on the labelled rows of a table, with its dual. The solvers supply α.
 
     A row with no label is neither a sample nor a centre. A complex y comes as pairs of columns,
-    which hold its real and imaginary parts.
+    which hold its real and imaginary parts. `weights` multiply the labels' losses, and have the
+    shape of y. They are scaled to a mean of 1, so a weight of 2 counts as two copies of its row.
     """
 
     def __init__(
-        self, space: RealSpace, inputs: Array, y: Array, loss: Loss, fit_intercept: bool
+        self,
+        space: RealSpace,
+        inputs: Array,
+        y: Array,
+        loss: Loss,
+        fit_intercept: bool,
+        weights: Array | None = None,
     ) -> None:
         self.space = space
         self.fit_intercept = fit_intercept
@@ -81,7 +89,10 @@ class LassoProblem:
         self.size: int = len(self.y)
         self.outputs: int = self.y.shape[1]
         self.weights: Array | None = None if self.complete else 1.0 * self.known
-        """The labels' weights in a squared loss, in one column or one per output. None means 1."""
+        """The labels' weights, in one column or one per output. None means 1."""
+        self.is_weighted = weights is not None
+        if weights is not None:
+            self._weigh(weights[self.samples])
         self.offset = np.zeros(self.outputs)
         """What was taken off the labels, to keep a large mean out of the rounding."""
         if loss.is_squared and fit_intercept:
@@ -98,6 +109,29 @@ class LassoProblem:
             )
         if self._by_rows and not (self.complete or loss.radial):
             raise InputError(f"loss: with gaps in y, {loss!r} must be `separable` or `radial`.")
+
+    def _weigh(self, weights: Array) -> None:
+        """The solvers of the squared loss read `weights`, and any other loss takes them in."""
+        of_rows = np.mean(weights, axis=1, keepdims=True, where=self.known)
+        is_by_row = self.complete and (weights == weights[:, :1]).all()
+        self.weights = (of_rows if is_by_row else self.known * weights) / of_rows.mean()
+        if self.loss.is_squared:
+            return
+        cells = self.cells(self.known * self.weights)
+        if not self.loss.separable:
+            cells = np.mean(cells, axis=1, keepdims=True, where=cells > 0)
+        self.loss = Weighted(self.loss, cells)
+
+    @property
+    def weight_table(self) -> Array:
+        """A weight for each sample and output, which is 0 for a missing label."""
+        return np.broadcast_to(1.0 if self.weights is None else self.weights, self.y.shape)
+
+    @property
+    def means(self) -> Array:
+        """The weighted mean of each output's labels at each point, or 0."""
+        totals = self.design.collect(self.weight_table)
+        return self.design.collect(self.weight_table * self.y) / np.where(totals > 0, totals, 1)
 
     def at(self, centres: Array) -> Self:
         """The same problem with these centres, which are distinct and sorted."""
@@ -255,7 +289,7 @@ class LassoProblem:
 
 def one_signed(loss: Loss, y: Array) -> Mask:
     """The outputs in which a larger and larger constant would lower the loss."""
-    keeps_falling = loss.margin and bool(loss.gradient(np.ones(1), _LARGE_MARGIN)[0] < 0)
+    keeps_falling = loss.margin and bool(loss.unweighted.gradient(np.ones(1), _LARGE_MARGIN)[0] < 0)
     return np.asarray(keeps_falling & ((y > 0).any(axis=0) != (y < 0).any(axis=0)))
 
 

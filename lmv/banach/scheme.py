@@ -69,8 +69,7 @@ class Scheme:
     def _path_limit(self, solver: PathSolver, tol: float) -> Fit:
         """The interpolant as the limit of the fits as α falls, where no K⁻¹ gives it."""
         problem = solver.problem
-        design = problem.design
-        means = design.spread(design.collect(problem.y) / np.maximum(problem.repeats, 1))
+        means = problem.design.spread(problem.means)
         scale = float(np.abs(means).max()) or 1.0
         ones = np.ones((problem.size, 1))
         problem = problem.weighted(means, ones)

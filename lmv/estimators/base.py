@@ -21,6 +21,7 @@ from lmv.fitting.assessment import Assessment
 from lmv.fitting.fit import fit, prepare
 from lmv.fitting.fitted import Fitted, Spec
 from lmv.fitting.function import HilbertFunction
+from lmv.fitting.measured import Measured
 from lmv.fitting.prediction import require_assessed
 from lmv.fitting.suggestions import suggest
 from lmv.kernels import Gaussian
@@ -50,6 +51,8 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
 
     name: ClassVar[str]
     _roles: ClassVar[KeywordRoles]
+    # Where scikit-learn routes `groups` to a splitter, the model gets them only on request.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     transduction_: NDArray[Any]
     chosen_: dict[str, Any]
@@ -76,7 +79,16 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         """The fitted attributes of this model type, beside those that all types have."""
         return {}
 
-    def fit(self, X: TableLike, y: TableLike) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        errors: TableLike | None = None,
+        censored: TableLike | None = None,
+    ) -> Self:
         """Learn from all rows, labelled or not.
 
         Parameters
@@ -85,6 +97,15 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
             The inputs. A frame may hold text and dates, and an empty cell is filled.
         y : array-like or data frame of shape (n_rows,) or (n_rows, n_outputs)
             The targets. NaN is a missing label, and a classifier also takes None and -1 for one.
+        sample_weight : array-like of shape (n_rows,), optional
+            Divides the noise variance of a row's labels, and so multiplies their loss. Only the
+            weights' ratios matter, and 0 drops the labels.
+        groups : array-like of shape (n_rows,), optional
+            The subject, site or batch of each row. Rows of a group share a level and a trend.
+        errors : array-like or data frame of the shape of y, optional
+            Each label's known standard error, which adds to the noise that is learnt.
+        censored : array-like or data frame of the shape of y, optional
+            -1 where the true value is at most y, 1 where it is at least y, and 0 where it is y.
 
         Returns
         -------
@@ -92,7 +113,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
             The fitted estimator.
         """
         spec = checked_spec(self)
-        fitted = fit(spec, prepare(spec, X), y)
+        fitted = fit(spec, prepare(spec, X), Measured(y, sample_weight, groups, errors, censored))
         return set_fitted(self, fitted, Assessment(fitted))
 
     def suggest(
@@ -142,6 +163,11 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
     def unlabelled_share_(self) -> float:
         """The share of the predictions' variance that comes from the graphs."""
         return self._assessed().unlabelled_share
+
+    @property
+    def group_share_(self) -> Array:
+        """The share of each output's variance that lies between groups. It is NaN without any."""
+        return self._result().group_shares
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Give the keywords, as in scikit-learn.

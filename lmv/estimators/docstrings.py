@@ -28,6 +28,15 @@ likelihood : "auto", list or None, default="auto"
     How labels scatter about the function. "auto" learns that with the kernel where it can, and
     predicts by the mixture of their draws. None takes one solve under the draws' mean kernel, on
     the labels as they are. `chosen_` gives the list.""",
+    "bounds": """
+bounds : "auto", (low, high) or None, default="auto"
+    Predictions and intervals stay within them, and a label on one counts as censored there. An end
+    is a number, None for an open one, or a list with either for each target. "auto" only keeps a
+    target's predictions from 0 on, if none of its labels is negative.""",
+    "groups": """
+groups : array-like of shape (n_rows,), optional
+    The group of each row, if the fit had groups. A known group gets its own level and trend, and
+    any other the population's.""",
     "gamma_a": """
 gamma_a : float or "auto", default="auto"
     γ_A > 0, the weight of the function's squared norm. More gives a smoother fit.""",
@@ -80,6 +89,8 @@ view_importances_ : ndarray of shape (n_views,)
     Those shares, added up by view.
 unlabelled_share_ : float
     The share of the predictions' variance that comes from the graphs.
+group_share_ : ndarray of shape (n_outputs,)
+    The share of each output's variance that lies between groups. It is NaN without any.
 n_features_in_ : int
     The number of columns of X.
 feature_names_in_ : ndarray of shape (n_features_in_,)

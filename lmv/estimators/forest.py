@@ -29,6 +29,8 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
         random = np.random.RandomState(self.random_state)
         rows = len(y)
         weights = compute_sample_weight(self.class_weight, y) if self.class_weight else None
+        if self._weights is not None:
+            weights = self._weights * (1 if weights is None else weights)
         X = np.ascontiguousarray(X, np.float32)
         total = 0
         with config_context(skip_parameter_validation=True, assume_finite=True):
@@ -41,7 +43,8 @@ class _Forest(BaseEstimator):  # type: ignore[misc]
                 total += getattr(tree, method)(X, check_input=False)
         return np.asarray(total / TREES)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Array | None = None) -> Self:
+        self._weights = sample_weight
         self._inputs = np.asfortranarray(X, np.float32)
         self._labels = np.asarray(y)
         return self

@@ -21,6 +21,7 @@ from lmv.estimators.keywords import (
 )
 from lmv.estimators.multiview import view_attributes
 from lmv.estimators.regressor import Regressor, Values
+from lmv.fitting.bounds import BOUNDS, Bounds
 from lmv.fitting.curves import CurveOutputs
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.positions import as_positions
@@ -61,6 +62,7 @@ class FunctionalRegressor(Regressor):
     {view_weights}
     {graph}
     {standardize_targets}
+    {bounds}
 
     Attributes
     ----------
@@ -94,12 +96,13 @@ class FunctionalRegressor(Regressor):
     view_weights: Sequence[float] | None = keyword(VIEW_WEIGHTS, None)
     graph: GraphLike | Sequence[GraphLike] = keyword(GRAPHS, "auto")
     standardize_targets: bool = keyword(FLAG, True)
+    bounds: Bounds = keyword(BOUNDS, "auto", by_name=True)
 
     name = "functional"
     _roles = KeywordRoles(
         per_setting=(
             *("grid", "curve_kernel", "graph", "neighbors", "gamma_b", "gamma_w", "gamma_a"),
-            "standardize_targets",
+            *("standardize_targets", "bounds"),
         ),
         kernels=("kernel", "curve_kernel"),
     )
@@ -117,6 +120,7 @@ class FunctionalRegressor(Regressor):
             graph=self.graph,
             neighbors=self.neighbors,
             standardize_targets=self.standardize_targets,
+            bounds=self.bounds,
         )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
@@ -156,6 +160,7 @@ class FunctionalRegressor(Regressor):
         known: TableLike | None = None,
         *,
         at: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Values | tuple[Values, Values]:
         """Predict each row's curve.
 
@@ -165,12 +170,13 @@ class FunctionalRegressor(Regressor):
         {return_std}
         {known}
         {at}
+        {groups}
 
         Returns
         -------
         {prediction}
         """
-        return Regressor.predict(self.along(at), X, return_std, known)
+        return Regressor.predict(self.along(at), X, return_std, known, groups=groups)
 
     def predict_interval(
         self,
@@ -179,6 +185,7 @@ class FunctionalRegressor(Regressor):
         known: TableLike | None = None,
         *,
         at: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> tuple[Values, Values]:
         """Give the intervals that new labels lie in, at each position of each row's curve.
 
@@ -188,9 +195,10 @@ class FunctionalRegressor(Regressor):
         {level}
         {known}
         {at}
+        {groups}
 
         Returns
         -------
         {interval}
         """
-        return Regressor.predict_interval(self.along(at), X, level, known)
+        return Regressor.predict_interval(self.along(at), X, level, known, groups=groups)

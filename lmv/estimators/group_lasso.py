@@ -26,6 +26,7 @@ from lmv.estimators.keywords import (
 )
 from lmv.estimators.regressor import Regressor
 from lmv.fitting.assessment import Assessment
+from lmv.fitting.bounds import BOUNDS, Bounds
 from lmv.fitting.fit import fit, prepare
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.lasso.fit import MATRIX, LassoReport
@@ -92,6 +93,7 @@ class GroupLassoRegressor(Regressor):
         unit. That takes a scalar kernel and no margin loss. "auto" does so if it can, α and any
         width are chosen, and the spreads differ tenfold.
     {design}
+    {bounds}
 
     Attributes
     ----------
@@ -160,11 +162,22 @@ class GroupLassoRegressor(Regressor):
     random_state: Seed = keyword(RANDOM_STATE, None)
     standardize_targets: bool | Literal["auto"] = keyword(FLAG | AUTO, "auto")
     design: Design = keyword(DESIGN, "latin")
+    bounds: Bounds = keyword(BOUNDS, "auto", by_name=True)
 
     name = "group_lasso"
     _roles = KeywordRoles(
         per_setting=(
-            *("coupling", "loss", "fit_intercept", "space", "centres", "penalty", "p", "tol"),
+            *(
+                "bounds",
+                "coupling",
+                "loss",
+                "fit_intercept",
+                "space",
+                "centres",
+                "penalty",
+                "p",
+                "tol",
+            ),
             *("standardize_targets", "random_state", "design", "starts", "alpha", "alpha_ratio"),
         ),
         path=("alpha", "alpha_ratio"),
@@ -191,6 +204,7 @@ class GroupLassoRegressor(Regressor):
             tol=self.tol,
             scheme=Scheme(self.space == "sharp", self.centres == "free", Penalty(self.penalty)),
             search=Search(self.starts, self.design, as_seed(self.random_state)),
+            bounds=self.bounds,
         )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:

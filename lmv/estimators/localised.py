@@ -30,6 +30,7 @@ from lmv.estimators.keywords import (
     as_seed,
 )
 from lmv.estimators.regressor import Regressor
+from lmv.fitting.bounds import BOUNDS, Bounds
 from lmv.fitting.fit import dense_problem, prepare
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.hilbert import hilbert_parts
@@ -146,6 +147,7 @@ class LocalisedRegressor(RegionModel):
     {landmarks}
     {design}
     {likelihood}
+    {bounds}
 
     Attributes
     ----------
@@ -189,12 +191,13 @@ class LocalisedRegressor(RegionModel):
     landmarks: Landmarks = keyword(LANDMARKS, "auto")
     design: Design = keyword(DESIGN, "latin")
     likelihood: LikelihoodLike = keyword(LIKELIHOOD, "auto", by_name=True)
+    bounds: Bounds = keyword(BOUNDS, "auto", by_name=True)
 
     name = "localised"
     _roles = KeywordRoles(
         per_setting=(
             *("kernels", "landmarks", "coupling", "graph", "gamma_w", "gamma_a"),
-            *("standardize_targets", "likelihood", *_OF_SEARCH),
+            *("standardize_targets", "likelihood", "bounds", *_OF_SEARCH),
         ),
         kernels=(),
     )
@@ -219,6 +222,7 @@ class LocalisedRegressor(RegionModel):
             landmarks=0 if self.method == "cube" else self.landmarks,
             standardize_targets=self.standardize_targets,
             likelihood=as_given_likelihood(self.likelihood),
+            bounds=self.bounds,
             search=Search(self.starts, self.design, seed, self.method, self.certify),
         )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -34,6 +34,7 @@ from lmv.estimators.keywords import (
 )
 from lmv.estimators.regressor import Regressor
 from lmv.fitting import prediction
+from lmv.fitting.bounds import BOUNDS, Bounds
 from lmv.fitting.classes import ClassCoding, accuracy
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.hilbert import hilbert_parts
@@ -121,6 +122,7 @@ class MultiviewModel(Model):
         return view_attributes(fitted)
 
 
+@dataclass(eq=False, repr=False)
 class MultiviewRegressor(Regressor, MultiviewModel):
     """Kernel regression from one view of each row or several, smoothed over the unlabelled rows.
 
@@ -145,6 +147,7 @@ class MultiviewRegressor(Regressor, MultiviewModel):
     {standardize_targets}
     {design}
     {likelihood}
+    {bounds}
 
     Attributes
     ----------
@@ -166,11 +169,17 @@ class MultiviewRegressor(Regressor, MultiviewModel):
     array([1.])
     """
 
-    name = "multiview_regressor"
+    bounds: Bounds = keyword(BOUNDS, "auto", by_name=True)
 
-    kernels_: list[Kernel | OperatorKernel]
-    coupling_: NDArray[Any]
-    dual_coef_: NDArray[Any]
+    name = "multiview_regressor"
+    _roles = KeywordRoles((*_PER_SETTING, "bounds"))
+
+    kernels_: list[Kernel | OperatorKernel] = field(init=False)
+    coupling_: NDArray[Any] = field(init=False)
+    dual_coef_: NDArray[Any] = field(init=False)
+
+    def _spec(self) -> HilbertSpec:
+        return replace(super()._spec(), bounds=self.bounds)
 
 
 @dataclass(eq=False, repr=False)
@@ -241,47 +250,50 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         return view_attributes(fitted) | {"classes_": fitted.targets.classes}
 
-    def predict(self, X: TableLike) -> NDArray[Any]:
+    def predict(self, X: TableLike, *, groups: ArrayLike | None = None) -> NDArray[Any]:
         """Predict the classes.
 
         Parameters
         ----------
         {X}
+        {groups}
 
         Returns
         -------
         classes : ndarray of shape (n_rows,)
             The class with the largest decision value.
         """
-        return prediction.predict(self._result(), X)
+        return prediction.predict(self._result(), self._result().read(X, groups))
 
-    def predict_proba(self, X: TableLike) -> Array:
+    def predict_proba(self, X: TableLike, *, groups: ArrayLike | None = None) -> Array:
         """Give each class's probability.
 
         Parameters
         ----------
         {X}
+        {groups}
 
         Returns
         -------
         probabilities : ndarray of shape (n_rows, n_classes)
             A column for each of `classes_`. The largest is that of the predicted class.
         """
-        return prediction.probabilities(self._assessed(), X)
+        return prediction.probabilities(self._assessed(), self._result().read(X, groups))
 
-    def decision_function(self, X: TableLike) -> Array:
+    def decision_function(self, X: TableLike, *, groups: ArrayLike | None = None) -> Array:
         """Give the fitted function of each class against the rest.
 
         Parameters
         ----------
         {X}
+        {groups}
 
         Returns
         -------
         decisions : ndarray of shape (n_rows, n_classes) or (n_rows,)
             With two classes, one value for each row, which is positive for the second class.
         """
-        decisions = prediction.decisions(self._result(), X)
+        decisions = prediction.decisions(self._result(), self._result().read(X, groups))
         return np.asarray(decisions[:, 0] if decisions.shape[1] == 1 else decisions)
 
     def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:

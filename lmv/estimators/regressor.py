@@ -21,7 +21,12 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):  # type: ignore[misc]
     _at: Array | None = None  # the positions that a model of curves was aimed at by `along`
 
     def predict(
-        self, X: TableLike, return_std: bool = False, known: TableLike | None = None
+        self,
+        X: TableLike,
+        return_std: bool = False,
+        known: TableLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Values | tuple[Values, Values]:
         """Predict the targets.
 
@@ -30,19 +35,26 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):  # type: ignore[misc]
         {X}
         {return_std}
         {known}
+        {groups}
 
         Returns
         -------
         {prediction}
         """
+        rows = self._result().read(X, groups)
         if return_std:
-            return prediction.with_std(self._assessed(), X, known, self._at)
+            return prediction.with_std(self._assessed(), rows, known, self._at)
         if known is not None:
-            return prediction.predict_given(self._assessed(), X, known, self._at)
-        return prediction.predict(self._result(), X, self._at)
+            return prediction.predict_given(self._assessed(), rows, known, self._at)
+        return prediction.predict(self._result(), rows, self._at)
 
     def predict_interval(
-        self, X: TableLike, level: float = 0.9, known: TableLike | None = None
+        self,
+        X: TableLike,
+        level: float = 0.9,
+        known: TableLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> tuple[Values, Values]:
         """Give the intervals that new labels lie in.
 
@@ -51,12 +63,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):  # type: ignore[misc]
         {X}
         {level}
         {known}
+        {groups}
 
         Returns
         -------
         {interval}
         """
-        band = prediction.with_interval(self._assessed(), X, level, known, self._at)
+        rows = self._result().read(X, groups)
+        band = prediction.with_interval(self._assessed(), rows, level, known, self._at)
         return band.lower, band.upper
 
     def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:

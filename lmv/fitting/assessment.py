@@ -97,7 +97,8 @@ class Assessment:
 
     def _probe_deviations(self) -> Array:
         assert self.fitted.mixture
-        each = self.fitted.mixture.predictive(probe_rows(self.fitted).points[0])
+        rows = probe_rows(self.fitted)
+        each = self.fitted.mixture.predictive(rows.points[0], rows.groups)
         return np.array([predictive.std() for predictive in each if predictive])
 
     def _probe_half_widths(self, process: Process) -> Array:

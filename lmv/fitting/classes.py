@@ -25,9 +25,13 @@ class ClassCoding:
     unlabelled: float | str | None
     """The value that marks a row without a label, besides None, NaN and empty text."""
 
-    def read(self, y: Any, rows: int) -> Targets:
+    def read(self, y: Any, rows: int, sample_weight: Array | None = None) -> Targets:
+        """A row whose `sample_weight` is 0 has no label."""
         labels = as_labels(y, rows)
-        signs, classes = _as_signs(labels, has_label(labels, self.unlabelled), self.weights)
+        known = has_label(labels, self.unlabelled)
+        if sample_weight is not None and sample_weight[known].any():
+            known &= sample_weight[:, 0] != 0
+        signs, classes = _as_signs(labels, known, self.weights)
         return Targets(signs, Combinations.identity(signs.shape[1]), classes=classes)
 
 

@@ -13,10 +13,12 @@ from lmv import progress
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.fitting import hilbert
+from lmv.fitting.bounds import with_bounds
 from lmv.fitting.fitted import Fitted, Spec
 from lmv.fitting.inputs import Preparation
 from lmv.fitting.lasso import fit as lasso
 from lmv.fitting.lasso.spec import LassoSpec
+from lmv.fitting.measured import Unhonoured, as_measured, with_cells_read, with_measures
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import Targets, require_suitable
 from lmv.hilbert.model import Combinations
@@ -73,8 +75,8 @@ def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
     shape = fitted.targets.table.shape
     folds = np.broadcast_to(np.reshape(folds, (shape[0], -1)), shape)
     if isinstance(fitted.spec, LassoSpec):
-        return lasso.held_out(fitted, folds, cache)
-    return hilbert.held_out(fitted, folds, cache)
+        return fitted.targets.bounded(lasso.held_out(fitted, folds, cache))
+    return fitted.targets.bounded(hilbert.held_out(fitted, folds, cache))
 
 
 def dense_problem(spec: HilbertSpec, prepared: Preparation, y: Any) -> Problem:
@@ -85,12 +87,14 @@ def dense_problem(spec: HilbertSpec, prepared: Preparation, y: Any) -> Problem:
 
 
 def read_targets(spec: Spec, prepared: Preparation, y: Any) -> Targets:
-    """y as a table, which is complex if any part of the problem is."""
+    """y as a table, which is complex if any part of the problem is. y may be `Measured`."""
     sample = prepared.sample
+    given = as_measured(y)
     if spec.classes:
-        targets = spec.classes.read(y, sample.n_rows)
+        targets = spec.classes.read(given.y, sample.n_rows, given.weights(sample.n_rows))
     else:
-        targets = spec.structure.read_targets(prepared, y)
+        given = with_cells_read(given)
+        targets = spec.structure.read_targets(prepared, given.y)
     outputs = targets.combinations
     if not targets.outputs:  # the cache knows combinations by their identity, so settings share one
         outputs = prepared.cache(Combinations.identity, targets.table.shape[1])
@@ -101,12 +105,33 @@ def read_targets(spec: Spec, prepared: Preparation, y: Any) -> Targets:
     if is_complex and spec.classes:
         raise InputError("A class is told by a real value. Give a real kernel and coupling.")
     table = targets.table.astype(complex) if is_complex else targets.table
-    return replace(targets, table=table, combinations=outputs)
+    targets = with_measures(replace(targets, table=table, combinations=outputs), given)
+    return with_bounds(targets, spec.bounds, given)
 
 
 def _suitable_targets(spec: Spec, prepared: Preparation, y: Any) -> Targets:
     targets = read_targets(spec, prepared, y)
+    measures = targets.measures
+    if targets.grid is not None and (measures.weights is not None or measures.errors is not None):
+        raise InputError("A model of curves takes no weights or errors. Use a multiview regressor.")
+    if measures.needs_posterior and isinstance(spec, LassoSpec):
+        raise Unhonoured.of(measures, "the group lasso has none")
+    if measures.groups is not None and not np.ptp(measures.groups[targets.labelled_rows]):
+        raise Unhonoured("groups: all labels are of one, which cannot tell how groups differ.")
+    if measures.sides is not None:
+        _require_exact_label(targets.table, measures.sides)
     for region, loss in enumerate(() if spec.classes else spec.losses):
         if loss.margin or targets.is_complex:
             require_suitable(targets.table[prepared.sample.regions == region], loss)
     return targets
+
+
+def _require_exact_label(table: Array, sides: Array) -> None:
+    """Limits that all point one way would let the function run off without end."""
+    counts = np.count_nonzero(~np.isnan(table), axis=0)
+    for output in np.flatnonzero((counts > 0) & (np.abs(sides.sum(axis=0)) == counts)):
+        which = f" of target {output + 1}" * (len(counts) > 1)
+        raise InputError(
+            f"Every label{which} is a limit or on a bound, and all on one side. That tells no "
+            "value, so label a row that was measured."
+        )

@@ -10,8 +10,11 @@ from typing import Protocol
 import numpy as np
 
 from lmv.arrays import Array, Indices
+from lmv.fitting.targets import Targets
 from lmv.gp.predictive import Predictive
 from lmv.uncertainty.calibration import Misses
+
+_NARROWEST = 1e-9  # the level whose interval is the median
 
 
 class Forecast(Protocol):
@@ -69,3 +72,30 @@ class Posterior:
         for rows, output, part in self.parts:
             table[rows, output] = fact(part, given[rows, output])
         return np.where(np.isnan(self.mean), np.nan, table)
+
+
+@dataclass(frozen=True, eq=False)
+class Bounded:
+    """Another forecast, within the bounds of these targets."""
+
+    free: Forecast
+    targets: Targets
+
+    @property
+    def mean(self) -> Array:
+        return self.targets.bounded(self.free.mean)
+
+    def std(self) -> Array:
+        return self.free.std()
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        lower, upper = map(self.targets.bounded, self.free.interval(level))
+        return lower, upper
+
+    def levels(self, labels: Array, sides: Array | float = 0.0) -> Array:
+        """A limit, or a label on a bound, is held by any interval that reaches its side."""
+        if self.targets.bounds is None and not np.any(sides):
+            return self.free.levels(labels)
+        middle = self.interval(_NARROWEST)[0]
+        is_reached = (sides * (middle - labels) > 0) | (middle == labels)
+        return np.where(is_reached, 0, self.free.levels(labels))

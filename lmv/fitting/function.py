@@ -55,7 +55,7 @@ class HilbertFunction:
     def __call__(self, rows: Sample) -> Array:
         if self.mixture:
             has = self.model.combinations.has[rows.regions]
-            return np.where(has, self.mixture(rows.points[0]), np.nan)
+            return np.where(has, self.mixture(rows.points[0], rows.groups), np.nan)
         return self.outputs(rows, self.model.values(self.coef, rows))
 
     def outputs(self, rows: Sample, latents: Array) -> Array:

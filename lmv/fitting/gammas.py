@@ -126,7 +126,9 @@ class _MarginalLikelihood:
     def cost(self, regulariser: Regulariser, noise_per_gamma: float) -> float:
         """The negative log marginal likelihood, at the amplitude that suits the labels best."""
         reduction = reduce(self._model, self._pattern, regulariser, self._cache)
-        return profiled(reduction.gram, noise_per_gamma * reduction.divisor, self._y)
+        return profiled(
+            reduction.gram, noise_per_gamma * reduction.divisor / self._weights, self._y
+        )
 
     def slope(self, loss: Loss) -> float:
         """The slope of this loss at a usual residual, as a share of the squared loss's."""
@@ -142,12 +144,12 @@ class _MarginalLikelihood:
     @cached_property
     def noise(self) -> float:
         """The likeliest noise variance, relative to the kernel."""
-        return likeliest_noise(self._gram, self._y)
+        return likeliest_noise(self._gram, self._y, weights=self._weights)
 
     @cached_property
     def _noise_deviation(self) -> float:
         """The noise's standard deviation in the labels' unit."""
-        coef = self._gram.inverse(self.noise).apply(self._y)
+        coef = self._gram.inverse(self.noise / self._weights).apply(self._y)
         return float(np.sqrt(self.noise * np.mean(self._y * coef))) or 1.0
 
     @cached_property
@@ -157,6 +159,11 @@ class _MarginalLikelihood:
     @cached_property
     def _kept(self) -> Mask:
         return _subsample(self._model, self._labelled, self._cache) & self._labelled.informative
+
+    @cached_property
+    def _weights(self) -> Array | float:
+        weights = self._labelled.labels.weights
+        return 1.0 if weights is None else weights[self._kept]
 
     @cached_property
     def _pattern(self) -> Pattern:

@@ -23,19 +23,27 @@ from lmv.fitting.function import HilbertFunction
 from lmv.fitting.gammas import Regularisers, choose_regulariser
 from lmv.fitting.inputs import Preparation
 from lmv.fitting.labelled import Labelled
+from lmv.fitting.measured import Unhonoured
 from lmv.fitting.posed import LearntModel, Posed
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import Targets
-from lmv.gp.labels import Likelihoods, Probit
+from lmv.gp.labels import Likelihoods, has_groups, is_probit
 from lmv.gp.posterior import Solve
 from lmv.hilbert.model import HilbertModel, Regulariser
 from lmv.hilbert.reduction import TOLERANCE, Objective
+from lmv.hilbert.sample import Sample
 from lmv.hilbert.solve import search, solve
 from lmv.linalg.cache import Cache
 from lmv.losses import Loss
 from lmv.rules import AUTO
 from lmv.solution import Solution, Starts, Status
 from lmv.specs import plain
+
+_NO_LIKELIHOOD = (
+    "this fit has none. That takes the squared loss, real and standardised targets that are no "
+    "curves, one kernel on all views and regions, no regulariser's graph, landmarks or given "
+    "coupling, and for several targets the default kernel"
+)
 
 
 def fit(
@@ -58,7 +66,7 @@ def fit(
             ConvergenceWarning,
             stacklevel=5,
         )
-    sample = posed.model.sample
+    sample = _with_groups(posed.model.sample, targets)
     outputs = function(sample) if latents is None else function.outputs(sample, latents)
     solution = replace(solution, coef=structure.coefficients(function))
     losses = structure.loss_keywords(spec.losses, labelled.losses, learnt.chosen)
@@ -97,6 +105,8 @@ def scale_labels(
             classes=bool(spec.classes),
             expects_gaps=expects_gaps,
             curve=spec.structure.is_curve,
+            measures=targets.measures,
+            bounds=targets.bounds if targets.stops_at_bounds else None,
         )
 
     labelled = under(spec.losses)
@@ -116,6 +126,8 @@ def learn_model(
     learn: bool = True,
 ) -> LearntModel:
     """The model with its learnt kernels, in real numbers."""
+    if labelled.measures.needs_posterior and not isinstance(spec.likelihood, tuple):
+        _require_likelihood(spec, prepared, targets, labelled)
     learnt = spec.structure.learn_model(spec, prepared, targets, labelled, learn)
     if targets.is_complex:
         learnt = learnt._replace(model=prepared.cache(HilbertModel.on_pairs, learnt.model))
@@ -125,26 +137,47 @@ def learn_model(
     return learnt
 
 
+def _with_groups(sample: Sample, targets: Targets) -> Sample:
+    groups = targets.measures.groups
+    return sample if groups is None else replace(sample, groups=groups)
+
+
+def _require_likelihood(
+    spec: HilbertSpec, prepared: Preparation, targets: Targets, labelled: Labelled
+) -> None:
+    """Refuse groups and censored labels, unless the model will be a mixture of the draws."""
+    model = spec.structure.learn_model(spec, prepared, targets, labelled, False).model
+    options = spec.learning_options(model.sample, labelled, targets.table.shape[1])
+    given, *others = spec.structure.given_kernels(spec)
+    is_one_function = model.sample.n_views == 1 and model.combinations.plain and not others
+    is_free = spec.fixed_coupling(options) is None and options.averages(given, labelled.examples)
+    if not (is_one_function and is_free):
+        raise Unhonoured.of(labelled.measures, _NO_LIKELIHOOD)
+
+
 def _require_mixable(
     spec: HilbertSpec, model: HilbertModel, labelled: Labelled, likelihoods: Likelihoods
 ) -> None:
     """Refuse a likelihood that is given beside other keywords than those it was chosen with."""
     if spec.classes:
-        suits_labels = likelihoods == (Probit(),)
+        suits_labels = len(likelihoods) == 1 and is_probit(likelihoods)
     else:
-        suits_labels = len(likelihoods) == labelled.table.shape[1] and Probit() not in likelihoods
+        suits_labels = len(likelihoods) == labelled.table.shape[1] and not is_probit(likelihoods)
+    suits_labels &= has_groups(likelihoods) == (labelled.measures.groups is not None)
     is_fixed = spec.gamma_a != "auto" and not spec.learns(labelled.table.shape[1])
     is_one_function = model.sample.n_views == 1 and model.combinations.plain
     if not (suits_labels and is_fixed and is_one_function and spec.can_average(labelled)):
         raise InputError(
             "likelihood: it goes only with the other keywords of `chosen_`, the squared loss and "
-            "the targets that it was learnt for. Set it to 'auto' or None."
+            "the targets and groups that it was learnt for. Set it to 'auto' or None."
         )
 
 
 def pose(spec: HilbertSpec, learnt: LearntModel, labelled: Labelled, cache: Cache) -> Posed:
     regulariser = choose_regulariser(spec, learnt, labelled, cache)
     likelihoods = None if regulariser.landmarks else learnt.likelihoods
+    if labelled.measures.needs_posterior and not likelihoods:
+        raise Unhonoured.of(labelled.measures, _NO_LIKELIHOOD)
     return replace(posed_with(spec, learnt.model, labelled, regulariser), likelihoods=likelihoods)
 
 
@@ -256,7 +289,7 @@ def _refitted_at(
         return np.zeros(targets.table[rows].shape)
     posed = problem(spec, prepared, targets)
     function = posed.quick_function(prepared.cache)
-    return targets.as_numbers(function(posed.model.sample.take(rows)))
+    return targets.as_numbers(function(_with_groups(posed.model.sample, targets).take(rows)))
 
 
 def hilbert_parts(fitted: Fitted) -> tuple[HilbertSpec, HilbertFunction]:

@@ -105,7 +105,8 @@ def solve_with(fitted: Fitted, posed: Posed, rows: Sample, known: Array) -> Iter
         model = replace(posed.model, sample=posed.model.sample.followed_by(rows.take(added)))
         pattern, labels, observations = posed.labelled.extended(model.sample, known[added])
         if posed.likelihoods:
-            mixture = posed.mixture().with_labels(model.sample.points[0], known[added])
+            groups = rows.take(added).groups
+            mixture = posed.mixture().with_labels(model.sample.points[0], known[added], groups)
             yield Informed(batch, replace(function, mixture=mixture.solved()[0]), observations)
             continue
         regulariser = posed.regulariser

@@ -13,6 +13,7 @@ from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.fitting.gross_outliers import gross_outliers
 from lmv.fitting.targets import PAIRS, both_parts
+from lmv.fitting.weights import loss_weights, normalised
 from lmv.gp.examples import Examples
 from lmv.gp.outliers import screen
 from lmv.hilbert.labels import Labels
@@ -21,6 +22,7 @@ from lmv.hilbert.sample import Sample
 from lmv.inputs.copies import rounded_copies
 from lmv.linalg.pairs import paired, unpaired
 from lmv.losses import Loss
+from lmv.measures import PLAIN, Measures
 from lmv.scaling import Scaling
 from lmv.validation import Centre, tied_rows
 
@@ -57,6 +59,7 @@ class Labelled:
     `losses` has one for each region. A complex y becomes the pairs of its parts. The ±1 that stand
     for `classes` are only centred, and none is an outlier. The outputs of a `curve` are
     standardised as one. `expects_gaps` says that later rows will have only some of the outputs.
+    `bounds` are those at which labels stop.
     """
 
     def __init__(
@@ -69,6 +72,8 @@ class Labelled:
         classes: bool = False,
         expects_gaps: bool = False,
         curve: bool = False,
+        measures: Measures = PLAIN,
+        bounds: Array | None = None,
     ) -> None:
         self.parts = 2 if np.iscomplexobj(y) else 1
         """How many outputs here stand for one of y."""
@@ -82,10 +87,17 @@ class Labelled:
 
         self.rows = np.flatnonzero(~np.isnan(self.table).all(axis=1))
         """The labelled rows. All tables below have only these."""
+        self.measures = normalised(y, measures).take(self.rows)
+        self.bounds = bounds
+        weights = loss_weights(sample, y, measures)
+        self._weight_table = None if weights is None else weights[self.rows]
         y = self.table[self.rows]
         self._known = ~np.isnan(y)
         positions, outputs = np.nonzero(self._known)
         self.pattern = Pattern(self.rows[positions], outputs)
+        self._weights = None
+        if weights is not None:
+            self._weights = weights[self.pattern.rows, outputs // self.parts % weights.shape[1]]
 
         is_robust = np.array([loss.robust and not classes for loss in losses])
         self._robust = is_robust[sample.regions[self.rows], None] & self._known
@@ -131,15 +143,18 @@ class Labelled:
                 weights = by_component[regions[cells, None], outputs[cells, None], group]
             trusted = self._trusted[cells]
             labels = values[cells][trusted]
-            constants = np.asarray(np.linalg.lstsq(weights[trusted], labels)[0], np.float64)
+            counted = trusted * (1.0 if self._weights is None else self._weights[cells])
+            roots = np.sqrt(counted[trusted])
+            design = roots[:, None] * weights[trusted]
+            constants = np.asarray(np.linalg.lstsq(design, roots * labels)[0], np.float64)
             self._offsets[cells] = weights @ constants
-            residuals = labels - self._offsets[cells][trusted]
-            spread = float(np.sqrt(self.parts * residuals @ residuals / max(len(residuals), 1)))
+            residuals = roots * (labels - self._offsets[cells][trusted])
+            spread = float(np.sqrt(self.parts * residuals @ residuals / (counted.sum() or 1)))
             if self._classes or spread <= _CONSTANT * np.abs(labels).max(initial=0):
                 spread = 1.0
             self.scaling.centre[group] = np.resize(constants, len(group))
             self.scaling.spread[group] = self._spreads[cells] = spread
-            self.centres.append(Centre(cells, weights, constants / spread, trusted))
+            self.centres.append(Centre(cells, weights, constants / spread, counted))
 
     def _with_one_width(self) -> list[Loss]:
         """The solver's losses. A width for each output becomes one width, on rescaled outputs."""
@@ -183,7 +198,9 @@ class Labelled:
 
     def _labels(self, guess: Array | None) -> Labels:
         losses = self._losses_in(self._sample.regions[self.rows])
-        return Labels(self._values, self._known.sum(axis=1), losses, guess=guess)
+        return Labels(
+            self._values, self._known.sum(axis=1), losses, guess=guess, weights=self._weights
+        )
 
     def _losses_in(self, regions: Indices) -> Loss | list[Loss]:
         losses = self._solver_losses
@@ -206,7 +223,10 @@ class Labelled:
         values = np.append(before.values, added)
         guess = None if before.guess is None else np.append(before.guess, added)
         # Each label keeps the weight 1/l, which is its noise.
-        labels = Labels(values, sizes, losses, before.count, guess)
+        weights = before.weights
+        if weights is not None:
+            weights = np.append(weights, np.full(len(added), np.median(weights)))
+        labels = Labels(values, sizes, losses, before.count, guess, weights)
         kept = np.append(self._inliers_of(self._unrepeated), np.ones(len(added), dtype=bool))
         return pattern, labels, Observations(pattern.keep(kept), values[kept], self._units)
 
@@ -252,18 +272,29 @@ class Labelled:
         """Flags the labelled rows that are no copies, which would pass for labels without noise."""
         flags = self._unrepeated.copy()
         points = self._sample.joined.points[0][self.rows[flags]]
-        flags[flags] = ~rounded_copies(points, self._trusted_table[flags])
+        if self.measures.groups is None:  # a subject's rows may well be alike
+            flags[flags] = ~rounded_copies(points, self._records[flags])
         return flags
+
+    @property
+    def _records(self) -> Array:
+        """The labels with how they were measured. A limit is no value, so it equals no other."""
+        table = self._trusted_table
+        sides = self.measures.sides
+        if sides is not None:
+            table = np.column_stack([table, sides.any(axis=1) * np.arange(1, len(table) + 1)])
+        return np.column_stack([table, *self.measures.columns])
 
     @cached_property
     def _unrepeated(self) -> Mask:
         """Flags those that are no exact copies. In a design, whose columns have few values, all."""
         points = self._sample.joined.points[0][self.rows]
-        sites = tied_rows(points)
+        groups = [] if self.measures.groups is None else [self.measures.groups]
+        sites = tied_rows(np.column_stack([points, *groups]))
         if sites.max() + 1 == len(points) or all(len(set(c)) <= _LEVELS for c in points.T):
             return np.ones(len(points), dtype=bool)
         # Equal labels at a site that has others too are no copies.
-        kinds = tied_rows(np.column_stack([sites, self._trusted_table]))
+        kinds = tied_rows(np.column_stack([sites, self._records]))
         firsts = np.unique(kinds, return_index=True)[1]
         return np.isin(np.arange(len(points)), firsts) | (np.bincount(sites[firsts])[sites] > 1)
 
@@ -282,7 +313,9 @@ class Labelled:
         table = self._as_numbers(self._scaled_table(self.informative))
         if self._classes:
             table = np.where(np.isnan(table), np.nan, np.sign(self._trusted_table))
-        return self._examples(table)
+        return self._examples(
+            table, replace(self.measures, weights=self._weight_table, errors=None)
+        )
 
     @cached_property
     def informative_table(self) -> Array:
@@ -294,7 +327,11 @@ class Labelled:
     @cached_property
     def examples_in_units(self) -> Examples:
         """`examples` in the units of y, for a likelihood that warps and scales them itself."""
-        return self.examples if self._classes else self._examples(self.informative_table)
+        return (
+            self.examples
+            if self._classes
+            else self._examples(self.informative_table, self.measures)
+        )
 
     @property
     def has_gaps(self) -> bool:
@@ -305,12 +342,18 @@ class Labelled:
         table[self._known] = np.where(kept, self._values, np.nan)
         return table
 
-    def _examples(self, y: Array) -> Examples:
+    def _examples(self, y: Array, measures: Measures = PLAIN) -> Examples:
         joined = self._sample.joined
         widths = tuple(points.shape[1] for points in self._sample.points)
         points = joined.points[0][self.rows]
         return Examples(
-            points, y, joined.transform(), widths, self._classes, expects_gaps=self._expects_gaps
+            points,
+            y,
+            joined.transform(),
+            widths,
+            self._classes,
+            self._expects_gaps,
+            measures=measures,
         )
 
     @cached_property

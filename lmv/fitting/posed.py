@@ -93,8 +93,19 @@ class Posed:
         noise = self.regulariser.gamma_a * len(order)
         y = labelled.informative_table[order]
         kernel = self.model.kernels[0]
+        measures = labelled.measures.take(order)
+        bounds = np.empty(0) if labelled.bounds is None else labelled.bounds
+        table = sample.points[0]
         return Mixture(
-            kernel, self.likelihoods, noise, sample.transform(), sample.points[0], rows, y
+            kernel,
+            self.likelihoods,
+            noise,
+            sample.transform(),
+            table,
+            rows,
+            y,
+            measures=measures,
+            bounds=bounds,
         )
 
     def reduction(self, cache: Cache) -> SmallReduction | BlockReduction:

@@ -1,5 +1,6 @@
 """Predicting new rows from a fit, with their standard deviations, intervals or probabilities.
 
+`given` are rows as `Fitted.read` gives them.
 `at` is an array of positions along a curve, or None for the fit's own outputs.
 """
 
@@ -18,14 +19,16 @@ from lmv.errors import InputError
 from lmv.fitting.assessment import Assessment
 from lmv.fitting.calibration import calibrated_deviations
 from lmv.fitting.fitted import Fitted
-from lmv.fitting.forecasts import Conformal, Forecast, Posterior
+from lmv.fitting.forecasts import Bounded, Conformal, Forecast, Posterior
 from lmv.fitting.known import Informed, new_labels, solve_with
+from lmv.fitting.measured import Measured, with_cells_read
 from lmv.fitting.positions import as_positions
 from lmv.fitting.process import deviations_from_inputs, process_of
 from lmv.fitting.regions.layout import Layout
 from lmv.fitting.targets import as_targets, mean_r2
 from lmv.hilbert.sample import Sample
 from lmv.linalg.memory import require_memory
+from lmv.metrics import forgiven
 from lmv.uncertainty.calibration import LEVEL
 
 UNCALIBRATED = (
@@ -42,26 +45,24 @@ class Band(NamedTuple):
     upper: NDArray[Any]
 
 
-def decisions(fitted: Fitted, X: Any) -> Array:
-    return _decisions(fitted, fitted.inputs.reader.read(X))
-
-
-def _decisions(fitted: Fitted, given: Sample) -> Array:
+def decisions(fitted: Fitted, given: Sample) -> Array:
     rows = fitted.preprocessed(given)
     with progress.shown("Predicting"):
         return fitted.sharpened(fitted.outputs_at(rows), rows)
 
 
-def predict(fitted: Fitted, X: Any, at: Array | None = None) -> NDArray[Any]:
-    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
+def predict(fitted: Fitted, given: Sample, at: Array | None = None) -> NDArray[Any]:
+    rows = fitted.preprocessed(given)
     with progress.shown("Predicting"):
         return _like_y(fitted, fitted.outputs_at(rows, at), at)
 
 
-def predict_given(assessment: Assessment, X: Any, known: Any, at: Array | None) -> NDArray[Any]:
+def predict_given(
+    assessment: Assessment, given: Sample, known: Any, at: Array | None
+) -> NDArray[Any]:
     """The prediction, given the targets that are `known` at these rows."""
     fitted = assessment.fitted
-    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
+    rows = fitted.preprocessed(given)
     with progress.shown("Predicting"):
         mean = fitted.outputs_at(rows, at)
         for informed in _informed(assessment, rows, known):
@@ -70,36 +71,34 @@ def predict_given(assessment: Assessment, X: Any, known: Any, at: Array | None) 
     return _like_y(fitted, mean, at)
 
 
-def probabilities(assessment: Assessment, X: Any) -> Array:
+def probabilities(assessment: Assessment, given: Sample) -> Array:
     fitted = assessment.fitted
-    given = fitted.inputs.reader.read(X)
     with progress.shown("Predicting"):
-        return assessment.probabilities(_decisions(fitted, given), given)
+        return assessment.probabilities(decisions(fitted, given), given)
 
 
 def with_std(
-    assessment: Assessment, X: Any, known: Any, at: Array | None
+    assessment: Assessment, given: Sample, known: Any, at: Array | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The prediction, and the standard deviation of a new label about it."""
-    found = forecast(assessment, X, known, at)
+    found = forecast(assessment, given, known, at)
     mean, std = (_like_y(assessment.fitted, table, at) for table in (found.mean, found.std()))
     return mean, np.abs(std)
 
 
 def with_interval(
-    assessment: Assessment, X: Any, level: float, known: Any, at: Array | None
+    assessment: Assessment, given: Sample, level: float, known: Any, at: Array | None
 ) -> Band:
     LEVEL.check("level", level)
-    found = forecast(assessment, X, known, at)
+    found = forecast(assessment, given, known, at)
     tables = found.mean, *found.interval(level)
     return Band(*(_like_y(assessment.fitted, table, at) for table in tables))
 
 
 def forecast(
-    assessment: Assessment, X: Any, known: Any = None, at: Array | None = None
-) -> Forecast:
+    assessment: Assessment, given: Sample, known: Any = None, at: Array | None = None
+) -> Bounded:
     fitted = assessment.fitted
-    given = fitted.inputs.reader.read(X)
     rows = fitted.preprocessed(given)
     informed = _informed(assessment, rows, known)
     with progress.shown("Predicting"):
@@ -111,7 +110,7 @@ def forecast(
             found = _conformal(assessment, rows, informed, from_inputs, at)
     if assessment.is_uncalibrated:
         warnings.warn(UNCALIBRATED, stacklevel=4)
-    return found
+    return Bounded(found, fitted.targets)
 
 
 def _informed(assessment: Assessment, rows: Sample, known: Any) -> Iterator[Informed]:
@@ -133,7 +132,8 @@ def _posterior(
     for which, mixture in chain([(np.arange(rows.n_rows), fitted.mixture)], solves):
         if mixture is None:
             raise InputError("known: there are too many labels to relate the targets exactly.")
-        for output, predictive in enumerate(mixture.predictive(rows.points[0][which])):
+        batch = rows.take(which)
+        for output, predictive in enumerate(mixture.predictive(batch.points[0], batch.groups)):
             if predictive:
                 mean[which, output] = predictive.prediction
             if predictive and not assessment.lacks_scale[output]:
@@ -165,10 +165,13 @@ def _conformal(
 
 def r2_score(fitted: Fitted, X: Any, y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
     """The R² of each output on the rows that have its label, averaged over the outputs."""
-    truth = as_targets(fitted.targets.in_order(y), len(predicted))
+    read = with_cells_read(Measured(fitted.targets.in_order(y)))
+    truth = as_targets(read.y, len(predicted))
+    if read.censored is not None:
+        predicted = forgiven(truth, predicted.reshape(truth.shape), np.asarray(read.censored))
     layout = fitted.targets.combinations
     if isinstance(layout, Layout):
-        layout.require_outputs(fitted.inputs.reader.read(X).regions, truth.reshape(len(truth), -1))
+        layout.require_outputs(fitted.read(X).regions, truth.reshape(len(truth), -1))
     return mean_r2(truth, predicted, sample_weight)
 
 

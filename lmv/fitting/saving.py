@@ -6,7 +6,7 @@ small enough to keep for every setting. `saved_inputs` is what was fitted to X a
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,11 @@ from lmv.hilbert.model import HilbertModel
 from lmv.hilbert.sample import Sample
 from lmv.kernels.operators import as_any_kernel
 from lmv.linalg.pairs import paired
+from lmv.measures import Measures
 from lmv.scaling import Scaling
 from lmv.specs import plain
 
-_OF_MIXTURE = ("noise", "rows", "y", "coef", "deviations", "site_noises")
+_OF_MIXTURE = ("noise", "rows", "y", "coef", "deviations", "site_noises", "limit_noises", "bounds")
 
 
 def saved_function(fitted: Fitted) -> dict[str, Any]:
@@ -70,6 +71,8 @@ def restore(spec: Spec, prepared: Preparation, y: Any, saved: Mapping[str, Any])
         function = _loaded_lasso(spec, sample, saved)
     else:
         function = _loaded_hilbert(spec, sample, targets, saved)
+    if not saved.get("mixture"):  # a study offers its groups to any model
+        targets = replace(targets, measures=replace(targets.measures, groups=None))
     return Fitted(spec, inputs, targets, function, saved["uninformed"], chosen={})
 
 
@@ -106,7 +109,8 @@ def _loaded_hilbert(
 
 def _saved_mixture(mixture: Mixture) -> dict[str, Any]:
     arrays = {name: getattr(mixture, name) for name in _OF_MIXTURE}
-    return arrays | {"likelihoods": json.dumps(plain(mixture.likelihoods))}
+    likelihoods = json.dumps(plain(mixture.likelihoods))
+    return arrays | {"likelihoods": likelihoods, "measures": asdict(mixture.measures)}
 
 
 def _loaded_mixture(model: HilbertModel, saved: Mapping[str, Any]) -> Mixture:
@@ -117,6 +121,7 @@ def _loaded_mixture(model: HilbertModel, saved: Mapping[str, Any]) -> Mixture:
         likelihoods,
         cloud=model.sample.transform(),
         table=model.sample.points[0],
+        measures=Measures(**saved["measures"]),
         **arrays,
     )
 

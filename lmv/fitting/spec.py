@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from lmv.arrays import Array
+from lmv.fitting.bounds import Bounds
 from lmv.fitting.classes import ClassCoding
 from lmv.fitting.function import HilbertFunction
 from lmv.fitting.inputs import FittedInputs, Preparation
@@ -53,6 +54,7 @@ class HilbertSpec:
     """How y is read, if it holds classes."""
     likelihood: Likelihoods | Literal["auto"] | None = None
     """With one, each draw of a learnt kernel is solved, and the model is their mixture."""
+    bounds: Bounds = None
     as_published: bool = False
     """True follows the paper to the letter: a loss keeps its width, every start comes from the
     design, and an output with no label is predicted as the minimiser's 0."""
@@ -102,13 +104,20 @@ class HilbertSpec:
         cells = len(labelled.pattern.rows)
         exact = cells <= EXACT_LABELS and not self._on_landmarks
         together = cells if relates and labelled.has_gaps else labels
-        averaged = (
-            self.likelihood == "auto" and self.gamma_a == "auto" and self.can_average(labelled)
-        )
+        needed = labelled.measures.needs_posterior
+        is_wanted = self.likelihood == "auto" and (self.gamma_a == "auto" or needed)
+        averaged = is_wanted and self.can_average(labelled)
         averaged = averaged and together <= EXACT_LABELS and affords_exact(MATRICES * together**2)
         neighbors = self.neighbors if graphs else None
-        seed = self.search.seed
-        return LearningOptions(relates, graphs, neighbors, exact, averaged=averaged, seed=seed)
+        return LearningOptions(
+            relates,
+            graphs,
+            neighbors,
+            exact,
+            averaged=averaged,
+            seed=self.search.seed,
+            needs_posterior=averaged and needed,
+        )
 
     def can_average(self, labelled: Labelled) -> bool:
         """Whether (2.14) gives the mean of a Gaussian process on real labels, in closed form."""

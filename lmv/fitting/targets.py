@@ -17,6 +17,7 @@ from lmv.inputs.dataframes import Name, as_pandas, named_columns, position
 from lmv.inputs.encoder import column_names
 from lmv.linalg.pairs import narrowed, paired, unpaired
 from lmv.losses import Loss
+from lmv.measures import PLAIN, Measures
 from lmv.metrics import r2
 from lmv.scaling import Scaling
 from lmv.uncertainty.calibration import by_class
@@ -48,6 +49,13 @@ class Targets:
     """The classes that the table's ±1 stand for, each against the rest."""
     grid: Array | None = None
     """The position of each column, if the rows are curves."""
+    measures: Measures = PLAIN
+    group_names: Any = ()
+    """What the first numbers of the `measures`' groups stand for."""
+    bounds: Array | None = None
+    """A row of the outputs' lower bounds and a row of their upper ones."""
+    stops_at_bounds: bool = False
+    """Whether a label that would lie beyond a bound is recorded at it."""
 
     @classmethod
     def of_numbers(cls, y: Any, rows: int) -> Self:
@@ -78,6 +86,12 @@ class Targets:
     def as_numbers(self, outputs: Array) -> Array:
         """A real table with each pair of columns as the complex one that it stands for."""
         return unpaired(outputs) if self.is_complex else outputs
+
+    def bounded(self, outputs: Array) -> Array:
+        """A table of outputs within the bounds. That of a curve may have any positions."""
+        if self.bounds is None:
+            return outputs
+        return np.asarray(outputs.clip(*(self.bounds if self.grid is None else self.bounds[:, 0])))
 
     def like_y(self, outputs: Array) -> NDArray[Any]:
         """A real table of outputs as classes, or as numbers in the shape of y."""

@@ -20,7 +20,7 @@ _ROUNDING = 1e-11  # the share of a term of its sum by which it may differ on an
 
 def probe_rows(fitted: Fitted) -> Sample:
     """The training rows at which a stored model is checked."""
-    sample = fitted.function.model.sample
+    sample = fitted.training_rows
     return sample.take(np.linspace(0, sample.n_rows - 1, _ROWS).astype(np.intp))
 
 

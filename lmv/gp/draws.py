@@ -42,7 +42,7 @@ class KernelDraws:
         centres = self._centres
         return self._sums(centres, [kernel.matrix(centres, centres) for _, kernel in self._scaled])
 
-    def matrices(self, x: Array) -> Iterator[Array]:
+    def matrices(self, x: Array, _groups: object = None) -> Iterator[Array]:
         """Each draw's k(x, centres)."""
         return self._sums(x, [against(x).T for _, against in self._sketches])
 
@@ -55,7 +55,7 @@ class KernelDraws:
             total += np.outer(amplitudes, sketch.diagonal(x))
         return total
 
-    def expansion(self, coef: Array) -> Callable[[Array], Array]:
+    def expansion(self, coef: Array) -> Callable[..., Array]:
         """x ↦ each draw's k(x, centres) @ coef. Both tables are by draw, row and output."""
         count, rows, outputs = coef.shape
         scaled = []
@@ -63,7 +63,7 @@ class KernelDraws:
             columns = (amplitudes[:, None, None] * coef).swapaxes(0, 1).reshape(rows, -1)
             scaled.append(kernel.expansion(self._centres, columns))
 
-        def values(x: Array) -> Array:
+        def values(x: Array, _groups: object = None) -> Array:
             side_by_side = sum((part(x) for part in scaled), np.zeros((len(x), count * outputs)))
             total = side_by_side.reshape(len(x), count, outputs).swapaxes(0, 1)
             for weight, draws in self._draws:

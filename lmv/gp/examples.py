@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -18,13 +18,16 @@ from lmv.inputs.transform import InputTransform
 from lmv.linalg.cache import digest
 from lmv.linalg.outputs import alike_outputs
 from lmv.linalg.pairs import paired
+from lmv.measures import PLAIN, Measures
 from lmv.scaling import column_moments
+from lmv.validation import deal_folds
 
 BATCH = 250
 """The most rows of a batch. Each step of the sampler takes one batch."""
 BATCHES = 4
 
 _NARROW = 80  # labels, beyond which the posterior's peak may be too narrow for a chain to find
+_RUN = 12  # rows of one group that follow each other, so that a batch shows what they share
 _SIGNIFICANT = 2.0  # standard errors of a correlation
 _WEAK, _WEAK_WEIGHT = 0.6, 0.2  # below this share of the best view's correlation, a view weighs so
 
@@ -47,16 +50,21 @@ class Examples:
     classes: bool = False
     expects_gaps: bool = False
     seed: int = 0
+    measures: Measures = PLAIN
 
     @cached_property
     def key(self) -> object:
-        labels = digest(self.points), digest(self.y), self.y.shape
+        labels = digest(self.points), digest(self.y), self.y.shape, self.measures.key
         return labels, self.cloud, self.widths, self.classes, self.expects_gaps, self.seed
 
     def of_outputs(self, outputs: Sequence[int]) -> Self:
-        y = self.y[:, list(outputs)]
-        kept = ~np.isnan(y).all(axis=1)
-        return replace(self, points=self.points[kept], y=y[kept])
+        return self.take(~np.isnan(self.y[:, list(outputs)]).all(axis=1), list(outputs))
+
+    def take(self, rows: Any = slice(None), outputs: Any = slice(None)) -> Self:
+        measures = self.measures.take(rows, outputs)
+        return replace(
+            self, points=self.points[rows], y=self.y[rows][:, outputs], measures=measures
+        )
 
     @property
     def has_gaps(self) -> bool:
@@ -65,9 +73,13 @@ class Examples:
         return self.expects_gaps or bool((known.any(axis=1) & ~known.all(axis=1)).any())
 
     @cached_property
+    def shares(self) -> Array | None:
+        return self.measures.shares(self.y)
+
+    @cached_property
     def moments(self) -> tuple[Array, Array]:
         """Each output's mean and spread. Classes share one spread."""
-        centre, spread = label_moments(self.y)
+        centre, spread = label_moments(self.y, self.shares)
         if self.classes:
             spread = np.full(len(spread), np.sqrt(np.mean(spread**2)))
         return centre, np.where(spread > 0, spread, 1.0)
@@ -92,19 +104,36 @@ class Examples:
     @cached_property
     def order(self) -> Indices:
         """The rows that have a label, as if at random, but whatever order they came in."""
-        order = hash_order(np.column_stack([self.points, np.nan_to_num(self.standard.real)]))
-        return order[~np.isnan(self.y[order]).all(axis=1)]
+        keys = [self.points, np.nan_to_num(self.standard.real), *self.measures.columns]
+        groups = self.measures.groups
+        if groups is not None:  # a group is told by its largest label, whatever it is called
+            largest = np.full(groups.max() + 1, -np.inf)
+            np.maximum.at(largest, groups, keys[1].sum(axis=1))
+            keys.append(largest[groups])
+        order = hash_order(np.column_stack(keys))
+        order = order[~np.isnan(self.y[order]).all(axis=1)]
+        return order if groups is None else order[_in_runs(deal_folds(groups[order]))]
 
     @cached_property
     def batches(self) -> list[Batch]:
+        return [
+            Batch(rows, self.real(self.standard[rows][:, at])) for rows, at in self._batch_cells
+        ]
+
+    @cached_property
+    def batch_measures(self) -> list[Measures]:
+        """Those of each batch, with the errors in the units of its labels."""
+        standard = self.measures.with_errors_in(self.moments[1])
+        return [standard.take(rows, outputs) for rows, outputs in self._batch_cells]
+
+    @cached_property
+    def _batch_cells(self) -> list[tuple[Indices, list[int]]]:
         """Outputs with labels on the same rows share their batches."""
         known = ~np.isnan(self.y)
         groups = []
         for outputs in alike_outputs(known):
             parts = self.parts(self.order[known[self.order, outputs[0]]], BATCH, BATCHES)
-            groups.append(
-                [Batch(rows, self.real(self.standard[rows][:, outputs])) for rows in parts]
-            )
+            groups.append([(rows, outputs) for rows in parts])
         in_turn = [batch for turn in zip_longest(*groups) for batch in turn if batch]
         return in_turn[: 2 * BATCHES if len(groups) > 1 else BATCHES]
 
@@ -164,3 +193,10 @@ class Examples:
         scores = (distances.T - centre) / np.where(spread > 0, spread, 1)
         mantel = scores[:, 0] @ scores[:, 1:] / np.sqrt(len(scores))
         return np.asarray((mantel < _WEAK * mantel.max()) & (mantel.max() > _SIGNIFICANT))
+
+
+def _in_runs(groups: Indices) -> Indices:
+    """An order in which the groups take turns, each with a run of its rows."""
+    together = np.argsort(groups, kind="stable")
+    ranks = np.arange(len(groups)) - np.searchsorted(groups[together], groups[together])
+    return together[np.argsort(ranks // _RUN, kind="stable")]

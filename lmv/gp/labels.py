@@ -12,6 +12,7 @@ from lmv.frozen import Frozen, frozen, rounded
 from lmv.gp.warp import Warp
 from lmv.inputs.frames import RankFrame
 from lmv.inputs.transform import InputTransform
+from lmv.measures import PLAIN, Measures
 from lmv.rules import AUTO, NONE, POSITIVE, Rule, as_float, is_list
 from lmv.specs import Checked, Named, Registry, keyword
 
@@ -19,6 +20,8 @@ LIKELIHOODS: "Registry[Likelihood]" = Registry("likelihood")
 
 UNEVEN = 5.0
 """The most by which a row's log noise differs from the usual one. Stored models rest on it."""
+
+_MISFIT = "its lists do not fit together. Give them as `chosen_` has them."
 
 
 def uneven(trend: Array) -> Array:
@@ -29,8 +32,34 @@ def uneven(trend: Array) -> Array:
     return np.asarray(-UNEVEN * np.expm1(np.minimum(-trend / UNEVEN, np.log(2))))
 
 
+@dataclass(frozen=True)
 class Likelihood(Named, Checked):
+    """Rows of a group share a level, and a slope in the standard scores of the `trend_columns`.
+
+    For each draw, `group_covariance` has the covariance matrix of those numbers,
+    `trend_variance` the variance of the slopes' means, and `group_drift` that of a group's drift.
+    """
+
+    group_covariance: Frozen | None = keyword(frozen(3), None, by_name=True)
+    trend_columns: Frozen | None = keyword(frozen(1, 0), None, by_name=True)
+    trend_variance: Frozen | None = keyword(frozen(2, 0), None, by_name=True)
+    group_drift: Frozen | None = keyword(frozen(1, 0), None, by_name=True)
+
     _family = LIKELIHOODS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fields = self.group_covariance, self.trend_columns, self.trend_variance, self.group_drift
+        shapes = [field.array.shape for field in fields if field]
+        count = len(self.trend_columns.array) if self.trend_columns else 0
+        draws = self.n_draws
+        if shapes and shapes != [(draws, 1 + count, 1 + count), (count,), (draws, count), (draws,)]:
+            raise InputError(_MISFIT)
+
+    @property
+    def n_draws(self) -> int:
+        """0 if it is the same for any number of them."""
+        return len(self.group_covariance.array) if self.group_covariance else 0
 
     def spec(self) -> Any:
         return LIKELIHOODS.describe(self)
@@ -70,15 +99,24 @@ class Normal(Likelihood):
         ]
         draws = self.n_draws
         if shapes != [(draws,), (draws,), (draws, len(self.columns.array)), (draws, 2)]:
-            raise InputError("its lists do not fit together. Give them as `chosen_` has them.")
+            raise InputError(_MISFIT)
+
+    @classmethod
+    def even(cls, amplitude: float, draws: int) -> "Normal":
+        """With no warp, and the same noise in all rows and draws."""
+        ones = Frozen(np.ones(draws))
+        slopes, offset, limits = (Frozen(np.zeros((draws, *shape))) for shape in ([0], [], [2]))
+        return cls(ones, Frozen([]), slopes, offset, limits, ones, amplitude=amplitude)
 
     @property
     def n_draws(self) -> int:
         return len(self.noise.array)
 
-    def warp(self, labels: Array) -> Warp:
+    def warp(self, labels: Array, measures: Measures = PLAIN) -> Warp:
         """That of these labels, in which NaN is a gap. It makes tables with a row for each draw."""
-        warp = Warp.standardising(labels[~np.isnan(labels)], self.power.array, self.margin)
+        known = ~np.isnan(labels)
+        shares = measures.take(known).shares(labels[known, None])
+        warp = Warp.standardising(labels[known], self.power.array, self.margin, shares)
         return warp._replace(spread=warp.spread / np.sqrt(self.amplitude))
 
     def relative_noise(self, x: Array, cloud: InputTransform) -> Array:
@@ -107,6 +145,14 @@ def _mean_draw(draws: Frozen) -> Frozen:
 
 Likelihoods = Sequence[Likelihood | None]
 """One for all classes, or one for each target. A target without labels has None."""
+
+
+def is_probit(likelihoods: Likelihoods) -> bool:
+    return any(isinstance(likelihood, Probit) for likelihood in likelihoods)
+
+
+def has_groups(likelihoods: Likelihoods) -> bool:
+    return any(likelihood and likelihood.group_covariance for likelihood in likelihoods)
 
 
 def as_likelihoods(given: Any) -> Likelihoods:

@@ -1,6 +1,7 @@
 """What a label says of the function, while the kernel is learnt."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from lmv.gp.examples import Examples
 from lmv.gp.labels import UNEVEN, Normal, uneven
 from lmv.gp.marginal import Observed, Observer
 from lmv.gp.priors import LogNormal
-from lmv.gp.sites import ProbitSites
+from lmv.gp.sites import LimitSites, ProbitSites
 from lmv.linalg.compiled import compiled
+from lmv.measures import PLAIN, Measures
 
 NOISE = LogNormal(-3, 2.5)
 """The prior of the noise variance, beside labels of unit spread."""
@@ -25,24 +27,39 @@ _DEEPEST = 0.95  # spreads below 0, from which the least label rules out a warp
 
 
 class GaussianNoise(Observer):
-    """Labels of unit spread with one noise variance, which `factors` may multiply for each."""
+    """Labels of unit spread with one noise variance, and with the `measures` of each batch.
+
+    That variance is the one of a well measured label, whose weight is `full_weight`.
+    """
 
     size = 1
 
     def __init__(
-        self, batches: Sequence[Array], prior: LogNormal = NOISE, factors: Sequence[Array] = ()
+        self,
+        batches: Sequence[Array],
+        prior: LogNormal = NOISE,
+        measures: Sequence[Measures] = (),
+        full_weight: float = 1.0,
     ) -> None:
         self._batches = batches
-        self._factors = factors
+        self.measures = measures or [PLAIN] * len(batches)
+        self.full_weight = full_weight
+        self._factors = [full_weight / each.row_weights for each in self.measures]
+        self._errors = [0.0 if m.errors is None else m.errors[:, 0] ** 2 for m in self.measures]
         self.noise = prior
 
+    @classmethod
+    def of(cls, examples: Examples) -> "GaussianNoise":
+        batches = [batch.y for batch in examples.batches]
+        return GaussianNoise(batches, NOISE, examples.batch_measures, examples.measures.full_weight)
+
     def observe(self, x: Array, batch: int) -> Observed:
-        noise = self.noise(x) * (self._factors[batch] if self._factors else 1)
+        noise = self.noise(x) * self._factors[batch]
 
         def pullback(_by_y: Array, by_noise: Array, _precisions: Array) -> Array:
             return np.asarray(np.sum(by_noise * noise) * self.noise.slope(x))
 
-        return Observed(self._batches[batch], noise, 0.0, pullback)
+        return Observed(self._batches[batch], noise + self._errors[batch], 0.0, pullback)
 
     def starts(self, cube: Array) -> Array:
         starts = super().starts(cube)
@@ -71,7 +88,8 @@ class Warped(GaussianNoise):
     """
 
     def __init__(self, examples: Examples, columns: Indices, ranks: Sequence[Array]) -> None:
-        super().__init__([batch.y for batch in examples.batches])
+        batches = [batch.y for batch in examples.batches]
+        super().__init__(batches, NOISE, examples.batch_measures, examples.measures.full_weight)
         self._columns = columns
         y = examples.y[examples.order, 0]
         self._margin = None if examples.is_constant else _margin(y)
@@ -80,6 +98,16 @@ class Warped(GaussianNoise):
             shift = self._margin * y.std() - y.min()
             labels = (examples.y[batch.rows, 0] for batch in examples.batches)
             self._logs = [np.log((part + shift) / (y.max() + shift)) for part in labels]
+            self._error_unit = float(examples.moments[1][0] / (y.max() + shift))
+            rows = examples.batches[0].rows
+            self._shares = (
+                np.ones(len(rows)) if examples.shares is None else examples.shares[rows, 0]
+            )
+            sides = (
+                np.zeros(y.shape) if m.sides is None else m.sides
+                for m, y in zip(self.measures, batches, strict=True)
+            )
+            self._exact = [1.0 * (part[:, 0] == 0) for part in sides]
         self._rank_centre = ranks[0].mean(axis=0)
         self._gain = np.sqrt(1 / (ranks[0].var(axis=0).sum() or 1))
         self._ranks = [np.ascontiguousarray(part - self._rank_centre) for part in ranks]
@@ -93,7 +121,7 @@ class Warped(GaussianNoise):
         least = np.log(np.maximum(floors / levels, np.exp(exponents.min(axis=1))))
         limits = np.column_stack([least, np.maximum(least, exponents.max(axis=1))])
         usual = rounded(np.exp(np.mean(np.log(levels) + exponents.clip(*limits.T[:, :, None]).T)))
-        return usual, Normal(
+        return rounded(usual * self.full_weight), Normal(
             noise=Frozen(rounded(levels / usual)),
             columns=Frozen(self._columns),
             slopes=Frozen(slopes),
@@ -120,13 +148,24 @@ class Warped(GaussianNoise):
         slopes = self.slopes(x)
         free = ranks @ slopes
         exponents = uneven(free)
-        noise = np.exp(exponents + self.noise.log(x[0]))
+        noise = np.exp(exponents + self.noise.log(x[0])) * self._factors[batch]
+        errors = self._errors[batch]
+        errors_change: Any = 0.0
         y = self._batches[batch]
         power, by_variable = self.power(x)
         cost = 0.0
         if self._logs is not None:
             y, change = np.empty((2, len(y), 1))
-            cost, of_cost = _box_cox(self._logs[batch], self._logs[0], power, y, change)
+            logs = self._logs[batch]
+            reference = self._logs[0], self._shares
+            cost, of_cost, spread, of_spread = _box_cox(
+                logs, self._exact[batch], *reference, power, y, change
+            )
+            if np.ndim(errors):  # the warp's slope stretches them
+                errors = (
+                    errors * (self._error_unit * power / spread * np.exp((power - 1) * logs)) ** 2
+                )
+                errors_change = 2 * errors * (1 / power - of_spread + logs)
 
         def pullback(by_y: Array, by_noise: Array, _precisions: Array) -> Array:
             by_log = by_noise * noise
@@ -134,28 +173,38 @@ class Warped(GaussianNoise):
             gradient = np.empty(self.size)
             gradient[0] = by_log.sum() * self.noise.slope(x[0])
             gradient[1] = by_variable and by_variable * (np.vdot(by_y, change) + of_cost)
+            if np.ndim(errors_change):
+                gradient[1] += by_variable * (by_noise @ errors_change)
             gradient[2] = by_slope @ slopes * _UNEVENNESS.slope(x[2])
             gradient[3:] = by_slope * (self._gain * _UNEVENNESS(x[2]))
             return gradient
 
-        return Observed(y, noise, cost, pullback)
+        return Observed(y, noise + errors, cost, pullback)
 
 
-@compiled("UniTuple(f8, 2)(f8[::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])")
+@compiled("UniTuple(f8, 4)(f8[::1], f8[::1], f8[::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])")
 def _box_cox(
-    logs: Array, reference: Array, power: float, y: Array, change: Array
-) -> tuple[float, float]:
-    """Fill y with the powers, standardised as those of the `reference` would be.
+    logs: Array,
+    exact: Array,
+    reference: Array,
+    shares: Array,
+    power: float,
+    y: Array,
+    change: Array,
+) -> tuple[float, float, float, float]:
+    """Fill y with the powers, standardised as those of the `reference` with its `shares` would be.
 
-    `change` gets their derivative by the power. The result is minus the log Jacobian, with its own.
+    `change` gets their derivative by the power. The result is minus the log Jacobian of the `exact`
+    labels, its derivative, the spread that was divided by, and the derivative of its logarithm.
     """
     mean = mean_change = square = square_change = 0.0
-    for log in reference:
+    total = shares.sum()
+    for i, log in enumerate(reference):
         value = np.expm1(power * log)
-        mean += value / len(reference)
-        square += value * value / len(reference)
-        mean_change += log * (value + 1) / len(reference)
-        square_change += log * (value + 1) * value / len(reference)
+        mean += shares[i] * value / total
+        square += shares[i] * value * value / total
+        mean_change += shares[i] * log * (value + 1) / total
+        square_change += shares[i] * log * (value + 1) * value / total
     spread = np.sqrt(square - mean * mean)
     log_spread_change = (square_change - mean * mean_change) / spread**2
     cost = cost_change = 0.0
@@ -163,9 +212,45 @@ def _box_cox(
         value = np.expm1(power * log)
         y[i, 0] = (value - mean) / spread
         change[i, 0] = (log * (value + 1) - mean_change) / spread - y[i, 0] * log_spread_change
-        cost += np.log(spread / power) - (power - 1) * log
-        cost_change += log_spread_change - 1 / power - log
-    return cost, cost_change
+        cost += exact[i] * (np.log(spread / power) - (power - 1) * log)
+        cost_change += exact[i] * (log_spread_change - 1 / power - log)
+    return cost, cost_change, spread, log_spread_change
+
+
+class Censored(Observer):
+    """Another likelihood, of whose labels some are only limits. Each evaluation sweeps their sites.
+
+    A site moves with its limit and adds to its label's noise, so the other's gradient holds.
+    """
+
+    def __init__(self, exact: GaussianNoise) -> None:
+        self._exact = exact
+        self._sites = [None if m.sides is None else LimitSites(m.sides) for m in exact.measures]
+        self._sweeps = False
+        self.size = exact.size
+
+    def starts(self, cube: Array) -> Array:
+        return self._exact.starts(cube)
+
+    def begin(self) -> None:
+        self._sweeps = True
+
+    def observe(self, x: Array, batch: int) -> Observed:
+        observed = self._exact.observe(x, batch)
+        sites = self._sites[batch]
+        if sites is None:
+            return observed
+
+        def pullback(coef: Array, by_noise: Array, precisions: Array) -> Array:
+            if self._sweeps:
+                sites.sweep(coef[sites.rows], precisions[sites.rows])
+            return observed.pullback(coef, by_noise, precisions)
+
+        return Observed(*sites.labels(observed.y, observed.noise), observed.cost, pullback)
+
+
+def with_limits(observer: GaussianNoise) -> Observer:
+    return Censored(observer) if any(m.sides is not None for m in observer.measures) else observer
 
 
 class Classes(Observer):
@@ -173,8 +258,12 @@ class Classes(Observer):
 
     size = 0
 
-    def __init__(self, batches: Sequence[Array]) -> None:
-        self._sites = list(map(ProbitSites, batches))
+    def __init__(self, examples: Examples) -> None:
+        self.full_weight = examples.measures.full_weight
+        self._sites = [
+            ProbitSites(np.sign(examples.y[batch.rows]), self.full_weight / measures.row_weights)
+            for batch, measures in zip(examples.batches, examples.batch_measures, strict=True)
+        ]
 
     def observe(self, x: Array, batch: int) -> Observed:
         sites = self._sites[batch]

@@ -56,6 +56,9 @@ class Observer(Parametrised):
     @abstractmethod
     def observe(self, x: Array, batch: int) -> Observed: ...
 
+    def begin(self) -> None:
+        """Hear that the start is chosen, so that N need no longer be one fixed function."""
+
 
 class Marginal:
     """N on each batch, as a function of all parts' variables side by side."""

@@ -11,7 +11,8 @@ import numpy as np
 from lmv.arrays import Array, Indices
 from lmv.frozen import rounded
 from lmv.gp.examples import Examples
-from lmv.gp.labels import Likelihoods, Normal
+from lmv.gp.groups import mean_group_gram
+from lmv.gp.labels import Likelihoods, Normal, has_groups
 from lmv.gp.relation import learn_relation
 from lmv.gp.sampler import affordable_draws
 from lmv.gp.scalar import LearntScalar, ScalarOptions, learn_scalar
@@ -46,15 +47,20 @@ class LearningOptions:
     averaged: bool = False
     """Whether the draws may be solved one by one, each under its own likelihood."""
     seed: int = 0
+    needs_posterior: bool = False
+    """Whether even a fixed kernel needs a likelihood, for groups or censored labels."""
 
     def leave_a_choice(self, kernels: Sequence[OperatorKernel]) -> bool:
-        return self.relation or self.unlabelled or any(own.needs_labels for own in kernels)
+        asks = self.relation or self.unlabelled or self.needs_posterior
+        return asks or any(own.needs_labels for own in kernels)
 
     def averages(self, given: OperatorKernel, examples: Examples) -> bool:
-        """Whether they will be. Each target then needs a learnt kernel of its own."""
-        is_free = given.trainable and isinstance(given, Separable) and given.coupling is None
-        alone = examples.classes or examples.y.shape[1] == 1
-        return self.averaged and is_free and (alone or self.relation)
+        """Whether they will be. Several targets then need a learnt kernel each."""
+        if not (self.averaged and isinstance(given, Separable) and given.coupling is None):
+            return False
+        if examples.classes or examples.y.shape[1] == 1:
+            return given.trainable or examples.measures.needs_posterior
+        return given.trainable and self.relation
 
 
 class LearntOperator(NamedTuple):
@@ -133,9 +139,14 @@ def _learn_each(
 
 def _smoothed(learnt: LearntScalar, examples: Examples, x: Array) -> Array:
     """One target's standardised function at these points, from its first batch of labels."""
-    rows, y = _warped([learnt], examples).batches[0]
+    warped = _warped([learnt], examples)
+    rows, y = warped.batches[0]
+    measures = warped.batch_measures[0]
     points = examples.points[rows]
-    coef = Cholesky(learnt.kernel.matrix(points, points), learnt.noise or USUAL_NOISE).apply(y.T)
+    noise = (learnt.noise or USUAL_NOISE) / measures.row_weights
+    noise += 0 if measures.errors is None else measures.errors[:, 0] ** 2
+    gram = learnt.kernel.matrix(points, points) + mean_group_gram(learnt.likelihood, examples, rows)
+    coef = Cholesky(gram, noise).apply(y.T)
     return learnt.kernel.expansion(points, coef.T)(x)[:, 0]
 
 
@@ -145,9 +156,15 @@ def _agreed(learnt: LearntScalar) -> Normal | None:
 
 
 def _warped(each: Sequence[LearntScalar], examples: Examples) -> Examples:
-    pairs = zip(map(_agreed, each), examples.y.T, strict=True)
-    columns = [normal.warp(y)(y)[0] if normal else y for normal, y in pairs]
-    return replace(examples, y=np.column_stack(columns))
+    y = examples.y.copy()
+    units = np.ones(y.shape)
+    for output, normal in enumerate(map(_agreed, each)):
+        if normal:
+            labels = examples.y[:, output]
+            warp = normal.warp(labels, examples.measures.take(outputs=[output]))
+            y[:, output] = warp(labels)[0]
+            units[:, output] = 1 / np.nan_to_num(warp.slope(labels)[0], nan=1)
+    return replace(examples, y=y, measures=examples.measures.with_errors_in(units))
 
 
 def _side_by_side(given: PerOutput, each: Sequence[LearntScalar]) -> LearntOperator:
@@ -202,6 +219,7 @@ def _relation(
     examples: Examples,
     nugget: bool,
     offsets: bool,
+    normals: Likelihoods = (),
 ) -> tuple[Array, Array]:
     """The loadings and the noise's covariance among all targets, from those within each set."""
     width = examples.width
@@ -212,8 +230,13 @@ def _relation(
         def grams(rows: Indices, outputs: Indices = outputs) -> list[Array]:
             return [gram(rows, output) for output in outputs.tolist()]
 
-        part = replace(examples, y=examples.y[:, outputs])
-        found = learn_relation(grams, noises[outputs], scales[:, outputs], part, nugget, offsets)
+        def of_groups(rows: Indices, outputs: Indices = outputs) -> list[Array]:
+            return [mean_group_gram(normals[output], examples, rows) for output in outputs.tolist()]
+
+        part = examples.take(outputs=outputs)
+        guesses = noises[outputs], scales[:, outputs]
+        grouped = of_groups if has_groups(normals) else None
+        found = learn_relation(grams, *guesses, part, nugget, offsets, grouped)
         at = np.ix_(*[(width * outputs[:, None] + np.arange(width)).ravel()] * 2)
         loadings[at] = found.loadings
         covariance[at] = found.nugget + found.noise * np.eye(len(found.nugget))
@@ -242,7 +265,7 @@ def _related(each: Sequence[LearntScalar], examples: Examples, nugget: bool) -> 
         if normal:
             variances = normal.relative_noise(examples.points, examples.cloud)
             scales[:, output] = np.exp(np.log(variances).mean(axis=0) / 2)
-    loadings, within = _relation(gram, noises, scales, examples, nugget, True)
+    loadings, within = _relation(gram, noises, scales, examples, nugget, True, normals)
     spreads = examples.moments[1] / np.exp(np.log(examples.moments[1]).mean())
     constant = Separable(Constant(), as_coupling(np.diag(rounded(spreads**2))))
     spreads = spreads.repeat(examples.width)

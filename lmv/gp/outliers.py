@@ -4,7 +4,6 @@ A plain kernel is fitted to all labels, and then to the half whose misses lie cl
 core takes in each label that it predicts, and drops each that the rest of it does not.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +35,7 @@ def screen(examples: Examples, trusted: Mask) -> Screened:
         return Screened(trusted, np.where(trusted, y, y[rows].mean()), float(y[rows].std()))
     core = rows
     for turn in range(_ROUNDS):
-        kept = replace(examples, points=examples.points[core], y=examples.y[core])
+        kept = examples.take(core)
         pilot, fitted = learn_pilot(kept), core
         guess, scores = _misses(pilot, kept, fitted, examples, rows)
         # A core that holds outliers overstates the noise, which its median miss does not.

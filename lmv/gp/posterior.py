@@ -5,10 +5,11 @@ posterior mean minimises (2.14) under the squared loss, with the weight l γ_A /
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -17,14 +18,16 @@ from scipy.special import log_ndtr, logit, logsumexp
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.gp.draws import KernelDraws, draw_counts
-from lmv.gp.labels import Likelihoods, Normal, Probit
+from lmv.gp.groups import GroupDraws
+from lmv.gp.labels import Likelihoods, Normal, is_probit
 from lmv.gp.predictive import Predictive, expected_label
-from lmv.gp.sites import fitted_sites
+from lmv.gp.sites import LimitSites, fitted_sites
 from lmv.inputs.transform import InputTransform
 from lmv.kernels.localised import LocalisedKernel, ScalarTerm
 from lmv.linalg.grams import Cholesky
 from lmv.linalg.memory import require_memory
 from lmv.linalg.triangles import times_upper
+from lmv.measures import PLAIN, Measures
 from lmv.progress import blocks, steps
 from lmv.validation import tied_rows
 
@@ -81,6 +84,12 @@ class Mixture:
     """For classes, the noise of each Gaussian label that stands in for one, by draw and row."""
     added: int = 0
     """So many of the last rows came after the fit. They change no warp."""
+    measures: Measures = PLAIN
+    """How the labels were measured."""
+    limit_noises: Array = field(default_factory=lambda: np.empty(0))
+    """What its site adds to the noise of a censored label, in the shape of `coef`."""
+    bounds: Array = field(default_factory=lambda: np.empty(0))
+    """If labels are censored at their bounds, a row of the lower and a row of the upper ones."""
 
     def solved(self) -> tuple["Mixture", list[list[Solve]]]:
         """With its coefficients, and with each draw's solve on each set of related outputs."""
@@ -90,39 +99,48 @@ class Mixture:
             deviations=np.zeros(self.n_draws),
             site_noises=np.zeros((self.n_draws, len(self.y))),
         )
+        if self.measures.sides is not None:
+            mixture = replace(mixture, limit_noises=np.zeros(mixture.coef.shape))
         return mixture, [block.solve() for block in steps(mixture._blocks, "Solving")]
 
-    def with_labels(self, table: Array, y: Array) -> "Mixture":
+    def with_labels(self, table: Array, y: Array, groups: Indices | None = None) -> "Mixture":
         """With these labels too, at the rows by which this table is longer. It is not solved."""
         rows = np.append(self.rows, np.arange(len(self.table), len(table)))
-        return replace(self, table=table, rows=rows, y=np.vstack([self.y, y]), added=len(y))
+        measures = self.measures.followed_by(len(y), groups)
+        labels = np.vstack([self.y, y])
+        return replace(self, table=table, rows=rows, y=labels, added=len(y), measures=measures)
 
-    def __call__(self, x: Array) -> Array:
-        """The mean label of each output, or the classes' decisions. No label gives 0."""
-        return self._by_block(x, lambda block, points: block.predict(points))
+    def __call__(self, x: Array, groups: Indices | None = None) -> Array:
+        """The mean label of each output, or the classes' decisions. No label gives 0.
+
+        `groups` has each row's number among those of the labels, or −1 for a new one.
+        """
+        return self._by_block(x, groups, lambda block, *rows: block.predict(*rows))
 
     def scores(self, x: Array) -> Array:
         """The draws' mean function, in spreads of each output's warped labels."""
-        return self._by_block(x, _Numbers.scores)
+        return self._by_block(x, None, _Numbers.scores)
 
-    def sharpness(self, x: Array) -> Array:
+    def sharpness(self, x: Array, groups: Indices | None = None) -> Array:
         """What multiplies each row's decisions: above 1 near the labels, and below far off."""
-        return self._by_block(x, _Classes.sharpness)
+        return self._by_block(x, groups, _Classes.sharpness)
 
-    def _by_block(self, x: Array, values: Callable[[Any, Array], Array]) -> Array:
+    def _by_block(self, x: Array, groups: Indices | None, values: Callable[..., Array]) -> Array:
+        groups = _or_new(groups, x)
         outputs = np.zeros((len(x), self.y.shape[1]))
         width = max(len(self.rows), x.shape[1], self.n_draws * self.y.shape[1])
         for part in blocks(len(x), 4 * width, "Predicting"):
             for block in self._blocks:
-                outputs[part, block.outputs] = values(block, x[part])
+                outputs[part, block.outputs] = values(block, x[part], groups[part])
         return outputs
 
-    def predictive(self, x: Array) -> list[Predictive | None]:
+    def predictive(self, x: Array, groups: Indices | None = None) -> list[Predictive | None]:
         """The distribution of a new label at these rows, for each output that has labels."""
         each: list[Predictive | None] = [None] * self.y.shape[1]
         for block in self._blocks:
             assert isinstance(block, _Numbers)
-            for output, predictive in zip(block.outputs, block.predictive(x), strict=True):
+            of_block = block.predictive(x, _or_new(groups, x))
+            for output, predictive in zip(block.outputs, of_block, strict=True):
                 each[output] = predictive
         return each
 
@@ -134,9 +152,16 @@ class Mixture:
             block.fill_left_out_levels(levels)
         return levels
 
+    def group_shares(self) -> Array:
+        """The share of each output's variance that lies between groups, after the warp."""
+        shares = np.full(self.y.shape[1], np.nan)
+        for block in self._blocks:
+            shares[block.outputs] = block.group_shares()
+        return shares
+
     @cached_property
     def n_draws(self) -> int:
-        counts = {k.n_draws for k in self.likelihoods if isinstance(k, Normal)}
+        counts = {k.n_draws for k in self.likelihoods if k and k.n_draws}
         counts.update(*(draw_counts(term.kernel) for term in self.kernel.terms if term.kernel))
         if len(counts) != 1:
             raise InputError(
@@ -146,7 +171,7 @@ class Mixture:
 
     @cached_property
     def _blocks(self) -> list["_Block"]:
-        if self.likelihoods == (Probit(),):
+        if is_probit(self.likelihoods):
             return [_Classes(self, np.arange(self.y.shape[1]))]
         groups = connected_components(self.kernel.links())[1]
         groups[[likelihood is None for likelihood in self.likelihoods]] = -1
@@ -155,6 +180,10 @@ class Mixture:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_blocks"}
+
+
+def _or_new(groups: Indices | None, x: Array) -> Indices:
+    return np.full(len(x), -1) if groups is None else groups
 
 
 class _Block(ABC):
@@ -166,7 +195,8 @@ class _Block(ABC):
         self._rows = np.flatnonzero(~np.isnan(mixture.y[:, outputs]).all(axis=1))
         self._points = mixture.table[mixture.rows[self._rows]]
         self._y = mixture.y[np.ix_(self._rows, outputs)]
-        self._terms: list[tuple[KernelDraws, Array]] = []
+        self._measures = mixture.measures.take(self._rows, outputs)
+        self._terms: list[tuple[KernelDraws | GroupDraws, Array]] = []
         self._shared_noise = np.zeros((len(outputs),) * 2)
         """The covariance of the noise among labels with equal inputs."""
         for term in mixture.kernel.terms:
@@ -178,13 +208,42 @@ class _Block(ABC):
             elif coupling.any():
                 draws = KernelDraws(term.kernel, self._points, mixture.n_draws)
                 self._terms.append((draws, coupling))
+        self._group_terms = list(self._of_groups())
+        self._terms += self._group_terms
+
+    def _of_groups(self) -> Iterator[tuple[GroupDraws, Array]]:
+        """A term for each target, or one that all classes share."""
+        mixture = self._mixture
+        groups = self._measures.groups
+        owners = self.outputs % len(mixture.likelihoods)
+        for owner in np.unique(owners).tolist():
+            likelihood = mixture.likelihoods[owner]
+            if likelihood and groups is not None:
+                amplitude = likelihood.amplitude if isinstance(likelihood, Normal) else 1.0
+                draws = GroupDraws(likelihood, mixture.cloud, self._points, groups)
+                yield draws, np.diag(amplitude * (owners == owner))
+
+    def group_shares(self) -> Array:
+        """The variance between groups, beside that and the function's and the noise's."""
+        between = self._between(self._points).mean(axis=(0, 1))
+        function = self._latent(self._points, _or_new(None, self._points)).var(axis=1).mean(axis=0)
+        return np.asarray(between / (between + function + self._usual_noise()))
+
+    def _between(self, x: Array) -> Array:
+        """The variance that a new group adds, by draw, row and output."""
+        each = (draws.between(x)[:, :, None] * b.diagonal() for draws, b in self._group_terms)
+        return sum(each, np.zeros((self._mixture.n_draws, len(x), len(self.outputs))))
+
+    def _usual_noise(self) -> Array | float:
+        """The variance of a new label about the function, which has the median weight."""
+        return self._mixture.noise / self._measures.median_weight
 
     @abstractmethod
     def solve(self) -> list[Solve]:
         """Fill in its part of the mixture's tables."""
 
     @abstractmethod
-    def predict(self, x: Array) -> Array: ...
+    def predict(self, x: Array, groups: Indices) -> Array: ...
 
     @abstractmethod
     def _systems(self) -> Iterator[tuple[Array, Array]]:
@@ -195,16 +254,16 @@ class _Block(ABC):
         """For each draw, R with R Rᵀ = C⁻¹."""
         return [Cholesky(gram, noise).root for gram, noise in self._systems()]
 
-    def _latent(self, x: Array) -> Array:
+    def _latent(self, x: Array, groups: Indices) -> Array:
         """Each draw's function, by draw, row and output."""
-        return np.asarray(sum(expansion(x) for expansion in self._expansions))
+        return np.asarray(sum(expansion(x, groups) for expansion in self._expansions))
 
     @cached_property
     def _coef(self) -> Array:
         return self._mixture.coef[:, self._rows[:, None], self.outputs]
 
     @cached_property
-    def _expansions(self) -> list[Callable[[Array], Array]]:
+    def _expansions(self) -> list[Callable[..., Array]]:
         return [draws.expansion(self._coef @ coupling) for draws, coupling in self._terms]
 
     def _require_memory(self, labels: int) -> None:
@@ -215,10 +274,11 @@ class _Block(ABC):
 class _Classes(_Block):
     def solve(self) -> list[Solve]:
         self._require_memory(len(self._y))
-        ((draws, _),) = self._terms
         mixture = self._mixture
         signs = np.sign(self._y)
-        each = fitted_sites(draws.grams(), signs, self._points, mixture.cloud, mixture.noise)
+        each = fitted_sites(
+            self._grams(), signs, self._points, mixture.cloud, mixture.noise, self._measures
+        )
         solves = []
         for draw, (gram, y, noise, deviation) in enumerate(each):
             solves.append(Solve.of(gram, noise, y, mixture.noise))
@@ -227,12 +287,12 @@ class _Classes(_Block):
             mixture.site_noises[draw, self._rows] = noise
         return solves
 
-    def predict(self, x: Array) -> Array:
+    def predict(self, x: Array, groups: Indices) -> Array:
         """Decisions whose softmax is the probabilities. With two classes it is of ± the one.
 
         All rows get the usual deviation here, since their own is dear and only sharpens these.
         """
-        margins = self._latent(x) / self._mixture.deviations[:, None, None]
+        margins = self._latent(x, groups) / self._mixture.deviations[:, None, None]
         odds = logsumexp(log_ndtr(margins), axis=0) - logsumexp(log_ndtr(-margins), axis=0)
         y = self._y
         if y.shape[1] == 1:
@@ -248,19 +308,26 @@ class _Classes(_Block):
             return np.asarray(np.diff(logs) / 2)
         return np.asarray(logs - logsumexp(logs, axis=1, keepdims=True) + np.log(2))
 
-    def sharpness(self, x: Array) -> Array:
+    def sharpness(self, x: Array, groups: Indices) -> Array:
         """The usual deviation of a latent value over each row's own."""
-        ((draws, _),) = self._terms
-        variances = draws.diagonals(x)
-        for variance, cross, root in zip(variances, draws.matrices(x), self._roots, strict=True):
+        variances = reduce(add, (draws.diagonals(x) for draws, _ in self._terms))
+        crosses = _summed(draws.matrices(x, groups) for draws, _ in self._terms)
+        for variance, cross, root in zip(variances, crosses, self._roots, strict=True):
             explained = times_upper(cross, root)
             variance -= np.vecdot(explained, explained)
-        own = self._mixture.noise + np.maximum(variances, 0).mean(axis=0)
+        own = self._usual_noise() + np.maximum(variances, 0).mean(axis=0)
         return np.asarray(np.sqrt(np.mean(self._mixture.deviations**2) / own[:, None]))
 
     def _systems(self) -> Iterator[tuple[Array, Array]]:
-        ((draws, _),) = self._terms
-        return zip(draws.grams(), self._mixture.site_noises[:, self._rows], strict=True)
+        return zip(self._grams(), self._mixture.site_noises[:, self._rows], strict=True)
+
+    def _grams(self) -> Iterator[Array]:
+        return _summed(draws.grams() for draws, _ in self._terms)
+
+
+def _summed(terms: Iterable[Iterator[Array]]) -> Iterator[Array]:
+    """Each draw's sum of the terms' matrices."""
+    return (reduce(add, matrices) for matrices in zip(*terms, strict=True))
 
 
 class _Numbers(_Block):
@@ -268,34 +335,44 @@ class _Numbers(_Block):
         super().__init__(mixture, outputs)
         normals = [mixture.likelihoods[output] for output in outputs.tolist()]
         self._normals = [normal for normal in normals if isinstance(normal, Normal)]
-        labels = mixture.y[: len(mixture.y) - mixture.added, outputs].T
-        self._warps = list(map(Normal.warp, self._normals, labels))
+        fitted = slice(len(mixture.y) - mixture.added)
+        measures = (mixture.measures.take(fitted, [output]) for output in outputs.tolist())
+        self._warps = list(map(Normal.warp, self._normals, mixture.y[fitted, outputs].T, measures))
         self._spreads = np.sqrt([normal.amplitude for normal in self._normals])
         self._cells = np.nonzero(~np.isnan(self._y))
+        self._median_weight = self._measures.median_weight
 
     def solve(self) -> list[Solve]:
         rows, outputs = self._cells
         coef = self._mixture.coef
         base = self._mixture.noise
         warped = np.stack([warp(y) for warp, y in zip(self._warps, self._y.T, strict=True)], 2)
+        sides = self._measures.cells(rows, outputs).sides
+        sites = None if sides is None else LimitSites(sides)
         solves = []
         for draw, (gram, noise) in enumerate(self._systems()):
-            solves.append(Solve.of(gram, noise, warped[draw, rows, outputs, None], base))
-            coef[draw, self._rows[rows], self.outputs[outputs]] = solves[-1].coef[:, 0]
+            cells = draw, self._rows[rows], self.outputs[outputs]
+            y = warped[draw, rows, outputs, None]
+            total = noise
+            if sites:
+                y, total = sites.settle(gram, y, noise)
+                self._mixture.limit_noises[cells] = total - noise
+            solves.append(Solve.of(gram, total, y, base))
+            coef[cells] = solves[-1].coef[:, 0]
         return solves
 
-    def predict(self, x: Array) -> Array:
-        means = self._latent(x)
+    def predict(self, x: Array, groups: Indices) -> Array:
+        means = self._latent(x, groups)
         scales = self._noise_scales(x)
         if self._shared_noise.any():  # a row's noise informs its gaps, but is no part of its labels
             same, known = self._twins(x)
             means += ~known * scales * (same @ (self._coef * self._scales) @ self._shared_noise)
-        return self._expected(x, means, scales)
+        return self._expected(x, groups, means, scales)
 
-    def scores(self, x: Array) -> Array:
-        return np.asarray(self._latent(x).mean(axis=0) / self._spreads)
+    def scores(self, x: Array, groups: Indices) -> Array:
+        return np.asarray(self._latent(x, groups).mean(axis=0) / self._spreads)
 
-    def _expected(self, x: Array, means: Array, scales: Array) -> Array:
+    def _expected(self, x: Array, groups: Indices, means: Array, scales: Array) -> Array:
         """The mean label, from each draw's means at these rows and the scales of its noise."""
         covariance = self._shared_noise + self._mixture.noise * np.eye(len(self.outputs))
         noises = np.tile(covariance.diagonal(), (len(x), 1))
@@ -307,10 +384,18 @@ class _Numbers(_Block):
                 explained = np.sum(given * np.linalg.solve(given[:, known[row]], given), axis=0)
                 noises[patterns == pattern] -= explained * ~known[row]
         noises = noises * scales**2
-        each = zip(self._warps, means.T, noises.T, strict=True)
-        return np.column_stack([expected_label(warp, mean.T, own.T) for warp, mean, own in each])
+        if self._measures.groups is not None:
+            noises += ~np.isin(groups, self._measures.groups)[:, None] * self._between(x)
+        bounds = self._mixture.bounds
+        columns = [
+            expected_label(
+                warp, means[..., t], noises[..., t], bounds[:, output] if bounds.size else None
+            )
+            for t, (warp, output) in enumerate(zip(self._warps, self.outputs, strict=True))
+        ]
+        return np.column_stack(columns)
 
-    def predictive(self, x: Array) -> list[Predictive]:
+    def predictive(self, x: Array, groups: Indices) -> list[Predictive]:
         means = np.empty((self._mixture.n_draws, len(x), len(self.outputs)))
         variances = np.empty(means.shape)
         expected = np.empty(means.shape[1:])
@@ -318,9 +403,9 @@ class _Numbers(_Block):
             len(x), max(len(self._cells[0]), x.shape[1]), "Computing variances", 1024
         ):
             scales = self._noise_scales(x[part])
-            means[:, part], variances[:, part] = self._moments(x[part], scales)
-            expected[part] = self._expected(x[part], means[:, part], scales)
-        deviations = np.sqrt(variances)
+            means[:, part], variances[:, part] = self._moments(x[part], groups[part], scales)
+            expected[part] = self._expected(x[part], groups[part], means[:, part], scales)
+        deviations = np.sqrt(variances + self._usual_errors()[:, None])
         return [
             Predictive(warp, means[..., t], deviations[..., t], expected[:, t], self._spreads[t])
             for t, warp in enumerate(self._warps)
@@ -331,16 +416,43 @@ class _Numbers(_Block):
         precisions = np.array([np.vecdot(root, root) for root in self._roots])
         scores = self._coef[:, rows, outputs] / np.sqrt(precisions)
         below = np.exp(log_ndtr(scores)).mean(axis=0)
+        sides = self._measures.cells(rows, outputs).sides
+        if sides is not None:
+            below[sides[:, 0] != 0] = np.nan
         levels[self._rows[rows], self.outputs[outputs]] = np.abs(2 * below - 1)
 
-    def _noise_scales(self, x: Array) -> Array:
-        """What multiplies the noise's standard deviation, by draw, row and output."""
+    @cached_property
+    def _errors(self) -> Array:
+        """The variance of each label's known error after the warp, by draw, row and output."""
+        shape = self._mixture.n_draws, *self._y.shape
+        if self._measures.errors is None:
+            return np.broadcast_to(0.0, shape)
+        slopes = [warp.slope(y) for warp, y in zip(self._warps, self._y.T, strict=True)]
+        return np.asarray((np.stack(slopes, axis=2) * self._measures.errors) ** 2)
+
+    def _usual_errors(self) -> Array:
+        """That of a new label, which is measured like the median one, by draw and output."""
+        errors = self._errors[:, :1] if self._measures.errors is None else self._errors
+        return np.asarray(np.nanmedian(errors, axis=1))
+
+    def _usual_noise(self) -> Array:
+        variances = self._shared_noise.diagonal() + self._mixture.noise
+        relative = np.mean(self._noise_scales(self._points) ** 2, axis=(0, 1))
+        return np.asarray(variances * relative + self._usual_errors().mean(axis=0))
+
+    def _noise_scales(self, x: Array, weights: Array | None = None) -> Array:
+        """What multiplies the noise's standard deviation, by draw, row and output.
+
+        Without `weights`, the rows have the median one.
+        """
         each = [normal.relative_noise(x, self._mixture.cloud) for normal in self._normals]
-        return np.sqrt(np.stack(each, axis=2))
+        return np.sqrt(
+            np.stack(each, axis=2) / (self._median_weight if weights is None else weights)
+        )
 
     @cached_property
     def _scales(self) -> Array:
-        return self._noise_scales(self._points)
+        return self._noise_scales(self._points, self._measures.weights)
 
     def _on_cells(self, matrix: Array, loads: Array) -> Array:
         """A matrix against the labelled rows as one against their cells, with a load for each."""
@@ -352,7 +464,8 @@ class _Numbers(_Block):
         self._require_memory(len(rows))
         sites = tied_rows(self._points)
         grams = zip(*(draws.grams() for draws, _ in self._terms), strict=True)
-        for scales, matrices in zip(self._scales, grams, strict=True):
+        limit_noises = self._mixture.limit_noises
+        for draw, (scales, matrices) in enumerate(zip(self._scales, grams, strict=True)):
             gram = np.zeros((len(rows), len(rows)))
             for output in range(len(self.outputs)):
                 cells = outputs == output
@@ -366,7 +479,11 @@ class _Numbers(_Block):
                     same = (sites[at, None] == sites) * scales[at, output, None]
                     shared = self._on_cells(same, self._shared_noise[output])
                     gram[cells] += shared * scales[rows, outputs]
-            yield gram, self._mixture.noise * scales[rows, outputs] ** 2
+            noise = self._mixture.noise * scales[rows, outputs] ** 2
+            noise += self._errors[draw, rows, outputs]
+            if limit_noises.size:
+                noise += limit_noises[draw, self._rows[rows], self.outputs[outputs]]
+            yield gram, noise
 
     def _twins(self, x: Array) -> tuple[Array, Mask]:
         """The labelled rows with the inputs of each of these, and the outputs that those have."""
@@ -374,7 +491,7 @@ class _Numbers(_Block):
         same = 1.0 * (sites[: len(x), None] == sites[len(x) :])
         return same, same @ ~np.isnan(self._y) > 0
 
-    def _moments(self, x: Array, scales: Array) -> tuple[Array, Array]:
+    def _moments(self, x: Array, groups: Indices, scales: Array) -> tuple[Array, Array]:
         """Each draw's mean and variance of a new label."""
         rows, outputs = self._cells
         coef = self._coef[:, rows, outputs]
@@ -382,7 +499,7 @@ class _Numbers(_Block):
         variances = scales**2 * self._shared_noise.diagonal()
         variances += sum(draws.diagonals(x)[:, :, None] * b.diagonal() for draws, b in self._terms)
         twins = self._twins(x) if self._shared_noise.any() else None
-        crosses = zip(*(draws.matrices(x) for draws, _ in self._terms), strict=True)
+        crosses = zip(*(draws.matrices(x, groups) for draws, _ in self._terms), strict=True)
         for draw, matrices in enumerate(crosses):
             for output in range(len(self.outputs)):
                 parts = zip(matrices, self._terms, strict=True)

@@ -11,12 +11,21 @@ from lmv.gp.warp import Warp
 
 _NODES, _WEIGHTS = hermegauss(7)
 _WEIGHTS /= _WEIGHTS.sum()
+# Equally likely nodes, which suit a function with kinks better than those of Gauss and Hermite.
+_EVEN_SCORES = ndtri((np.arange(24) + 0.5) / 24)
+_EVEN_SCORES /= _EVEN_SCORES.std()
 _STEPS = 40  # at most, towards a quantile
 _PRECISION = 1e-7  # of a quantile, in standard normal scores
 
 
-def expected_label(warp: Warp, means: Array, variances: Array) -> Array:
-    """The mixture's mean. Tables have a row for each draw."""
+def expected_label(
+    warp: Warp, means: Array, variances: Array, bounds: Array | None = None
+) -> Array:
+    """The mixture's mean, if labels beyond the `bounds` stop there. Tables have a row a draw."""
+    if bounds is not None:
+        deviations = np.sqrt(variances)
+        each = (warp.inverse(means + score * deviations).clip(*bounds) for score in _EVEN_SCORES)
+        return np.asarray(sum(labels.mean(axis=0) for labels in each) / len(_EVEN_SCORES))
     if np.all(warp.power == 1):
         return np.asarray(warp.inverse(means).mean(axis=0))
     return np.asarray(_WEIGHTS @ _at_nodes(warp, means, np.sqrt(variances)).mean(axis=1))

@@ -7,18 +7,21 @@ Each target has a kernel k_q, which column q of A lends to the others. A = I lea
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.gp.examples import Examples
-from lmv.gp.likelihoods import GaussianNoise
+from lmv.gp.likelihoods import GaussianNoise, with_limits
 from lmv.gp.marginal import JITTER, Marginal, Pullback, Term
 from lmv.gp.priors import LogNormal
 from lmv.gp.sampler import Schedule, draw
+from lmv.gp.terms import KnownTerm
 from lmv.kernels import Nugget
 from lmv.linalg.pairs import complex_part, real_form
+from lmv.measures import Measures
 
 _CELLS = 360
 _BATCHES = 8
@@ -45,8 +48,8 @@ class _Cells(NamedTuple):
     places: Indices
     """Of each entry of C in a table by pairs of rows and pairs of targets."""
     y: Array
-    scales: Array
-    """The diagonal of S."""
+    measures: Measures
+    """Their weights are the diagonal of S⁻²."""
     twins: Indices
     """The entries of C between cells with equal inputs."""
     twin_scales: Array
@@ -60,12 +63,13 @@ def learn_relation(
     examples: Examples,
     nugget: bool,
     offsets: bool,
+    of_groups: Callable[[Indices], list[Array]] | None = None,
 ) -> Relation:
     """The posterior mean, for labels of unit spread. `grams` gives each k_q on some rows.
 
     `noises` are guesses, and `scales` has S for each label. With `offsets`, C also has a constant
     for each target, whose labels may miss its true mean. The result relates real numbers, so a
-    complex target counts as two.
+    complex target counts as two. `of_groups` gives what each target's groups add to C.
     """
     noises = noises.repeat(examples.width)
     rows = _rows(examples)
@@ -75,10 +79,13 @@ def learn_relation(
     prior = LogNormal(np.log(common), _NOISE)
     if not nugget:
         prior = LogNormal(np.log(noises).mean(), 4 * _NOISE)
-    observer = GaussianNoise([batch.y for batch in batches], prior, [b.scales**2 for b in batches])
+    observer = GaussianNoise([batch.y for batch in batches], prior, [b.measures for b in batches])
+    terms: list[Term] = [term]
+    if of_groups:
+        terms.append(KnownTerm([_apart(of_groups(part), part, examples) for part in rows]))
     weight = len(np.unique(np.concatenate(rows))) / len(rows[0])
     schedule = Schedule(len(batches), weight, examples.seed, _STEPS, descends=True)
-    (x,), (of_noise,) = draw(Marginal([term], observer), schedule, 1)
+    (x,), *_, (of_noise,) = draw(Marginal(terms, with_limits(observer)), schedule, 1)
     loadings, root, _ = term.factors(x)
     size = 1 + batches[0].grams[:, 0].sum()
     return Relation(loadings, root @ root.T, float(observer.noise(of_noise[0]) + JITTER * size))
@@ -163,6 +170,14 @@ def _rows(examples: Examples) -> list[Indices]:
     return examples.parts(order[np.isin(order, kept)], size, _BATCHES)
 
 
+def _apart(grams: list[Array], rows: Indices, examples: Examples) -> Array:
+    """A matrix on these rows for each target, as one on their labels that relates no two."""
+    at, outputs = np.nonzero(~np.isnan(examples.y[rows]))
+    return np.asarray(
+        np.stack(grams)[outputs[:, None], at[:, None], at] * np.equal.outer(outputs, outputs)
+    )
+
+
 def _cells(grams: list[Array], scales: Array, rows: Indices, examples: Examples) -> _Cells:
     y = examples.real(examples.standard[rows])
     points = examples.points[rows]
@@ -170,8 +185,11 @@ def _cells(grams: list[Array], scales: Array, rows: Indices, examples: Examples)
     count = y.shape[1]
     places = (at[:, None] * len(y) + at) * count**2 + outputs[:, None] * count + outputs
     grams = [gram for gram in grams for _ in range(examples.width)]
-    scales = scales[at, outputs // examples.width]
+    measures = examples.measures.with_errors_in(examples.moments[1])
+    measures = measures.cells(rows[at], outputs // examples.width)
+    scales = scales[at, outputs // examples.width] / np.sqrt(measures.row_weights)
+    measures = replace(measures, weights=scales[:, None] ** -2)
     same = Nugget().matrix(points, points)[np.ix_(at, at)] * np.outer(scales, scales)
     twins = np.flatnonzero(same)
     flat = np.reshape(grams, (count, -1))
-    return _Cells(flat, places, y[at, outputs, None], scales, twins, same.take(twins))
+    return _Cells(flat, places, y[at, outputs, None], measures, twins, same.take(twins))

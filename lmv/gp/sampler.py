@@ -60,6 +60,7 @@ def draw(marginal: Marginal, schedule: Schedule, count: int = DRAWS) -> list[Arr
     # On one thread, these small products are faster and do not depend on the machine's cores.
     with _threads().limit(limits=1):
         x = _start(marginal, schedule)
+        marginal.observer.begin()
         for step in progress.steps(range(schedule.steps), "Learning the kernel"):
             gradient = marginal(x, step % schedule.batches)[1]
             if step in kept:

@@ -1,7 +1,7 @@
 """Learning one scalar kernel: the terms and the likelihood that it takes, and their draws."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,15 @@ from lmv.arrays import Array
 from lmv.frozen import rounded
 from lmv.gp import likelihoods, unlabelled
 from lmv.gp.columns import FOR_CLASSES, FOR_NUMBERS, ColumnsTerm
+from lmv.gp.draws import draw_counts
 from lmv.gp.examples import Examples
-from lmv.gp.labels import Likelihood, Probit
-from lmv.gp.marginal import JITTER, Marginal, Observer, Term
+from lmv.gp.groups import GroupTerm
+from lmv.gp.labels import Likelihood, Normal, Probit
+from lmv.gp.marginal import JITTER, Marginal, Term
 from lmv.gp.priors import LogNormal
 from lmv.gp.sampler import DRAWS, FEW_STEPS, STEPS, draw
 from lmv.gp.terms import ConstantTerm, DifferencedTerm, FixedTerm
-from lmv.kernels import Constant, Kernel, as_kernel
+from lmv.kernels import Constant, Hierarchical, Kernel, as_kernel
 from lmv.kernels.radial import median_distance, squared_distances
 
 _CLASS_SIGNAL = 3.0  # the log variance that classes expect of a kernel, beside the probit's 1
@@ -34,6 +36,7 @@ class ScalarOptions:
     """Whether the draws are to be solved one by one. The labels are then in the user's units."""
     unlabelled: bool = False
     neighbors: int | None = None
+    steps: int = STEPS
 
 
 class LearntScalar(NamedTuple):
@@ -51,48 +54,92 @@ def learn_scalar(
     `lent` has columns of other targets' values. What they explain is left out of the kernel.
     """
     extra = _unlabelled_term(given, examples, options)
-    if not (given.trainable or given.trainable_scales or extra):
+    if not (given.trainable or given.trainable_scales or extra or options.averaged):
         return LearntScalar(given)
     own: ColumnsTerm | NamedTerm
     if given.trainable:
         own = ColumnsTerm(examples, FOR_CLASSES if examples.classes else FOR_NUMBERS)
     else:
         own = NamedTerm(given, examples)
-    constant = _CLASS_CONSTANT if examples.classes else 1.0
     terms: list[Term] = [own, *extra]
     if given.trainable or examples.classes:
-        terms.append(ConstantTerm(constant))
+        terms.append(ConstantTerm(_constant(examples)))
     if lent is not None:
         stacks = [np.einsum("iq,jq->qij", lent[rows], lent[rows]) for rows, _ in examples.batches]
         terms.append(FixedTerm(stacks, [_LENT] * lent.shape[1]))
-    observer = _observer(examples, own if options.averaged else None)
-    schedule = examples.schedule._replace(steps=STEPS if given.trainable else FEW_STEPS)
-    of_own, *of_others = draw(Marginal(terms, observer), schedule, options.draws)
+    groups = None if examples.measures.groups is None else GroupTerm(examples)
+    terms += [groups] if groups else []
+    exact = _observer(examples, own if options.averaged else None)
+    observer = exact if isinstance(exact, likelihoods.Classes) else likelihoods.with_limits(exact)
+    schedule = examples.schedule._replace(steps=options.steps if given.trainable else FEW_STEPS)
+    of_own, *of_others, of_noise = draw(Marginal(terms, observer), schedule, options.draws)
     added = extra[0].kernels(of_others[0]) if extra else []
     if isinstance(own, NamedTerm):
-        kernel, amplitude = own.kernel(of_own)
-        means = (rounded(k.amplitudes.array.mean() / amplitude) * k.kernel for k in added)
-        return LearntScalar(as_kernel([kernel, *means]))
-    learnt = own.kernel(of_own)
-    kernel = as_kernel([constant * Constant(), learnt, *added])
-    if examples.classes:
-        return LearntScalar(kernel, 1.0, Probit()) if options.averaged else LearntScalar(kernel)
-    x = examples.points[examples.batches[0].rows]
-    sizes = (
-        constant + learnt.diagonal_draws(x).mean(axis=1) + sum(k.amplitudes.array for k in added)
-    )
-    if isinstance(observer, likelihoods.Warped):
-        return LearntScalar(kernel, *observer.normal(of_others[-1], JITTER * sizes))
-    noises = likelihoods.NOISE(of_others[-1][:, 0]) + JITTER * sizes
-    return LearntScalar(kernel, rounded(noises.mean()))
+        learnt, unit = _named(own, of_own, added, exact, of_noise)
+        learnt = learnt if options.averaged else LearntScalar(learnt.kernel)
+    else:
+        learnt = _hierarchical(own.kernel(of_own), added, exact, of_noise, examples, options)
+        unit = 1.0
+    if not (groups and learnt.likelihood):
+        return learnt
+    fields = groups.fields(of_others[-1], _count(learnt.kernel), unit)
+    return learnt._replace(likelihood=replace(learnt.likelihood, **fields))
 
 
-def _observer(examples: Examples, averaged: Term | None) -> Observer:
+_Exact = likelihoods.Classes | likelihoods.GaussianNoise
+
+
+def _count(kernel: Kernel) -> int:
+    return max(draw_counts(kernel), default=1)
+
+
+def _constant(examples: Examples) -> float:
+    return _CLASS_CONSTANT if examples.classes else 1.0
+
+
+def _observer(examples: Examples, averaged: Term | None) -> _Exact:
     if examples.classes:
-        return likelihoods.Classes([np.sign(examples.y[rows]) for rows, _ in examples.batches])
+        return likelihoods.Classes(examples)
     if isinstance(averaged, ColumnsTerm):
         return likelihoods.Warped(examples, averaged.placing.columns, averaged.ranks)
-    return likelihoods.GaussianNoise([y for _, y in examples.batches])
+    return likelihoods.GaussianNoise.of(examples)
+
+
+def _named(
+    term: "NamedTerm", draws: Array, added: list[Any], observer: _Exact, of_noise: Array
+) -> tuple[LearntScalar, float]:
+    """The kernel keeps its size, so the labels and the noise are scaled to suit it.
+
+    With it comes the variance that counts as 1 in the likelihood's terms.
+    """
+    kernel, amplitude = term.kernel(draws)
+    means = (rounded(k.amplitudes.array.mean() / amplitude) * k.kernel for k in added)
+    kernel = as_kernel([kernel, *means])
+    if isinstance(observer, likelihoods.Classes):
+        return LearntScalar(kernel, rounded(observer.full_weight / amplitude), Probit()), amplitude
+    normal = Normal.even(rounded(1 / amplitude), _count(kernel))
+    noise = float(observer.noise(of_noise.mean())) * observer.full_weight / amplitude + JITTER
+    return LearntScalar(kernel, rounded(noise), normal), 1.0
+
+
+def _hierarchical(
+    learnt: Hierarchical,
+    added: list[Any],
+    observer: _Exact,
+    of_noise: Array,
+    examples: Examples,
+    options: ScalarOptions,
+) -> LearntScalar:
+    kernel = as_kernel([_constant(examples) * Constant(), learnt, *added])
+    if isinstance(observer, likelihoods.Classes):
+        noise = rounded(observer.full_weight)
+        return LearntScalar(kernel, noise, Probit()) if options.averaged else LearntScalar(kernel)
+    x = examples.points[examples.batches[0].rows]
+    sizes = 1 + learnt.diagonal_draws(x).mean(axis=1) + sum(k.amplitudes.array for k in added)
+    if isinstance(observer, likelihoods.Warped):
+        return LearntScalar(kernel, *observer.normal(of_noise, JITTER * sizes))
+    noises = observer.noise(of_noise[:, 0]) + JITTER * sizes
+    return LearntScalar(kernel, rounded(noises.mean() * observer.full_weight))
 
 
 def _unlabelled_term(

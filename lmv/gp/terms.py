@@ -40,6 +40,19 @@ class ConstantTerm(Term):
         return lambda _: x
 
 
+class KnownTerm(Term):
+    """A matrix for each batch, of which nothing is left to learn."""
+
+    size = 0
+
+    def __init__(self, matrices: Sequence[Array]) -> None:
+        self._matrices = matrices
+
+    def add_to(self, covariance: Array, x: Array, batch: int) -> Pullback:
+        covariance += self._matrices[batch]
+        return lambda _: x
+
+
 class DifferencedTerm(Term):
     """An amplitude times any matrix of a few positive values, such as a named kernel's scales.
 

@@ -10,12 +10,17 @@ from lmv.scaling import column_moments
 _CONSTANT = 1e-13  # a spread below this share of the labels' size is rounding
 
 
-def label_moments(y: Array) -> tuple[Array, Array]:
+def label_moments(y: Array, shares: Array | None = None) -> tuple[Array, Array]:
     """Each column's mean and spread, which is 0 if its labels differ by rounding alone.
 
     The sums are in sorted order, since the sampler would magnify the rounding of another.
+    `shares` weigh the labels.
     """
-    centre, spread = column_moments(np.sort(y, axis=0))
+    if shares is None:
+        centre, spread = column_moments(np.sort(y, axis=0))
+    else:
+        order = np.lexsort([np.broadcast_to(shares, y.shape), y.imag, y.real], axis=0)
+        centre, spread = column_moments(*(np.take_along_axis(a, order, 0) for a in (y, shares)))
     return centre, np.where(spread > _CONSTANT * np.abs(centre), spread, 0)
 
 
@@ -33,21 +38,27 @@ class Warp(NamedTuple):
     unit: Any = 1.0
 
     @classmethod
-    def standardising(cls, y: Array, powers: Array, margin: float) -> "Warp":
+    def standardising(
+        cls, y: Array, powers: Array, margin: float, shares: Array | None = None
+    ) -> "Warp":
         """For each power, a row of the warp that gives these labels the mean 0 and the spread 1.
 
-        Its origin lies `margin` spreads below the least label.
+        Its origin lies `margin` spreads below the least label. `shares` weigh them.
         """
         (centre,), (spread,) = label_moments(y[:, None])
         shift = margin * (spread or 1 + abs(centre)) - y.min()
         bent = cls(powers[:, None], 0.0, 1.0, shift, y.max() + shift)
-        centres, spreads = label_moments(bent(y).T)
+        centres, spreads = label_moments(bent(y).T, shares)
         spreads[spreads == 0] = 1
         return bent._replace(centre=centres[:, None], spread=spreads[:, None])
 
     def __call__(self, y: Array) -> Array:
         u = (y + self.shift) / self.unit
         return np.asarray((_bent(u, self.power, self.power) - self.centre) / self.spread)
+
+    def slope(self, y: Array) -> Array:
+        inside = np.clip(np.abs((y + self.shift) / self.unit), np.finfo(float).tiny, 1)
+        return np.asarray(self.power * inside ** (self.power - 1) / (self.unit * self.spread))
 
     def inverse(self, z: Array) -> Array:
         u = _bent(self.centre + self.spread * z, 1 / self.power, 1 / self.power)

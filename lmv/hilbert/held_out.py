@@ -42,15 +42,14 @@ def held_out(
     predicted = np.full(labels.size, np.nan)
     if len(refitted) < len(names):
         rest = np.where(np.isin(folds, refitted), -1, folds)
-        inverse = reduction.inverse(labels.count)
+        inverse = reduction.inverse(labels.divisors)
         predicted = labels.values - held_out_residuals(inverse, labels.values, rest, shifts, apart)
     for fold in steps(refitted.tolist(), "Refitting the folds"):
         hidden = folds == fold
         offsets = np.zeros(labels.size)
         for centre, shift in shifts:
             offsets[centre.components] = centre.weights @ shift[fold]
-        guess = None if labels.guess is None else labels.guess - offsets
-        moved = Labels(labels.values - offsets, labels.sizes, labels.losses, labels.count, guess)
+        moved = labels.shifted(offsets)
         z = _refit(reduction, moved, ~hidden, min(starts, START_BLOCK), design, names[fold])
         predicted[hidden] = (z + offsets)[hidden]
     return predicted

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
 from lmv.losses import Loss
+from lmv.losses.weighted import Weighted
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +26,11 @@ class Group:
     def __post_init__(self) -> None:
         y = self.y[:1]
         z = self.y[[[0], [0]]]
-        shapes = np.shape(self.loss.value(y, z)), np.shape(self.loss.gradient(y, z))
+        loss = self.loss.unweighted
+        shapes = np.shape(loss.value(y, z)), np.shape(loss.gradient(y, z))
         if shapes != (z.shape[:-1], z.shape):
             raise InputError(
-                f"loss: {type(self.loss).__name__} returns the wrong shapes. Let `value` sum over "
+                f"loss: {type(loss).__name__} returns the wrong shapes. Let `value` sum over "
                 "the last axis alone, and `gradient` keep the shape of z."
             )
 
@@ -41,7 +44,8 @@ class Labels:
     """The flat label components, each labelled point's number of them, and its loss.
 
     `count` is the l by which the summed losses are divided, by default the number of points.
-    `guess` is a z from which one start is to set out.
+    `guess` is a z from which one start is to set out. `weights` multiply each component's loss,
+    and a loss that takes several components together has their mean.
     """
 
     def __init__(
@@ -51,17 +55,24 @@ class Labels:
         losses: Loss | Sequence[Loss],
         count: int | None = None,
         guess: Array | None = None,
+        weights: Array | None = None,
     ) -> None:
         self.values: Array = np.asarray(values, dtype=np.float64)
         self.sizes: Indices = np.asarray(sizes, dtype=np.intp)
         self.losses = losses
         self.guess = guess
         self.count = len(self.sizes) if count is None else count
-        self.groups = _grouped(self.values, self.sizes, losses)
+        self.weights = weights
+        self.groups = _grouped(self.values, self.sizes, losses, weights)
 
     @property
     def size(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def divisors(self) -> Any:
+        """l over each component's weight, or l alone. It is the noise under the squared loss."""
+        return self.count if self.weights is None else self.count / self.weights
 
     @property
     def convex(self) -> bool:
@@ -118,7 +129,14 @@ class Labels:
         losses = self.losses
         kept_losses = losses if isinstance(losses, Loss) else [losses[j] for j in points.tolist()]
         guess = None if self.guess is None else self.guess[kept]
-        return Labels(self.values[kept], sizes[points], kept_losses, self.count, guess)
+        weights = None if self.weights is None else self.weights[kept]
+        return Labels(self.values[kept], sizes[points], kept_losses, self.count, guess, weights)
+
+    def shifted(self, offsets: Array) -> "Labels":
+        """The labels less these offsets."""
+        values = self.values - offsets
+        guess = None if self.guess is None else self.guess - offsets
+        return Labels(values, self.sizes, self.losses, self.count, guess, self.weights)
 
     @cached_property
     def _places(self) -> Indices:
@@ -126,7 +144,9 @@ class Labels:
         return np.argsort(np.concatenate([g.index.T.ravel() for g in self.groups]), kind="stable")
 
 
-def _grouped(values: Array, sizes: Indices, losses: Loss | Sequence[Loss]) -> list[Group]:
+def _grouped(
+    values: Array, sizes: Indices, losses: Loss | Sequence[Loss], weights: Array | None
+) -> list[Group]:
     """The terms, in groups that a loss can evaluate in one call."""
     offsets = np.cumsum(sizes) - sizes
     groups = []
@@ -135,7 +155,11 @@ def _grouped(values: Array, sizes: Indices, losses: Loss | Sequence[Loss]) -> li
         indices = [offsets[points & (sizes == d)][:, None] + np.arange(d) for d in widths]
         if loss.separable:
             indices = [np.concatenate([index.reshape(-1, 1) for index in indices])]
-        groups += [Group(loss, index, np.asfortranarray(values[index])) for index in indices]
+        for index in indices:
+            used = (
+                loss if weights is None else Weighted(loss, weights[index].mean(1, keepdims=True))
+            )
+            groups.append(Group(used, index, np.asfortranarray(values[index])))
     return groups
 
 

@@ -29,6 +29,8 @@ class Sample:
     """Where its one view is several views side by side, those views."""
     stored: Sequence[Mapping[str, Any] | None] = ()
     """What `saved_transform` gave for each view, if the rows come from a store."""
+    groups: Indices | None = None
+    """Of rows that are to be predicted, the fit's number for each one's group."""
     _transforms: dict[int, InputTransform] = field(default_factory=dict, init=False)
     _medians: dict[int, float] = field(default_factory=dict, init=False)
 
@@ -70,7 +72,8 @@ class Sample:
     def take(self, rows: Indices) -> "Sample":
         points = [view[rows] for view in self.points]
         parts = self.parts and self.parts.take(rows)
-        return Sample(points, self.weights, self.regions[rows], parts)
+        groups = None if self.groups is None else self.groups[rows]
+        return Sample(points, self.weights, self.regions[rows], parts, groups=groups)
 
     def followed_by(self, other: "Sample") -> "Sample":
         points = list(map(np.vstack, zip(self.points, other.points, strict=True)))
@@ -144,7 +147,7 @@ class Sample:
         if not self.present.all():
             with warnings.catch_warnings(action="ignore"):  # new rows may all lack a view
                 points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
-        return Sample([points], np.ones(1), self.regions, self)
+        return Sample([points], np.ones(1), self.regions, self, groups=self.groups)
 
     def joint_points(self, rows: Indices, views: Sequence[int] = ()) -> Array:
         """These views, or all, side by side. Their median distances give them a common unit."""

@@ -5,7 +5,7 @@ import reprlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import filterfalse
 
@@ -29,7 +29,9 @@ _MARK_ADVICE = 'Use one decimal mark throughout, and set data.decimal to it: "."
 _CELL_ADVICE = "Correct it, list it in data.missing, or its column in data.categories or data.id."
 _CLOCK_ADVICE = 'Set data.date_format to "%H:%M" or "%M:%S", or list the column in data.categories.'
 _ERROR = spelt.number(".,", ".,")
-_WITH_ERROR = rf"^\(?([^(]*?\d\.?(?:\pZ*%)?){spelt.PLUS_MINUS}{_ERROR}\)?(\pZ*%)?$"
+_WITH_ERROR = rf"^\(?([^(]*?\d\.?(?:\pZ*%)?){spelt.PLUS_MINUS}({_ERROR})\)?(\pZ*%)?$"
+_LIMIT = rf"^(?:{spelt.AT_MOST}|{spelt.AT_LEAST})([-+−]?[.,]?\d)"
+_LIMIT_ADVICE = "Write the limit that it stands for, as <0.8. Left out, such cells bias a fit."
 
 
 class CaseError(InputError):
@@ -104,16 +106,42 @@ class Column:
         return False
 
     @cached_property
-    def _without_errors(self) -> pa.Array:
-        """The text without any ± errors, as 142.3 in place of 142.3 ± 1.5."""
-        return pc.replace_substring_regex(self.text, _WITH_ERROR, r"\1\2")
+    def _bare(self) -> pa.Array:
+        """The text with 142.3 in place of 142.3 ± 1.5 or <142.3."""
+        text = pc.replace_substring_regex(self.text, _WITH_ERROR, r"\1\3")
+        return pc.replace_substring_regex(text, _LIMIT, r"\1")
+
+    @cached_property
+    def sides(self) -> Array:
+        """−1 for a cell such as <0.8, 1 for one such as ≥90, and 0 for any other."""
+        if self._is_clean:
+            return np.zeros(len(self.rows))
+        is_limit = fits(self.text, f"{_LIMIT}.*")
+        return np.where(is_limit, 1.0 - 2 * fits(self.text, f"{spelt.AT_MOST}.*"), 0.0)
+
+    @cached_property
+    def _has_error(self) -> Mask:
+        return np.zeros(len(self.rows), bool) if self._is_clean else fits(self.text, _WITH_ERROR)
+
+    def errors(self) -> Array:
+        """What follows the ± in each cell, or NaN."""
+        if not self._has_error.any():
+            return np.full(len(self.rows), np.nan)
+        text = pc.replace_substring_regex(self.text, _WITH_ERROR, r"\2")
+        mark = self.form.decimal or likelier_mark(self._bare, self.usual_mark)
+        alone = replace(self, values=pc.if_else(self._has_error, text, ""))
+        errors = alone._decimals(alone.text, mark)
+        self.refuse(errors < 0, "has a negative error", "Give one of at least 0.")
+        is_relative = fits(self.text, r"[^%(]*%") & (errors > np.abs(self.numbers()))
+        self.refuse(is_relative, "may have a relative error", "Write it in the value's unit.")
+        return errors
 
     @property
     def percent(self) -> Mask:
         """The cells with a percent sign."""
         if self._is_clean:
             return np.zeros(len(self.rows), bool)
-        return np.asarray(pc.ends_with(self._without_errors, "%"))
+        return np.asarray(pc.ends_with(self._bare, "%"))
 
     def require_same_unit(
         self, values: Array, had_percent: bool, training_values: Array | None = None
@@ -127,10 +155,12 @@ class Column:
             remedy = "Write it as a plain number in their unit, since 47% may be 47 or 0.47."
             self.refuse(self.percent, problem, remedy)
 
-    def notes(self, kind: str) -> Iterator[str]:
+    def notes(self, kind: str, is_target: bool = False) -> Iterator[str]:
         """What reading the column as this kind leaves out or merges."""
-        if kind == "number" and not self._is_clean and self._without_errors != self.text:
+        if kind == "number" and not is_target and self._has_error.any():
             yield f"Of each cell of {self.name} with a ±, only the number in front is used."
+        if kind == "number" and not is_target and (limits := np.count_nonzero(self.sides)):
+            yield f"Cells of {self.name} with a < or >, which count as their limit: {limits:,}."
         if kind == "number" and not self._is_clean and fits(self.text, spelt.CLOCK).any():
             yield f"{self.name} is taken for durations, in days. Otherwise list it as categories."
         twins = self._case_twins() if kind == "text" else []
@@ -162,6 +192,8 @@ class Column:
         with suppress(pa.ArrowInvalid):  # a wide table has no time for patterns in clean columns
             if np.isfinite(np.asarray(text.cast("f8"))).all():
                 return "number"
+        if self.sides[self.filled].all() and np.ptp(self.sides[self.filled]):  # as <50 and ≥50
+            return "text"
         for part in (text[:_SAMPLE], text):
             dates = fits(part, spelt.DATE_LIKE)
             numbers = fits(part, spelt.NUMBER_LIKE) & ~dates
@@ -194,6 +226,7 @@ class Column:
         with suppress(pa.ArrowInvalid):  # a clean column needs none of the patterns below
             if (given or self.usual_mark) == ".":
                 return np.array(pc.if_else(self.filled, text, None).cast("f8"))
+        self.refuse(fits(text, spelt.UNSTATED_LIMIT), "is a limit with no number", _LIMIT_ADVICE)
         imaginary = fits(text, spelt.IMAGINARY)
         if imaginary.any():
             odd = self.filled & ~imaginary & ~fits(text, spelt.number(".,"))
@@ -203,7 +236,7 @@ class Column:
         clocks = fits(text, spelt.CLOCK)
         if clocks.any():
             return self._durations(clocks)
-        text = pc.replace_substring_regex(self._without_errors, r"([\d.,])\pZ*%(?:\pZ*%)?$", r"\1")
+        text = pc.replace_substring_regex(self._bare, r"([\d.,])\pZ*%(?:\pZ*%)?$", r"\1")
         values = self._decimals(text, given)
         if self.percent.any():  # a spreadsheet holds 47% as 0.47
             fractions = ~self.percent & (abs(values) > 0) & (abs(values) <= 1)

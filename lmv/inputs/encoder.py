@@ -45,11 +45,13 @@ def go_by_name(names: Sequence[Hashable], fitted: Sequence[Hashable]) -> bool:
     return names != fitted and (not is_default or set(names) == set(fitted))
 
 
-def frame_columns(frame: pd.DataFrame) -> list[Column]:
+def frame_columns(frame: pd.DataFrame, what: str = "X") -> list[Column]:
     for name, cells in frame.items():
         if infer_dtype(cells).startswith("mixed") and not all(map(is_scalar, cells)):
-            raise TypeError(f"X, column {name!r}: each argument must be a string, date or number.")
-    table = table_of("X", frame, _NOTATION, advice=_ADVICE)
+            raise TypeError(
+                f"{what}, column {name!r}: each argument must be a string, date or number."
+            )
+    table = table_of(what, frame, _NOTATION, advice=_ADVICE)
     return [table.column_at(at) for at in range(frame.shape[1])]
 
 

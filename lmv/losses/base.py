@@ -112,6 +112,11 @@ class Loss(Named, Checked, ABC):
             return y, np.full(y.shape, level - 1), np.full(y.shape, level)
         return 1 / np.where(y, y, np.inf), np.minimum(y, 0), np.maximum(y, 0)
 
+    @property
+    def unweighted(self) -> "Loss":
+        """This loss without any weights of a fit's labels, so that it takes any others."""
+        return self
+
     def on_pairs(self) -> "Loss":
         """This loss of complex labels, whose real and imaginary parts stand side by side."""
         if not (self.radial or self.is_squared):

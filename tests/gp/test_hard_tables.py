@@ -178,8 +178,8 @@ def test_a_label_just_below_zero_keeps_the_warp(rng):
 
 def test_what_was_chosen_suits_labels_in_other_units(rng):
     X, y = skewed(rng)
-    model = MultiviewRegressor().fit(X[:40], y[:40])
-    other = MultiviewRegressor(**model.chosen_).fit(X[:40], 1000 * y[:40] - 50)
+    model = MultiviewRegressor(bounds=None).fit(X[:40], y[:40])
+    other = MultiviewRegressor(**model.chosen_, bounds=None).fit(X[:40], 1000 * y[:40] - 50)
     assert_allclose(other.predict_interval(X), 1000 * np.array(model.predict_interval(X)) - 50)
 
 

@@ -109,7 +109,7 @@ def test_targets_go_by_name_too():
 
 @pytest.mark.parametrize(
     ("cells", "words"),
-    [(["<0.5", *range(29)], "'<0.5' is not a number"), ([f"pit{i}" for i in range(30)], "Drop it")],
+    [(["~0.5", *range(29)], "'~0.5' is not a number"), ([f"pit{i}" for i in range(30)], "Drop it")],
 )
 def test_a_column_that_cannot_be_an_input_is_named(cells, words):
     with pytest.raises(lmv.InputError, match=f"'odd'.*{words}"):

@@ -50,7 +50,7 @@ def test_a_trend_is_measured_within_the_rows_own_region():
 @pytest.mark.parametrize("unlabelled", [[], [3]])
 def test_far_outside_the_labels_an_interval_holds_the_trend(unlabelled):
     x, y = np.append(X[:60, 0], unlabelled), np.append(Y[:60], [np.nan] * len(unlabelled))
-    model = lmv.MultiviewRegressor().fit(x[:, None], y)
+    model = lmv.MultiviewRegressor(bounds=None).fit(x[:, None], y)
     far = np.array([-3, 1.5, 2, 3, 10])
     lower, upper = model.predict_interval(far[:, None])
     assert ((lower < 5 * far) & (5 * far < upper)).all()

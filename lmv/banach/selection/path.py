@@ -266,27 +266,32 @@ class _Fold:
     ) -> None:
         inputs = problem.design.spread(problem.design.points)
         y = np.where(problem.known & ~held_out[:, None], problem.y, np.nan)
-        self.problem = LassoProblem(problem.space, inputs, y, problem.loss, problem.fit_intercept)
+        self._loss = problem.loss.unweighted
+        weights = problem.weight_table if problem.is_weighted else None
+        self.problem = LassoProblem(
+            problem.space, inputs, y, self._loss, problem.fit_intercept, weights
+        )
         self._solver = make_solver(self.problem)
         self._held_out = held_out
         self._inputs = inputs[held_out]
         self._y = problem.y[held_out]
         self._known = problem.known[held_out]
+        self._weights = problem.weight_table[held_out][self._known]
         self.fit: Fit | None = None
 
     def score(self, alpha: float) -> _FoldScore:
         """Fit at this α, and score the held-out samples."""
         self.fit = fit = self._solver.solve(alpha, _TOL, self.fit, finish=False)
-        loss = self.problem.loss
+        loss = self._loss
         known = self._known
         width = 1 if loss.separable else 2  # a loss that is not separable takes complex pairs
         labels = self._y[known].reshape(-1, width)
         predictions = self.problem.predict(fit, self._inputs)[known].reshape(-1, width)
         gradients = np.zeros(self._y.shape)
-        gradients[known] = loss.gradient(labels, predictions).ravel()
+        gradients[known] = self._weights * loss.gradient(labels, predictions).ravel()
         return _FoldScore(
             held_out=self._held_out,
-            total_loss=loss.value(labels, predictions).sum(),
+            total_loss=np.sum(self._weights[::width] * loss.value(labels, predictions)),
             gradients=gradients,
             training_loss=fit.objective - alpha * fit.norm,
             support_size=len(fit.rows),

@@ -50,12 +50,16 @@ def with_median_scales(kernel: Kernel, inputs: Array) -> Kernel:
     return kernel.resolved(inputs)
 
 
-def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) -> Kernel:
+def validated_scale(
+    kernel: Kernel, inputs: Array, y: Array, intercept: bool, weights: Array | None = None
+) -> Kernel:
     """The kernel with the best multiple of the `median_scales` for all of its open scales."""
     median = median_scales(inputs)
     rows = np.flatnonzero(~np.isnan(y).all(axis=1))
     if len(rows) > ROWS:
         rows = rows[hash_order(inputs[rows])[:ROWS]]
+
+    weights = None if weights is None else weights[rows]
 
     def scaled(doublings: int) -> Kernel:
         return kernel.with_scales(repeat(median * 2.0**doublings)).resolved(inputs)
@@ -63,7 +67,7 @@ def validated_scale(kernel: Kernel, inputs: Array, y: Array, intercept: bool) ->
     @memoised
     def trial(doublings: int) -> Validation:
         space = RealSpace([scaled(doublings)])
-        problem = LassoProblem(space, inputs[rows], y[rows], Squared(), intercept)
+        problem = LassoProblem(space, inputs[rows], y[rows], Squared(), intercept, weights)
         return cross_validate(Solver(problem), _STRIDE)
 
     def is_better(new: int, old: int) -> bool:

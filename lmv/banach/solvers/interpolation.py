@@ -22,13 +22,13 @@ _NEGLIGIBLE = 1e-8  # a row this far below the largest may be nothing but roundi
 def interpolate(problem: LassoProblem, tol: float) -> Fit:
     """The interpolant, with its norm as the objective and its largest error as the residual.
 
-    Several labels of one output at one point count as their mean.
+    Several labels of one output at one point count as their weighted mean.
     """
     design = problem.design
     space = problem.space
     counts = problem.repeats
     known = counts > 0
-    y = design.collect(problem.y) / np.maximum(counts, 1)
+    y = problem.means
     inverse = Inverses(design, problem.outputs)
     # Where the kernel vanishes, only the intercept can meet a label, so that label pins it.
     pinning = known & ~inverse.live & problem.fit_intercept

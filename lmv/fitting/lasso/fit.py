@@ -20,6 +20,7 @@ from lmv.fitting.lasso.function import LassoFunction
 from lmv.fitting.lasso.spec import LassoSpec
 from lmv.fitting.lasso.task import LassoFit, LassoTask, Screening, real_space
 from lmv.fitting.targets import Targets, as_targets, correlation, in_unlike_units
+from lmv.fitting.weights import loss_weights
 from lmv.hilbert.sample import Sample
 from lmv.kernels import Kernel, OperatorKernel, Separable
 from lmv.kernels.operators import Change, as_operator
@@ -132,6 +133,7 @@ def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
     points = function.sample.points[0]
     units = 1 if function.units is None else function.units
     labels = fitted.targets.table / units
+    weights = _weights(function.sample, fitted.targets, cache)
     held = np.full_like(labels, np.nan)
     for fold in np.unique(folds[folds >= 0]):
         hidden = folds == fold
@@ -140,7 +142,7 @@ def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
         space = function.element.space
         if isinstance(spec.coupling, str):
             space = _space(spec, function.kernel, rest)
-        task = _task(spec, cache, points, space, rest)
+        task = _task(spec, cache, points, space, rest, weights)
         starts = min(spec.search.starts, _FOLD_STARTS)
         best = _minimise(spec, cache, task, function.alpha, starts).fit
         held[hidden] = task.numbers(task.problem.predict(best, points[rows]))[hidden[rows]]
@@ -203,15 +205,27 @@ def _space(spec: LassoSpec, kernel: Kernel | OperatorKernel, labels: Array) -> B
     return BanachSpace(kernel, spec.p, coupling)
 
 
+def _weights(sample: Sample, targets: Targets, cache: Cache) -> Array | None:
+    weights = cache(loss_weights, sample, targets.table, targets.measures)
+    if weights is None:
+        return None
+    return np.broadcast_to(weights, targets.table.shape).repeat(targets.parts, axis=1)
+
+
 def _task(
-    spec: LassoSpec, cache: Cache, points: Array, space: BanachSpace, labels: Array
+    spec: LassoSpec,
+    cache: Cache,
+    points: Array,
+    space: BanachSpace,
+    labels: Array,
+    weights: Array | None,
 ) -> LassoTask:
     if spec.robust:  # finding the outliers takes fits of its own, which a sweep shares
         screening = cache(Screening, points, labels, spec.loss)
     else:
         screening = Screening(points, labels, spec.loss)
     real = real_space(space, spec.scheme, labels, points.shape[1])
-    return LassoTask(screening, real, spec.scheme, spec.fit_intercept, spec.tol)
+    return LassoTask(screening, real, spec.scheme, spec.fit_intercept, spec.tol, weights)
 
 
 def _units(spec: LassoSpec, labels: Array) -> Array | None:
@@ -234,7 +248,8 @@ def _choose(spec: LassoSpec, prepared: Preparation, targets: Targets) -> _Choice
     units = _units(spec, targets.table)
     labels = targets.table if units is None else targets.table / units
     space = _space(spec, kernel, labels)
-    task = _task(spec, cache, points, space, labels)
+    weights = _weights(prepared.sample, targets, cache)
+    task = _task(spec, cache, points, space, labels, weights)
     missing = int((task.problem.repeats == 0).sum()) if spec.interpolates else None
     task.problem.design.require_fit(FOLDS * spec.validates, missing)
     chosen: dict[str, Any] = {}
@@ -243,7 +258,7 @@ def _choose(spec: LassoSpec, prepared: Preparation, targets: Targets) -> _Choice
     if spec.validates and as_operator(spec.kernel).needs_labels and not spec.scheme.sharp:
         kernel = _with_validated_scales(spec.kernel, task, cache)
         space = _space(spec, kernel, labels)
-        task = _task(spec, cache, points, space, labels)
+        task = _task(spec, cache, points, space, labels, weights)
         chosen["kernel"] = as_plain(kernel)
     if spec.loss.is_open:
         chosen["loss"] = as_plain(task.labels.loss)
@@ -263,9 +278,12 @@ def _with_validated_scales(
 ) -> Kernel | OperatorKernel:
     def validate(scalar: Kernel, output: int | None) -> Kernel:
         y = task.labels.inliers
+        weights = task.weights
         if output is not None:
-            y = y[:, twice(np.array([output])) if task.space.paired else [output]]
-        return cache(validated_scale, scalar, task.labels.inputs, y, task.fit_intercept)
+            columns = twice(np.array([output])) if task.space.paired else [output]
+            y = y[:, columns]
+            weights = None if weights is None else weights[:, columns]
+        return cache(validated_scale, scalar, task.labels.inputs, y, task.fit_intercept, weights)
 
     return with_scalars(kernel, validate)
 
@@ -285,8 +303,8 @@ def _minimise(
         minimum = task.solve(None, None)
     else:
         space = task.space
-        keywords = space.p, space.coupling, space.scalars, task.problem.loss, task.scheme
-        warm = cache(_WarmStart, task.labels.table, task.fit_intercept, *keywords)
+        keywords = space.p, space.coupling, space.scalars, task.labels.loss, task.scheme
+        warm = cache(_WarmStart, task.labels.table, task.weights, task.fit_intercept, *keywords)
         minimum = task.solve(weight, warm.fit)
         warm.fit = minimum.fit
     if minimum.fit.status != Status.CONVERGED:

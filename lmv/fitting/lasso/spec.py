@@ -5,6 +5,7 @@ from typing import Literal
 
 from lmv.arrays import Array
 from lmv.banach.scheme import Scheme
+from lmv.fitting.bounds import Bounds
 from lmv.fitting.posed import Search
 from lmv.fitting.views.structure import Views
 from lmv.kernels import Kernel, OperatorKernel
@@ -26,6 +27,7 @@ class LassoSpec:
     tol: float
     scheme: Scheme
     search: Search
+    bounds: Bounds = None
 
     # As in a `HilbertSpec`. X is one view, y holds numbers, and each fold takes a solve.
     structure = Views()

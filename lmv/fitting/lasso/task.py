@@ -102,6 +102,8 @@ class LassoTask:
     scheme: Scheme
     fit_intercept: bool
     tol: float
+    weights: Array | None = None
+    """Of the labels, in the shape of their table."""
     _last: list[Fit] = field(default_factory=list, init=False)
 
     @cached_property
@@ -110,7 +112,9 @@ class LassoTask:
         return self._posed(self.labels.table, loss)
 
     def _posed(self, table: Array, loss: Loss) -> LassoProblem:
-        return LassoProblem(self.space, self.labels.inputs, table, loss, self.fit_intercept)
+        return LassoProblem(
+            self.space, self.labels.inputs, table, loss, self.fit_intercept, self.weights
+        )
 
     @cached_property
     def _solver(self) -> PathSolver:
@@ -165,7 +169,9 @@ class LassoTask:
         """The same labels under the squared loss, with p = 2 and no coupling."""
         space = RealSpace(self.space.scalars)
         labels = self.labels
-        return LassoProblem(space, labels.inputs, labels.inliers, Squared(), self.fit_intercept)
+        return LassoProblem(
+            space, labels.inputs, labels.inliers, Squared(), self.fit_intercept, self.weights
+        )
 
     def _along(self, alpha: float) -> Fit:
         """A fit on the guide's path, which starts from the last one."""
@@ -240,6 +246,8 @@ class LassoTask:
     def at_zero(self) -> float:
         """The loss of C = 0, with the best of some constants if there is an intercept."""
         problem = self.problem
-        mean = problem.y.sum(axis=0) / problem.counts * self.fit_intercept
+        mean = (
+            np.sum(problem.weight_table * problem.y, axis=0) / problem.counts * self.fit_intercept
+        )
         constants = mean, 0.0, -problem.offset
         return min(problem.mean_loss(np.broadcast_to(c, problem.y.shape)) for c in constants)

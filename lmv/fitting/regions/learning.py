@@ -43,7 +43,7 @@ def learn_regions(
         is_combined = bool(layout.combined[part].any())
         apart = part is not layout.parts[0] or is_combined
         start = _with_medians(sample.with_rows(kernel), sample, layout.uses[:, part])
-        examples = replace(labelled.examples, y=y)
+        examples = replace(labelled.examples, y=y, measures=labelled.examples.measures.by_row)
         if options.averages(start, examples):
             examples = labelled.examples_in_units
         learnt, noise, likelihoods = learn_operator(

@@ -74,9 +74,11 @@ def _examples_of(sample: Sample, view: int, labelled: Labelled) -> Examples:
     """The labelled rows that have this view, with its columns alone."""
     present = sample.present[labelled.rows, view]
     points = sample.points[view][labelled.rows]
-    y = labelled.examples.y[present]
-    classes = labelled.examples.classes
-    return Examples(points[present], y, sample.transform(view), points.shape[1:], classes)
+    examples = labelled.examples.take(present)
+    cloud = sample.transform(view)
+    return replace(
+        examples, points=points[present], cloud=cloud, widths=points.shape[1:], expects_gaps=False
+    )
 
 
 def _learn_together(
@@ -101,7 +103,7 @@ def _learn_together(
         sizes = np.einsum("vii->v", stacks[0]) / len(stacks[0][0])
         logs = -np.log(sample.n_views * np.where(sizes > 0, sizes, 1))
         term = FixedTerm(stacks, [_VIEW_AMPLITUDE._replace(mean=log) for log in logs])
-        marginal = Marginal([term], GaussianNoise([y for _, y in examples.batches]))
+        marginal = Marginal([term], GaussianNoise.of(examples))
         draws = draw(marginal, examples.schedule._replace(steps=FEW_STEPS))[0]
         weighted = zip(rounded(term.amplitudes(draws).mean(axis=0)).tolist(), kernels, strict=True)
         kernels = [replace(kernel, kernel=weight * kernel.kernel) for weight, kernel in weighted]

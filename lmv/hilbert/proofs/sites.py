@@ -119,7 +119,7 @@ def require_provable(labels: Labels) -> None:
         else:
             continue
         raise InputError(
-            f"certify: the loss {type(loss).__name__} cannot be bounded from below. "
+            f"certify: the loss {type(loss.unweighted).__name__} cannot be bounded from below. "
             f"Give its class {need}, or solve without certify."
         )
 

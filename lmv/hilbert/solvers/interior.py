@@ -6,6 +6,7 @@ A margin component has β = s y / (2 l), with a share 0 ≤ s ≤ 1 and multipli
     leaky hockey stick:  y z = λ − ξ,        s λ = 1,    (1 − s) ξ = 0
 
 A quantile of the level τ has β = (s + τ − 1) / (2 l) and z = y + λ − ξ, and is otherwise a hinge.
+A label's weight divides its l.
 
 Mehrotra's steps need only G β and solves with G plus a diagonal, and their number hardly
 depends on G's condition. The leaky hockey stick is smooth, so `descent` could minimise it too.
@@ -78,7 +79,8 @@ class _Path:
         """The product s λ at the solution: 1 for the leaky hockey stick, and else 0."""
         self.kinks = np.where(levels, values, 1 - self.log_tail)
         # A margin loss with a zero label is constant, and a shift this large holds its β at zero.
-        self.shifts = np.where(self.is_squared, labels.count, 1e30 * (objective.trace + 1))
+        self.shifts = np.where(self.is_squared, labels.divisors, 1e30 * (objective.trace + 1))
+        self.divisors = 2 * np.broadcast_to(labels.divisors, labels.size)[self.margins]
         self.slacks = np.full((2, len(self.margins)), 0.5)
         self.points = self._at(np.zeros(labels.size))
         excess = self._excess()
@@ -91,12 +93,12 @@ class _Path:
         share = self.slacks[0]
         beta = self.points.beta[0]
         z = self.points.z[0]
-        half_slopes = labels.count * beta
+        half_slopes = labels.divisors * beta
         of_squares = half_slopes * (half_slopes - 2 * labels.values)
         conjugates = np.where(self.is_squared, of_squares, -1.0)
         straight = -(share + self.slope_offsets) * self.kinks
         conjugates[self.margins] = np.where(self.log_tail > 0, -1 - np.log(share), straight)
-        return float(self.points.value[0] + beta @ z + conjugates.sum() / labels.count)
+        return float(self.points.value[0] + beta @ z + np.sum(conjugates / labels.divisors))
 
     def advance(self) -> None:
         """Take one predictor–corrector step."""
@@ -122,18 +124,17 @@ class _Path:
     def _newton(self, target: Array) -> tuple[Array, Array, Array]:
         """The steps in β, the slacks and the multipliers that take their products to `target`."""
         labels = self.objective.labels
-        weight = 2 * self.objective.labels.count
         ratios = self.multipliers / self.slacks
         target_multipliers = target / self.slacks
         shifts = self.shifts.copy()
-        rhs = labels.values - self.points.z[0] - labels.count * self.points.beta[0]
+        rhs = labels.values - self.points.z[0] - labels.divisors * self.points.beta[0]
         # The jitter lets a singular G be factored. It damps the steps, and leaves their limit.
         jitter = 16 * EPS * self.objective.trace
-        shifts[self.margins] = weight * ratios.sum(axis=0) / self.signs**2 + jitter
+        shifts[self.margins] = self.divisors * ratios.sum(axis=0) / self.signs**2 + jitter
         target_excess = target_multipliers[0] - target_multipliers[1]
         rhs[self.margins] = (target_excess - self._excess()) / self.signs
         step = self.objective.reduction.solve(shifts, rhs)
-        dslacks = np.outer([1, -1], weight * step[self.margins] / self.signs)
+        dslacks = np.outer([1, -1], self.divisors * step[self.margins] / self.signs)
         return step, dslacks, target_multipliers - self.multipliers - ratios * dslacks
 
     def _longest_step(self, dslacks: Array, dmultipliers: Array) -> float:
@@ -148,7 +149,7 @@ class _Path:
     def _at(self, beta: Array) -> Iterates:
         """The point with this β, whose margin components are overwritten from the slacks."""
         slopes = self.slacks[0] * self.signs + self.slope_offsets
-        beta[self.margins] = slopes / (2 * self.objective.labels.count)
+        beta[self.margins] = slopes / self.divisors
         return self.objective.at(beta[None])
 
 

@@ -58,20 +58,21 @@ def descend_with_kinks(objective: Objective, beta: Array, trace: Trace) -> Endpo
     ends = Endpoints.of(objective.at(beta.copy()))
     rows = np.arange(len(beta))
     slopes = np.zeros_like(beta)
+    weights = labels.count / labels.divisors
     widest = min(objective.shift, objective.trace / labels.size or 1.0) / (2 * labels.count)
     # Any narrower, and a singular G would drown the envelope's curvature in rounding.
     narrowest = max(widest / 4**_NARROWINGS, 1e3 * EPS * objective.trace / (2 * labels.count))
     for round_number in range(_ROUNDS):
         width = max(widest / 4**round_number, narrowest)
         smoothed = Objective(objective.reduction, _smoothed(labels, width))
-        inner = descend(smoothed, ends.points.beta[rows], trace[rows], width * slopes)
+        inner = descend(smoothed, ends.points.beta[rows], trace[rows], width * slopes / weights)
         points = inner.points
         previous_slopes = slopes
         slopes = 2 * labels.count * (points.half_gradient - points.beta) * at_kinks
         points.value = objective.value(points.beta, points.z)
         ends.points[rows] = points
         ends.iterations[rows] += inner.iterations
-        change = width * np.linalg.norm(slopes - previous_slopes, axis=-1)
+        change = width * np.linalg.norm((slopes - previous_slopes) / weights, axis=-1)
         noise = 16 * EPS * objective.weighted_norm(points.beta) * np.sqrt(objective.trace)
         finished = ~(change > 0.01 * TOLERANCE * np.linalg.norm(points.z, axis=-1) + noise)
         ends.status[rows[finished]] = inner.status[finished]
@@ -90,4 +91,4 @@ def _smoothed(labels: Labels, width: float) -> Labels:
 
     losses = labels.losses
     smoothed = envelope(losses) if isinstance(losses, Loss) else [*map(envelope, losses)]
-    return Labels(labels.values, labels.sizes, smoothed, labels.count)
+    return Labels(labels.values, labels.sizes, smoothed, labels.count, weights=labels.weights)

@@ -87,16 +87,16 @@ def _leave_saddles(objective: Objective, ends: Endpoints, trace: Trace) -> None:
 
 
 def _least_squares(objective: Objective, trace: Trace) -> Endpoints:
-    """β = (G + l I)⁻¹ y, with iterative refinement while the gradient shows lost digits."""
+    """β = (G + l / weights)⁻¹ y, with iterative refinement while the gradient shows lost digits."""
     reduction = objective.reduction
-    count = objective.labels.count
-    points = objective.at(reduction.solve(count, objective.labels.values[None]))
+    shift = objective.labels.divisors
+    points = objective.at(reduction.solve(shift, objective.labels.values[None]))
     solves = 1
     trace(0 * points.beta, 0 * points.z)
     trace(points.beta, points.z)
     done = objective.stationary(points)[0]
     while not done and solves <= _REFINEMENTS:
-        points = objective.at(points.beta - count * reduction.solve(count, points.half_gradient))
+        points = objective.at(points.beta - reduction.solve(shift, shift * points.half_gradient))
         solves += 1
         trace(points.beta, points.z)
         done = objective.stationary(points)[0]

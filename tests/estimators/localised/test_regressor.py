@@ -169,7 +169,7 @@ def test_each_structure_equals_its_dense_twin(name, gamma_w, rows):
     problem, uses = dense_twin(X, y, blocks, combine, loss, gamma_w)
     expected = lmv.solve(problem, starts=8)
     model = LocalisedRegressor(**keywords, **GAMMAS, **COLUMNS, starts=8)
-    model.set_params(gamma_w=gamma_w, standardize_targets=False).fit(X, y)
+    model.set_params(gamma_w=gamma_w, standardize_targets=False, bounds=None).fit(X, y)
     assert model.solution_.objective == pytest.approx(expected.objective, rel=1e-8)
     assert_allclose(model.solution_.coef, expected.coef, atol=1e-6)
     assert problem.residual(model.solution_.coef) < 1e-6
@@ -256,7 +256,7 @@ def test_each_fold_finds_its_own_centre(name, lone, large, monkeypatch):
     X, y, _ = survey(90)
     y += [7, -30]
     folds = np.where(np.isnan(y), -1, [0, 1] if lone else np.arange(90)[:, None] % 2)
-    model = LocalisedRegressor(**CASES[name][0], **GAMMAS)
+    model = LocalisedRegressor(**CASES[name][0], **GAMMAS, bounds=None)
     assert_held_out_as_refitted(model, X, y, folds)
 
 
@@ -529,8 +529,9 @@ def test_many_rows_with_few_labels_need_no_matrix_of_all_rows(monkeypatch):
     assert np.nanmean(np.abs(model.transduction_ - truth)) < 0.1
 
 
-def test_it_passes_scikit_learns_checks():
-    check_estimator(LocalisedRegressor(gamma_a=1e-4), on_skip=None)
+def test_it_passes_scikit_learns_checks(unlike_copies):
+    model = LocalisedRegressor(gamma_a=1e-4)
+    check_estimator(model, on_skip=None, expected_failed_checks=unlike_copies)
 
 
 def test_a_study_learns_of_a_stray_label_before_any_solve():

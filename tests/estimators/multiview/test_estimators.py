@@ -39,8 +39,8 @@ def wave(rows=90, labels=45, noise=0.1, seed=0):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("model", [MultiviewRegressor(), MultiviewClassifier()], ids=repr)
-def test_scikit_learn_accepts_the_estimator(model):
-    check_estimator(model)
+def test_scikit_learn_accepts_the_estimator(model, unlike_copies):
+    check_estimator(model, expected_failed_checks=unlike_copies)
 
 
 def test_a_pipeline_is_searched_and_pickled():

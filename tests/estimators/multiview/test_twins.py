@@ -229,7 +229,8 @@ def test_refitted_folds_equal_refits(loss, coupling, count, monkeypatch, streame
 @pytest.mark.parametrize("case", ["within", "coupled"])
 def test_an_output_whose_labels_are_all_hidden_has_no_centre(case):
     X, y = table(gaps=False)
-    assert_held_out_like_refits(regressor(**CASES[case]), X, y, np.tile([0, 1, 1], (len(y), 1)))
+    model = regressor(**CASES[case], bounds=None)
+    assert_held_out_like_refits(model, X, y, np.tile([0, 1, 1], (len(y), 1)))
 
 
 @pytest.mark.parametrize("loss", ["squared", ExpSquared(1)])
