@@ -158,7 +158,7 @@ def predict(
     print(f"Wrote {count:,} rows to {output}, with {model.setting or 'the only model'}.")
     notes = [*cells.notes, *model.case.inputs.encoding.notes(rows.columns)]
     notes += dict.fromkeys(str(warning.message) for warning in caught)
-    for note in (*notes, *files.known_notes(model, rows, present)):
+    for note in (*notes, *files.known_notes(model, rows, present), *files.group_notes(model, rows)):
         print(note)
     if picture:
         files.write_map(picture, model, rows)

@@ -31,7 +31,7 @@ def test_an_untidy_table(lab, new):
         Latitude=lab.table.a,
         Longitude=lab.table.b,
         crew="north",
-        arsenic=["<0.5", *range(39)],
+        arsenic=["<LOD", *range(39)],
         depth=["?", -9999, *range(38)],
     )
     table.loc[3, "soil"] = "NA"
@@ -46,7 +46,7 @@ def test_an_untidy_table(lab, new):
         "targets": ["u", "v"],
     }
     for text in (lab.said, lab.path.read_text()):
-        assert all(word in text for word in ("'<0.5'", "codes", "name the rows"))
+        assert all(word in text for word in ("'<LOD'", "codes", "name the rows"))
     written = lab.path.read_text()
     with pytest.raises(lmv.InputError, match="exists"):
         new("--targets", "u")

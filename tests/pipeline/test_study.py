@@ -123,7 +123,7 @@ def test_a_bad_study_names_the_file_the_key_and_the_remedy(lab, changes, words):
 
 @pytest.mark.parametrize(
     ("column", "cell", "data"),
-    [("a", np.inf, {}), ("b", -9999, {}), ("u", "<0.5", {}), ("u", -1.0, {"transform": "log"})],
+    [("a", np.inf, {}), ("b", -9999, {}), ("u", "<LOD", {}), ("u", -1.0, {"transform": "log"})],
 )
 def test_a_bad_cell_is_named(lab, column, cell, data):
     lab.table[column] = lab.table[column].astype(object)

@@ -11,12 +11,14 @@ from lmv.estimators.base import Model, spec_of
 from lmv.fitting.fit import prepare
 from lmv.fitting.fitted import Spec
 from lmv.fitting.inputs import Preparation
+from lmv.fitting.measured import Measured
 from lmv.inputs.imputer import imputed
 from lmv.linalg.cache import Cache
 from lmv.pipeline.data.competitors import Competitor, competitors_of
 from lmv.pipeline.data.encoding import EncodedInputs
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.labels import SplitLabels
+from lmv.pipeline.data.offers import offered
 from lmv.pipeline.data.source import Source, layout_key
 from lmv.pipeline.data.split import Split, make_folds
 from lmv.pipeline.study.imports import Imports
@@ -83,12 +85,19 @@ class Cases:
         weights = setting.model.get("class_weight")
         if isinstance(weights, dict):
             estimator.set_params(class_weight=labels.class_weights(weights))
+        if "bounds" in setting.model:
+            estimator.set_params(bounds=labels.encoded_bounds(setting.model["bounds"]))
         source = self.source(setting)
         return Case(setting, source, inputs, split, labels, estimator, spec_of(estimator))
 
     def labels(self, setting: Setting, split: Split) -> SplitLabels:
         judging = setting.data.transform, self.type.metric, self.study.has_curves
-        return self._cache(SplitLabels, self.source(setting), split, *judging)
+        bounds = setting.model.get("bounds")
+        return self._cache(SplitLabels, self.source(setting), split, *judging, bounds)
+
+    def y(self, case: Case, is_rival: bool = False) -> Measured:
+        """The labels, with as much of how they were measured as the case's model is given."""
+        return offered(case.spec, self.prepared(case), case.labels.measured, is_rival)
 
     def rival(self, setting: Setting, name: str, section: dict[str, Any]) -> tuple["Cases", Case]:
         """A competitor that is an lmv model, on this setting's split, with its own `Cases`."""

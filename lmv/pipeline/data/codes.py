@@ -75,7 +75,7 @@ def refuse_codes(column: Column, values: Array | Texts, usual: Array | None = No
     codes = find_codes(values, usual)
     if not codes.any():
         return
-    codes &= ~column.holds(column.form.keep, values)
+    codes &= ~column.holds(column.form.keep, values) & (column.sides == 0)
     example = json.dumps({column.name: [column.text[codes.argmax()].as_py()]}, ensure_ascii=False)
     column.refuse(
         codes,

@@ -69,7 +69,12 @@ def competitors_of(kind: ModelBuilder, imports: Imports) -> dict[str, Competitor
 
 def _standard(kind: ModelBuilder) -> dict[str, Keys]:
     weights = {"class_weight": "balanced"} if kind.metric == "balanced_error" else {}
-    ridge = {"kernel": {"type": "gaussian", "scale": "median"}, "coupling": None, "gamma_w": 0}
+    ridge: Keys = {
+        "kernel": {"type": "gaussian", "scale": "median"},
+        "coupling": None,
+        "gamma_w": 0,
+    }
+    ridge["likelihood"] = None  # or groups and limits would make it another model
     if kind.classifies:
         role, linear = "classifier", {"type": "LogisticRegression", "max_iter": 1000, **weights}
     else:
@@ -97,7 +102,7 @@ def _read(spec: Keys, main: ModelBuilder, imports: Imports, most_left_out: int) 
         sections, words = _grid(kind.study.spec.model, sweep, samples)
         views = main.study.variants[0].view_patterns
         specs = [checked_spec(kind.estimator(keys, views, {})) for keys in sections]
-        closed = all(each.closed_form and not each.learns(2) for each in specs)
+        closed = all(each.closed_form and not main.learns(each, 2) for each in specs)
         return Competitor(sections, words, kind, None, math.inf if closed else most_left_out)
     semi = section.pop("semi_supervised", None)
     semi = None if semi is None else YES_OR_NO.check("semi_supervised", semi)

@@ -8,10 +8,12 @@ from lmv.errors import InputError, choices, within
 from lmv.estimators.base import Model, spec_of
 from lmv.fitting.fitted import Spec
 from lmv.fitting.positions import positions_in
+from lmv.fitting.spec import HilbertSpec
 from lmv.kernels.base import KERNELS
 from lmv.kernels.operators import as_any_kernel
 from lmv.pipeline.study.models import ModelType
 from lmv.pipeline.study.settings import Setting, root
+from lmv.rules import is_list
 from lmv.specs import keys_of
 
 Keys = dict[str, Any]
@@ -74,6 +76,12 @@ class ModelBuilder(ModelType):
         """A spec for each value that the sweep gives these keys."""
         for number in self.study.along(self.study.axes_with(keys)):
             yield spec_of(self.build(self.study.setting(number)))
+
+    def learns(self, spec: Spec, outputs: int, censored: bool = False) -> bool:
+        """Whether each fold may be a whole new fit, for its kernel or for its likelihood."""
+        has_likelihood = isinstance(spec, HilbertSpec) and spec.closed_form and spec.likelihood
+        needs_one = censored or self.study.spec.validation.groups or is_list(spec.bounds)
+        return spec.learns(outputs) or bool(has_likelihood and needs_one)
 
     def region_columns(self) -> list[str]:
         """The columns, besides its inputs, that any setting reads."""

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices, Mask, NamedArrays
 from lmv.errors import InputError, LimitError, choices, within
 from lmv.inputs.dataframes import table_of
-from lmv.inputs.encoding import refuse_names
+from lmv.inputs.encoding import is_empty, refuse_names
 from lmv.pipeline.data.codes import refuse_codes
 from lmv.pipeline.data.estimators import ModelBuilder
 from lmv.pipeline.data.globe import LATITUDE, LIMITS, LONGITUDE
 from lmv.pipeline.data.leaks import leak_notes
+from lmv.pipeline.data.measures import limit_notes, read_errors, read_times, read_weights
 from lmv.pipeline.data.size import require_small_store
 from lmv.pipeline.data.source import Source, draw_key, layout_key
 from lmv.pipeline.data.streams import stream
@@ -26,7 +28,6 @@ from lmv.pipeline.study.generators import Generator
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Study
 from lmv.pipeline.tables import Column, Table, fold, fold_category, read_array, read_table
-from lmv.validation import deal_folds
 
 MAX_DATA_BYTES = 4e9
 
@@ -104,15 +105,17 @@ class _Picker:
         self.layouts = {layout_key(other): other.view_patterns for other in study.variants}
         self.inputs = [p for views in self.layouts.values() for ps in views.values() for p in ps]
         self.targets = data.targets or data.maker.targets
-        self.markers = [
-            c for c in (data.test and data.test.column, study.spec.validation.groups) if c
-        ]
+        test = data.test and data.test.column
+        markers = test, study.spec.validation.groups, data.weights, *(data.errors or {}).values()
+        self.markers = [column for column in markers if column]
+        """The columns that a pattern of inputs or targets passes over."""
         self.spellings: dict[str, str] = {}
         self.notes: list[str] = []
         self.case_sensitive: list[str] = []
         self.percentages: list[str] = []
         if data.file:
             wanted = [*self.inputs, *self.targets, *self.markers, *regions, *data.id]
+            wanted += filter(None, [study.spec.validation.order])
             with within("data.file"):
                 self.table = read_table(folder / data.file, data, wanted)
         else:
@@ -159,25 +162,55 @@ class _Picker:
             observed=observed,
             tested=self._tested(targets),
             test_rows=self._test_rows(),
-            groups=self._groups(),
+            **self._groups(),
             regions=regions,
             draws={draw_key(budget): self._draws(budget) for budget in budgets if budget.file},
             ids=ids,
             geographic=self._geographic(kinds, inputs),
             case_sensitive=self.case_sensitive,
             percentages=self.percentages,
+            **self._measures(targets, observed, classes),
         )
         source = replace(source, units=find_units(source))
         more = len(self.notes) - _NOTED
         notes = [*self.table.notes, *self.notes[:_NOTED]]
         notes += [f"The like holds for {more:,} more columns."] * (more > 0)
         notes += unit_notes(source, self.study.spec.validation.groups)
+        notes += () if source.sides is None else list(limit_notes(targets, source.sides))[:_NOTED]
         # A generator's targets are calculated from its inputs on purpose.
         return replace(source, notes=[*notes, *(leak_notes(source) if self.data.file else ())])
 
-    def _note(self, name: str, column: Column, kind: str) -> None:
+    def _measures(
+        self, targets: list[str], observed: NDArray[Any], classes: bool
+    ) -> dict[str, Any]:
+        """The fields of a `Source` that say how and when its labels were measured."""
+        data = self.data
+        labelled = ~is_empty(observed)
+        fields: dict[str, Any] = {}
+        if data.weights:
+            with within("data.weights"):
+                fields["weights"] = read_weights(self.table[data.weights], np.any(labelled, axis=1))
+            labelled &= fields["weights"][:, None] > 0
+        if order := self.study.spec.validation.order:
+            with within("validation.order"):
+                fields["times"] = read_times(self.table[order], np.any(labelled, axis=1))
+        if classes and data.errors:
+            raise InputError("data.errors: a class has no standard error. Use data.weights.")
+        if classes:
+            return fields
+        sides = labelled * np.column_stack([self.table[name].sides for name in targets])
+        with within("data.errors" if data.errors else "data.targets"):
+            errors = read_errors(self.table, targets, data.errors or {}, labelled & (sides == 0))
+        if errors is not None and self.study.has_curves and not data.errors:
+            self.notes.append(
+                "Of each label of a curve with a ±, only the number in front is used."
+            )
+            errors = None
+        return fields | {"errors": errors, "sides": sides if sides.any() else None}
+
+    def _note(self, name: str, column: Column, kind: str, is_target: bool = False) -> None:
         """How a column was read, for the summary and for reading new rows alike."""
-        self.notes += column.notes(kind)
+        self.notes += column.notes(kind, is_target)
         if kind == "text" and column.keeps_case:
             self.case_sensitive.append(name)
         if kind == "number" and column.percent.any():
@@ -189,7 +222,7 @@ class _Picker:
     def _labels(self, name: str, classes: bool, robust: bool) -> NDArray[Any]:
         column, kind = self.table[name], "text" if classes else "number"
         values = column.read(kind)
-        self._note(name, column, kind)
+        self._note(name, column, kind, is_target=True)
         if classes or not robust:
             refuse_codes(column, values)
         return values
@@ -252,15 +285,19 @@ class _Picker:
             )
         return np.isin(values, wanted)
 
-    def _groups(self) -> Indices | None:
+    def _groups(self) -> dict[str, Any]:
+        """The fields of a `Source` that say which rows form a group."""
         if not (column := self.study.spec.validation.groups):
-            return None
+            return {"groups": None}
         with within("validation.groups"):
             names = self.table[column].categories()
             if (names == "").all():
                 raise InputError(f"column {column!r} of {self.table.name} is empty. Fill it in.")
         # Numbered as they first appear, so that a name's spelling cannot change a split.
-        return np.where(names == "", -1, deal_folds(np.unique(names, return_inverse=True)[1]))
+        groups, distinct = pd.factorize(np.where(names == "", None, names))  # type: ignore[call-overload]
+        if self.table[column].keeps_case:
+            self.case_sensitive.append(column)
+        return {"groups": groups, "group_column": column, "group_names": distinct.tolist()}
 
     def _draws(self, budget: LabelBudget) -> Indices:
         with within("data.labelled"):

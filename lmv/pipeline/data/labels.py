@@ -1,5 +1,6 @@
 """A split's labels between the file's terms and an estimator's, and errors in the file's."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,10 +8,13 @@ from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError, choices, within
-from lmv.metrics import METRICS
+from lmv.fitting.bounds import Bounds, as_ends, require_within
+from lmv.fitting.measured import Measured
+from lmv.metrics import METRICS, forgiven
 from lmv.pipeline.data.source import Source
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.tables import fold_category
+from lmv.rules import is_list
 from lmv.scaling import Scaling
 
 
@@ -34,12 +38,19 @@ class SplitLabels:
     """
 
     def __init__(
-        self, source: Source, split: Split, transform: str, metric: str, curve: bool
+        self,
+        source: Source,
+        split: Split,
+        transform: str,
+        metric: str,
+        curve: bool,
+        bounds: Bounds = None,
     ) -> None:
         """The targets of a `curve` are scored as one."""
         self.curve = curve
         self._source, self.transform, self.metric = source, transform, METRICS[metric]
         self.spread, self.floor = np.ones(len(source.targets)), _TRANSFORMS[transform].floor
+        self._ends = None
         if source.has_classes:
             self.classes, self.y = _classes(source, split.known, transform)
             return
@@ -48,6 +59,30 @@ class SplitLabels:
             self.y = self.encode(visible, source.name, source.rows)
         if source.tested.sum() > 1 and self.metric.has_unit:
             self.spread = Scaling.of(visible).spread
+        if is_list(bounds) and np.isrealobj(visible):
+            with within("model", "."):
+                self._ends = as_ends(bounds, len(source.targets))
+                labels = np.where(source.labelled, source.observed, np.nan)
+                require_within(labels, self._ends, Measured(None, row_numbers=source.rows))
+
+    @cached_property
+    def measured(self) -> Measured:
+        """`y` with all that the table says of how it was measured."""
+        source = self._source
+        errors = source.errors
+        if errors is not None and self.transform != "none":  # either is the log of y − floor
+            errors = errors / np.exp(self.y)
+        return Measured(
+            self.y, source.weights, source.model_groups, errors, source.sides, source.rows
+        )
+
+    def encoded_bounds(self, bounds: Bounds) -> Bounds:
+        """In the units of `y`. A logarithm keeps predictions above 0 by itself."""
+        if self.transform == "none" or self._ends is None:
+            return None if self.transform == "log" else bounds
+        with np.errstate(divide="ignore"):
+            low, high = _TRANSFORMS[self.transform].forward(self._ends.clip(self.floor)).tolist()
+        return (low[0], high[0]) if self.curve else (low, high)
 
     def encode(self, values: Array, name: str, rows: Indices) -> NDArray[Any]:
         """Numbers of the targets, from these rows of the table of this name."""
@@ -64,7 +99,10 @@ class SplitLabels:
 
     def decode(self, predicted: NDArray[Any]) -> NDArray[Any]:
         back = self.classes.take if self._source.has_classes else _TRANSFORMS[self.transform].back
-        return np.asarray(back(predicted)).reshape(len(predicted), -1)
+        values = np.asarray(back(predicted)).reshape(len(predicted), -1)
+        if self._ends is None:
+            return values
+        return np.asarray(values.clip(*(self._ends[:, 0] if self.curve else self._ends)))
 
     def decode_std(self, mean: Array, std: Array) -> Array:
         """Under a logarithm, that of the log-normal distribution."""
@@ -94,16 +132,21 @@ class SplitLabels:
         """
         rows = np.flatnonzero(cells.any(axis=1))
         observed, each = self._source.observed[rows], np.full(cells.shape[1], np.nan)
+        weights = np.ones(len(cells)) if self._source.weights is None else self._source.weights
+        weights = weights[rows, None]
         if len(rows) and self._source.has_classes:
             names = np.append(self.classes, np.setdiff1d(observed, self.classes))
             never = np.full((len(rows), len(names) - len(self.classes)), -np.inf)
-            each[0] = self.metric.of(observed == names, np.hstack([values[rows], never]))
+            each[0] = self.metric.of(observed == names, np.hstack([values[rows], never]), weights)
         elif len(rows):
             predicted = self.decode(np.where(cells[rows], values[rows], np.nan))
-            each = self.metric.of(np.where(cells[rows], observed, np.nan), predicted)
+            if self._source.sides is not None:
+                predicted = forgiven(observed, predicted, self._source.sides[rows])
+            each = self.metric.of(np.where(cells[rows], observed, np.nan), predicted, weights)
         scored = (each / self.spread)[~np.isnan(each)]
         if self.curve and len(scored):
-            scored = self.metric.of(observed[cells[rows], None], predicted[cells[rows], None])
+            tables = np.broadcast_arrays(observed, predicted, weights)
+            scored = self.metric.of(*(table[cells[rows], None] for table in tables))
         overall = float(scored.mean()) if len(scored) else np.nan
         return {f"{role}_error": overall, f"target_{role}_error": each}
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from lmv.errors import InputError, within
 from lmv.estimators.base import checked_spec
-from lmv.fitting.fit import check
+from lmv.fitting.fit import check, read_targets
 from lmv.linalg.memory import budgeted, memory_limit
 from lmv.pipeline.data.cases import Cases
 from lmv.pipeline.data.competitors import competitors_of
@@ -26,6 +26,10 @@ from lmv.pipeline.study.settings import Study
 
 _CHECKED_IN_FULL = 2000
 _FEW_LABELS = 300  # Kernel ridge on this many labels takes only a few megabytes.
+_WITHOUT_GROUPS = (
+    "The groups only keep rows together in the splits. To get levels of their own, they need a "
+    "model with a likelihood, such as the default multiview one, and labels in two of them."
+)
 
 
 @dataclass(frozen=True)
@@ -132,9 +136,14 @@ def _check_data(cases: Cases) -> list[str]:
         case = cases.case(number)
         with within("model"):
             prepared = cases.prepared(case)
-            check(case.spec, prepared, case.labels.y)
+            y = cases.y(case)
+            check(case.spec, prepared, y)
             if case.source.regions:  # A test label too must be of a target that its region has.
-                check(case.spec, prepared, np.where(case.split.test, 1, case.labels.y))
+                read_targets(
+                    replace(case.spec, bounds=None), prepared, np.where(case.split.test, 1, y.y)
+                )
+        if y.groups is None and case.source.group_column:
+            notes["groups"] = [_WITHOUT_GROUPS]
         layout = layout_key(case.setting.data)
         if layout not in notes:
             notes[layout] = [*case.source.notes, *case.inputs.encoding.notes(case.source.inputs)]
@@ -152,4 +161,4 @@ def _check_competitors(cases: Cases) -> None:
             with within(f"competitors.{name}"), suppress(*[InputError] * standard):
                 for section in competitor.sections[:_CHECKED_IN_FULL]:
                     rival_cases, case = cases.rival(setting, name, section)
-                    check(case.spec, rival_cases.prepared(case), case.labels.y)
+                    check(case.spec, rival_cases.prepared(case), rival_cases.y(case, True))

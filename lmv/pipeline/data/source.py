@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lmv.arrays import Indices, Mask, NamedArrays
+from lmv.arrays import Array, Indices, Mask, NamedArrays
+from lmv.inputs.encoding import is_empty
 from lmv.pipeline.data.packing import Packable, digest
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.pipeline.study.settings import Setting
@@ -45,6 +46,17 @@ class Source(Packable):
     case_sensitive: list[str] = field(default_factory=list)
     percentages: list[str] = field(default_factory=list)
     """The columns that had a percent sign."""
+    weights: Array | None = None
+    errors: Array | None = None
+    """Each label's standard error, or 0."""
+    sides: Array | None = None
+    """−1 where a label is an upper limit, 1 where it is a lower one, and else 0."""
+    group_column: str = ""
+    """The column of the groups, if the model is offered them."""
+    group_names: list[str] = field(default_factory=list)
+    """What each number among the `groups` stands for."""
+    times: Array | None = None
+    """When each row was measured, if the validation goes forward in time."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,6 +64,24 @@ class Source(Packable):
     @property
     def has_classes(self) -> bool:
         return self.observed.dtype.kind == "U"
+
+    @property
+    def labelled(self) -> Mask:
+        """Flags the cells that have a label, of a weight above 0."""
+        counts = True if self.weights is None else self.weights[:, None] > 0
+        return ~is_empty(self.observed) & counts
+
+    @property
+    def model_groups(self) -> Array | None:
+        """A row that names no group has NaN, unless each group is named only on its first row."""
+        if self.groups is None or not self.group_column:
+            return None
+        named = self.groups >= 0
+        if named.sum() > len(self.group_names):
+            return np.where(named, self.groups, np.nan)
+        numbers = np.empty(len(self.group_names))
+        numbers[self.units[named]] = self.groups[named]
+        return numbers[self.units]
 
     def content(self, setting: Setting) -> bytes:
         """A digest of the cells that matter to this setting."""
@@ -63,7 +93,8 @@ class Source(Packable):
     @cached_property
     def _digest(self) -> bytes:
         shared = self.targets, self.observed, self.tested, self.test_rows, self.units
-        return digest(shared, self.inputs, sorted(self.layouts), self.regions)
+        measures = self.weights, self.errors, self.sides, self.model_groups, self.times
+        return digest(shared, measures, self.inputs, sorted(self.layouts), self.regions)
 
 
 def layout_key(data: Data) -> str:

@@ -1,13 +1,13 @@
 """A setting's training and test labels, and the validation folds of the training labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from lmv.arrays import Indices, Mask
+from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
-from lmv.inputs.encoding import is_empty
 from lmv.pipeline.data.source import Source, draw_key
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.schema import Data, LabelBudget
@@ -23,7 +23,7 @@ class Split:
 
     @classmethod
     def of(cls, source: Source, data: Data, seed: int) -> Self:
-        observed = ~is_empty(source.observed)
+        observed = source.labelled
         scored = observed & source.tested
         test_rows = _test_rows(source, data, np.any(scored, axis=1), seed)
         test = scored & test_rows[:, None]
@@ -49,6 +49,10 @@ def _test_rows(source: Source, data: Data, labelled: Mask, seed: int) -> Mask:
         return source.test_rows
     if data.test is None or data.test.fraction is None:
         return np.zeros(len(source), bool)
+    if source.times is not None:  # the latest rows, with all others of the same time
+        times = np.sort(source.times[labelled])
+        first = times[-max(1, round(data.test.fraction * len(times)))]
+        return np.asarray(source.times >= max(first, times[times > times[0]].min(initial=np.inf)))
     # The draw looks at no label, so the test labels cannot steer what is learnt.
     units = source.units
     order = stream(seed, "test").permutation(np.unique(units[labelled]))
@@ -96,6 +100,8 @@ def make_folds(source: Source, split: Split, seed: int, count: int) -> Indices:
     """A fold for each scored label and −1 elsewhere. With a count of 0, a fold for each unit."""
     cells = split.known & source.tested
     rows = np.flatnonzero(cells.any(axis=1))
+    if source.times is not None:
+        return np.where(cells, _periods(source.times, rows, count)[:, None], -1)
     rows = rows[stream(seed, "folds").permutation(len(rows))]
     classes = np.zeros(len(rows), int)
     if source.has_classes:
@@ -103,3 +109,24 @@ def make_folds(source: Source, split: Split, seed: int, count: int) -> Indices:
     row_folds = np.full(len(source), -1)
     row_folds[rows] = deal_by_class(source.units[rows], classes, count)
     return np.where(cells, row_folds[:, None], -1)
+
+
+def _periods(times: Array, rows: Indices, count: int) -> Indices:
+    """Up to `count` periods that share these rows about evenly, after a first one of −1."""
+    ordered = np.sort(times[rows])
+    starts = np.unique(ordered[len(rows) * np.arange(1, count + 1) // (count + 1)])
+    return np.searchsorted(starts[starts > ordered[0]], times, side="right") - 1
+
+
+def validated(
+    source: Source, split: Split, folds: Indices, hold_out: Callable[[Indices], Array]
+) -> Array:
+    """What `hold_out` gives for these folds. In time, each also hides all later labels."""
+    if source.times is None or folds.max() < 0:
+        return hold_out(folds)
+    held = np.zeros(1)
+    for fold in range(folds.max() + 1):
+        rows = (folds == fold).any(axis=1, keepdims=True)
+        later = split.known & (source.times >= source.times[rows[:, 0]].min())[:, None]
+        held = np.where(folds == fold, hold_out(np.where(later, 0, -1)), held)
+    return np.asarray(held)

@@ -60,6 +60,9 @@ def unit_notes(source: Source, column: str | None) -> Iterator[str]:
     units, labelled = source.units, _has_label(source)
     if source.groups is not None and (blank := np.count_nonzero(source.groups < 0)):
         yield f"Rows with no {column}, each kept with the nearest row that has one: {blank:,}."
+    if source.times is not None:
+        yield "Each fold and a test fraction are predicted from earlier rows only."
+        return
     sizes = np.bincount(units)
     if source.groups is None and (sizes > 1).any():
         yield (

@@ -3,25 +3,30 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmv.arrays import NamedArrays
+from lmv.arrays import Mask, NamedArrays
 from lmv.errors import InputError
 from lmv.inputs.cells import CaseError
-from lmv.inputs.encoding import MAX_CATEGORIES, are_names
+from lmv.inputs.encoding import MAX_CATEGORIES, are_names, is_empty
 from lmv.inputs.spelling import NO_VALUE
 from lmv.pipeline.data.codes import find_codes
 from lmv.pipeline.data.globe import LATITUDE, LIMITS, LONGITUDE
+from lmv.pipeline.data.measures import read_weights
 from lmv.pipeline.new.subjects import Recurring, recurring_columns, subject_column
 from lmv.pipeline.tables import Column, Table, fold
 
 _SUBJECT = re.compile(r"(?i:(sample|subject|patient)[\W_]?(id|n[or]|number)?)")
 _ID = re.compile(rf"(?i:(.*[\W_])?u?id|index|rownames|unnamed: 0)|{_SUBJECT.pattern}|.*[a-z]I[Dd]")
 _AXIS = re.compile(r"(?i)(.*[\W_])?([txyz]\b|time|step|day|week|month|age|depth|dose|east|north).*")
+_ERROR = r"(?:s\.?[de]\.?|sem|std(?:[\W_]?(?:dev|err))?|sigma|err(?:or)?|unc(?:ertainty)?)"
+_LONE_ERROR = r"sem|std[\W_]?err(?:or)?|standard[\W_]error"  # sd or error alone may be anything
+_WEIGHTS = r"(?:sample|case|row|label)[\W_]?weights?|weights|n[\W_]?rep(?:licate)?s"
 _NO_CATEGORY = {"NA", "N/A", "n/a", "NULL", "null"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", ""}
 _SPLIT_FLAG = re.compile(r"(?:i[sn][\W_]?)?(?:(train)|test|hold[\W_]?out)(?:(?:ing)?[\W_]?set)?")
@@ -61,11 +66,15 @@ class Guesses:
         self.test: dict[str, Any] = {}
         self.validation: list[StudyEntry] = []
         self._subject_warning = ""
+        self._measuring: list[str] = []
+        """The columns of errors or weights."""
         self._named_ids: NamedArrays = {}
         """The columns that were recognised as identifiers by their names."""
         self.classes, self.remark = self._read_targets(classes)
+        self.measures = list(self._find_measures())
+        taken = [*targets, *self._measuring]
         for name in table.columns:
-            if name not in targets:
+            if name not in taken:
                 self._assign_role(name)
         self._find_subjects()
         if not self.inputs:
@@ -80,12 +89,38 @@ class Guesses:
             classes = True
             remark = "The labels are text, so they are classes."
         elif classes is None:
-            classes = len(columns) == 1 and _has_levels(self._read(columns[0], "number"))
+            is_plain = len(columns) == 1 and not columns[0].sides.any()
+            classes = is_plain and _has_levels(self._read(columns[0], "number"))
             remark = _FEW_VALUES if classes else "The labels are taken for numbers, not classes."
         if classes and len(columns) > 1:
             raise InputError("--targets: a classifier takes one column. Write a study for each.")
         self.labels = [self._read(column, "class" if classes else "number") for column in columns]
         return classes, remark
+
+    def _find_measures(self) -> Iterator[StudyEntry]:
+        """The columns that are named as the labels' errors or weights, and that can be those."""
+        labelled = ~is_empty(np.column_stack(self.labels))
+
+        def find(pattern: str, rows: Mask) -> str:
+            for name in self.table.columns:
+                if name not in self.targets and re.fullmatch(pattern, fold(name)):
+                    with suppress(InputError):
+                        read_weights(self.table[name], rows)
+                        self._measuring.append(name)
+                        return name
+            return ""
+
+        errors: dict[str, str] = {}
+        for target, rows in zip(self.targets, labelled.T, strict=True):
+            own = re.escape(fold(target))
+            pattern = rf"{own}[\W_]*{_ERROR}\W*|{_ERROR}[\W_]+{own}\W*"
+            pattern += f"|{_LONE_ERROR}" * (len(self.targets) == 1)
+            name = "" if self.classes else find(pattern, rows & (self.table[target].sides == 0))
+            errors |= {target: name} if name else {}
+        if errors:
+            yield StudyEntry("errors", errors, "These look like the labels' standard errors.")
+        if name := find(_WEIGHTS, np.any(labelled, axis=1)):
+            yield StudyEntry("weights", name, "This column seems to say how much each row counts.")
 
     def _column(self, name: str) -> Column:
         """The column with its words for "no value" read as missing, unless the user keeps them."""
@@ -109,6 +144,7 @@ class Guesses:
         values = column.read("text" if kind == "class" else kind)
         if kind in ("number", "class") and column.form.missing != []:
             codes = find_codes(values) & ~column.holds(column.form.keep, values)
+            codes &= column.sides == 0
             if codes.any():
                 spellings = column.text.filter(codes).unique().to_pylist()
                 return self._with_missing(column, spellings).read(
@@ -215,6 +251,7 @@ class Guesses:
         if pair := self._geographic():
             yield StudyEntry("geographic", pair, "These are taken for a latitude and a longitude.")
         yield StudyEntry("targets", self.targets)
+        yield from self.measures
         if self.test:
             remark = "This column seems to mark test rows. If it is an input, remove this key."
             yield StudyEntry("test", self.test, remark)

@@ -49,6 +49,15 @@ def known_notes(model: StoredModel, rows: Query, present: list[str]) -> Iterator
         yield f"The study's test did not know {first_few(more)}, so its error does not apply here."
 
 
+def group_notes(model: StoredModel, rows: Query) -> Iterator[str]:
+    column = model.group_column
+    if column and rows.groups is None:
+        yield f"There is no column {column}, so all rows are predicted as those of a new {column}."
+    elif rows.groups is not None:
+        known = np.count_nonzero(rows.groups >= 0)
+        yield f"Rows whose {column} is in the study, and that get its own level: {known:,}."
+
+
 def predictions(
     model: StoredModel, rows: Query, level: float | None, probabilities: bool
 ) -> NamedArrays:

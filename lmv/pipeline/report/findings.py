@@ -131,6 +131,16 @@ class Answer:
         return {name: errors[..., target] for name, errors in by_model.items()}
 
     @cached_property
+    def is_censored(self) -> bool:
+        return "censored" in self.store.data and bool(self.each("censored").any())
+
+    @cached_property
+    def exact(self) -> Any:
+        """The labels, but for those that are only limits."""
+        observed = self.each("observed")
+        return np.where(self.each("censored"), np.nan, observed) if self.is_censored else observed
+
+    @cached_property
     def judged(self) -> Any:
         """The observed and predicted values of the labels of `role`, with the seeds concatenated.
 
@@ -143,7 +153,7 @@ class Answer:
         missing = "" if self.store.metric.classes else np.nan
         has_prediction = predicted != "" if self.store.metric.classes else ~np.isnan(predicted)
         scored = self.each("role") == "test" if self.tested else has_prediction
-        observed = np.where(scored, self.each("observed"), missing)
+        observed = np.where(scored, self.exact, missing)
         return np.concatenate(observed), np.concatenate(predicted)
 
     def _errors(self, name: str) -> dict[str, Array]:

@@ -33,7 +33,7 @@ def _scatter(answers: list[Answer]) -> Picture:
     figure, all_axes = panels(len(chosen), height=3)
     for axes, (answer, target) in zip(all_axes, chosen, strict=True):
         role = answer.each("role")[0]
-        observed = answer.each("observed")[0]
+        observed = answer.exact[0]
         predicted = answer.each("prediction")[0]
         kinds = {"fitted": (np.where(role == "labelled", observed, np.nan), predicted)}
         if judged := answer.judged:
@@ -50,6 +50,7 @@ def _scatter(answers: list[Answer]) -> Picture:
         axes.set_title(panel_title(answer.group))
     legend_above(figure, all_axes[0])
     caption = "Predicted against observed values, for the first seed. The fit saw the grey ones."
+    caption += " Censored labels are left out." * answers[0].is_censored
     return Picture.of(figure, caption + answers[0].parts_remark)
 
 

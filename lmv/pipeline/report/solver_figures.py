@@ -112,7 +112,8 @@ def basins(findings: Findings) -> Iterator[Picture]:
 def objective_slice(model: StoredModel) -> Iterator[Picture]:
     estimator = model.estimator
     case = model.case
-    if not hasattr(estimator, "problem"):
+    is_plain = case.source.weights is None and case.source.errors is None
+    if not (hasattr(estimator, "problem") and is_plain):
         return
     best = estimator.function_.coef
     if not 2 <= len(best) <= _MOST_SLICED:

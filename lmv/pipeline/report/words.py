@@ -27,7 +27,13 @@ def sentences(answer: Answer) -> list[str]:
     )
     remark = answer.parts_remark.strip()
     lead = [_against_baselines(answer)] if len(answer.errors) > 1 else []
-    return [*lead, *typical, *[remark] * bool(remark), *_what_matters(answer)]
+    return [
+        *lead,
+        *typical,
+        *[remark] * bool(remark),
+        *_between_groups(answer),
+        *_what_matters(answer),
+    ]
 
 
 def _against_baselines(answer: Answer) -> str:
@@ -62,6 +68,7 @@ def _regression_sentences(answer: Answer) -> Iterator[str]:
     if answer.judged is None:
         return
     observed, predicted = answer.judged
+    kind = "exact " * answer.is_censored
     # Beside other values of the compared keys, the tables say this better.
     for t, target in list(answer.targets.items())[: 1 if answer.group else MOST_TARGETS]:
         scored = ~np.isnan(observed[:, t] + predicted[:, t])
@@ -71,7 +78,7 @@ def _regression_sentences(answer: Answer) -> Iterator[str]:
         low, high = (_rounded(end, 3) for end in np.quantile(observed[scored, t], [0.05, 0.95]))
         yield (
             f"A typical prediction of {target} is off by {_rounded(median_error, 3)} (the median), "
-            f"where most labels lie between {low} and {high}.{_coverage(answer, t)}"
+            f"where most {kind}labels lie between {low} and {high}.{_coverage(answer, t)}"
         )
 
 
@@ -139,6 +146,20 @@ def shares(answer: Answer, name: str) -> dict[str, Array]:
         if not np.isnan(by_seed).all()
     ]
     return dict(sorted(used, key=lambda pair: -pair[1].mean()))
+
+
+def _between_groups(answer: Answer) -> Iterator[str]:
+    if "group_share" not in answer.store.data or answer.store.study.has_curves:
+        return
+    by_target = answer.each("group_share").mean(axis=0)
+    named = [
+        f"{by_target[t]:.0%} for {target}"
+        for t, target in list(answer.targets.items())[:MOST_TARGETS]
+        if not np.isnan(by_target[t])
+    ]
+    if named:
+        column = answer.store.study.spec.validation.groups
+        yield f"The share of the variance that lies between values of {column} is {listed(named)}."
 
 
 def _what_matters(answer: Answer) -> Iterator[str]:

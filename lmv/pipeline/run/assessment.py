@@ -12,6 +12,7 @@ from lmv.fitting.assessment import Assessment
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.saving import saved_inputs
 from lmv.fitting.verification import expected_predictions
+from lmv.hilbert.sample import Sample
 from lmv.linalg.pairs import paired
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.packing import pack
@@ -46,8 +47,13 @@ def assess(case: Case, fitted: Fitted, folds: Indices, held: Array) -> dict[str,
         "importance": case.inputs.by_column(assessment.feature_importances),
         "view_importance": dict(zip(case.inputs.views, assessment.view_importances, strict=True)),
         "unlabelled_share": assessment.unlabelled_share,
+        "group_share": fitted.group_shares[: len(case.source.targets)],
         "assessment": assessment.saved(),
     }
+
+
+def _rows(fitted: Fitted) -> Sample:
+    return replace(fitted.inputs.given, groups=fitted.targets.measures.groups)
 
 
 def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) -> dict[str, Any]:
@@ -57,17 +63,19 @@ def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) 
     targets = fitted.targets
     observed = paired(case.source.observed) if targets.is_complex else case.source.observed.real
     with warnings.catch_warnings(action="ignore"):  # the record holds its message
-        forecast = prediction.forecast(assessment, case.inputs.X)
+        forecast = prediction.forecast(assessment, _rows(fitted))
     lower, upper = (labels.decode(fitted.blanked(end)) for end in forecast.interval(LEVEL))
     scored = case.split.test.repeat(targets.parts, axis=1) & ~np.isnan(lower)
-    inside = scored & (lower <= observed) & (observed <= upper)
+    # A limit is held by any interval that reaches its side.
+    sides = np.zeros(1) if case.source.sides is None else case.source.sides
+    inside = scored & ((lower <= observed) | (sides > 0)) & ((observed <= upper) | (sides < 0))
 
     def count(cells: Mask) -> Array:
         return np.asarray(cells.sum(axis=0).reshape(-1, targets.parts).sum(axis=1))
 
     # A test label may lie outside the transform's domain, and is then in no interval.
     possible = np.where(scored & (observed > labels.floor), observed, np.nan)
-    levels = forecast.levels(labels.encode(possible, "", case.source.rows))
+    levels = forecast.levels(labels.encode(possible, "", case.source.rows), sides)
     return {
         "prediction_lower": targets.as_numbers(lower),
         "prediction_upper": targets.as_numbers(upper),
@@ -86,7 +94,7 @@ def _probabilities(
 
     hidden = assessment.probabilities(held, assessment.fitted.inputs.given)
     return {
-        "probability": by_class(prediction.probabilities(assessment, case.inputs.X)),
+        "probability": by_class(prediction.probabilities(assessment, _rows(assessment.fitted))),
         "validation_probability": by_class(np.where(folds < 0, np.nan, hidden)),
         "validation_prediction": np.where(folds < 0, "", case.labels.decode(hidden.argmax(axis=1))),
     }

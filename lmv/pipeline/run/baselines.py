@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import has_fit_parameter
 
 from lmv.arrays import Array, Indices, Mask
 from lmv.errors import InputError
@@ -16,6 +17,7 @@ from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.competitors import CONSTANT, Competitor
 from lmv.pipeline.data.foreign import Abilities, build
 from lmv.pipeline.data.labels import SplitLabels
+from lmv.pipeline.data.split import validated
 from lmv.pipeline.run.trials import Trial, hold_out
 from lmv.validation import fold_count
 
@@ -39,8 +41,8 @@ def on_trial(cases: Cases, case: Case, name: str, setting: int, folds: int) -> d
         elif competitor.kind:
             rival_cases, rival = cases.rival(case.setting, name, section)
             prepared = rival_cases.prepared(rival)
-            fitted = fit(rival.spec, prepared, rival.labels.y)
-            trial = Trial.of(fitted, rival, dealt, hold_out(fitted, dealt, prepared.cache))
+            fitted = fit(rival.spec, prepared, rival_cases.y(rival, is_rival=True))
+            trial = Trial.of(fitted, rival, dealt, hold_out(fitted, rival, dealt, prepared.cache))
         else:
             trial = _Foreign(cases, case, section, competitor).trial(dealt)
     warning = str(caught[0].message).partition("\n")[0] if caught else ""
@@ -51,24 +53,28 @@ def constant(case: Case, folds: Indices) -> Trial:
     """Each target's mean in the transformed units, or the classes' shares."""
     y = case.labels.y
     values = np.where(y[:, None] < 0, np.nan, np.eye(y.max() + 1)[y]) if y.ndim == 1 else y
-    fitted = by_parts(partial(_means_without, np.full(values.shape, -1)), values)
+    weights = 1.0 if case.source.weights is None else case.source.weights
+
+    def hold_out(hidden: Indices) -> Array:
+        means = partial(_means_without, np.broadcast_to(hidden, values.shape), weights)
+        return np.asarray(by_parts(means, values))
+
+    fitted = hold_out(np.full(1, -1))
     if case.labels.metric.probabilities:  # a share that falls with its hidden label ranks it last
         return Trial(fitted, fitted)
-    return Trial(
-        fitted, by_parts(partial(_means_without, np.broadcast_to(folds, values.shape)), values)
-    )
+    return Trial(fitted, validated(case.source, case.split, folds, hold_out))
 
 
-def _means_without(folds: Indices, values: Array) -> Array:
+def _means_without(folds: Indices, weights: Array | float, values: Array) -> Array:
     """For each cell, its column's mean outside the cell's own fold."""
     known = ~np.isnan(values)
     means = np.empty(values.shape)
     for j, fold in enumerate(folds.T + 1):
-        counts = np.bincount(fold, known[:, j])
-        sums = np.bincount(fold, np.nan_to_num(values[:, j]))
+        counts = np.bincount(fold, weights * known[:, j])
+        sums = np.bincount(fold, weights * np.nan_to_num(values[:, j]))
         left_count = counts.sum() - counts[fold] * (fold > 0)
         left_sum = sums.sum() - sums[fold] * (fold > 0)
-        means[:, j] = left_sum / np.maximum(left_count, 1)
+        means[:, j] = left_sum / np.where(left_count > 0, left_count, 1)
     return means
 
 
@@ -90,13 +96,20 @@ class _Foreign:
     def trial(self, folds: Indices) -> Trial:
         known = self.case.split.known
         fitted = self._predict(known, np.asarray(self.case.split.test.any(axis=1)))
-        held = np.zeros(fitted.shape, np.result_type(fitted, self.case.labels.y))
+        hold_out = partial(
+            self._held_out, np.zeros(fitted.shape, np.result_type(fitted, self.case.labels.y))
+        )
+        return Trial(fitted, validated(self.case.source, self.case.split, folds, hold_out))
+
+    def _held_out(self, zeros: Array, folds: Indices) -> Array:
+        held = zeros.copy()
+        known = self.case.split.known
         for fold in np.unique(folds[folds >= 0]):
             hidden = folds == fold
             predicted = self._predict(known & ~hidden, hidden.any(axis=1))
             # A target with no label left is predicted as 0, as lmv does.
             np.copyto(held, np.nan_to_num(predicted), where=hidden)
-        return Trial(fitted, held)
+        return held
 
     def _predict(self, known: Mask, rows: Mask) -> Array:
         """A table of all rows, in which these are filled in from the known labels."""
@@ -134,8 +147,15 @@ class _Foreign:
         if self.semi_supervised:
             estimator.fit(self.X.copy(), np.where(labelled, y.T, unlabelled).T)
         else:
-            estimator.fit(self.X[labelled], y[labelled])
+            estimator.fit(self.X[labelled], y[labelled], **self._weights(estimator, labelled))
         return estimator
+
+    def _weights(self, estimator: Any, rows: Mask) -> dict[str, Array]:
+        """The study's weights with a mean of 1, if it has any and the estimator takes them."""
+        weights = self.case.source.weights
+        if weights is None or not has_fit_parameter(estimator, "sample_weight"):
+            return {}
+        return {"sample_weight": weights[rows] / weights[rows].mean()}
 
     def _scores(self, estimator: Any, X: Array, seen: Indices) -> Array:
         """A column for each class that the fit has seen."""

@@ -97,7 +97,7 @@ class Jobs:
 
     def search(self, case: Case, starts: range) -> Record:
         with histories(self.cases.study.spec.history):
-            outcomes = run_starts(case.spec, self.cases.prepared(case), case.labels.y, starts)
+            outcomes = run_starts(case.spec, self.cases.prepared(case), self.cases.y(case), starts)
         return {"starts": asdict(outcomes)}
 
     def solve(
@@ -106,14 +106,18 @@ class Jobs:
         began = time.perf_counter()
         prepared = self.cases.prepared(case)
         with histories(self.cases.study.spec.history):
-            fitted = fit(case.spec, prepared, case.labels.y, earlier)
+            fitted = fit(case.spec, prepared, self.cases.y(case), earlier)
         assert fitted.report
         solution = fitted.report.solution
         starts = solution.starts
         if not np.isfinite(solution.objective):
             raise FloatingPointError("no start reached a finite objective")
         dealt = self.cases.folds(case, folds)
-        held = hold_out(fitted, dealt, prepared.cache) if held is None else _all_rows(held, dealt)
+        held = (
+            hold_out(fitted, case, dealt, prepared.cache)
+            if held is None
+            else _all_rows(held, dealt)
+        )
         record = {
             "starts": asdict(starts),
             "converged": starts.converged,
@@ -147,7 +151,7 @@ class Jobs:
     def check(self, case: Case) -> Record:
         """A check that the solve left undone. Any fit has the kernels, so one start will do."""
         spec = replace(case.spec, search=replace(case.spec.search, starts=1, certify=False))
-        return self._lebesgue(fit(spec, self.cases.prepared(case), case.labels.y))
+        return self._lebesgue(fit(spec, self.cases.prepared(case), self.cases.y(case)))
 
     def _lebesgue(self, fitted: Fitted) -> Record:
         """The check of each kernel on its points. The worst one speaks for the setting."""
@@ -171,7 +175,9 @@ class Jobs:
 
     def assessment(self, case: Case, folds: int, solved: Record) -> Record:
         """What a store keeps of a selected setting, beyond the record that its solve left."""
-        fitted = restore(case.spec, self.cases.prepared(case), case.labels.y, solved["function"])
+        fitted = restore(
+            case.spec, self.cases.prepared(case), case.labels.measured, solved["function"]
+        )
         saved = saved_model(case, fitted, solved["probe"])
         require_expected(probe(fitted), saved["expected"], "predictions")
         dealt = self.cases.folds(case, folds)

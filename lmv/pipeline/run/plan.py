@@ -111,8 +111,9 @@ def _starts_and_folds(cases: Cases) -> tuple[Indices, Indices]:
     seeds = study.spec.seeds
     specs = (spec_of(cases.type.build(study.setting(n))) for n in range(0, study.size, seeds))
     first = study.setting(0)
-    outputs = len(cases.source(first).targets)
-    traits = [(spec.convex, spec.closed_form, spec.learns(outputs)) for spec in specs]
+    source = cases.source(first)
+    labelling = len(source.targets), source.sides is not None
+    traits = [(s.convex, s.closed_form, cases.type.learns(s, *labelling)) for s in specs]
     convex, closed, learns = np.array(traits).repeat(seeds, axis=0).T
     labels = np.zeros([n if i in study.data_axes else 1 for i, n in enumerate(study.shape)])
     if learns.any():
@@ -126,6 +127,8 @@ def _starts_and_folds(cases: Cases) -> tuple[Indices, Indices]:
     refits = of_any_rival((learns | ~closed).reshape(study.shape))
     few = of_any_rival(learns.reshape(study.shape)) & of_any_rival(labels <= FEW_LABELS)
     folds = study.spec.validation.folds or np.where(few, FOLDS_OF_FEW, refits * DEFAULT_FOLDS)
+    if source.times is not None:  # each period is a fit, and the first ones have few labels
+        folds = study.spec.validation.folds or DEFAULT_FOLDS
     return np.where(convex, 1, study.spec.starts), np.broadcast_to(folds, study.shape).ravel()
 
 

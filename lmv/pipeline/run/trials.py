@@ -1,5 +1,6 @@
 """A fitted model on trial: its values at all rows, and at each label while that is hidden."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from lmv.fitting.fit import held_out
 from lmv.fitting.fitted import Fitted
 from lmv.linalg.cache import Cache
 from lmv.pipeline.data.cases import Case
+from lmv.pipeline.data.split import validated
 from lmv.uncertainty.calibration import by_class
 
 
@@ -27,7 +29,7 @@ class Trial(NamedTuple):
         decisions = fitted.report.outputs
         if not case.labels.metric.probabilities:
             return cls(by_class(decisions), by_class(held))
-        decisions = fitted.sharpened(decisions, fitted.function.model.sample)
+        decisions = fitted.sharpened(decisions, fitted.training_rows)
         assessment = Assessment(fitted)
         assessment.calibrate_on(folds, held)
         return cls(
@@ -39,8 +41,9 @@ class Trial(NamedTuple):
         return test | case.labels.score(self.held, folds >= 0, "validation")
 
 
-def hold_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
+def hold_out(fitted: Fitted, case: Case, folds: Indices, cache: Cache) -> Array:
     """The model's outputs for each hidden label, and 0 for the others."""
     if folds.max() < 0:
         return np.zeros_like(fitted.targets.table)
-    return np.where(folds < 0, 0, held_out(fitted, folds, cache))
+    held = validated(case.source, case.split, folds, partial(held_out, fitted, cache=cache))
+    return np.where(folds < 0, 0, held)

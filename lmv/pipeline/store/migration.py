@@ -51,6 +51,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
 }
 """The defaults of format 1, which a name alone stood for."""
 _HOLD_NAMES = ("kernel", "kernels", "loss")
+_PLAIN_LABELS = {"measures": {}, "limit_noises": np.empty(0), "bounds": np.empty(0)}
 _PROBED = 4  # up to format 8, a user's kernel was checked at this many points
 _SAME = 1e-7  # the share by which its values may differ on another machine
 
@@ -62,7 +63,9 @@ class Migration:
     version: int
 
     def setting(self, setting: Setting, keys: list[str]) -> Setting:
-        """With all that format 1 left unsaid written out. `keys` are those of the model type."""
+        """With all that a format left unsaid written out. `keys` are those of the model type."""
+        if self.version < 11 and "bounds" in keys:
+            setting = replace(setting, model=setting.model | {"bounds": None})
         if self.version > 1:
             return setting
         section = {key: None for key in _UNWRITTEN if key in keys} | _with_fields(setting.model)
@@ -89,8 +92,12 @@ class Migration:
 
     def model(self, saved: Saved, case: Case, prepared: Preparation) -> Saved:
         """A selected model's function, its assessment and the predictions expected of it."""
-        if self.version > 9:
+        if self.version > 10:
             return saved
+        if self.version > 9:  # in format 10, all labels were exact, independent and alike
+            mixture = saved["function"].get("mixture")
+            mixture = mixture and _PLAIN_LABELS | mixture
+            return {**saved, "function": saved["function"] | {"mixture": mixture}}
         if self.version > 8:  # up to format 9, no model was a mixture
             return {**saved, "function": saved["function"] | {"mixture": None}}
         correlate = correlation if self.version > 1 else _filled_correlation

@@ -17,6 +17,7 @@ from lmv.fitting.saving import prepare_saved, restore
 from lmv.fitting.verification import probe, require_expected
 from lmv.pipeline.data.cases import Case, Cases
 from lmv.pipeline.data.encoding import EncodedInputs
+from lmv.pipeline.data.offers import offered
 from lmv.pipeline.data.packing import unpack
 from lmv.pipeline.data.split import Split
 from lmv.pipeline.run.assessment import folds_of_rows
@@ -104,7 +105,7 @@ def _restore(
     """It learns nothing, and checks that the model predicts what it did when it was stored."""
     prepared = prepare_saved(case.spec, case.inputs.X, inputs)
     saved = migration.model(saved, case, prepared)
-    fitted = restore(case.spec, prepared, case.labels.y, saved["function"])
+    fitted = restore(case.spec, prepared, case.labels.measured, saved["function"])
     if saved["expected"]:
         require_expected(probe(fitted), saved["expected"], "predictions")
     return fitted, Assessment(fitted, saved["assessment"])
@@ -120,7 +121,7 @@ def _refit(case: Case, chosen: dict[str, Any], landmarks: int, migration: Migrat
     case.estimator.set_params(**keywords)
     spec = migration.spec(case)
     prepared = prepare(spec, case.inputs.X)
-    targets = read_targets(spec, prepared, case.labels.y)
+    targets = read_targets(spec, prepared, offered(spec, prepared, case.labels.measured))
     with progress.shown(f"Fitting {prepared.sample.n_rows:,} rows"):
         return migration.refitted(fit_targets(spec, prepared, targets))
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -21,7 +22,7 @@ from lmv.fitting.fitted import Fitted
 from lmv.fitting.targets import as_targets, mean_r2
 from lmv.inputs.dataframes import as_pandas, table_of
 from lmv.inputs.encoder import column_names
-from lmv.inputs.spelling import matches
+from lmv.inputs.spelling import fold_category, matches
 from lmv.linalg.pairs import narrowed
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.extract import read_cells, require_angles
@@ -42,6 +43,8 @@ class Query(NamedTuple):
     known: Array | None = None
     """A column for each target, in the file's units."""
     ids: Mapping[str, Texts] = {}
+    groups: Array | None = None
+    """The study's number for each row's group, a negative one if it is new, or NaN for none."""
 
 
 class StoredModel:
@@ -49,7 +52,8 @@ class StoredModel:
 
     X is a data file's path, or a data frame or mapping whose columns are matched by name, or an
     array whose columns are `inputs`. Results have a column for each of `targets`, or are flat for
-    one. `known` names the targets to take from X, or is a table of their values.
+    one. `known` names the targets to take from X, or is a table of their values. The rows'
+    `groups` are those in X's column of them, unless they are given.
     """
 
     def __init__(
@@ -85,40 +89,55 @@ class StoredModel:
         return other
 
     def predict(
-        self, X: Any, return_std: bool = False, known: Any = None, *, at: Any = None
+        self,
+        X: Any,
+        return_std: bool = False,
+        known: Any = None,
+        *,
+        at: Any = None,
+        groups: Any = None,
     ) -> Any:
         if at is not None:
-            return self.along(at).predict(X, return_std, known)
-        rows = self.rows(X, known)
+            return self.along(at).predict(X, return_std, known, groups=groups)
+        rows = self.rows(X, known, groups)
         labels = self.case.labels
         if not return_std:
             options = {} if rows.known is None else {"known": self._known(rows)}
-            return self._shaped(labels.decode(self.estimator.predict(self._frame(rows), **options)))
+            return self._shaped(
+                labels.decode(
+                    self.estimator.predict(self._frame(rows), groups=rows.groups, **options)
+                )
+            )
         self._require_numbers()
-        mean, std = self.estimator.predict(self._frame(rows), True, self._known(rows))
+        mean, std = self.estimator.predict(
+            self._frame(rows), True, self._known(rows), groups=rows.groups
+        )
         return self._shaped(labels.decode(mean)), self._shaped(labels.decode_std(mean, std))
 
     def predict_interval(
-        self, X: Any, level: float = 0.9, known: Any = None, *, at: Any = None
+        self, X: Any, level: float = 0.9, known: Any = None, *, at: Any = None, groups: Any = None
     ) -> tuple[Any, Any]:
         model = self if at is None else self.along(at)
-        _, lower, upper = model.forecast(self.rows(X, known), level)
+        _, lower, upper = model.forecast(self.rows(X, known, groups), level)
         return model._shaped(lower), model._shaped(upper)
 
     def forecast(self, rows: Query, level: float) -> tuple[Array, Array, Array]:
         """Tables of the predictions, and of their intervals' lower and upper ends."""
         self._require_numbers()
         assessment = prediction.require_assessed(self.assessment)
-        X = self._frame(rows)
-        band = prediction.with_interval(assessment, X, level, self._known(rows), self._positions)
+        given = self._fitted.read(self._frame(rows), rows.groups)
+        band = prediction.with_interval(
+            assessment, given, level, self._known(rows), self._positions
+        )
         middle, lower, upper = map(self.case.labels.decode, band)
         return middle, lower, upper
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, groups: Any = None) -> Array:
         """A column for each of `classes_`."""
         if not self.case.source.has_classes:
             raise InputError("A model of numbers has no probabilities. Ask for intervals.")
-        return np.asarray(self.estimator.predict_proba(self._frame(self.rows(X))))
+        rows = self.rows(X, groups=groups)
+        return np.asarray(self.estimator.predict_proba(self._frame(rows), groups=rows.groups))
 
     @property
     def feature_importances_(self) -> Array:
@@ -198,7 +217,7 @@ class StoredModel:
         wanted = self.targets if names is None else names
         return [name for name in wanted if fold(name) in columns]
 
-    def rows(self, X: Any, known: Any = None) -> Query:
+    def rows(self, X: Any, known: Any = None, groups: Any = None) -> Query:
         if isinstance(X, Query):
             return X
         table = self._table(X)
@@ -213,7 +232,27 @@ class StoredModel:
         require_angles(table, source.geographic, columns)
         ids = {c: table[c].categories(exact=True) for c in self.present(table, source.ids)}
         values = None if known is None else self._read_known(table, known)
-        return Query(columns, table.rows, table.name, values, ids)
+        return Query(columns, table.rows, table.name, values, ids, self._read_groups(table, groups))
+
+    @property
+    def group_column(self) -> str:
+        """That of the study's groups, if the model gives each its own level."""
+        return "" if self._fitted.targets.measures.groups is None else self.case.source.group_column
+
+    def _read_groups(self, table: Table, groups: Any) -> Array | None:
+        column = self.group_column
+        if groups is not None:
+            if not column:
+                raise InputError("groups: this model was fitted without any.")
+            table = table_of("groups", {column: np.ravel(groups)}, self._form({}))
+        elif not (column and self.present(table, [column])):
+            return None
+        source = self.case.source
+        key = partial(fold_category, keep_case=column in source.case_sensitive)
+        numbers: dict[str, float] = {key(name): at for at, name in enumerate(source.group_names)}
+        numbers[""] = np.nan
+        names = map(key, table[column].categories().tolist())
+        return np.array([numbers.setdefault(name, -len(numbers)) for name in names], "d")
 
     def _read_known(self, table: Table, known: Any) -> Array:
         if self.case.source.has_classes:
@@ -237,6 +276,8 @@ class StoredModel:
                 raise InputError(f"known: {name!r} is no target. {choices(name, self.targets)}")
             at = folded.index(fold(name))
             column = table[name]
+            remedy = "Only exact values can be known. Empty it, or run the study with these rows."
+            column.refuse(column.sides != 0, "is a limit", remedy)
             usual = self.case.source.observed[:, at]
             values[:, at] = (
                 column.numbers() if self.case.spec.robust else read_cells(column, "number", usual)

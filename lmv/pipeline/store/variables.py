@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 10
+FORMAT_VERSION = 11
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,10 @@ def of_winners(classes: bool) -> dict[str, Variable]:
         "importance": Variable("share of what moves the predictions", dims=("input",)),
         "view_importance": Variable("that share of each view", dims=("view_name",)),
         "unlabelled_share": Variable("share of the predictions' variance that the graphs give"),
+        "group_share": Variable("share of the labels' variance between groups", dims=_TARGET),
         "assessment_message": Variable("why there is no calibration or importance", ""),
         "observed": Variable("label in the data", no_label, _CELLS),
+        "censored": Variable("-1 for an upper limit, 1 for a lower one", np.int8(0), _CELLS),
         "role": Variable("labelled, unlabelled or test", "", _CELLS),
         "fold": Variable("fold in which the label was hidden, or -1", np.int32(-1), _CELLS),
         "baseline_setting": Variable("swept values that validated best", "", ("baseline",)),

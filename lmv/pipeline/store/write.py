@@ -231,6 +231,7 @@ class StoreWriter:
         return {
             "prediction": record["prediction"],
             "observed": source.observed,
+            "censored": source.sides,
             "fold": make_folds(source, split, setting.seed, int(self.plan.folds[number])),
             "role": np.select([split.known, split.test], ["labelled", "test"], "unlabelled"),
             **self._baselines(position),
@@ -244,7 +245,7 @@ class StoreWriter:
         """A model whose assessment failed is stored whole all the same, and gives predictions."""
         case = self.cases.case(number)
         prepared = self.cases.prepared(case)
-        fitted = restore(case.spec, prepared, case.labels.y, record["function"])
+        fitted = restore(case.spec, prepared, case.labels.measured, record["function"])
         return saved_model(case, fitted, record["probe"])
 
     def _baselines(self, position: int) -> Row:

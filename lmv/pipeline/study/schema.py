@@ -29,8 +29,11 @@ _PAIR = replace(
     test=lambda v: TEXTS.test(v) and len(set(v)) == len(v) == 2,
     wording="a latitude's column and a longitude's",
 )
-
-
+_ERRORS = Rule(
+    lambda v: isinstance(v, dict) and all(map(TEXT.test, v.values())),
+    "a column for each target that has one, as {zinc: zinc_sd}",
+    lambda v: {str(k): TEXT.read(name) for k, name in v.items()} if isinstance(v, dict) else v,
+)
 _BASELINES = Rule(
     lambda v: TEXTS.test(v) and set(v) <= set(BASELINES),
     f"a list of any of {', '.join(BASELINES)}",
@@ -98,6 +101,8 @@ class Data(Format):
         Rule(bool, "a name and columns for each view", _read_views), None
     )
     targets: list[str] | None = keyword(NAMES, None)
+    weights: str | None = keyword(TEXT, None)
+    errors: dict[str, str] | None = keyword(_ERRORS, None)
     id: list[str] = keyword(TEXTS, [])
     exclude: list[str] = keyword(TEXTS, [])
     geographic: list[str] | None = keyword(_PAIR, None)
@@ -149,6 +154,7 @@ class Folding:
 
     folds: int | None = keyword(whole(2), None)
     groups: str | None = keyword(TEXT, None)
+    order: str | None = keyword(TEXT, None)
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,10 @@ def test_numbers(column, cells, form, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1", "<0.5"], "row 3, column 'x': '<0.5' is not a number"),
+        (["1", "~0.5"], "row 3, column 'x': '~0.5' is not a number"),
         (["n.d."] * 2000 + ["1"], "row 2, column 'x': 'n.d.' .*1,999 more"),
-        (["<0.5", "n.d."], "row 2"),
+        (["<0.5", "n.d."], "row 3"),
+        (["1", "BDL"], "row 3.* is a limit with no number"),
         (["12 kg", "3 kg"], "row 2"),
         (["5‰"], "row 2"),
         (["1", "10²"], "row 3"),
