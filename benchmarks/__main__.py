@@ -14,6 +14,7 @@ BENCHMARKS = [
     "unseen",
     "tables",
     "uncertainty",
+    "measured",
     "accuracy",
     "matrix",
     "commands",
@@ -38,6 +39,7 @@ PACKAGES = [
     "clarabel",
     "graphlearning",
     "catboost",
+    "statsmodels",
     "distributed",
 ]
 ROOT = Path(__file__).parents[1]
