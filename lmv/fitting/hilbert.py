@@ -27,8 +27,8 @@ from lmv.fitting.measured import Unhonoured
 from lmv.fitting.posed import LearntModel, Posed
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import Targets
+from lmv.gp.blocks.base import Solve
 from lmv.gp.labels import Likelihoods, has_groups, is_probit
-from lmv.gp.posterior import Solve
 from lmv.hilbert.model import HilbertModel, Regulariser
 from lmv.hilbert.reduction import TOLERANCE, Objective
 from lmv.hilbert.sample import Sample

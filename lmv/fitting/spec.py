@@ -13,9 +13,9 @@ from lmv.fitting.inputs import FittedInputs, Preparation
 from lmv.fitting.labelled import Labelled
 from lmv.fitting.posed import LearntModel, Posed, Search
 from lmv.fitting.targets import Targets
+from lmv.gp.blocks.base import MATRICES
 from lmv.gp.labels import Likelihoods
 from lmv.gp.operator import LearningOptions
-from lmv.gp.posterior import MATRICES
 from lmv.hilbert.laplacians import Graphs
 from lmv.hilbert.model import Combinations
 from lmv.hilbert.reductions.sizes import EXACT_LABELS

@@ -100,7 +100,7 @@ def test_those_constants_do_move_a_new_fit(lab, new_lab, monkeypatch):
 @pytest.mark.parametrize("name", ["default", "robust"])
 def test_other_predictions_or_intervals_than_were_stored_are_an_error(lab, name, monkeypatch):
     new = run(lab, name)[1]
-    monkeypatch.setattr("lmv.gp.posterior.times_upper", lambda cross, root: cross @ root / 2)
+    monkeypatch.setattr("lmv.gp.blocks.numbers.times_upper", lambda cross, root: cross @ root / 2)
     monkeypatch.setattr("lmv.uncertainty.calibration._TRUSTED", 0)
     model = lmv.load_model(lab.store)
     with pytest.raises(lmv.InputError, match=r"other intervals.*run the study again"):
