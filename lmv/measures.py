@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from lmv.arrays import Array, Indices
 from lmv.linalg.cache import digest
@@ -106,6 +107,24 @@ class Measures:
             spreads = np.diff(quartiles, axis=0) / _QUARTILES
             variances += (self.errors / np.where(spreads > 0, spreads, np.inf)) ** 2
         return np.asarray(1 / np.maximum(variances, 1))
+
+    def uncensored_moments(self, y: Array) -> tuple[Array, Array]:
+        """The mean and spread of each output's true values, if its labels have 0 and 1.
+
+        Limits in place of values crowd the labels together. This undoes that as for a normal law.
+        """
+        if self.sides is None:
+            return np.zeros(y.shape[1]), np.ones(y.shape[1])
+        known = ~np.isnan(y)
+        counts = np.array([np.sum(known & (self.sides == side), axis=0) for side in (-1, 1)])
+        tails = np.maximum(counts / (known.sum(axis=0) + 1), 1e-300)
+        # Each tail is cut at this standard score, counted outwards.
+        cuts = -ndtri(tails)
+        densities = np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi)
+        mean = np.diff(cuts * tails - densities, axis=0)[0]
+        square = 1 + np.sum((cuts**2 - 1) * tails - cuts * densities, axis=0)
+        spread = np.sqrt(square - mean**2)
+        return -mean / spread, 1 / spread
 
     @property
     def columns(self) -> list[Any]:

@@ -53,6 +53,7 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
     _roles: ClassVar[KeywordRoles]
     # Where scikit-learn routes `groups` to a splitter, the model gets them only on request.
     __metadata_request__fit: ClassVar = {"groups": False}
+    __metadata_request__score: ClassVar = {"groups": False}
 
     transduction_: NDArray[Any]
     chosen_: dict[str, Any]

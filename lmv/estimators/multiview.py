@@ -296,7 +296,14 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         decisions = prediction.decisions(self._result(), self._result().read(X, groups))
         return np.asarray(decisions[:, 0] if decisions.shape[1] == 1 else decisions)
 
-    def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> float:
         """Give the accuracy on the rows that y labels.
 
         Parameters
@@ -305,10 +312,12 @@ class MultiviewClassifier(ClassifierMixin, MultiviewModel):  # type: ignore[misc
         y : array-like of shape (n_rows,)
             The true classes, with any rows marked as unlabelled.
         {sample_weight}
+        {groups}
 
         Returns
         -------
         score : float
             The share of those rows that are predicted right.
         """
-        return accuracy(y, self.predict(X), self.unlabelled, self.classes_, sample_weight)
+        predicted = self.predict(X) if groups is None else self.predict(X, groups=groups)
+        return accuracy(y, predicted, self.unlabelled, self.classes_, sample_weight)

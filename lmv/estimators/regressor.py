@@ -73,7 +73,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):  # type: ignore[misc]
         band = prediction.with_interval(self._assessed(), rows, level, known, self._at)
         return band.lower, band.upper
 
-    def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> float:
         """Give the R² of each output on the rows that have its label, averaged over the outputs.
 
         Parameters
@@ -82,11 +89,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):  # type: ignore[misc]
         y : array-like or data frame of shape (n_rows,) or (n_rows, n_outputs)
             The true targets, with NaN for a missing label.
         {sample_weight}
+        {groups}
 
         Returns
         -------
         score : float
             1 for exact predictions, and 0 for predicting each output's mean.
         """
-        predicted = np.asarray(self.predict(X))
+        predicted = np.asarray(
+            self.predict(X) if groups is None else self.predict(X, groups=groups)
+        )
         return prediction.r2_score(self._result(), X, y, predicted, sample_weight)

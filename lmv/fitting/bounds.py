@@ -43,8 +43,9 @@ def as_ends(given: Any, outputs: int) -> Array:
 
 
 def require_within(table: Array, ends: Array, given: Measured) -> None:
-    outside = (table < ends[0]) | (table > ends[1])
-    given.refuse("bounds", outside, table, "That lies outside them. Mend it, or widen them.")
+    for column, (low, high) in zip(table.T[:, :, None], ends.T, strict=True):
+        remedy = f"Its target must lie from {low:g} to {high:g}. Mend it, or widen the bounds."
+        given.refuse("bounds", (column < low) | (column > high), column, remedy)
 
 
 def with_bounds(targets: Targets, bounds: Bounds, given: Measured) -> Targets:

@@ -63,20 +63,20 @@ def run_starts(spec: Spec, prepared: Preparation, y: Any, starts: range) -> Star
     return hilbert.run_starts(spec, prepared, targets, starts)
 
 
-def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
+def held_out(fitted: Fitted, folds: Indices, cache: Cache, refit: bool = False) -> Array:
     """What the model gives for each label while that label's fold is hidden.
 
     `folds` has a number for each row or for each label, and the result has a column for each
     output. A label whose fold is −1 is never hidden, and its result means nothing.
 
-    If the fit has learnt its kernel, each fold is a whole new fit. Otherwise a fold finds only the
-    targets' centre anew, and keeps their spread, the coupling and what "auto" chose.
+    With `refit`, or if the fit has learnt its kernel, each fold is a whole new fit. Otherwise it
+    finds only the targets' centre anew, and keeps their spread, the coupling and what "auto" chose.
     """
     shape = fitted.targets.table.shape
     folds = np.broadcast_to(np.reshape(folds, (shape[0], -1)), shape)
     if isinstance(fitted.spec, LassoSpec):
-        return fitted.targets.bounded(lasso.held_out(fitted, folds, cache))
-    return fitted.targets.bounded(hilbert.held_out(fitted, folds, cache))
+        return fitted.targets.bounded(lasso.held_out(fitted, folds, cache, refit))
+    return fitted.targets.bounded(hilbert.held_out(fitted, folds, cache, refit))
 
 
 def dense_problem(spec: HilbertSpec, prepared: Preparation, y: Any) -> Problem:
@@ -117,7 +117,7 @@ def _suitable_targets(spec: Spec, prepared: Preparation, y: Any) -> Targets:
     if measures.needs_posterior and isinstance(spec, LassoSpec):
         raise Unhonoured.of(measures, "the group lasso has none")
     if measures.groups is not None and not np.ptp(measures.groups[targets.labelled_rows]):
-        raise Unhonoured("groups: all labels are of one, which cannot tell how groups differ.")
+        raise Unhonoured("groups: all labels are in one group. Label rows of at least two.")
     if measures.sides is not None:
         _require_exact_label(targets.table, measures.sides)
     for region, loss in enumerate(() if spec.classes else spec.losses):

@@ -11,7 +11,7 @@ import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.fitting.targets import Targets
-from lmv.gp.predictive import Predictive
+from lmv.gp.predictive import UNBOUNDED, Predictive
 from lmv.uncertainty.calibration import Misses
 
 _NARROWEST = 1e-9  # the level whose interval is the median
@@ -21,7 +21,8 @@ class Forecast(Protocol):
     @property
     def mean(self) -> Array: ...
 
-    def std(self) -> Array: ...
+    def std(self, bounds: Array | None) -> Array:
+        """Of a new label that stops at these bounds, which have a column for each output."""
 
     def interval(self, level: float) -> tuple[Array, Array]: ...
 
@@ -37,8 +38,9 @@ class Conformal:
     deviations: Array
     residuals: Misses
 
-    def std(self) -> Array:
-        return np.asarray(self.deviations * self.residuals.scales)
+    def std(self, bounds: Array | None) -> Array:
+        widest = np.inf if bounds is None else np.diff(bounds, axis=0) / 2
+        return np.asarray(np.minimum(self.deviations * self.residuals.scales, widest))
 
     def interval(self, level: float) -> tuple[Array, Array]:
         half_widths = self.deviations * self.residuals.reach(level)
@@ -56,8 +58,11 @@ class Posterior:
     parts: Sequence[tuple[Indices, int, Predictive]]
     """Some rows and an output, with their distribution. Later parts replace earlier ones."""
 
-    def std(self) -> Array:
-        return self._table(self.mean, lambda part, _: part.std())
+    def std(self, bounds: Array | None) -> Array:
+        table = np.full(self.mean.shape, np.nan)
+        for rows, output, part in self.parts:
+            table[rows, output] = part.std(UNBOUNDED if bounds is None else bounds[:, output])
+        return np.where(np.isnan(self.mean), np.nan, table)
 
     def interval(self, level: float) -> tuple[Array, Array]:
         lower = self._table(self.mean, lambda part, _: part.quantile((1 - level) / 2))
@@ -76,7 +81,7 @@ class Posterior:
 
 @dataclass(frozen=True, eq=False)
 class Bounded:
-    """Another forecast, within the bounds of these targets."""
+    """A forecast within the bounds of these targets."""
 
     free: Forecast
     targets: Targets
@@ -86,7 +91,10 @@ class Bounded:
         return self.targets.bounded(self.free.mean)
 
     def std(self) -> Array:
-        return self.free.std()
+        targets = self.targets
+        if targets.bounds is None or not targets.stops_at_bounds:
+            return self.free.std(None)
+        return self.free.std(targets.bounds if targets.grid is None else targets.bounds[:, :1])
 
     def interval(self, level: float) -> tuple[Array, Array]:
         lower, upper = map(self.targets.bounded, self.free.interval(level))

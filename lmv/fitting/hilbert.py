@@ -40,9 +40,9 @@ from lmv.solution import Solution, Starts, Status
 from lmv.specs import plain
 
 _NO_LIKELIHOOD = (
-    "this fit has none. That takes the squared loss, real and standardised targets that are no "
-    "curves, one kernel on all views and regions, no regulariser's graph, landmarks or given "
-    "coupling, and for several targets the default kernel"
+    "this fit has none. That takes likelihood='auto', the squared loss, real and standardised "
+    "targets that are no curves, one kernel on all views and regions, no regulariser's graph, "
+    "landmarks or given coupling, and for several targets the default kernel"
 )
 
 
@@ -178,7 +178,10 @@ def pose(spec: HilbertSpec, learnt: LearntModel, labelled: Labelled, cache: Cach
     likelihoods = None if regulariser.landmarks else learnt.likelihoods
     if labelled.measures.needs_posterior and not likelihoods:
         raise Unhonoured.of(labelled.measures, _NO_LIKELIHOOD)
-    return replace(posed_with(spec, learnt.model, labelled, regulariser), likelihoods=likelihoods)
+    posed = replace(posed_with(spec, learnt.model, labelled, regulariser), likelihoods=likelihoods)
+    if likelihoods and spec.likelihood == "auto" and spec.gamma_a != "auto" and not spec.classes:
+        return replace(posed, likelihoods=posed.mixture().calibrated().likelihoods)
+    return posed
 
 
 def posed_with(
@@ -261,12 +264,13 @@ def run_starts(spec: HilbertSpec, prepared: Preparation, targets: Targets, start
     return search(objective, starts, how.seed, how.method, how.design)
 
 
-def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
+def held_out(fitted: Fitted, folds: Indices, cache: Cache, refit: bool) -> Array:
     spec, function = hilbert_parts(fitted)
     prepared = Preparation(fitted.inputs, cache)
     targets = fitted.targets
     held = np.full(targets.table.shape, np.nan, targets.table.dtype)
-    if function.mixture or (fitted.kernel_used_labels and spec.learns(targets.table.shape[1])):
+    has_learnt = fitted.kernel_used_labels and spec.learns(targets.table.shape[1])
+    if refit or has_learnt or function.mixture:
         for fold in progress.steps(np.unique(folds[folds >= 0]).tolist(), "Learning the folds"):
             hidden = folds == fold
             rows = np.flatnonzero(hidden.any(axis=1))

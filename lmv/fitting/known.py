@@ -9,10 +9,12 @@ import numpy as np
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
 from lmv.fitting import hilbert
+from lmv.fitting.bounds import require_within
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.function import HilbertFunction
 from lmv.fitting.inputs import Preparation
 from lmv.fitting.labelled import Labelled, Observations
+from lmv.fitting.measured import Measured, with_cells_read
 from lmv.fitting.posed import Posed
 from lmv.fitting.spec import HilbertSpec
 from lmv.fitting.targets import as_values, both_parts
@@ -44,7 +46,10 @@ def new_labels(fitted: Fitted, rows: Sample, known: Any) -> Array:
     if not isinstance(fitted.spec, HilbertSpec):
         raise InputError("known: only a multiview or localised model takes in known targets.")
     targets = fitted.targets
-    table = as_values(targets.in_order(known), "known")
+    read = with_cells_read(Measured(targets.in_order(known, "known")))
+    if read.censored is not None:
+        raise InputError("known: only exact values can be known. Give NaN in place of a limit.")
+    table = as_values(read.y, "known")
     if np.iscomplexobj(table) and not targets.is_complex:
         raise InputError("known: these values are complex, and the model was fitted to real ones.")
     table = table.reshape(len(table), -1)
@@ -56,6 +61,8 @@ def new_labels(fitted: Fitted, rows: Sample, known: Any) -> Array:
         )
     for row, output in np.argwhere(~np.isnan(table) & ~has):
         raise InputError(f"known: the region of row {row} has no output {output}. Give NaN there.")
+    if targets.stops_at_bounds and targets.bounds is not None:
+        require_within(table, targets.bounds, read)
     return _without_repeats(fitted, rows, paired(table) if targets.is_complex else table)
 
 

@@ -1,5 +1,6 @@
 """What `fit` takes beside y: weights, errors, limits and groups. Here they are read and checked."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,7 +96,9 @@ def with_measures(targets: Targets, given: Measured) -> Targets:
         given.refuse("sample_weight", bad, weights, "Give each label a weight of at least 0.")
         known = known & (weights > 0)
         if not known.any():
-            raise InputError("sample_weight: all labels have a weight of zero. Give some more.")
+            raise InputError(
+                "sample_weight: all labels have a weight of zero. Give some a larger one."
+            )
         targets = replace(targets, table=np.where(known, targets.table, np.nan))
         counted = np.asarray(known.any(axis=1))
         weights = np.where(counted[:, None], weights, 1) if np.ptp(weights[counted]) else None
@@ -103,14 +106,14 @@ def with_measures(targets: Targets, given: Measured) -> Targets:
         raise InputError("A class has no error and no limit. Leave out `errors` and `censored`.")
     sides = errors = groups = None
     if given.censored is not None:
-        sides = _table("censored", targets.in_order(given.censored), rows, outputs)
+        sides = _table("censored", targets.in_order(given.censored, "censored"), rows, outputs)
         remedy = "Give −1 where the true value is at most y, 1 where it is at least y, and else 0."
         given.refuse("censored", known & ~np.isin(sides, [-1, 0, 1]), sides, remedy)
         if np.asarray(as_pandas(given.censored)).dtype == bool:
             raise InputError(f"censored: true and false do not tell the side. {remedy}")
         sides = np.where(known, sides, 0)
     if given.errors is not None:
-        errors = _table("errors", targets.in_order(given.errors), rows, outputs)
+        errors = _table("errors", targets.in_order(given.errors, "errors"), rows, outputs)
         # A laboratory gives no error with a value that it could not detect.
         needed = known if sides is None else known & ~((sides != 0) & np.isnan(errors))
         bad = needed & ~(np.isfinite(errors) & (errors >= 0))
@@ -127,11 +130,26 @@ def group_codes(targets: Targets, groups: Any, rows: int) -> Indices:
     """The fit's number for each new row's group. One that it has not seen gets a new number."""
     if targets.measures.groups is None:
         raise InputError("groups: this model was fitted without any. Give them to `fit` too.")
-    return _codes(_names(groups, rows), targets.group_names, first_new=len(targets.table))
+    names = _names(groups, rows)
+    known = targets.group_names
+    kinds = [
+        {isinstance(name, str) for name in each if name is not None} for each in (names, known)
+    ]
+    if kinds[0] and kinds[0].isdisjoint(kinds[1]):
+        warnings.warn(
+            "groups: only these or only the fit's are text, so all count as new.", stacklevel=4
+        )
+    # The fit's rows without a name have numbers below this one.
+    return _codes(names, known, first_new=2 * len(targets.table))
 
 
 def _names(groups: Any, rows: int) -> Any:
-    names = np.array(as_pandas(groups), dtype=object)
+    groups = as_pandas(groups)
+    if (
+        getattr(groups, "dtype", np.dtype(object)).kind == "M"
+    ):  # NumPy would turn dates into numbers
+        groups = pd.DataFrame(groups)
+    names = np.array(groups, dtype=object)
     if names.shape not in ((rows,), (rows, 1)):
         raise InputError(f"groups: give one name or number for each of the {rows} rows.")
     names = names.ravel()
@@ -145,7 +163,7 @@ def _codes(names: Any, known: Any, first_new: int) -> Indices:
     codes = pd.Index(known, dtype=object).get_indexer(pd.Index(names, dtype=object))
     new = pd.factorize(names)[0]
     new[new < 0] = len(new) + np.flatnonzero(new < 0)
-    return np.asarray(np.where(codes < 0, len(known) + 2 * first_new + new, codes))
+    return np.asarray(np.where(codes < 0, len(known) + first_new + new, codes))
 
 
 def _table(name: str, given: Any, rows: int, columns: int) -> Array:

@@ -100,7 +100,7 @@ class Targets:
         numbers = self.as_numbers(outputs)
         return numbers[:, 0] if self.flat else numbers
 
-    def in_order(self, y: Any) -> Any:
+    def in_order(self, y: Any, what: str = "y") -> Any:
         """Another y with its columns in the order of this one's, where their names tell that."""
         if self.outputs:
             return by_output_name(y, self.outputs)
@@ -108,7 +108,7 @@ class Targets:
         names = column_names(y)
         if names == self.names or set(names).isdisjoint(self.names):
             return y
-        return named_columns(y, self.names, "y")
+        return named_columns(y, self.names, what)
 
     def uninformed(self, fitted: Array) -> Indices:
         """The outputs that have no label, and that no coupling or combination has moved."""

@@ -82,7 +82,9 @@ class Examples:
         centre, spread = label_moments(self.y, self.shares)
         if self.classes:
             spread = np.full(len(spread), np.sqrt(np.mean(spread**2)))
-        return centre, np.where(spread > 0, spread, 1.0)
+        spread = np.where(spread > 0, spread, 1.0)
+        offset, stretch = self.measures.uncensored_moments(self.y)
+        return centre + offset * spread, stretch * spread
 
     @property
     def is_constant(self) -> bool:

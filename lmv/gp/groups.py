@@ -25,6 +25,9 @@ from lmv.inputs.transform import InputTransform
 # The priors of variances, beside labels of unit spread.
 _LEVEL, _TREND, _DRIFT = LogNormal(-1.5, 2), LogNormal(-4, 2.5), LogNormal(-2, 2.5)
 _MEAN_TREND = LogNormal(1, 2)  # wide, so that a straight trend is not left to the curved parts
+# A few groups often lie closer together than new ones will. So the log variance of the levels
+# expects this much more, over their number.
+_FEW_GROUPS = 9.0
 # In standard deviations. Stored models rest on these two.
 _STRAIGHT = 8.0  # up to which a trend is followed
 _DRIFT_SCALE = 2.0  # over which a drift is forgotten
@@ -59,7 +62,8 @@ class GroupTerm(Term):
             same = np.equal.outer(groups[rows], groups[rows])
             self._batches.append((features, same, same * _drift(features, features)))
         trends = (p._replace(mean=p.mean - np.log(count or 1)) for p in (_TREND, _MEAN_TREND))
-        prior = LogNormal(*np.repeat([_LEVEL, *trends, _DRIFT], [1, count, count, 1], axis=0).T)
+        level = _LEVEL._replace(mean=_LEVEL.mean + _FEW_GROUPS / len(np.unique(groups)))
+        prior = LogNormal(*np.repeat([level, *trends, _DRIFT], [1, count, count, 1], axis=0).T)
         self._variances = prior._replace(mean=prior.mean + _OF_CLASSES * examples.classes)
         self.size = 2 + 3 * count
 

@@ -107,6 +107,7 @@ class Warped(GaussianNoise):
                 np.zeros(y.shape) if m.sides is None else m.sides
                 for m, y in zip(self.measures, batches, strict=True)
             )
+            self._offset, self._stretch = np.ravel(examples.measures.uncensored_moments(examples.y))
             self._exact = [1.0 * (part[:, 0] == 0) for part in sides]
         self._rank_centre = ranks[0].mean(axis=0)
         self._gain = np.sqrt(1 / (ranks[0].var(axis=0).sum() or 1))
@@ -161,10 +162,11 @@ class Warped(GaussianNoise):
             cost, of_cost, spread, of_spread = _box_cox(
                 logs, self._exact[batch], *reference, power, y, change
             )
+            y = (y - self._offset) / self._stretch
+            change /= self._stretch
             if np.ndim(errors):  # the warp's slope stretches them
-                errors = (
-                    errors * (self._error_unit * power / spread * np.exp((power - 1) * logs)) ** 2
-                )
+                slope = power / (spread * self._stretch) * np.exp((power - 1) * logs)
+                errors = errors * (self._error_unit * slope) ** 2
                 errors_change = 2 * errors * (1 / power - of_spread + logs)
 
         def pullback(by_y: Array, by_noise: Array, _precisions: Array) -> Array:

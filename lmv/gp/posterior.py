@@ -5,54 +5,28 @@ posterior mean minimises (2.14) under the squared loss, with the weight l γ_A /
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from lmv.arrays import Array, Indices
-from lmv.errors import InputError
-from lmv.gp.blocks.base import Block, Solve
+from lmv.frozen import rounded
+from lmv.gp.blocks.base import OutputBlock, Solve
 from lmv.gp.blocks.classes import ClassBlock
 from lmv.gp.blocks.numbers import NumberBlock
-from lmv.gp.draws import draw_counts
-from lmv.gp.labels import Likelihoods, is_probit
+from lmv.gp.blocks.tables import MixtureTables
+from lmv.gp.labels import Normal, is_probit
 from lmv.gp.predictive import Predictive
-from lmv.inputs.transform import InputTransform
-from lmv.kernels.localised import LocalisedKernel
-from lmv.measures import PLAIN, Measures
 from lmv.progress import blocks, steps
+
+_ROUNDS = 12
+_SETTLED = 0.03
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
-    kernel: LocalisedKernel
-    likelihoods: Likelihoods
-    noise: float
-    """l γ_A."""
-    cloud: InputTransform
-    table: Array
-    """The training rows."""
-    rows: Indices
-    """Those that have labels."""
-    y: Array
-    """Their labels in the user's units, with NaN for a gap. Classes are ± their weight."""
-    coef: Array = field(default_factory=lambda: np.empty(0))
-    """By draw, labelled row and output."""
-    deviations: Array = field(default_factory=lambda: np.empty(0))
-    """For classes, each draw's usual deviation of a new row's latent value, with its noise."""
-    site_noises: Array = field(default_factory=lambda: np.empty(0))
-    """For classes, the noise of each Gaussian label that stands in for one, by draw and row."""
-    added: int = 0
-    """So many of the last rows came after the fit. They change no warp."""
-    measures: Measures = PLAIN
-    """How the labels were measured."""
-    limit_noises: Array = field(default_factory=lambda: np.empty(0))
-    """What its site adds to the noise of a censored label, in the shape of `coef`."""
-    bounds: Array = field(default_factory=lambda: np.empty(0))
-    """If labels are censored at their bounds, a row of the lower and a row of the upper ones."""
-
+class Mixture(MixtureTables):
     def solved(self) -> tuple["Mixture", list[list[Solve]]]:
         """With its coefficients, and with each draw's solve on each set of related outputs."""
         mixture = replace(
@@ -64,6 +38,27 @@ class Mixture:
         if self.measures.sides is not None:
             mixture = replace(mixture, limit_noises=np.zeros(mixture.coef.shape))
         return mixture, [block.solve() for block in steps(mixture._blocks, "Solving")]
+
+    def calibrated(self) -> "Mixture":
+        """With the likeliest common factor on all variances. A γ_A that is given sets only ratios.
+
+        Limits and known errors do not scale with that factor, so it may take several rounds.
+        """
+        mixture = self
+        for _ in range(_ROUNDS):
+            likelihoods = list(mixture.likelihoods)
+            factors = [1.0]
+            for block, solves in zip(mixture._blocks, mixture.solved()[1], strict=True):
+                labels = np.count_nonzero(~np.isnan(self.y[:, block.outputs]))
+                quadratic_form = np.mean([solve.objective for solve in solves]) / self.noise
+                factors.append(rounded(quadratic_form / labels) or 1.0)
+                for output in block.outputs.tolist():
+                    if isinstance(normal := likelihoods[output], Normal):
+                        likelihoods[output] = normal.widened(factors[-1])
+            mixture = replace(mixture, likelihoods=tuple(likelihoods))
+            if np.allclose(factors, 1, rtol=_SETTLED):
+                break
+        return mixture
 
     def with_labels(self, table: Array, y: Array, groups: Indices | None = None) -> "Mixture":
         """With these labels too, at the rows by which this table is longer. It is not solved."""
@@ -122,17 +117,7 @@ class Mixture:
         return shares
 
     @cached_property
-    def n_draws(self) -> int:
-        counts = {k.n_draws for k in self.likelihoods if k and k.n_draws}
-        counts.update(*(draw_counts(term.kernel) for term in self.kernel.terms if term.kernel))
-        if len(counts) != 1:
-            raise InputError(
-                "likelihood: it needs the kernel that it was learnt with. Set it to 'auto' or None."
-            )
-        return counts.pop()
-
-    @cached_property
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[OutputBlock]:
         if is_probit(self.likelihoods):
             return [ClassBlock(self, np.arange(self.y.shape[1]))]
         groups = connected_components(self.kernel.links())[1]

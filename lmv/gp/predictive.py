@@ -9,6 +9,8 @@ from scipy.special import ndtr, ndtri
 from lmv.arrays import Array, Indices
 from lmv.gp.warp import Warp
 
+UNBOUNDED = np.array([-np.inf, np.inf])
+
 _NODES, _WEIGHTS = hermegauss(7)
 _WEIGHTS /= _WEIGHTS.sum()
 # Equally likely nodes, which suit a function with kinks better than those of Gauss and Hermite.
@@ -50,10 +52,10 @@ class Predictive(NamedTuple):
         """With a further standard deviation for each row, in spreads of the warped labels."""
         return self._replace(deviations=np.hypot(self.deviations, self.spread * extra))
 
-    def std(self) -> Array:
+    def std(self, bounds: Array = UNBOUNDED) -> Array:
         """The root mean square distance of a new label from the prediction."""
-        squares = (_at_nodes(self.warp, self.means, self.deviations) - self.prediction) ** 2
-        return np.asarray(np.sqrt(_WEIGHTS @ squares.mean(axis=1)))
+        labels = _at_nodes(self.warp, self.means, self.deviations).clip(*bounds)
+        return np.asarray(np.sqrt(_WEIGHTS @ np.mean((labels - self.prediction) ** 2, axis=1)))
 
     def below(self, y: Array) -> Array:
         """The chance that each row's label lies below y."""

@@ -132,8 +132,10 @@ class Column:
         alone = replace(self, values=pc.if_else(self._has_error, text, ""))
         errors = alone._decimals(alone.text, mark)
         self.refuse(errors < 0, "has a negative error", "Give one of at least 0.")
-        is_relative = fits(self.text, r"[^%(]*%") & (errors > np.abs(self.numbers()))
-        self.refuse(is_relative, "may have a relative error", "Write it in the value's unit.")
+        remedy = "Write the error in the value's unit, as in 500 ± 50, or 47% ± 2% for percentages."
+        self.refuse(
+            self._has_error & fits(self.text, "[^%(]*%"), "may have a relative error", remedy
+        )
         return errors
 
     @property

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
-from scipy.stats import multivariate_normal, truncnorm
+from scipy.stats import multivariate_normal, norm, truncnorm
 
 import lmv
 from lmv.gp.examples import Examples
@@ -148,10 +148,15 @@ def test_the_censored_posterior_is_a_gibbs_samplers():
     y, sides = raw.clip(-0.6, 1.1), np.sign(raw - raw.clip(-0.6, 1.1))
     model = lmv.MultiviewRegressor(kernel=Matern(0.3), gamma_a=0.002, gamma_w=0)
     mean, std = model.fit(X, y, censored=sides).predict(X, return_std=True)
-    gram = Matern(0.3)(X) * y.var() / model.chosen_["likelihood"][0]["amplitude"]
+    # The prior has the moments of the normal law that, cut at these shares, has the labels'.
+    cuts = norm.ppf([np.sum(sides < 0) / 27, 1 - np.sum(sides > 0) / 27])
+    cut = norm.ppf(np.linspace(0, 1, 20_001)).clip(*cuts)
+    spread = y.std() / cut.std()
+    centre = y.mean() - spread * cut.mean()
+    gram = Matern(0.3)(X) * spread**2 / model.chosen_["likelihood"][0]["amplitude"]
     noise = 26 * 0.002 * gram[0, 0]
     precision = np.linalg.inv(gram + noise * np.eye(26))
-    limits = y - y.mean()
+    limits = y - centre
     chains = np.tile(limits, (3000, 1))
     for row in np.tile(np.flatnonzero(sides), 40):
         deviation = precision[row, row] ** -0.5
@@ -162,7 +167,7 @@ def test_the_censored_posterior_is_a_gibbs_samplers():
         chains[:, row] = centres + sides[row] * deviation * beyond
     means = chains @ precision @ gram
     expected = np.sqrt(np.diag(gram - gram @ precision @ gram) + noise + means.var(axis=0))
-    assert_allclose((mean - y.mean() - means.mean(axis=0)) / expected, 0, atol=0.04)
+    assert_allclose((mean - centre - means.mean(axis=0)) / expected, 0, atol=0.04)
     assert_allclose(std, expected, 0.04)
 
 
@@ -211,6 +216,38 @@ def test_labels_below_a_limit_are_predicted_below_it():
     assert_array_equal(model.predict(X), model.fit(X[:80], y, censored=-1 * low[:80]).predict(X))
 
 
+def test_intervals_reach_far_below_a_limit_that_most_labels_lie_under():
+    covered = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(240, 2))
+        y = 5 + 3 * X[:, 0] + rng.normal(0, 0.5, 240)
+        limit = np.quantile(y[:40], 0.8)
+        model = lmv.MultiviewRegressor().fit(
+            X[:40], y[:40].clip(limit), censored=-1 * (y[:40] < limit)
+        )
+        covered.append(coverage(model, X[40:], y[40:]))
+    assert np.mean(covered) > 0.75
+
+
+@pytest.mark.parametrize("gamma_a", [1e-3, 10.0])
+def test_a_given_gamma_leaves_the_intervals_the_size_that_the_labels_show(gamma_a):
+    X, y, who = patients(20)
+    model = lmv.MultiviewRegressor(kernel=Matern(30.0), gamma_a=gamma_a, gamma_w=0)
+    lower, upper = model.fit(X, y, groups=who).predict_interval(X)
+    assert np.mean(upper - lower) < 6 * y.std()
+    assert coverage(model, *patients(50, seed=1)[:2]) > 0.85
+
+
+def test_a_score_uses_the_groups_and_a_name_of_another_kind_is_pointed_out():
+    X, y, who = patients(10)
+    days = pd.Series(pd.to_datetime(who, unit="D"))
+    model = lmv.MultiviewRegressor().fit(X[:, :1], y, groups=days)
+    assert model.score(X[:, :1], y, groups=days.to_numpy()) > 0.85 > 0.5 > model.score(X[:, :1], y)
+    with pytest.warns(UserWarning, match="all count as new"):
+        model.predict(X[:, :1], groups=days.astype(str))
+
+
 def test_a_censored_target_is_related_to_another():
     X, truth = soil()
     other = np.log(truth) + 0.02 * np.random.default_rng(0).normal(size=len(X))
@@ -254,6 +291,7 @@ def test_labels_on_a_bound_are_censored_there():
     lower, upper = model.predict_interval(X)
     assert (lower.min(), upper.max()) == (0, 100)
     assert coverage(model, X, y) > 0.88
+    assert model.predict(X, return_std=True)[1][upper == 0].max() < 2
     assert rmse(model.predict(X), y) < rmse(
         lmv.MultiviewRegressor().fit(X[:60], y[:60]).predict(X), y
     )
@@ -274,7 +312,7 @@ REFUSALS = {
     ),
     "Groups need .* group lasso": (lmv.GroupLassoRegressor(), {"groups": np.arange(20) // 4}),
     "Groups need .* no curves": (lmv.FunctionalRegressor(), {"groups": np.arange(20) // 4}),
-    "all labels are of one": (lmv.MultiviewRegressor(), {"groups": ["a"] * 20}),
+    "all labels are in one group": (lmv.MultiviewRegressor(), {"groups": ["a"] * 20}),
     "each of the 20 rows": (lmv.MultiviewRegressor(), {"groups": [1, 2]}),
     "do not tell the side": (lmv.MultiviewRegressor(), {"censored": np.arange(20) < 3}),
     "censored: row 2 has 2": (lmv.MultiviewRegressor(), {"censored": np.arange(20)}),

@@ -54,20 +54,15 @@ def test_a_model_without_a_likelihood_says_what_becomes_of_the_groups(lab):
     assert_allclose(lmv.load_model(lab.store).predict(lab.table), store.prediction[0, :, 0])
 
 
-def test_validation_in_time_sees_no_later_label(lab, new_lab):
+@pytest.mark.parametrize("model", [FIXED | AUTO, FIXED | AUTO | {"type": "group_lasso"}])
+def test_validation_in_time_sees_no_later_label(lab, new_lab, model):
     stores = []
     for each, shift in ((lab, 0), (new_lab(), 100)):
         each.table["day"] = [f"{day + 1}.01.2024" for day in np.arange(40)[::-1] // 2]
         each.table.loc[8:11, "u"] += shift  # the last training rows
         each.save()
         data = {"test": {"fraction": 0.2}}
-        stores.append(
-            each.run(
-                data,
-                FIXED | {"standardize_targets": False},
-                validation={"order": "day", "folds": 3},
-            )
-        )
+        stores.append(each.run(data, model, validation={"order": "day", "folds": 3}))
     assert_array_equal(np.flatnonzero(stores[0].role == "test"), np.arange(8))
     assert_array_equal(stores[0].fold[0, 8:, 0], np.repeat([2, 1, 0, -1], 8))
     assert_allclose(*(store.validation_prediction for store in stores))
@@ -106,8 +101,9 @@ def test_limits_and_bounds_need_no_key(lab, transform):
     lab.table["b"] = np.where(lab.table.b < 10, "<10", lab.table.b.astype(str))
     lab.save()
     store = lab.run({"transform": transform}, AUTO | {"bounds": [1, 5.5]})
-    assert f"censored: {np.sum(sides < 0)} upper and {np.sum(sides > 0)} lower limits" in notes(
-        store
+    assert (
+        f"censored: {np.sum(sides < 0)} upper limits and {np.sum(sides > 0)} lower limits"
+        in notes(store)
     )
     assert "Cells of b with a < or >, which count as their limit" in notes(store)
     assert_array_equal(store.censored[0, :, 0], sides)
@@ -141,6 +137,8 @@ BAD = {
     r"data.errors: 'w' is no target": ({"errors": {"w": "v"}}, {}, "v", "1"),
     r"row 5, column 'u': '< LOD' is a limit with no number(?!.*missing)": ({}, {}, "u", "< LOD"),
     r"row 5, column 'u': '3 ± -1' has a negative error": ({}, {}, "u", "3 ± -1"),
+    r"'30 ± 10%' may have a relative error": ({}, {}, "u", "30 ± 10%"),
+    r"'3 ± 1' brings its own error": ({"errors": {"u": "v"}}, {}, "u", "3 ± 1"),
     r"model.bounds: row 5 has 11": ({"transform": "log"}, {"bounds": [0, 10]}, "u", "11"),
     r"model: Censored labels.* need a likelihood": ({}, {"loss": "huber"}, "u", "<2"),
 }

@@ -3,20 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lmv.arrays import Array, Indices
+from lmv.gp.blocks.tables import MixtureTables
 from lmv.gp.draws import KernelDraws
 from lmv.gp.groups import GroupDraws
 from lmv.gp.labels import Normal
 from lmv.kernels.localised import ScalarTerm
 from lmv.linalg.grams import Cholesky
 from lmv.linalg.memory import require_memory
-
-if TYPE_CHECKING:
-    from lmv.gp.posterior import Mixture
 
 MATRICES = 5
 """So many matrices on the labels are held at once, while a draw is solved."""
@@ -50,10 +48,10 @@ class Solve(NamedTuple):
         return cls(coef, objective, np.sum(weights * y**2), gap, np.sum(h**2), np.sum(terms**2))
 
 
-class Block(ABC):
+class OutputBlock(ABC):
     """Outputs that are solved together, with the rows that have a label of any of them."""
 
-    def __init__(self, mixture: "Mixture", outputs: Indices) -> None:
+    def __init__(self, mixture: MixtureTables, outputs: Indices) -> None:
         self.outputs = outputs
         self._mixture = mixture
         self._rows = np.flatnonzero(~np.isnan(mixture.y[:, outputs]).all(axis=1))
@@ -90,9 +88,8 @@ class Block(ABC):
     def group_shares(self) -> Array:
         """The variance between groups, beside that and the function's and the noise's."""
         between = self._between(self._points).mean(axis=(0, 1))
-        function = (
-            self._latent(self._points, np.full(len(self._points), -1)).var(axis=1).mean(axis=0)
-        )
+        new_groups = np.full(len(self._points), -1)
+        function = self._latent(self._points, new_groups).var(axis=1).mean(axis=0)
         return np.asarray(between / (between + function + self._usual_noise()))
 
     def _between(self, x: Array) -> Array:

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import log_ndtr, logit, logsumexp
 
 from lmv.arrays import Array, Indices
-from lmv.gp.blocks.base import Block, Solve
+from lmv.gp.blocks.base import OutputBlock, Solve
 from lmv.gp.sites import fitted_sites
 from lmv.linalg.triangles import times_upper
 
 
-class ClassBlock(Block):
+class ClassBlock(OutputBlock):
     def solve(self) -> list[Solve]:
         self._require_memory(len(self._y))
         mixture = self._mixture

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.gp.blocks.base import Block, Solve
+from lmv.gp.blocks.base import OutputBlock, Solve
+from lmv.gp.blocks.tables import MixtureTables
 from lmv.gp.labels import Normal
 from lmv.gp.predictive import Predictive, expected_label
 from lmv.gp.sites import LimitSites
@@ -16,12 +16,9 @@ from lmv.linalg.triangles import times_upper
 from lmv.progress import blocks
 from lmv.validation import tied_rows
 
-if TYPE_CHECKING:
-    from lmv.gp.posterior import Mixture
 
-
-class NumberBlock(Block):
-    def __init__(self, mixture: "Mixture", outputs: Indices) -> None:
+class NumberBlock(OutputBlock):
+    def __init__(self, mixture: MixtureTables, outputs: Indices) -> None:
         super().__init__(mixture, outputs)
         normals = [mixture.likelihoods[output] for output in outputs.tolist()]
         self._normals = [normal for normal in normals if isinstance(normal, Normal)]

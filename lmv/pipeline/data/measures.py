@@ -23,8 +23,9 @@ def read_errors(
         if fold(target) not in folded:
             raise InputError(f"{target!r} is no target. {choices(target, targets)}")
         at = folded.index(fold(target))
-        lacking = needed[:, at] & np.isnan(errors[:, at])
-        errors[:, at] = np.where(lacking, _sizes(table[name], lacking, "error"), errors[:, at])
+        remedy = f"Give the errors either in the cells or in {name!r}."
+        table[target].refuse(~np.isnan(errors[:, at]), "brings its own error", remedy)
+        errors[:, at] = needed[:, at] * _sizes(table[name], needed[:, at], "error")
     errors = np.nan_to_num(errors)
     return errors if errors.any() else None
 
@@ -50,9 +51,13 @@ def _sizes(column: Column, needed: Mask, what: str) -> Array:
 def limit_notes(targets: Sequence[str], sides: Array) -> Iterator[str]:
     for target, column in zip(targets, sides.T, strict=True):
         counts = {"upper": np.sum(column < 0), "lower": np.sum(column > 0)}
-        kinds = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+        kinds = " and ".join(
+            f"{count:,} {kind} limit{'s' * int(count > 1)}"
+            for kind, count in counts.items()
+            if count
+        )
         if kinds:
             yield (
-                f"Labels of {target} that are censored: {kinds} limits. A prediction on the right "
-                "side of one is no miss."
+                f"Labels of {target} that are censored: {kinds}. A prediction on the right side of "
+                "one is no miss."
             )

@@ -27,8 +27,8 @@ from lmv.pipeline.study.settings import Study
 _CHECKED_IN_FULL = 2000
 _FEW_LABELS = 300  # Kernel ridge on this many labels takes only a few megabytes.
 _WITHOUT_GROUPS = (
-    "The groups only keep rows together in the splits. To get levels of their own, they need a "
-    "model with a likelihood, such as the default multiview one, and labels in two of them."
+    "In a setting whose model has no likelihood, or with labels in only one group, the groups only "
+    "keep rows together in the splits. The default multiview model gives each a level of its own."
 )
 
 

@@ -41,6 +41,11 @@ class Split:
                 "data.targets: no label is left to train on. Label more rows, or keep fewer for "
                 "the test."
             )
+        if source.times is not None and not np.ptp(source.times[known.any(axis=1)]):
+            raise InputError(
+                "validation.order: all training labels are of one time, so none can be predicted "
+                "from earlier ones. Remove this key, or keep fewer rows for the test."
+            )
         return cls(known, test)
 
 

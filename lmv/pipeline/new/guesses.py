@@ -26,7 +26,7 @@ _ID = re.compile(rf"(?i:(.*[\W_])?u?id|index|rownames|unnamed: 0)|{_SUBJECT.patt
 _AXIS = re.compile(r"(?i)(.*[\W_])?([txyz]\b|time|step|day|week|month|age|depth|dose|east|north).*")
 _ERROR = r"(?:s\.?[de]\.?|sem|std(?:[\W_]?(?:dev|err))?|sigma|err(?:or)?|unc(?:ertainty)?)"
 _LONE_ERROR = r"sem|std[\W_]?err(?:or)?|standard[\W_]error"  # sd or error alone may be anything
-_WEIGHTS = r"(?:sample|case|row|label)[\W_]?weights?|weights|n[\W_]?rep(?:licate)?s"
+_WEIGHTS = r"sample_weights?|(?:case|row|label)[\W_]?weights?|weights|n[\W_]?rep(?:licate)?s"
 _NO_CATEGORY = {"NA", "N/A", "n/a", "NULL", "null"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", ""}
 _SPLIT_FLAG = re.compile(r"(?:i[sn][\W_]?)?(?:(train)|test|hold[\W_]?out)(?:(?:ing)?[\W_]?set)?")
@@ -105,7 +105,7 @@ class Guesses:
             for name in self.table.columns:
                 if name not in self.targets and re.fullmatch(pattern, fold(name)):
                     with suppress(InputError):
-                        read_weights(self.table[name], rows)
+                        read_weights(self.table[name], rows & self.table[name].filled)
                         self._measuring.append(name)
                         return name
             return ""
@@ -120,7 +120,8 @@ class Guesses:
         if errors:
             yield StudyEntry("errors", errors, "These look like the labels' standard errors.")
         if name := find(_WEIGHTS, np.any(labelled, axis=1)):
-            yield StudyEntry("weights", name, "This column seems to say how much each row counts.")
+            remark = "This column seems to say how much each row counts. If not, make it an input."
+            yield StudyEntry("weights", name, remark)
 
     def _column(self, name: str) -> Column:
         """The column with its words for "no value" read as missing, unless the user keeps them."""
@@ -209,7 +210,7 @@ class Guesses:
         name = subjects.name
         remark = f"Rows with the same {name} look like one subject's, and are validated together."
         remark += self._both_errors(subjects)[0]
-        remark += f" If new rows have known values of {name}, make it an input and remove this key."
+        remark += f" The model learns a level for each {name}, and `lmv predict` uses it."
         self.validation.append(StudyEntry("groups", name, remark))
         within = [c for c in columns if c.is_code and c.names_subjects and subjects.contains(c)]
         for column in dict.fromkeys([subjects, *within]):

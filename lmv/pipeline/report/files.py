@@ -54,8 +54,10 @@ def group_notes(model: StoredModel, rows: Query) -> Iterator[str]:
     if column and rows.groups is None:
         yield f"There is no column {column}, so all rows are predicted as those of a new {column}."
     elif rows.groups is not None:
-        known = np.count_nonzero(rows.groups >= 0)
-        yield f"Rows whose {column} is in the study, and that get its own level: {known:,}."
+        case = model.case
+        trained = np.asarray(case.source.groups)[case.split.known.any(axis=1)]
+        known = np.count_nonzero(np.isin(rows.groups, trained[trained >= 0]))
+        yield f"Rows whose {column} has training labels, and that get its own level: {known:,}."
 
 
 def predictions(

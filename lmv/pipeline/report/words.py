@@ -160,6 +160,8 @@ def _between_groups(answer: Answer) -> Iterator[str]:
     if named:
         column = answer.store.study.spec.validation.groups
         yield f"The share of the variance that lies between values of {column} is {listed(named)}."
+        if answer.store.study.spec.validation.order and len(answer.errors) > 1:
+            yield f"lmv uses the earlier rows of each {column}, and most baselines cannot."
 
 
 def _what_matters(answer: Answer) -> Iterator[str]:

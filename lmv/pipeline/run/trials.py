@@ -45,5 +45,8 @@ def hold_out(fitted: Fitted, case: Case, folds: Indices, cache: Cache) -> Array:
     """The model's outputs for each hidden label, and 0 for the others."""
     if folds.max() < 0:
         return np.zeros_like(fitted.targets.table)
-    held = validated(case.source, case.split, folds, partial(held_out, fitted, cache=cache))
+    in_time = case.source.times is not None  # then nothing may be chosen on later labels
+    held = validated(
+        case.source, case.split, folds, partial(held_out, fitted, cache=cache, refit=in_time)
+    )
     return np.where(folds < 0, 0, held)
