@@ -123,13 +123,6 @@ class Normal(Likelihood):
             spread=stretch * warp.spread / np.sqrt(self.amplitude),
         )
 
-    def widened(self, factor: float) -> "Normal":
-        """With all variances so many times larger beside the labels, which changes no mean."""
-        names = "group_covariance", "trend_variance", "group_drift"
-        tables = {name: table.array for name in names if (table := getattr(self, name))}
-        scaled: dict[str, Any] = {name: Frozen(factor * table) for name, table in tables.items()}
-        return replace(self, amplitude=self.amplitude / factor, **scaled)
-
     def relative_noise(self, x: Array, cloud: InputTransform) -> Array:
         """The noise over l γ_A, by draw and row."""
         ranks = cloud.part(RankFrame).of_columns(x, self.columns.array.astype(np.intp).tolist())

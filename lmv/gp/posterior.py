@@ -40,9 +40,9 @@ class Mixture(MixtureTables):
         return mixture, [block.solve() for block in steps(mixture._blocks, "Solving")]
 
     def calibrated(self) -> "Mixture":
-        """With the likeliest common factor on all variances. A γ_A that is given sets only ratios.
+        """With kernel and noise at the labels' size, since a given γ_A sets only their ratio.
 
-        Limits and known errors do not scale with that factor, so it may take several rounds.
+        Groups, limits and known errors do not scale with them, so it may take several rounds.
         """
         mixture = self
         for _ in range(_ROUNDS):
@@ -54,7 +54,9 @@ class Mixture(MixtureTables):
                 factors.append(rounded(quadratic_form / labels) or 1.0)
                 for output in block.outputs.tolist():
                     if isinstance(normal := likelihoods[output], Normal):
-                        likelihoods[output] = normal.widened(factors[-1])
+                        likelihoods[output] = replace(
+                            normal, amplitude=normal.amplitude / factors[-1]
+                        )
             mixture = replace(mixture, likelihoods=tuple(likelihoods))
             if np.allclose(factors, 1, rtol=_SETTLED):
                 break
