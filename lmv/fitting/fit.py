@@ -63,20 +63,29 @@ def run_starts(spec: Spec, prepared: Preparation, y: Any, starts: range) -> Star
     return hilbert.run_starts(spec, prepared, targets, starts)
 
 
-def held_out(fitted: Fitted, folds: Indices, cache: Cache, refit: bool = False) -> Array:
+def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
     """What the model gives for each label while that label's fold is hidden.
 
     `folds` has a number for each row or for each label, and the result has a column for each
     output. A label whose fold is −1 is never hidden, and its result means nothing.
 
-    With `refit`, or if the fit has learnt its kernel, each fold is a whole new fit. Otherwise it
-    finds only the targets' centre anew, and keeps their spread, the coupling and what "auto" chose.
+    If the fit has learnt its kernel, each fold is a whole new fit. Otherwise a fold finds only the
+    targets' centre anew, and keeps their spread, the coupling and what "auto" chose.
     """
     shape = fitted.targets.table.shape
     folds = np.broadcast_to(np.reshape(folds, (shape[0], -1)), shape)
     if isinstance(fitted.spec, LassoSpec):
-        return fitted.targets.bounded(lasso.held_out(fitted, folds, cache, refit))
-    return fitted.targets.bounded(hilbert.held_out(fitted, folds, cache, refit))
+        return fitted.targets.bounded(lasso.held_out(fitted, folds, cache))
+    return fitted.targets.bounded(hilbert.held_out(fitted, folds, cache))
+
+
+def refitted_without(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
+    """The outputs at all rows of a whole new fit that lacks every label whose fold is not −1."""
+    targets = fitted.targets
+    rest = replace(targets, table=np.where(folds < 0, targets.table, np.nan))
+    report = fit_targets(fitted.spec, Preparation(fitted.inputs, cache), rest).report
+    assert report
+    return targets.as_numbers(targets.bounded(report.outputs))
 
 
 def dense_problem(spec: HilbertSpec, prepared: Preparation, y: Any) -> Problem:

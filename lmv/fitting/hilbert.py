@@ -264,13 +264,13 @@ def run_starts(spec: HilbertSpec, prepared: Preparation, targets: Targets, start
     return search(objective, starts, how.seed, how.method, how.design)
 
 
-def held_out(fitted: Fitted, folds: Indices, cache: Cache, refit: bool) -> Array:
+def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
     spec, function = hilbert_parts(fitted)
     prepared = Preparation(fitted.inputs, cache)
     targets = fitted.targets
     held = np.full(targets.table.shape, np.nan, targets.table.dtype)
     has_learnt = fitted.kernel_used_labels and spec.learns(targets.table.shape[1])
-    if refit or has_learnt or function.mixture:
+    if has_learnt or function.mixture:
         for fold in progress.steps(np.unique(folds[folds >= 0]).tolist(), "Learning the folds"):
             hidden = folds == fold
             rows = np.flatnonzero(hidden.any(axis=1))

@@ -1,7 +1,6 @@
 """What a label says of the function, while the kernel is learnt."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -90,6 +89,7 @@ class Warped(GaussianNoise):
     def __init__(self, examples: Examples, columns: Indices, ranks: Sequence[Array]) -> None:
         batches = [batch.y for batch in examples.batches]
         super().__init__(batches, NOISE, examples.batch_measures, examples.measures.full_weight)
+        self._log_factors = list(map(np.log, self._factors))
         self._columns = columns
         y = examples.y[examples.order, 0]
         self._margin = None if examples.is_constant else _margin(y)
@@ -107,7 +107,7 @@ class Warped(GaussianNoise):
                 np.zeros(y.shape) if m.sides is None else m.sides
                 for m, y in zip(self.measures, batches, strict=True)
             )
-            self._offset, self._stretch = np.ravel(examples.measures.uncensored_moments(examples.y))
+            self._uncensored = np.ravel(examples.measures.uncensored_moments(examples.y))
             self._exact = [1.0 * (part[:, 0] == 0) for part in sides]
         self._rank_centre = ranks[0].mean(axis=0)
         self._gain = np.sqrt(1 / (ranks[0].var(axis=0).sum() or 1))
@@ -149,23 +149,22 @@ class Warped(GaussianNoise):
         slopes = self.slopes(x)
         free = ranks @ slopes
         exponents = uneven(free)
-        noise = np.exp(exponents + self.noise.log(x[0])) * self._factors[batch]
+        noise = np.exp(exponents + (self.noise.log(x[0]) + self._log_factors[batch]))
         errors = self._errors[batch]
-        errors_change: Any = 0.0
+        has_errors = self.measures[batch].errors is not None
+        errors_change = None
         y = self._batches[batch]
         power, by_variable = self.power(x)
         cost = 0.0
         if self._logs is not None:
             y, change = np.empty((2, len(y), 1))
             logs = self._logs[batch]
-            reference = self._logs[0], self._shares
+            reference = self._logs[0], self._shares, self._uncensored
             cost, of_cost, spread, of_spread = _box_cox(
                 logs, self._exact[batch], *reference, power, y, change
             )
-            y = (y - self._offset) / self._stretch
-            change /= self._stretch
-            if np.ndim(errors):  # the warp's slope stretches them
-                slope = power / (spread * self._stretch) * np.exp((power - 1) * logs)
+            if has_errors:  # the warp's slope stretches them
+                slope = power / spread * np.exp((power - 1) * logs)
                 errors = errors * (self._error_unit * slope) ** 2
                 errors_change = 2 * errors * (1 / power - of_spread + logs)
 
@@ -175,29 +174,33 @@ class Warped(GaussianNoise):
             gradient = np.empty(self.size)
             gradient[0] = by_log.sum() * self.noise.slope(x[0])
             gradient[1] = by_variable and by_variable * (np.vdot(by_y, change) + of_cost)
-            if np.ndim(errors_change):
+            if errors_change is not None:
                 gradient[1] += by_variable * (by_noise @ errors_change)
             gradient[2] = by_slope @ slopes * _UNEVENNESS.slope(x[2])
             gradient[3:] = by_slope * (self._gain * _UNEVENNESS(x[2]))
             return gradient
 
-        return Observed(y, noise + errors, cost, pullback)
+        return Observed(y, noise + errors if has_errors else noise, cost, pullback)
 
 
-@compiled("UniTuple(f8, 4)(f8[::1], f8[::1], f8[::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])")
+@compiled(
+    "UniTuple(f8, 4)(f8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8, f8[:, ::1], f8[:, ::1])"
+)
 def _box_cox(
     logs: Array,
     exact: Array,
     reference: Array,
     shares: Array,
+    uncensored: Array,
     power: float,
     y: Array,
     change: Array,
 ) -> tuple[float, float, float, float]:
     """Fill y with the powers, standardised as those of the `reference` with its `shares` would be.
 
-    `change` gets their derivative by the power. The result is minus the log Jacobian of the `exact`
-    labels, its derivative, the spread that was divided by, and the derivative of its logarithm.
+    They are then moved and scaled by the `uncensored` mean and spread. `change` gets their
+    derivative by the power. The result is minus the log Jacobian of the `exact` labels, its
+    derivative, the spread that was divided by, and the derivative of its logarithm.
     """
     mean = mean_change = square = square_change = 0.0
     total = shares.sum()
@@ -214,9 +217,11 @@ def _box_cox(
         value = np.expm1(power * log)
         y[i, 0] = (value - mean) / spread
         change[i, 0] = (log * (value + 1) - mean_change) / spread - y[i, 0] * log_spread_change
+        y[i, 0] = (y[i, 0] - uncensored[0]) / uncensored[1]
+        change[i, 0] /= uncensored[1]
         cost += exact[i] * (np.log(spread / power) - (power - 1) * log)
         cost_change += exact[i] * (log_spread_change - 1 / power - log)
-    return cost, cost_change, spread, log_spread_change
+    return cost, cost_change, spread * uncensored[1], log_spread_change
 
 
 class Censored(Observer):

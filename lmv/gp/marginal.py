@@ -57,7 +57,7 @@ class Observer(Parametrised):
     def observe(self, x: Array, batch: int) -> Observed: ...
 
     def begin(self) -> None:
-        """Hear that the start is chosen, so that N need no longer be one fixed function."""
+        """Called once the chain has its start. From then on, an evaluation may update EP sites."""
 
 
 class Marginal:

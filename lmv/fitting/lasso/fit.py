@@ -1,7 +1,7 @@
 """The fit of a group lasso: choose the targets' units, the kernel's scale and α, and then solve."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,8 +124,8 @@ def run_starts(spec: LassoSpec, prepared: Preparation, targets: Targets, starts:
     return Starts.join([outcomes for _, outcomes in batches])
 
 
-def held_out(fitted: Fitted, folds: Indices, cache: Cache, refit: bool) -> Array:
-    """Without `refit`, each fold is solved with the fit's kernel, units and α."""
+def held_out(fitted: Fitted, folds: Indices, cache: Cache) -> Array:
+    """Each fold is solved with the fit's kernel, units and α."""
     spec = fitted.spec
     function = fitted.function
     assert isinstance(spec, LassoSpec)
@@ -137,11 +137,6 @@ def held_out(fitted: Fitted, folds: Indices, cache: Cache, refit: bool) -> Array
     held = np.full_like(labels, np.nan)
     for fold in np.unique(folds[folds >= 0]):
         hidden = folds == fold
-        if refit:
-            earlier = replace(fitted.targets, table=np.where(hidden, np.nan, fitted.targets.table))
-            predicted = fit(spec, Preparation(fitted.inputs, cache), earlier).transduction
-            held[hidden] = (predicted.reshape(held.shape) / units)[hidden]
-            continue
         rows = hidden.any(axis=1)
         rest = as_targets(np.where(hidden, np.nan, labels), len(labels))
         space = function.element.space

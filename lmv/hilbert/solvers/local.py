@@ -87,7 +87,7 @@ def _leave_saddles(objective: Objective, ends: Endpoints, trace: Trace) -> None:
 
 
 def _least_squares(objective: Objective, trace: Trace) -> Endpoints:
-    """β = (G + l / weights)⁻¹ y, with iterative refinement while the gradient shows lost digits."""
+    """β = (G + diag(l / weights))⁻¹ y, refined while the gradient shows lost digits."""
     reduction = objective.reduction
     shift = objective.labels.divisors
     points = objective.at(reduction.solve(shift, objective.labels.values[None]))

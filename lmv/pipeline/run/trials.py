@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.arrays import Array, Indices
 from lmv.fitting.assessment import Assessment
-from lmv.fitting.fit import held_out
+from lmv.fitting.fit import held_out, refitted_without
 from lmv.fitting.fitted import Fitted
 from lmv.linalg.cache import Cache
 from lmv.pipeline.data.cases import Case
@@ -45,8 +45,7 @@ def hold_out(fitted: Fitted, case: Case, folds: Indices, cache: Cache) -> Array:
     """The model's outputs for each hidden label, and 0 for the others."""
     if folds.max() < 0:
         return np.zeros_like(fitted.targets.table)
-    in_time = case.source.times is not None  # then nothing may be chosen on later labels
-    held = validated(
-        case.source, case.split, folds, partial(held_out, fitted, cache=cache, refit=in_time)
-    )
+    # In time, not even what "auto" chooses may have seen a later label.
+    hide = held_out if case.source.times is None else refitted_without
+    held = validated(case.source, case.split, folds, partial(hide, fitted, cache=cache))
     return np.where(folds < 0, 0, held)
