@@ -57,7 +57,12 @@ def steps(items: Sequence[T], what: str) -> Iterator[T]:
         bars.remove_task(task)
 
 
-def blocks(rows: int, width: int, what: str, least: int = 256) -> Iterator[slice]:
+def slices(rows: int, width: int, least: int = 256) -> list[slice]:
     """Slices that cut a matrix of this shape into blocks that stay in the processor's cache."""
     step = max(least, 2**19 // max(width, 1))
-    return steps([slice(start, start + step) for start in range(0, rows, step)], what)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def blocks(rows: int, width: int, what: str, least: int = 256) -> Iterator[slice]:
+    """Those slices, with a bar."""
+    return steps(slices(rows, width, least), what)

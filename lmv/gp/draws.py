@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lmv.arrays import Array
-from lmv.kernels import Hierarchical, Kernel
+from lmv.kernels import Constant, Hierarchical, Kernel
 
 
 def draw_counts(kernel: Kernel) -> set[int]:
@@ -37,6 +37,14 @@ class KernelDraws:
             else:
                 self._varying.append((weight, term))
 
+    def on(self, x: Array, _groups: object = None) -> "KernelDraws":
+        """With these points as its centres. It is as exact there as `diagonals` is."""
+        other = KernelDraws(Constant(), x, self._count)
+        other._varying = self._varying
+        pairs = zip(self._scaled, self._sketches, strict=True)
+        other._scaled = [(amplitudes, sketch) for (amplitudes, _), (sketch, _) in pairs]
+        return other
+
     def grams(self) -> Iterator[Array]:
         """Each draw's matrix on the centres."""
         centres = self._centres
@@ -62,14 +70,15 @@ class KernelDraws:
         for amplitudes, kernel in self._scaled:
             columns = (amplitudes[:, None, None] * coef).swapaxes(0, 1).reshape(rows, -1)
             scaled.append(kernel.expansion(self._centres, columns))
+        varying = [
+            kernel.draw_expansions(self._centres, weight * coef.swapaxes(0, 1))
+            for weight, kernel in self._varying
+        ]
 
         def values(x: Array, _groups: object = None) -> Array:
             side_by_side = sum((part(x) for part in scaled), np.zeros((len(x), count * outputs)))
-            total = side_by_side.reshape(len(x), count, outputs).swapaxes(0, 1)
-            for weight, draws in self._draws:
-                for draw, matrix in enumerate(draws(x)):
-                    total[draw] += matrix @ (weight * coef[draw])
-            return total
+            total = sum((part(x) for part in varying), side_by_side.reshape(-1, count, outputs))
+            return total.swapaxes(0, 1)
 
         return values
 

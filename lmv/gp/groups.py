@@ -8,6 +8,7 @@ population would lose the trend that each group keeps.
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -139,6 +140,13 @@ class GroupDraws:
         self._cloud = cloud
         self._centres = centres
         self._groups = groups
+
+    def on(self, x: Array, groups: Indices) -> "GroupDraws":
+        """With these rows as its centres."""
+        other = copy(self)
+        other._centres = x
+        other._groups = groups
+        return other
 
     def _at(self, x: Array) -> Array:
         return _features(self._cloud, x, self._columns)

@@ -19,7 +19,8 @@ from lmv.gp.blocks.numbers import NumberBlock
 from lmv.gp.blocks.tables import MixtureTables
 from lmv.gp.labels import Normal, is_probit
 from lmv.gp.predictive import Predictive
-from lmv.progress import blocks, steps
+from lmv.linalg.threads import for_blocks
+from lmv.progress import steps
 
 _ROUNDS = 12
 _SETTLED = 0.03
@@ -88,9 +89,12 @@ class Mixture(MixtureTables):
         groups = _or_new(groups, x)
         outputs = np.zeros((len(x), self.y.shape[1]))
         width = max(len(self.rows), x.shape[1], self.n_draws * self.y.shape[1])
-        for part in blocks(len(x), 4 * width, "Predicting"):
+
+        def fill(part: slice) -> None:
             for block in self._blocks:
                 outputs[part, block.outputs] = values(block, x[part], groups[part])
+
+        for_blocks(fill, len(x), 4 * width, "Predicting")
         return outputs
 
     def predictive(self, x: Array, groups: Indices | None = None) -> list[Predictive | None]:
@@ -102,6 +106,12 @@ class Mixture(MixtureTables):
             for output, predictive in zip(block.outputs, of_block, strict=True):
                 each[output] = predictive
         return each
+
+    def covariances(self, x: Array, groups: Indices | None, output: int) -> Array:
+        """Of one output's warped function between these rows, by draw."""
+        block = next(block for block in self._blocks if output in block.outputs)
+        assert isinstance(block, NumberBlock)
+        return block.covariances(x, _or_new(groups, x), block.outputs.tolist().index(output))
 
     def left_out_levels(self) -> Array:
         """For each label, the least level whose interval holds it when only it is hidden."""

@@ -5,17 +5,16 @@ approximate, and nothing here says that it has converged.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
-from threadpoolctl import ThreadpoolController
 
 from lmv import progress
 from lmv.arrays import Array
 from lmv.gp.marginal import Marginal
 from lmv.linalg.compiled import compiled
+from lmv.linalg.threads import one_thread
 
 DRAWS = 16
 STEPS = 300
@@ -58,7 +57,7 @@ def draw(marginal: Marginal, schedule: Schedule, count: int = DRAWS) -> list[Arr
     momentum = np.zeros(marginal.size)
     mass = np.zeros(marginal.size)
     # On one thread, these small products are faster and do not depend on the machine's cores.
-    with _threads().limit(limits=1):
+    with one_thread():
         x = _start(marginal, schedule)
         marginal.observer.begin()
         for step in progress.steps(range(schedule.steps), "Learning the kernel"):
@@ -75,11 +74,6 @@ def draw(marginal: Marginal, schedule: Schedule, count: int = DRAWS) -> list[Arr
 def affordable_draws(labels: int) -> int:
     """Each draw is a solve, and a term of every prediction. Many labels leave them much alike."""
     return int(np.clip(DRAWS * _ALL_DRAWS // max(labels, 1), 1, DRAWS))
-
-
-@cache
-def _threads() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def hypercube() -> Array:

@@ -13,7 +13,7 @@ from lmv.frozen import Frozen, frozen
 from lmv.inputs.frames import PrincipalFrame, RankFrame, ScoreFrame, drawn_in
 from lmv.inputs.transform import InputTransform, Parts
 from lmv.kernels.base import KERNEL, Expansion, Kernel
-from lmv.kernels.loops import LEAST_DISTANCE, add_additive, add_materns
+from lmv.kernels.loops import LEAST_DISTANCE, add_additive, add_materns, sweep_additive
 from lmv.kernels.rows import OnRows, require_columns
 from lmv.rules import whole
 from lmv.specs import keyword
@@ -22,7 +22,8 @@ COLUMN_FRAMES = 3
 """A column with weights of its own has so many coordinates: its score, logarithm and rank."""
 
 _UNIFORM = 12**0.5  # gives ranks a spread of 1
-_ROWS = 128  # rows whose entries are made together, and then stay in the processor's cache
+_ENTRIES = 2**14  # so many are made together, and then stay in the processor's cache
+_FEWEST_ROWS = 64
 _VECTOR = frozen(1, 0)
 _TABLE = frozen(2, 0)
 
@@ -36,6 +37,16 @@ class Coordinates(NamedTuple):
     """The scores of the columns that share a weight."""
     additive: Array
     """What `add_additive` takes of the columns."""
+    squares: Array
+    """The square of each single coordinate, then each pool's squared norm."""
+
+    def blocks(self, centres: int) -> Iterator[tuple[slice, "Coordinates"]]:
+        step = _FEWEST_ROWS * max(1, _ENTRIES // (_FEWEST_ROWS * max(centres, 1)))
+        for start in range(0, len(self.single), step):
+            rows = slice(start, start + step)
+            pools = [pool[rows] for pool in self.pools]
+            additive = np.ascontiguousarray(self.additive[:, :, rows])
+            yield rows, Coordinates(self.single[rows], pools, additive, self.squares[rows])
 
 
 @dataclass(frozen=True)
@@ -70,7 +81,9 @@ class Placing(OnRows):
             single.append(rows.part(PrincipalFrame, self.balance.array)(x)[:, : self.components])
         far = self.limits.array.min(initial=np.inf)
         pooled = [drawn_in(every[:, pools == pool + 1], far) for pool in range(int(pools.max()))]
-        return Coordinates(np.hstack(single), pooled, np.ascontiguousarray(additive))
+        z = np.hstack(single)
+        squares = np.column_stack([z**2, *(np.vecdot(pool, pool) for pool in pooled)])
+        return Coordinates(z, pooled, np.ascontiguousarray(additive), squares)
 
     def matrix(self, x: Array, y: Array) -> Array:
         """The inner products of the coordinates that have a weight each."""
@@ -130,14 +143,50 @@ class Hierarchical(Placing):
         right = self.coordinates(centres)
 
         def each(x: Array) -> Iterator[Array]:
-            pair = _RowSets(right if x is centres else self.coordinates(x), right)
+            left = right if x is centres else self.coordinates(x)
+            pairs = [(rows, _RowSets(block, right)) for rows, block in left.blocks(len(centres))]
             for draw in range(self.n_draws):
-                total = pair.inner(self.linear.array[draw])
-                self._add_materns(total, pair, draw, 1.0)
-                pair.add_additive(total, self.curves.array[draw], self.levels.array[draw])
-                yield total
+                matrix = np.empty((len(x), len(centres)))
+                for rows, pair in pairs:
+                    total = pair.inner(self.linear.array[draw])
+                    self._add_materns(total, pair, draw, 1.0)
+                    pair.add_additive(total, self.curves.array[draw], self.levels.array[draw])
+                    matrix[rows] = total
+                yield matrix
 
         return each
+
+    def draw_expansions(self, centres: Array, coef: Array) -> Expansion:
+        """x ↦ each draw's k(x, centres) @ coef, by row, draw and output. `coef` is laid out alike.
+
+        Only the Matérn kernels need a value for each pair of a row and a centre.
+        """
+        right = self.coordinates(centres)
+        flat = np.ascontiguousarray(coef.reshape(len(centres), -1))
+        linear, curves, levels = (
+            np.ascontiguousarray(weights.array.T.repeat(coef.shape[2], axis=1))
+            for weights in (self.linear, self.curves, self.levels)
+        )
+        sizes = [1] * right.single.shape[1] + [pool.shape[1] for pool in right.pools]
+        slopes = linear.repeat(sizes, axis=0) * (np.hstack([right.single, *right.pools]).T @ flat)
+
+        def values(x: Array) -> Array:
+            left = self.coordinates(x)
+            total = np.hstack([left.single, *left.pools]) @ slopes
+            orders = np.hstack([right.additive[:, 3], left.additive[:, 3]]).argsort(kind="stable")
+            for c, order in enumerate(orders):
+                ends = left.additive[c], right.additive[c]
+                sweep_additive(total, *ends, order, flat, curves[c], levels[c])
+            by_draw = total.reshape(len(x), *coef.shape[1:])
+            for rows, block in left.blocks(len(centres)):
+                pair = _RowSets(right, block)
+                for draw in range(self.n_draws):
+                    matrix = np.zeros((len(centres), len(block.single)))
+                    self._add_materns(matrix, pair, draw, 1.0)
+                    by_draw[rows, draw] += matrix.T @ coef[:, draw]
+            return np.asarray(by_draw)
+
+        return values
 
     def against(self, centres: Array) -> Expansion:
         right = self.coordinates(centres)
@@ -154,11 +203,8 @@ class Hierarchical(Placing):
     def _mean(self, left: Coordinates, right: Coordinates) -> Array:
         """All parts but the Matérn kernels are linear in their weights, and are computed once."""
         mean = np.empty((len(left.single), len(right.single)))
-        for start in range(0, len(mean), _ROWS):
-            rows = slice(start, start + _ROWS)
-            pools = [pool[rows] for pool in left.pools]
-            additive = np.ascontiguousarray(left.additive[:, :, rows])
-            pair = _RowSets(Coordinates(left.single[rows], pools, additive), right)
+        for rows, block in left.blocks(len(right.single)):
+            pair = _RowSets(block, right)
             total = pair.inner(self.linear.array.mean(axis=0))
             for draw in range(self.n_draws):
                 self._add_materns(total, pair, draw, 1 / self.n_draws)
@@ -168,7 +214,7 @@ class Hierarchical(Placing):
 
     def _add_materns(self, total: Array, pair: "_RowSets", draw: int, share: float) -> None:
         weights = self.distance.array[draw]
-        norms = pair.left_squares @ weights, pair.right_squares @ weights
+        norms = pair.norms(weights)
         smooth = share * self.smooth.array[draw]
         rough = share * self.rough.array[draw]
         unused = np.empty((2, 1, total.shape[1]))
@@ -179,7 +225,7 @@ class Hierarchical(Placing):
         smooth = self.smooth.array * (1 - LEAST_DISTANCE**2 / 6)
         rough = self.rough.array * np.exp(-LEAST_DISTANCE / 2)
         stationary = smooth + rough + by_column.sum(axis=1)
-        return np.asarray(self.linear.array @ _squares(self.coordinates(x)).T + stationary[:, None])
+        return np.asarray(self.linear.array @ self.coordinates(x).squares.T + stationary[:, None])
 
     def diagonal(self, x: Array) -> Array:
         return np.asarray(self.diagonal_draws(x).mean(axis=0))
@@ -192,8 +238,10 @@ class _RowSets:
         self._left = left
         self._right = right
         self._pools = [a @ b.T for a, b in zip(left.pools, right.pools, strict=True)]
-        self.left_squares = _squares(left)
-        self.right_squares = _squares(right)
+
+    def norms(self, weights: Array) -> tuple[Array, Array]:
+        """Σ weights_c z_c² of each set."""
+        return self._left.squares @ weights, self._right.squares @ weights
 
     def inner(self, weights: Array) -> Array:
         """Σ weights_c z_c z'_c."""
@@ -204,10 +252,6 @@ class _RowSets:
 
     def add_additive(self, total: Array, curves: Array, levels: Array) -> None:
         add_additive(total, self._left.additive, self._right.additive, curves, levels, False)
-
-
-def _squares(z: Coordinates) -> Array:
-    return np.column_stack([z.single**2, *(np.vecdot(pool, pool) for pool in z.pools)])
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ by those entries, the cotangent, into the gradient by the weights.
 
 import numpy as np
 
-from lmv.arrays import Array
+from lmv.arrays import Array, Indices
 from lmv.linalg.compiled import compiled
 
 _MATRIX = "f8[:, ::1]"
@@ -35,32 +35,41 @@ def add_materns(
 ) -> None:
     """Add smooth · (1 + s + s²/3) e^−s + rough · e^(−s/2), for the distances s.
 
-    They follow from the `inner` products and squared norms. With `lower`, the last two arrays
-    receive the two kernels, and `inner` the derivative of their sum by s².
+    They follow from the `inner` products, which are overwritten, and the squared norms. With
+    `lower`, the last two arrays receive the two kernels, and `inner` their sum's derivative by s².
     """
     for i in range(total.shape[0]):
         out = total[i]
-        products = inner[i]
-        smooths = smooth_values[i if lower else 0]
-        roughs = rough_values[i if lower else 0]
+        row = inner[i]
+        halves = rough_values[i if lower else 0]
         left_norm = left_norms[i]
-        for j in range(i + 1 if lower else total.shape[1]):
-            square = (left_norm + right_norms[j]) * (1 - _ROUNDING) - 2 * products[j]
-            s = np.sqrt(min(max(square, 0.0), _FAR**2) + LEAST_DISTANCE**2)
-            # A Taylor series and six squarings give e^(−s/2). A call of exp would not vectorise.
-            t = s * (-1 / 128)
+        size = i + 1 if lower else total.shape[1]
+        # In one pass, each entry would be a long chain of steps that wait for each other.
+        for j in range(size):
+            square = (left_norm + right_norms[j]) * (1 - _ROUNDING) - 2 * row[j]
+            row[j] = np.sqrt(min(max(square, 0.0), _FAR**2) + LEAST_DISTANCE**2)
+        # A Taylor series and six squarings give e^(−s/2). A call of exp would not vectorise.
+        for j in range(size):
+            t = row[j] * (-1 / 128)
             half = 1 / 5040 + t * (1 / 40320 + t * (1 / 362880))
             half = 1 / 24 + t * (1 / 120 + t * (1 / 720 + t * half))
-            half = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * half)))
+            halves[j] = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * half)))
+        for j in range(size):
+            s = row[j]
+            half = halves[j]
             for _ in range(6):
                 half *= half
-            decay = half * half
-            value = (1 + s + s * s * (1 / 3)) * decay
-            out[j] += smooth * value + rough * half
-            smooths[j] = value
-            roughs[j] = half
-            slope = -smooth / 6 * (1 + s) * decay - rough * half / (4 * s)
-            products[j] = slope if square > 0 else 0.0
+            halves[j] = half
+            out[j] += (smooth * (1 + s + s * s * (1 / 3)) * half + rough) * half
+        if not lower:
+            continue
+        smooths = smooth_values[i]
+        for j in range(size):
+            s = row[j]
+            decay = halves[j] ** 2
+            smooths[j] = (1 + s + s * s * (1 / 3)) * decay
+            slope = -smooth / 6 * (1 + s) * decay - rough * halves[j] / (4 * s)
+            row[j] = slope if s > LEAST_DISTANCE else 0.0
 
 
 @compiled(f"UniTuple(f8, 2)({_MATRIX}, {_MATRIX}, {_MATRIX}, {_MATRIX})")
@@ -118,6 +127,47 @@ def add_additive(
                 decay = min(up * downs[j], down * ups[j])
                 curve = (smooth + smooth * abs(rank - ranks[j]) + rough * decay) * decay
                 out[j] += curve + (level if value == values[j] else 0.0)
+
+
+@compiled(f"void({_MATRIX}, {_MATRIX}, {_MATRIX}, i8[::1], {_MATRIX}, {_VECTOR}, {_VECTOR})")
+def sweep_additive(
+    total: Array,
+    left: Array,
+    right: Array,
+    order: Indices,
+    coef: Array,
+    curves: Array,
+    levels: Array,
+) -> None:
+    """Add one column's matrix of `add_additive` times `coef`, with weights for each column of that.
+
+    The kernel is a sum of products f(r) g(r') wherever r' ≤ r, and likewise above. So running sums
+    over the centres give it in linear time. `order` sorts the centres and then the rows by value.
+    """
+    centres = len(coef)
+    for side in (1, -1):
+        toward, away = (1, 2) if side == 1 else (2, 1)
+        plain, ranked, squared, equal = np.zeros((4, coef.shape[1]))
+        last = np.inf
+        for at in order[::side]:
+            if at < centres:
+                rank, grow, value = side * right[0, at], right[toward, at], right[3, at]
+                kept = 1.0 if value == last else 0.0
+                last = value
+                weights = coef[at]
+                for j in range(len(weights)):
+                    plain[j] += grow * weights[j]
+                    ranked[j] += rank * grow * weights[j]
+                    squared[j] += grow * grow * weights[j]
+                    equal[j] = kept * equal[j] + weights[j]
+                continue
+            row = at - centres
+            rank, decay = side * left[0, row], left[away, row]
+            is_equal = 1.0 if left[3, row] == last else 0.0
+            out = total[row]
+            for j in range(len(out)):
+                curve = 0.7 * ((1 + rank) * plain[j] - ranked[j]) + 0.3 * decay * squared[j]
+                out[j] += curves[j] * decay * curve + is_equal * levels[j] * equal[j]
 
 
 @compiled(f"{_MATRIX}({_MATRIX}, f8[:, :, ::1])")

@@ -4,10 +4,10 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from threadpoolctl import threadpool_limits
 
 from lmv.arrays import Array, Indices
 from lmv.errors import InputError
+from lmv.linalg.threads import one_thread
 
 LARGE = 15_000
 """Threaded OpenBLAS can crash while it factors a matrix with more rows than this."""
@@ -25,7 +25,7 @@ _SPANNED = 1e-14  # a remainder of k(x, x) below this share of the largest is ro
 
 
 def _safe_threads(size: int) -> AbstractContextManager[object]:
-    return threadpool_limits(1) if size > LARGE else nullcontext()
+    return one_thread() if size > LARGE else nullcontext()
 
 
 def cholesky(matrix: Array) -> Array:

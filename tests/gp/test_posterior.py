@@ -130,3 +130,15 @@ def test_decisions_are_as_sharp_as_the_dense_variance_allows():
         variances.append((gram[50:, 50:] - gram[50:, :50] @ gain).diagonal() + mixture.noise)
     ratios = np.sqrt(np.mean(mixture.deviations**2) / np.mean(variances, axis=0))
     assert_allclose(model.decision_function(X[50:]), mixture(X[50:])[:, 0] * ratios)
+
+
+@pytest.mark.parametrize("columns", [1, 4, 70])
+def test_the_running_sums_of_a_prediction_are_the_draws_matrices(columns):
+    rng = np.random.default_rng(columns)
+    X = rng.integers(0, 6, (330, columns)) * rng.uniform(size=columns)
+    X[:, 0] += rng.normal(size=330).round(1)
+    X[-5:] *= 9
+    mixture = lmv.MultiviewRegressor().fit(X[:30], np.sin(X[:30, 0]))._fitted.mixture
+    draws = KernelDraws(mixture.kernel.terms[0].kernel, X[:30], mixture.n_draws)
+    coef = rng.normal(size=(mixture.n_draws, 30, 3))
+    assert_allclose(draws.expansion(coef)(X), np.array(list(draws.matrices(X))) @ coef, atol=1e-10)

@@ -12,8 +12,8 @@ from lmv.gp.blocks.tables import MixtureTables
 from lmv.gp.labels import Normal
 from lmv.gp.predictive import Predictive, expected_label
 from lmv.gp.sites import LimitSites
+from lmv.linalg.threads import for_blocks
 from lmv.linalg.triangles import times_upper
-from lmv.progress import blocks
 from lmv.validation import tied_rows
 
 
@@ -86,17 +86,34 @@ class NumberBlock(OutputBlock):
         means = np.empty((self._mixture.n_draws, len(x), len(self.outputs)))
         variances = np.empty(means.shape)
         expected = np.empty(means.shape[1:])
-        for part in blocks(
-            len(x), max(len(self._cells[0]), x.shape[1]), "Computing variances", 1024
-        ):
+
+        def fill(part: slice) -> None:
             scales = self._noise_scales(x[part])
             means[:, part], variances[:, part] = self._moments(x[part], groups[part], scales)
             expected[part] = self._expected(x[part], groups[part], means[:, part], scales)
+
+        width = max(len(self._cells[0]), x.shape[1])
+        for_blocks(fill, len(x), 4 * width, "Computing variances", 1024)
         deviations = np.sqrt(variances + self._usual_errors()[:, None])
         return [
             Predictive(warp, means[..., t], deviations[..., t], expected[:, t], self._spreads[t])
             for t, warp in enumerate(self._warps)
         ]
+
+    def covariances(self, x: Array, groups: Indices, output: int) -> Array:
+        """Of the function of the block's `output` between these rows, by draw."""
+        groups = np.where(groups < 0, -1 - np.arange(len(x)), groups)  # each new one is its own
+        covariances = np.zeros((self._mixture.n_draws, len(x), len(x)))
+        terms = [(draws, b[output]) for draws, b in self._terms if b[output].any()]
+        for draws, loads in terms:
+            for covariance, gram in zip(covariances, draws.on(x, groups).grams(), strict=True):
+                covariance += loads[output] * gram
+        crosses = zip(*(draws.matrices(x, groups) for draws, _ in terms), strict=True)
+        for covariance, matrices, root in zip(covariances, crosses, self._roots, strict=True):
+            cross = sum(map(self._on_cells, matrices, (loads for _, loads in terms)))
+            explained = times_upper(np.asarray(cross), root)
+            covariance -= explained @ explained.T
+        return covariances
 
     def fill_left_out_levels(self, levels: Array) -> None:
         rows, outputs = self._cells
