@@ -12,6 +12,7 @@ from .estimators import LocalisedRegressor as LocalisedRegressor
 from .estimators import MultiviewClassifier as MultiviewClassifier
 from .estimators import MultiviewRegressor as MultiviewRegressor
 from .estimators import ToyRegressor as ToyRegressor
+from .estimators.first_batch import first_batch as first_batch
 from .hilbert.graphs import Graph as Graph
 from .hilbert.problem import Problem as Problem
 from .hilbert.solve import solve as solve

@@ -4,7 +4,7 @@ import io
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -13,6 +13,7 @@ from lmv.imports import frozen_imports
 
 if TYPE_CHECKING:
     from lmv.pipeline.store.predictor import StoredModel
+    from lmv.pipeline.store.rows import RowReader
 
 app = typer.Typer(
     help="Kernel learning from few labels, several views and gaps in the outputs.",
@@ -143,7 +144,9 @@ def predict(
 
     if known and no_known:
         raise InputError("--known and --no-known contradict each other. Give one.")
-    model = _model(store, chosen, imports, table, output, picture)
+    _require_free(store, imports, table, output, picture)
+    model = _stored_model(store, chosen, imports)
+    _require_suitable(model, output, picture)
     present = model.present(cells := model.read(table, _pairs(form)))
     names = [
         n for given in known or [] for n in ([given] if given in present else given.split(","))
@@ -166,66 +169,91 @@ def predict(
 
 @app.command()
 def suggest(
-    store: StorePath,
+    study: Annotated[
+        Path, typer.Argument(help="A study file, to fit all of its labels now, or a .zarr store.")
+    ],
     table: Annotated[
         Path | None, typer.Argument(help="The rows to choose from. [default: the study's own]")
     ] = None,
     count: Annotated[int, typer.Option(help="How many rows.")] = 10,
+    maximise: Annotated[
+        str | None,
+        typer.Option("--maximise", "--maximize", help="Seek this target's largest value."),
+    ] = None,
+    minimise: Annotated[
+        str | None, typer.Option("--minimise", "--minimize", help="Seek this target's least value.")
+    ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
     picture: MapPath = None,
     chosen: Chosen = None,
     form: Form = None,
     imports: Code = None,
 ) -> None:
-    """Print the rows that are most worth labelling, and which target to measure in each."""
-    from lmv.pipeline.report import files
-    from lmv.pipeline.report.csv_files import write_csv, write_rows
+    """Print the rows to label next: those that teach the most, or those that may be the best."""
+    with frozen_imports():
+        from lmv.pipeline import campaign
+        from lmv.pipeline.report.csv_files import write_csv, write_rows
+        from lmv.pipeline.report.files import write_map
 
-    model = _model(store, chosen, imports, table, output, picture)
+    if maximise and minimise:
+        raise InputError("--maximise and --minimise: lmv seeks the best of one target. Give one.")
+    aim = "max" if maximise else "min" if minimise else "learn"
+    goal = maximise or minimise
+    _require_free(study, imports, table, output, picture)
+    model: RowReader
+    if study.is_file():
+        model, notes = campaign.fit_study(study, _pairs(chosen), goal)
+    else:
+        model, notes = _stored_model(study, chosen, imports), []
+    _require_suitable(model, output, picture)
     cells = model.read(table, _pairs(form)) if table else None
-    for note in cells.notes if cells else ():
+    batch = campaign.next_batch(model, cells, count, aim, goal)
+    for note in (*notes, *(cells.notes if cells else ()), *batch.notes):
         print(note, file=sys.stderr)
-    rows, measured = model.candidates(cells)
-    picks, targets = model.pick(rows, measured, count)
-    if not len(picks):
-        raise InputError(f"No row of {rows.name} lacks a label. Give a file of other rows.")
-    write_rows(sys.stdout, columns := files.suggestions(model, rows, picks, targets))
-    if len(picks) < count:
-        print(f"Only {len(picks):,} rows of {rows.name} lack a label.", file=sys.stderr)
+    write_rows(sys.stdout, batch.columns)
     if output:
-        write_csv(output, columns)
+        write_csv(output, batch.columns)
     if picture:
-        files.write_map(picture, model, rows, picks)
+        write_map(picture, cast("StoredModel", model), batch.candidates, batch.picks)
 
 
-def _model(
+def _require_free(
     store: Path,
-    chosen: list[str] | None,
     imports: list[Path] | None,
     table: Path | None,
     out: Path | None,
     picture: Path | None,
-) -> "StoredModel":
-    from lmv.pipeline.report.files import check_map
-    from lmv.pipeline.store.model import load_model, open_questions
-    from lmv.pipeline.store.protection import require_free, require_no_data, require_no_summary
-    from lmv.pipeline.store.read import Store
+) -> None:
+    from lmv.pipeline.store.protection import require_free, require_no_summary
 
     for path in filter(None, (out, picture)):
         require_free(path, store, filter(None, (table, *(imports or ()))))
         require_no_summary(path)
     if out and picture and out.resolve() == picture.resolve():
         raise InputError(f"-o and --map both name {out}. Give two names.")
+
+
+def _stored_model(
+    store: Path, chosen: list[str] | None, imports: list[Path] | None
+) -> "StoredModel":
+    from lmv.pipeline.store.model import load_model, open_questions
+    from lmv.pipeline.store.read import Store
+
     labels = _pairs(chosen)
     for key, values in open_questions(Store(store), labels).items() if sys.stdin.isatty() else ():
         labels[key] = typer.prompt(f"Which {key} ({values})")
-    model = load_model(store, **(labels | {"imports": imports or []}))
+    return load_model(store, **(labels | {"imports": imports or []}))
+
+
+def _require_suitable(model: "RowReader", out: Path | None, picture: Path | None) -> None:
+    from lmv.pipeline.report.files import check_map
+    from lmv.pipeline.store.protection import require_no_data
+
     if out and out.is_file():
-        inputs = [name for name in model.inputs if name not in model.case.source.ids]
-        require_no_data(out, model.case.setting.data, inputs, model.targets)
+        inputs = [name for name in model.inputs if name not in model.source.ids]
+        require_no_data(out, model.data, inputs, model.targets)
     if picture:
         check_map(model, picture)
-    return model
 
 
 @app.command()

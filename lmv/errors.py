@@ -14,6 +14,10 @@ class LimitError(InputError):
     """A job past one of the stated limits."""
 
 
+class TooFewLabels(InputError):
+    """Nothing can be fitted yet, though rows can be suggested."""
+
+
 def choices(given: object, known: Iterable[object]) -> str:
     """The remedy for an unknown name: the nearest known one, or else a list of them."""
     names = [str(name) for name in known]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -122,23 +122,31 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         X: TableLike,
         count: int = 10,
         *,
+        aim: Literal["learn", "max", "min"] = "learn",
         goal: ArrayLike = True,
         measured: ArrayLike = False,
         return_targets: bool = False,
+        groups: ArrayLike | None = None,
     ) -> Indices | tuple[Indices, Mask]:
-        """Pick the rows whose labels would most reduce the variance over X.
+        """Pick the rows of X to label next, as one batch.
 
         Parameters
         ----------
         {X}
         count : int, default=10
             How many to pick. There may be fewer, since no label is asked for that the fit has.
+        aim : {"learn", "max", "min"}, default="learn"
+            "learn" picks the rows whose labels would most reduce the variance over X. "max" and
+            "min" pick those that are expected to beat the best label so far by the most. While
+            all labels are equal, those two spread the batch over X as `lmv.first_batch` does.
         goal : bool or array-like of bool, default=True
-            Flags the targets whose variance counts, for all rows or for each.
+            Flags the targets whose variance counts, or the one that is to be largest or smallest,
+            for all rows or for each.
         measured : bool or array-like of bool, default=False
             Flags further values that need no label, by row and target.
         return_targets : bool, default=False
             Whether to say which targets to measure too.
+        {groups}
 
         Returns
         -------
@@ -147,7 +155,9 @@ class Model(BaseEstimator, ABC):  # type: ignore[misc]
         targets : ndarray of bool, of shape (len(rows), n_outputs)
             With `return_targets`, flags the targets to measure in each of those rows.
         """
-        rows, targets = suggest(self._assessed(), X, count, goal, measured)
+        assessment = self._assessed()
+        given = assessment.fitted.read(X, groups)
+        rows, targets, _ = suggest(assessment, given, count, aim, goal, measured)
         return (rows, targets) if return_targets else rows
 
     @property

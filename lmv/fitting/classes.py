@@ -90,13 +90,16 @@ def _as_signs(labels: NDArray[Any], known: Mask, class_weight: Any) -> tuple[Arr
     alike, the best decision is then the class with the largest weight × probability.
     """
     if not known.any():
-        raise InputError("y holds no label at all: every row is unlabelled. Label some rows.")
+        raise InputError(
+            "y holds no label at all: every row is unlabelled. `lmv.first_batch` picks some."
+        )
     given = plain(labels[known])
     check_classification_targets(check_array(given, dtype=None, ensure_2d=False, input_name="y"))
     classes, codes = np.unique(given, return_inverse=True)
     if len(classes) < 2:
         raise InputError(
-            f"y holds only one class, {classes.tolist()[0]!r}. Label a row of another class."
+            f"y holds only one class, {classes.tolist()[0]!r}. Label a row of another class; "
+            "`lmv.first_batch` picks rows to try."
         )
     columns = np.arange(len(classes)) if len(classes) > 2 else np.array([1])
     signs = np.full((len(labels), len(columns)), np.nan)

@@ -12,6 +12,7 @@ import numpy as np
 from lmv.arrays import Array, Indices
 from lmv.fitting.targets import Targets
 from lmv.gp.predictive import UNBOUNDED, Predictive
+from lmv.gp.warp import Warp
 from lmv.uncertainty.calibration import Misses
 
 _NARROWEST = 1e-9  # the level whose interval is the median
@@ -28,6 +29,9 @@ class Forecast(Protocol):
 
     def levels(self, labels: Array) -> Array:
         """The least level whose interval holds each of these labels."""
+
+    def distribution(self, output: int) -> Predictive | None:
+        """That of one output at all rows, unless its labels give no scale."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,13 @@ class Conformal:
 
     def levels(self, labels: Array) -> Array:
         return self.residuals.levels((labels - self.mean) / self.deviations)
+
+    def distribution(self, output: int) -> Predictive | None:
+        """The normal one with its mean and standard deviation."""
+        mean = self.mean[:, output]
+        std = self.std(None)[:, output]
+        unbent = Warp(power=1.0, centre=0.0, spread=1.0)
+        return Predictive(unbent, mean[None], std[None], mean, 1.0) if (std > 0).all() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +82,9 @@ class Posterior:
 
     def levels(self, labels: Array) -> Array:
         return np.abs(2 * self._table(labels, Predictive.below) - 1)
+
+    def distribution(self, output: int) -> Predictive | None:
+        return next((part for _, other, part in self.parts if other == output), None)
 
     def _table(self, given: Array, fact: Callable[[Predictive, Array], Array]) -> Array:
         table = np.full(self.mean.shape, np.nan)

@@ -1,4 +1,4 @@
-"""The rows whose labels would cut a fit's variance most."""
+"""The rows to label next: a first batch, those that teach the most, or those that may be best."""
 
 from typing import Any, NamedTuple
 
@@ -10,16 +10,22 @@ from lmv.errors import InputError
 from lmv.fitting.assessment import Assessment
 from lmv.fitting.fitted import Fitted
 from lmv.fitting.function import Curve, scalar_model
-from lmv.fitting.targets import both_parts
+from lmv.fitting.prediction import forecast
+from lmv.fitting.targets import Targets, both_parts
 from lmv.gp.curves import leading_scores
 from lmv.hilbert.model import Pattern
 from lmv.hilbert.sample import Sample
-from lmv.rules import whole
-from lmv.uncertainty import design
+from lmv.inputs.frames import ScoreFrame
+from lmv.rules import one_of, whole
+from lmv.uncertainty import design, improvement
 from lmv.uncertainty.covariance import Places
 from lmv.uncertainty.process import Process, is_among
+from lmv.uncertainty.twins import Twins
+from lmv.validation import tied_rows
 
 COUNT = whole(1, design.MOST_PICKS)
+SIGNS = {"max": 1, "min": -1}
+AIM = one_of("learn", *SIGNS)
 
 
 class Suggestion(NamedTuple):
@@ -27,19 +33,37 @@ class Suggestion(NamedTuple):
     """Positions in X, the best first."""
     targets: Mask
     """The outputs to measure in each of those rows."""
+    chances: Array | None = None
+    """Where the best row is sought, the chance of each to beat the best label so far."""
 
 
-def suggest(assessment: Assessment, X: Any, count: int, goal: Any, measured: Any) -> Suggestion:
-    """`goal` flags the outputs whose variance counts, and `measured` those that need no label."""
+def first_rows(sample: Sample, count: int, labelled: Any) -> Indices:
+    """Rows that are spread over this sample, and away from its `labelled` ones."""
     COUNT.check("count", count)
+    flags = np.asarray(labelled)
+    if flags.dtype != bool or flags.shape not in ((), (sample.n_rows,)):
+        raise InputError("labelled: give true or false for each row.")
+    scores = sample.transform().part(ScoreFrame)(sample.points[0])
+    return design.spread(sample, scores, np.broadcast_to(flags, sample.n_rows), count)
+
+
+def suggest(
+    assessment: Assessment, given: Sample, count: int, aim: str, goal: Any, measured: Any
+) -> Suggestion:
+    """`goal` flags the outputs that the aim is about, and `measured` those that need no label."""
+    COUNT.check("count", count)
+    AIM.check("aim", aim)
     fitted = assessment.fitted
-    rows = fitted.preprocessed(fitted.inputs.reader.read(X))
+    rows = fitted.preprocessed(given)
     parts = fitted.targets.parts
     has = fitted.function.model.combinations.has[rows.regions]
     labelled = _has_label(fitted, rows)
     free = has & ~_flags("measured", measured, has, parts) & ~labelled
-    weights = _flags("goal", goal, has, parts).astype(np.float64)
+    goals = _flags("goal", goal, has, parts)
     with progress.shown("Choosing rows"):
+        if aim in SIGNS:
+            return _best_rows(assessment, given, SIGNS[aim], goals, free, count)
+        weights = goals.astype(np.float64)
         if fitted.function.curve:
             process = _process_of_scores(fitted, fitted.function.curve)
             weights = weights.mean(axis=1, keepdims=True)
@@ -47,26 +71,98 @@ def suggest(assessment: Assessment, X: Any, count: int, goal: Any, measured: Any
             # That process takes each pick for a new curve, which says more than a known one's gaps.
             unseen = any_free & ~labelled.any(axis=1, keepdims=True)
             any_free = unseen if unseen.sum() >= count else any_free
-            picks = _pick(assessment, process, rows, weights, any_free, count).rows
+            picks = _informative_rows(assessment, process, rows, weights, any_free, count).rows
             outputs = free[picks]
         else:
-            picks, outputs = _pick(assessment, assessment.process, rows, weights, free, count)
+            process = assessment.process
+            picks, outputs, _ = _informative_rows(assessment, process, rows, weights, free, count)
     return Suggestion(picks, both_parts(outputs, parts)[:, ::parts])
 
 
-def _pick(
+def _informative_rows(
     assessment: Assessment, process: Process, rows: Sample, weights: Array, free: Mask, count: int
 ) -> Suggestion:
-    drawn = design.drawn(process, rows, free, count)
-    candidates = rows.take(drawn)
-    weights = weights[drawn]
     fitted = assessment.fitted
+    drawn = design.drawn(process, rows, free, count)
+    weights = weights[drawn]
     if fitted.spec.classes:  # a variance matters as far as the class is uncertain
-        decisions = fitted.sharpened(fitted.outputs_at(candidates), candidates)
-        probabilities = assessment.probabilities(decisions)
+        counted = rows.take(drawn)
+        probabilities = assessment.probabilities(
+            fitted.sharpened(fitted.outputs_at(counted), counted)
+        )
         weights = weights * (1 - probabilities.max(axis=1, keepdims=True))
-    picks, outputs = design.pick(process, candidates, weights, free[drawn], count)
-    return Suggestion(drawn[picks], outputs)
+    promoted = design.promoted(process, rows, drawn, weights, free)
+    pool = np.append(drawn, promoted)
+    weights = np.pad(weights, [(0, len(promoted)), (0, 0)])
+    candidates = rows.take(pool)
+    # A curve has one flag for all of its positions.
+    twins = _twins(fitted, candidates, slice(free.shape[1]))
+    picks, outputs = design.pick(process, candidates, weights, free[pool], twins, count)
+    return Suggestion(pool[picks], outputs)
+
+
+def best_label(targets: Targets, output: int, sign: int) -> float:
+    """Of those that were reached. A limit on the wrong side only says what was not."""
+    sides = targets.measures.sides
+    labels = sign * targets.table[:, output]
+    reached = labels if sides is None else np.where(sign * sides[:, output] < 0, np.nan, labels)
+    return float(sign * np.nanmax(reached))
+
+
+def _best_rows(
+    assessment: Assessment, given: Sample, sign: int, goals: Mask, free: Mask, count: int
+) -> Suggestion:
+    fitted = assessment.fitted
+    targets = fitted.targets
+    output = _aimed_output(targets, goals)
+    wanted = np.arange(free.shape[1]) == output
+    open_rows = given.order(np.flatnonzero((free & goals)[:, output]))
+    if not len(open_rows):
+        return Suggestion(open_rows, free[:0], np.empty(0))
+    known = targets.table[:, output]
+    if len(np.unique(known[~np.isnan(known)])) < 2:  # nothing shows yet where it is better
+        picks = first_rows(fitted.preprocessed(given), count, ~(free & goals)[:, output])
+        return Suggestion(picks, np.tile(wanted, (len(picks), 1)))
+    candidates = given.take(open_rows)
+    best = best_label(targets, output, sign)
+    labels = forecast(assessment, candidates).free.distribution(output)
+    if labels is None:
+        raise InputError("aim: no label of this target could be validated. Label more rows.")
+    leads = improvement.Leads.of(labels, best, sign)
+    short = improvement.shortlist(leads, tied_rows(np.nan_to_num(candidates.table)), count)
+    leads = leads.take(short)
+    rows = fitted.preprocessed(candidates.take(short))
+    covariances = _covariances(assessment, rows, output, labels.deviations[0, short])
+    picks = improvement.pick(leads, covariances, _twins(fitted, rows, [output]), count)
+    is_beatable = targets.bounds is None or best not in targets.bounds[int(sign > 0), [output]]
+    chances = is_beatable * leads.chances()[picks]
+    return Suggestion(open_rows[short[picks]], np.tile(wanted, (len(picks), 1)), chances)
+
+
+def _aimed_output(targets: Targets, goals: Mask) -> int:
+    if targets.classes is not None or targets.is_complex:
+        raise InputError("aim: only a real number can be largest or smallest. Use 'learn'.")
+    outputs = np.flatnonzero(goals.any(axis=0))
+    if len(outputs) != 1:
+        raise InputError(f"goal: flag the one of the {goals.shape[1]} targets that is to be best.")
+    return int(outputs[0])
+
+
+def _covariances(assessment: Assessment, rows: Sample, output: int, deviations: Array) -> Array:
+    """Between the new labels of one output, by draw. A model that is no mixture has one draw."""
+    fitted = assessment.fitted
+    if fitted.mixture:
+        return fitted.mixture.covariances(rows.points[0], rows.groups, output)
+    curve = fitted.function.curve
+    process = _process_of_scores(fitted, curve) if curve else assessment.process
+    correlations = process.correlations(rows, 0 if curve else output)
+    return np.asarray(correlations * np.outer(deviations, deviations))[None]
+
+
+def _twins(fitted: Fitted, candidates: Sample, outputs: Any) -> Twins:
+    rows = fitted.targets.labelled_rows
+    labels = fitted.targets.real_table[rows][:, outputs]
+    return Twins.of(candidates.table, fitted.function.model.sample.take(rows).table, labels)
 
 
 def _process_of_scores(fitted: Fitted, curve: Curve) -> Process:

@@ -156,7 +156,9 @@ def as_targets(y: Any, rows: int) -> Array:
     if len(y) != rows:
         raise InputError(f"X has {rows} rows and y has {len(y)}. Mark unlabelled rows with NaN.")
     if np.isnan(y).all():
-        raise InputError("y holds no label at all: every value is NaN. Label at least one row.")
+        raise InputError(
+            "y holds no label at all: every value is NaN. `lmv.first_batch` picks rows to label."
+        )
     return np.asarray(y)
 
 

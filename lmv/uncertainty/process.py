@@ -3,7 +3,7 @@
 Its variance says where a prediction is surer and where less. `calibration` says how sure.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,9 @@ from lmv.hilbert.model import HilbertModel, Pattern
 from lmv.hilbert.sample import Sample
 from lmv.linalg.grams import Cholesky, Dense
 from lmv.linalg.memory import require_memory
+from lmv.linalg.threads import for_blocks
 from lmv.linalg.triangles import times_upper
-from lmv.progress import blocks, steps
+from lmv.progress import steps
 from lmv.scaling import column_moments
 from lmv.uncertainty.covariance import Covariance, Places
 from lmv.validation import tied_rows
@@ -86,30 +87,52 @@ class OutputGroup:
 
     def variance(self, at: Places) -> Array:
         """Of a new label."""
-        found = np.empty(len(at.rows))
-        for part, explained in self._explained(at):
-            prior = self._prior.diagonal(at.take(part)) + self._size
-            found[part] = np.maximum(prior - np.vecdot(explained, explained), 0) + self.noise
-        return found
+        return self._by_site(at, self._label_variance)
 
     def covariance(self, at: Places) -> Array:
         """Of the function."""
-        explained = np.concatenate([own for _, own in self._explained(at)])
+        explained = self._explained(at)
         prior = self._prior.matrix(at) + self._size * (at.outputs[:, None] == at.outputs)
         return np.asarray(prior - explained @ explained.T)
+
+    def variance_cuts(self, at: Places, counted: Places, weights: Array) -> Array:
+        """By how much a label at each site would cut the weighted variances at the `counted`."""
+        of_counted = self._explained(counted)
+        against = self._prior.against(counted)
+
+        def cuts(sites: Places, explained: Array) -> Array:
+            prior = against(sites, None) + self._size * (sites.outputs[:, None] == counted.outputs)
+            covariances = prior - explained @ of_counted.T
+            return np.asarray(covariances**2 @ weights / self._label_variance(sites, explained))
+
+        return self._by_site(at, cuts)
+
+    def _label_variance(self, at: Places, explained: Array) -> Array:
+        prior = self._prior.diagonal(at) + self._size
+        return np.asarray(np.maximum(prior - np.vecdot(explained, explained), 0) + self.noise)
 
     def hidden_variance(self, folds: Indices) -> Array:
         """Of each of its labels, while that label's fold is hidden."""
         return self._inverse.variances(folds)
 
-    def _explained(self, at: Places) -> Iterator[tuple[slice, Array]]:
-        against, labelled = self._prior.against(self.labelled), self.labelled
+    def _explained(self, at: Places) -> Array:
+        return self._by_site(at, lambda _, explained: explained, len(self.labelled.rows))
+
+    def _by_site(self, at: Places, facts: Callable[[Places, Array], Array], *shape: int) -> Array:
+        """`facts` takes some sites, and their covariance with the whitened labels."""
+        labelled = self.labelled
+        against = self._prior.against(labelled)
+        table = np.empty((len(at.rows), *shape))
+
+        def fill(part: slice) -> None:
+            sites = at.take(part)
+            across = against(sites, is_among(sites, labelled) if self._prior.has_noise else None)
+            across += self._size * (sites.outputs[:, None] == labelled.outputs)
+            table[part] = facts(sites, times_upper(across, self._inverse.root))
+
         width = max(len(labelled.rows), sum(points.shape[1] for points in at.sample.points))
-        for part in blocks(len(at.rows), width, "Computing variances", 1024):
-            own = at.take(part)
-            across = against(own, is_among(own, labelled) if self._prior.has_noise else None)
-            across += self._size * (own.outputs[:, None] == labelled.outputs)
-            yield part, times_upper(across, self._inverse.root)
+        for_blocks(fill, len(table), 2 * width, "Computing variances", 1024)
+        return table
 
 
 class Process:
@@ -171,6 +194,15 @@ class Process:
         for group in self.groups:
             _fill(found, group, at := group.sites(sample), group.variance(at))
         return np.asarray(found * self._units[sample.regions])
+
+    def correlations(self, sample: Sample, output: int) -> Array:
+        """Between the new labels of one output at these rows, but for the diagonal."""
+        group = next(group for group in self.groups if output in group.outputs)
+        in_first_set = group.outputs[0, np.argwhere(group.outputs == output)[0, 1]]
+        at = Places(sample, np.arange(sample.n_rows), np.full(sample.n_rows, in_first_set))
+        covariance = group.covariance(at)
+        deviations = np.sqrt(np.maximum(covariance.diagonal(), 0) + group.noise)
+        return np.asarray(covariance / np.outer(deviations, deviations))
 
     def hidden_deviations(self, rows: Indices, folds: Indices) -> Array:
         """The same at some training rows, while the fold of each label is hidden."""

@@ -45,8 +45,14 @@ class Cases:
     """
 
     def __init__(
-        self, study: Study, sources: Mapping[str, bytes], imports: Imports | None = None
+        self,
+        study: Study,
+        sources: Mapping[str, bytes],
+        imports: Imports | None = None,
+        all_labels: bool = False,
     ) -> None:
+        """With `all_labels`, none is kept for a test or hidden by a budget."""
+        self.all_labels = all_labels
         self.study = study
         self.sources = sources
         self.type = ModelBuilder(study)
@@ -68,6 +74,8 @@ class Cases:
         return replace(source, regions={c: source.regions[c] for c in self.type.region_columns()})
 
     def split(self, setting: Setting) -> Split:
+        if self.all_labels:
+            return self._cache(Split.whole, self.source(setting))
         return self._cache(Split.of, self.source(setting), setting.data, setting.seed)
 
     def case(self, number: int) -> Case:
@@ -78,7 +86,7 @@ class Cases:
     ) -> Case:
         """A store gives the `split` that was drawn and the `inputs` that were fitted."""
         split = split or self.split(setting)
-        inputs = inputs or self._inputs(setting, self.type.standardized_views(setting))
+        inputs = inputs or self.encoded_inputs(setting)
         labels = self.labels(setting, split)
         from_study = {"random_state": setting.seed, **inputs.keywords}
         estimator = self.type.estimator(setting.model, inputs.views, from_study)
@@ -115,6 +123,9 @@ class Cases:
         """For an estimator that is not lmv's: all views side by side, with no empty cell."""
         standardized = tuple(setting.data.view_patterns) if standardize else ()
         return self._cache(_filled, self._inputs(setting, standardized))
+
+    def encoded_inputs(self, setting: Setting) -> EncodedInputs:
+        return self._inputs(setting, self.type.standardized_views(setting))
 
     def _inputs(self, setting: Setting, standardized: tuple[str, ...]) -> EncodedInputs:
         source = self.source(setting)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.errors import InputError, choices, within
+from lmv.errors import InputError, TooFewLabels, choices, within
 from lmv.fitting.bounds import Bounds, as_ends, require_within
 from lmv.fitting.measured import Measured
 from lmv.metrics import METRICS, forgiven
 from lmv.pipeline.data.source import Source
-from lmv.pipeline.data.split import Split
+from lmv.pipeline.data.split import FIRST_BATCH, Split
 from lmv.pipeline.tables import fold_category
 from lmv.rules import is_list
 from lmv.scaling import Scaling
@@ -156,9 +156,9 @@ def _classes(source: Source, known: Mask, transform: str) -> tuple[NDArray[Any],
         raise InputError("data.transform: classes cannot be transformed. Remove this key.")
     names, codes = np.unique(source.observed[known], return_inverse=True)
     if len(names) < 2:
-        raise InputError(
+        raise TooFewLabels(
             f"data.targets: every training label is {names[0].item()!r}. A classifier needs "
-            "labels of at least two classes."
+            f"labels of at least two classes. {FIRST_BATCH}"
         )
     y = np.full(len(source), -1)
     y[known[:, 0]] = codes

@@ -53,19 +53,12 @@ class Snapshot(Packable):
             files = read_files(path.parent, study.spec.imports)
             imports = Imports.of(files)
             with imports.active():
-                study = Study(ModelBuilder(study).resolved_study())
-                builder = ModelBuilder(study)
-                for number in _representatives(study):
-                    _check_keywords(builder, number)
-                competitors = competitors_of(builder, imports).values()
-                others = [competitor.kind for competitor in competitors if competitor.kind]
-                sources = extract_sources(builder, others, path.parent)
-                cases, notes = _with_transforms(Cases(study, sources, imports))
+                cases, notes = read_cases(study, path.parent, imports)
                 with budgeted(planned_memory()) as budget:
                     notes += _check_data(cases)
                     _check_competitors(cases)
         memory = budget.planned if budget.forced_landmarks else math.inf
-        return cls(cases.study.content, sources, budget.most, notes, files, memory)
+        return cls(cases.study.content, dict(cases.sources), budget.most, notes, files, memory)
 
     @contextmanager
     def opened(self) -> Iterator[Cases]:
@@ -76,6 +69,20 @@ class Snapshot(Packable):
 
     def largest(self) -> Source:
         return Source.unpacked(max(self.sources.values(), key=len))
+
+
+def read_cases(
+    study: Study, folder: Path, imports: Imports, all_labels: bool = False
+) -> tuple[Cases, list[str]]:
+    """Check the study's keywords and read its tables. With the cases come notes for the user."""
+    study = Study(ModelBuilder(study).resolved_study())
+    builder = ModelBuilder(study)
+    for number in _representatives(study):
+        _check_keywords(builder, number)
+    competitors = competitors_of(builder, imports).values()
+    others = [competitor.kind for competitor in competitors if competitor.kind]
+    sources = extract_sources(builder, others, folder)
+    return _with_transforms(Cases(study, sources, imports, all_labels))
 
 
 def planned_memory() -> float:
@@ -125,7 +132,9 @@ def _with_transforms(cases: Cases) -> tuple[Cases, list[str]]:
         change = {"sweep": study.spec.sweep | {"transform": ["none", "log"]}}
     else:
         change = {"data": study.spec.data | {"transform": "none"}}
-    return Cases(Study(study.content | change), cases.sources, cases.imports), notes
+    return Cases(
+        Study(study.content | change), cases.sources, cases.imports, cases.all_labels
+    ), notes
 
 
 def _check_data(cases: Cases) -> list[str]:

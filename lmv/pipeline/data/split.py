@@ -7,11 +7,13 @@ from typing import Self
 import numpy as np
 
 from lmv.arrays import Array, Indices, Mask
-from lmv.errors import InputError
+from lmv.errors import InputError, TooFewLabels
 from lmv.pipeline.data.source import Source, draw_key
 from lmv.pipeline.data.streams import stream
 from lmv.pipeline.study.schema import Data, LabelBudget
 from lmv.validation import deal_by_class, deal_folds
+
+FIRST_BATCH = "`lmv suggest STUDY.yaml` gives rows to label first."
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Split:
                 # The rest of a unit at which the budget ran out is neither known nor tested.
                 new = ~np.isin(source.units, source.units[pool & ~hidden])
                 test = scored & (hidden & new)[:, None]
+        if not scored.any():
+            raise TooFewLabels(f"data.targets: no row has a label yet. {FIRST_BATCH}")
         if not (known & source.tested).any():
             raise InputError(
                 "data.targets: no label is left to train on. Label more rows, or keep fewer for "
@@ -47,6 +51,11 @@ class Split:
                 "from earlier ones. Remove this key, or keep fewer rows for the test."
             )
         return cls(known, test)
+
+    @classmethod
+    def whole(cls, source: Source) -> Self:
+        """With all labels for training."""
+        return cls(source.labelled, np.zeros_like(source.labelled))
 
 
 def _test_rows(source: Source, data: Data, labelled: Mask, seed: int) -> Mask:

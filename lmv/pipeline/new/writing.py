@@ -10,7 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from lmv.errors import InputError, within
+from lmv.errors import InputError, TooFewLabels, within
 from lmv.pipeline.data.snapshot import Snapshot
 from lmv.pipeline.new.guesses import Guesses, StudyEntry
 from lmv.pipeline.store.protection import require_outside_stores
@@ -42,8 +42,13 @@ def write_study(
     sections = _sections(guesses, {"file": file, **keys})
     with out.open("x", encoding="utf-8") as stream:
         stream.writelines(f"{line}\n" for line in _lines(sections))
-    with within(f"{out} was written, but needs a change"):
-        notes = Snapshot.take(out).notes
+    command = "run"
+    try:
+        with within(f"{out} was written, but needs a change"):
+            notes = Snapshot.take(out).notes
+    except TooFewLabels:
+        notes = ["There are too few labels for a run, so start by asking which rows to label."]
+        command = "suggest"
     remarks = [
         f"{key}: {textwrap.shorten(_flow(value), 60, placeholder=' …')}. {remark}"
         for entries in sections.values()
@@ -53,7 +58,7 @@ def write_study(
     return [
         f"Wrote {out}, for the {len(table):,} rows of {table.name}. Check what was guessed:",
         *(line for text in (*remarks, *notes) for line in _wrapped(text, "  ", "    ")),
-        f"Then: lmv run {shlex.quote(str(out))}",
+        f"Then: lmv {command} {shlex.quote(str(out))}",
     ]
 
 

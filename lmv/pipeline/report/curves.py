@@ -7,7 +7,8 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.pipeline.report.drawing import Picture, legend_above, panels
 from lmv.pipeline.run.assessment import LEVEL
-from lmv.pipeline.store.predictor import Query, StoredModel
+from lmv.pipeline.store.predictor import StoredModel
+from lmv.pipeline.store.rows import Query
 
 _ROWS = 6
 _POSITIONS = 300

@@ -26,7 +26,8 @@ from lmv.pipeline.report.drawing import (
     thinned,
 )
 from lmv.pipeline.run.assessment import LEVEL
-from lmv.pipeline.store.predictor import Query, StoredModel
+from lmv.pipeline.store.predictor import StoredModel
+from lmv.pipeline.store.rows import Query
 from lmv.pipeline.study.sweep import show
 
 _EAST = re.compile(r"x([ _.]?(loc|coord\w*|utm|m|km))?|east(ing)?|lon(g|gitude)?|lng", re.I)

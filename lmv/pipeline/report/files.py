@@ -8,7 +8,8 @@ import numpy as np
 from lmv.arrays import Indices, Mask, NamedArrays
 from lmv.errors import InputError, first_few
 from lmv.fitting.spec import HilbertSpec
-from lmv.pipeline.store.predictor import Query, StoredModel
+from lmv.pipeline.store.predictor import StoredModel
+from lmv.pipeline.store.rows import Query, RowReader
 from lmv.pipeline.tables import Table
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -83,11 +84,13 @@ def with_empty_rows(columns: NamedArrays, table: Table) -> NamedArrays:
     return {name: np.insert(cells.astype(object), places, "") for name, cells in columns.items()}
 
 
-def suggestions(model: StoredModel, rows: Query, picks: Indices, targets: Mask) -> NamedArrays:
-    """Each row's number in its file, what to measure there, and its inputs."""
-    source = model.case.source
+def suggestions(
+    model: RowReader, rows: Query, picks: Indices, targets: Mask, outlook: NamedArrays
+) -> NamedArrays:
+    """Each row's number in its file, what to measure there, its `outlook` and its inputs."""
+    source = model.source
     wanted = [", ".join(np.array(model.targets)[flags]) for flags in targets]
-    columns: NamedArrays = {"row": rows.numbers[picks], "target": np.array(wanted)}
+    columns: NamedArrays = {"row": rows.numbers[picks], "target": np.array(wanted), **outlook}
     for name in (name for name in model.inputs if name not in rows.ids):
         values = rows.columns[name][picks]
         if source.kinds[name] == "date":
@@ -104,9 +107,11 @@ def _with_ids(columns: NamedArrays, rows: Query, which: Indices | slice) -> Name
     return ids | columns
 
 
-def check_map(model: StoredModel, path: Path) -> None:
+def check_map(model: RowReader, path: Path) -> None:
     from lmv.pipeline.report.fields import coordinates
 
+    if not isinstance(model, StoredModel):
+        raise InputError("--map: there are too few labels for a model to draw. Leave it out.")
     coordinates(model)
     if model.case.labels.curve:
         raise InputError("--map: a map shows one number for each place, and no curve.")

@@ -8,6 +8,8 @@ import numpy as np
 from lmv.arrays import Array
 from lmv.pipeline.report.findings import Answer, overall
 from lmv.pipeline.run.assessment import LEVEL
+from lmv.scaling import column_moments
+from lmv.uncertainty.shift import UNLIKE
 
 MOST_TARGETS = 6
 
@@ -31,6 +33,7 @@ def sentences(answer: Answer) -> list[str]:
         *lead,
         *typical,
         *[remark] * bool(remark),
+        *_on_unlike_rows(answer),
         *_between_groups(answer),
         *_what_matters(answer),
     ]
@@ -146,6 +149,36 @@ def shares(answer: Answer, name: str) -> dict[str, Array]:
         if not np.isnan(by_seed).all()
     ]
     return dict(sorted(used, key=lambda pair: -pair[1].mean()))
+
+
+def _on_unlike_rows(answer: Answer) -> Iterator[str]:
+    """Labels that were chosen, and not drawn at random, tell little of the errors elsewhere."""
+    if "shift_p_value" not in answer.store.data or answer.judged is None:
+        return
+    if not np.median(answer.each("shift_p_value")) < UNLIKE:
+        return
+    yield (
+        f"The labelled rows are unlike the unlabelled ones, so the {answer.role} error may mislead."
+    )
+    observed, predicted = answer.judged
+    expected = answer.each("expected_error")
+    if answer.store.metric.classes:
+        rate = np.mean((observed != predicted)[observed != ""])
+        yield (
+            f"The model expects to be wrong in {expected.mean():.1%} of the unlabelled rows, "
+            f"beside {rate:.1%} in the {answer.role}."
+        )
+        return
+    if answer.store.study.has_curves:
+        expected = expected.reshape(-1, 1)
+    # A complex label's two parts are rows of their own.
+    squares = (1 + bool(answer.parts_remark)) * (observed - predicted) ** 2
+    expected, found = (np.sqrt(column_moments(table)[0]) for table in (expected**2, squares))
+    for t, target in list(answer.targets.items())[:MOST_TARGETS]:
+        yield (
+            f"On the unlabelled rows, the model expects an rmse of {_rounded(expected[t], 3)} for "
+            f"{target}, beside {_rounded(found[t], 3)} in the {answer.role}."
+        )
 
 
 def _between_groups(answer: Answer) -> Iterator[str]:

@@ -13,14 +13,18 @@ from lmv.fitting.fitted import Fitted
 from lmv.fitting.saving import saved_inputs
 from lmv.fitting.verification import expected_predictions
 from lmv.hilbert.sample import Sample
+from lmv.inputs.frames import ScoreFrame
 from lmv.linalg.pairs import paired
 from lmv.pipeline.data.cases import Case
 from lmv.pipeline.data.packing import pack
 from lmv.pipeline.data.split import make_folds
 from lmv.uncertainty.calibration import FOLDS
+from lmv.uncertainty.shift import MOST_COMPARED, shift_p_value
 
 LEVEL = 0.9
 """The level of the intervals in a store."""
+
+_FEWEST_COMPARED = 5
 
 
 def saved_model(case: Case, fitted: Fitted, solved: Array) -> dict[str, Any]:
@@ -56,6 +60,29 @@ def _rows(fitted: Fitted) -> Sample:
     return replace(fitted.inputs.given, groups=fitted.targets.measures.groups)
 
 
+def _mean_of_unlabelled(case: Case, table: Array) -> Array:
+    """For each target, or NaN if it lacks no label."""
+    cells = np.ma.masked_where(case.split.known | case.split.test | np.isnan(table), table)
+    return np.asarray(cells.mean(axis=0).filled(np.nan))
+
+
+def _shift_p_value(case: Case, fitted: Fitted, labels: Array, predicted: Array) -> float:
+    """One row stands for each unit, since those are hidden as one."""
+    source, split = case.source, case.split
+    is_labelled = (split.known & source.tested).any(axis=1)
+    is_unlabelled = ~((split.known | split.test) & source.tested).any(axis=1)
+    sample = fitted.function.model.sample.joined
+    sides = []
+    for flags in (is_labelled, is_unlabelled):
+        rows = sample.order(np.flatnonzero(flags))
+        sides.append(rows[np.sort(np.unique(source.units[rows], return_index=True)[1])])
+    if min(map(len, sides)) < _FEWEST_COMPARED:
+        return np.nan
+    frame = sample.transform().part(ScoreFrame)
+    labelled, unlabelled = (frame(sample.points[0][rows[:MOST_COMPARED]]) for rows in sides)
+    return shift_p_value(labelled, unlabelled, labels[sides[0]], predicted[sides[1]])
+
+
 def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) -> dict[str, Any]:
     """The two parts of a complex label have an interval each, and count as two labels."""
     labels = case.labels
@@ -76,7 +103,11 @@ def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) 
     # A test label may lie outside the transform's domain, and is then in no interval.
     possible = np.where(scored & (observed > labels.floor), observed, np.nan)
     levels = forecast.levels(labels.encode(possible, "", case.source.rows), sides)
+    mean, std = (targets.as_numbers(fitted.blanked(t)) for t in (forecast.mean, forecast.std()))
+    squares = labels.decode_std(mean, np.abs(std)) ** 2
     return {
+        "expected_error": np.sqrt(_mean_of_unlabelled(case, squares)),
+        "shift_p_value": _shift_p_value(case, fitted, targets.real_table, forecast.mean),
         "prediction_lower": targets.as_numbers(lower),
         "prediction_upper": targets.as_numbers(upper),
         "test_coverage": count(inside) / np.where(count(scored), count(scored), np.nan),
@@ -93,8 +124,14 @@ def _probabilities(
         return dict(zip(case.labels.classes.tolist(), probabilities.T, strict=True))
 
     hidden = assessment.probabilities(held, assessment.fitted.inputs.given)
+    fitted = assessment.fitted
+    probabilities = prediction.probabilities(assessment, _rows(fitted))
+    classes = case.labels.y[:, None]
+    indicators = np.where(classes < 0, np.nan, classes == np.arange(probabilities.shape[1]))
     return {
-        "probability": by_class(prediction.probabilities(assessment, _rows(assessment.fitted))),
+        "expected_error": _mean_of_unlabelled(case, 1 - probabilities.max(axis=1, keepdims=True)),
+        "shift_p_value": _shift_p_value(case, fitted, indicators, probabilities),
+        "probability": by_class(probabilities),
         "validation_probability": by_class(np.where(folds < 0, np.nan, hidden)),
         "validation_prediction": np.where(folds < 0, "", case.labels.decode(hidden.argmax(axis=1))),
     }

@@ -1,53 +1,34 @@
 """A model from a store, which speaks in the terms of the study's own file."""
 
-import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lmv.arrays import Array, Indices, Mask, NamedArrays, Texts
-from lmv.errors import InputError, choices, within
+from lmv.arrays import Array, Mask
+from lmv.errors import InputError, choices
 from lmv.estimators.base import set_fitted
 from lmv.fitting import prediction
 from lmv.fitting.assessment import Assessment
 from lmv.fitting.fitted import Fitted
+from lmv.fitting.suggestions import SIGNS, Suggestion, best_label, suggest
 from lmv.fitting.targets import as_targets, mean_r2
 from lmv.inputs.dataframes import as_pandas, table_of
 from lmv.inputs.encoder import column_names
 from lmv.inputs.spelling import fold_category, matches
 from lmv.linalg.pairs import narrowed
 from lmv.pipeline.data.cases import Case
-from lmv.pipeline.data.extract import read_cells, require_angles
+from lmv.pipeline.data.extract import read_cells
 from lmv.pipeline.data.source import Source
-from lmv.pipeline.study.schema import format_keys
-from lmv.pipeline.tables import Format, Table, fold, read_table
-from lmv.specs import from_fields, keys_of
-
-_OF_ONE_FILE = ("sheet", "header_row", "unit_rows", "footer_rows")
+from lmv.pipeline.store.rows import Query, RowReader
+from lmv.pipeline.tables import Table, fold
 
 
-class Query(NamedTuple):
-    """Rows to predict: their input columns, and their numbers in the table of this name."""
-
-    columns: NamedArrays
-    numbers: Indices
-    name: str = ""
-    known: Array | None = None
-    """A column for each target, in the file's units."""
-    ids: Mapping[str, Texts] = {}
-    groups: Array | None = None
-    """The study's number for each row's group, a negative one if it is new, or NaN for none."""
-
-
-class StoredModel:
+class StoredModel(RowReader):
     """`estimator` works on encoded inputs and transformed targets. The methods hide both.
 
     X is a data file's path, or a data frame or mapping whose columns are matched by name, or an
@@ -62,18 +43,16 @@ class StoredModel:
         fitted: Fitted,
         assessment: Assessment | None,
         setting: str,
-        convert: Callable[[Table, Source], Table],
+        convert: Callable[[Table, Source], Table] = lambda table, _: table,
     ) -> None:
-        """`convert` gives new rows the cells that the store's release would have read."""
+        super().__init__(case.setting.data, case.source, case.split, case.inputs, convert)
         self.case = case
         self.assessment = assessment
         self.setting = setting
         self.estimator: Any = set_fitted(case.estimator, fitted, assessment)
         self._fitted = fitted
-        self._convert = convert
         self._positions: Array | None = None
-        self.targets = self.columns = case.source.targets
-        self.inputs = list(dict.fromkeys([*case.inputs.columns, *case.source.regions]))
+        self.columns = self.targets
         if case.source.has_classes:
             self.classes_ = case.labels.classes
 
@@ -105,12 +84,12 @@ class StoredModel:
             options = {} if rows.known is None else {"known": self._known(rows)}
             return self._shaped(
                 labels.decode(
-                    self.estimator.predict(self._frame(rows), groups=rows.groups, **options)
+                    self.estimator.predict(self.frame(rows), groups=rows.groups, **options)
                 )
             )
         self._require_numbers()
         mean, std = self.estimator.predict(
-            self._frame(rows), True, self._known(rows), groups=rows.groups
+            self.frame(rows), True, self._known(rows), groups=rows.groups
         )
         return self._shaped(labels.decode(mean)), self._shaped(labels.decode_std(mean, std))
 
@@ -125,7 +104,7 @@ class StoredModel:
         """Tables of the predictions, and of their intervals' lower and upper ends."""
         self._require_numbers()
         assessment = prediction.require_assessed(self.assessment)
-        given = self._fitted.read(self._frame(rows), rows.groups)
+        given = self._fitted.read(self.frame(rows), rows.groups)
         band = prediction.with_interval(
             assessment, given, level, self._known(rows), self._positions
         )
@@ -137,7 +116,7 @@ class StoredModel:
         if not self.case.source.has_classes:
             raise InputError("A model of numbers has no probabilities. Ask for intervals.")
         rows = self.rows(X, groups=groups)
-        return np.asarray(self.estimator.predict_proba(self._frame(rows), groups=rows.groups))
+        return np.asarray(self.estimator.predict_proba(self.frame(rows), groups=rows.groups))
 
     @property
     def feature_importances_(self) -> Array:
@@ -145,36 +124,37 @@ class StoredModel:
         shares = self.case.inputs.by_column(self.estimator.feature_importances_)
         return np.array([shares.get(column, 0.0) for column in self.inputs])
 
-    def suggest(self, X: Any = None, count: int = 10, *, return_targets: bool = False) -> Any:
-        """The positions of the rows most worth labelling, in X or else in the study's table.
+    def suggest(
+        self,
+        X: Any = None,
+        count: int = 10,
+        *,
+        aim: str = "learn",
+        goal: Any = None,
+        return_targets: bool = False,
+    ) -> Any:
+        """The positions of the rows to label next, in X or else in the study's table.
 
-        They serve the targets that the study scores. No value is asked for that the table has.
+        `goal` names or flags the targets that the aim is about. By default they are those that the
+        study scores. No value is asked for that the table has.
         """
-        picks, targets = self.pick(*self.candidates(X), count)
+        picks, targets, _ = self.pick(*self.candidates(X), count, aim, goal)
         return (picks, targets) if return_targets else picks
 
-    def pick(self, rows: Query, measured: Mask, count: int) -> tuple[Indices, Mask]:
-        classes = self.case.source.has_classes  # whose outputs all stand for the one target
-        options = {} if classes else {"goal": self.case.source.tested}
-        picks, targets = self.estimator.suggest(
-            self._frame(rows), count, measured=measured, return_targets=True, **options
-        )
-        return picks, targets.any(axis=1, keepdims=True) if classes else targets
+    def pick(self, rows: Query, measured: Mask, count: int, aim: str, goal: Any) -> Suggestion:
+        assessment = prediction.require_assessed(self.assessment)
+        given = self._fitted.read(self.frame(rows), rows.groups)
+        flags = self.goal_flags(goal)
+        classes = self.source.has_classes  # whose outputs all stand for the one target
+        suggestion = suggest(assessment, given, count, aim, classes or flags, measured)
+        if classes:
+            return Suggestion(suggestion.rows, np.ones((len(suggestion.rows), 1), bool))
+        return suggestion
 
-    def candidates(self, X: Any = None) -> tuple[Query, Mask]:
-        """The rows of X or of the study's table, and the cells that need no label."""
-        source = self.case.source
-        split = self.case.split
-        if X is None:
-            # A budget plays at lacking labels, and those that it hides may be asked for.
-            measured = split.known | (split.test & (self.case.setting.data.test is not None))
-            columns = source.inputs | source.regions
-            return Query(columns, source.rows, source.name, ids=source.ids), measured
-        table = self._table(X)
-        measured = np.zeros((len(table), len(self.targets)), dtype=bool)
-        for target in self.present(table):
-            measured[:, self.targets.index(target)] = table[target].categories() != ""
-        return self.rows(table), measured
+    def best_label(self, aim: str, target: int) -> float:
+        """Of those that the model was fitted to, in the file's units."""
+        best = best_label(self._fitted.targets, target, SIGNS[aim])
+        return float(self.case.labels.decode(np.full((1, len(self.targets)), best))[0, target])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² or the accuracy, on the labels that y has."""
@@ -199,40 +179,17 @@ class StoredModel:
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def read(self, path: Path, keys: Mapping[str, str]) -> Table:
-        """A file that is written like the study's own, but for these keys of its format."""
-        return read_table(path, self._form(keys), self.inputs)
-
-    def _form(self, keys: Mapping[str, str]) -> Format:
-        with within("--format"):
-            data = self.case.setting.data
-            shared = {key: getattr(data, key) for key in keys_of(Format) if key not in _OF_ONE_FILE}
-            form = from_fields(Format, shared | format_keys(keys))
-        # The study has settled which columns are categories, and which spellings are the same.
-        return replace(form, categories=[], case_sensitive=["*"])
-
-    def present(self, table: Table, names: Iterable[str] | None = None) -> list[str]:
-        """The targets, or those of these names, that this table has a column for."""
-        columns = set(map(fold, table.columns))
-        wanted = self.targets if names is None else names
-        return [name for name in wanted if fold(name) in columns]
-
     def rows(self, X: Any, known: Any = None, groups: Any = None) -> Query:
         if isinstance(X, Query):
             return X
         table = self._table(X)
-        source = self.case.source
-        usual = source.inputs | source.regions
-        columns = {}
-        for name in self.inputs:
-            column = table[name]
-            columns[name] = read_cells(column, source.kinds[name], usual[name])
-            if source.kinds[name] == "number":
-                column.require_same_unit(columns[name], name in source.percentages, usual[name])
-        require_angles(table, source.geographic, columns)
-        ids = {c: table[c].categories(exact=True) for c in self.present(table, source.ids)}
+        rows = super().rows(table)
         values = None if known is None else self._read_known(table, known)
-        return Query(columns, table.rows, table.name, values, ids, self._read_groups(table, groups))
+        return rows._replace(known=values, groups=self._read_groups(table, groups))
+
+    @property
+    def _groups(self) -> Array | None:
+        return self.source.model_groups if self.group_column else None
 
     @property
     def group_column(self) -> str:
@@ -295,11 +252,6 @@ class StoredModel:
             return None
         return self.case.labels.encode(rows.known, rows.name, rows.numbers)
 
-    def _frame(self, rows: Query) -> pd.DataFrame:
-        regions = {column: rows.columns[column] for column in self.case.source.regions}
-        with within(rows.name, ", "):
-            return self.case.inputs.frame(rows.columns, regions)
-
     def _shaped(self, values: NDArray[Any]) -> NDArray[Any]:
         return values.reshape(len(values), *[len(self.columns)] * (len(self.columns) > 1))
 
@@ -311,22 +263,3 @@ class StoredModel:
     def _require_numbers(self) -> None:
         if self.case.source.has_classes:
             raise InputError("A classifier has no intervals. Ask for probabilities.")
-
-    def _table(self, X: Any, name: str = "X", order: Sequence[str] = ()) -> Table:
-        return self._convert(self._as_table(X, name, order), self.case.source)
-
-    def _as_table(self, X: Any, name: str, order: Sequence[str]) -> Table:
-        if isinstance(X, Table):
-            return X
-        if isinstance(X, str | os.PathLike):
-            for note in (table := self.read(Path(X), {})).notes:
-                warnings.warn(f"{table.name}: {note}", stacklevel=5)
-            return table
-        if not isinstance(X := as_pandas(X), pd.DataFrame | Mapping):
-            order = list(order or self.inputs)
-            if np.ndim(X) != 2 or np.shape(X)[1] != len(order):
-                raise InputError(f"{name} must have a column for each of {order}, in that order.")
-            X = pd.DataFrame(X, columns=order).infer_objects()
-        frame = pd.DataFrame(X)
-        levels = [level for level in frame.index.names if level in self.inputs and level not in X]
-        return table_of(name, frame.reset_index(levels) if levels else frame, self._form({}))

@@ -56,7 +56,7 @@ def require_free(output: Path, store: Path, given: Iterable[Path] = ()) -> None:
 
 def _listed_near(output: Path, store: Path) -> Iterator[tuple[Path, Path]]:
     """The files of the studies that lie where the user works, whether they have run or not."""
-    folders = {output.resolve().parent, Path.cwd(), store.resolve().parent.parent}
+    folders = {output.resolve().parent, Path.cwd(), *store.resolve().parents[:2]}
     for path in (path for folder in folders for path in folder.glob("*.y*ml")):
         with suppress(InputError, OSError):
             for study in read_studies(path).values():

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmv.solution import Status
 
-FORMAT_VERSION = 11
+FORMAT_VERSION = 12
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,10 @@ def of_winners(classes: bool) -> dict[str, Variable]:
         "view_importance": Variable("that share of each view", dims=("view_name",)),
         "unlabelled_share": Variable("share of the predictions' variance that the graphs give"),
         "group_share": Variable("share of the labels' variance between groups", dims=_TARGET),
+        "expected_error": Variable(
+            "RMSE or error rate that the model expects on the unlabelled rows", dims=_TARGET
+        ),
+        "shift_p_value": Variable("p-value of the labelled rows being like the unlabelled ones"),
         "assessment_message": Variable("why there is no calibration or importance", ""),
         "observed": Variable("label in the data", no_label, _CELLS),
         "censored": Variable("-1 for an upper limit, 1 for a lower one", np.int8(0), _CELLS),
