@@ -15,6 +15,7 @@ BENCHMARKS = [
     "tables",
     "uncertainty",
     "measured",
+    "campaigns",
     "accuracy",
     "matrix",
     "commands",

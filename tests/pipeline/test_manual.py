@@ -29,6 +29,9 @@ def test_the_tutorial_to_the_letter(blocks, tmp_path, monkeypatch):
     predicted = pd.read_csv("predicted.csv")
     assert list(predicted) == ["cadmium", "zinc"]
     assert predicted.cadmium[0] > 2 * predicted.cadmium[1] > 0
+    yields = pd.read_csv("recipes.csv")["yield"].dropna()
+    assert len(yields) == 14
+    assert yields.max() >= 88
     store = run_python(blocks("store", "python"))["store"]
     assert (
         store.test_error.where(store.selected).mean() < store.baseline_test_error.mean("seed").min()
