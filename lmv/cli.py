@@ -201,7 +201,9 @@ def suggest(
     goal = maximise or minimise
     _require_free(study, imports, table, output, picture)
     model: RowReader
-    if study.is_file():
+    if study.is_file() or study.suffix in campaign.STUDY_SUFFIXES:
+        if imports:
+            raise InputError("--import is for a store. A study names its own files in `imports`.")
         model, notes = campaign.fit_study(study, _pairs(chosen), goal)
     else:
         model, notes = _stored_model(study, chosen, imports), []

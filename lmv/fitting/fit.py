@@ -11,7 +11,7 @@ import numpy as np
 
 from lmv import progress
 from lmv.arrays import Array, Indices
-from lmv.errors import InputError
+from lmv.errors import InputError, TooFewLabels
 from lmv.fitting import hilbert
 from lmv.fitting.bounds import with_bounds
 from lmv.fitting.fitted import Fitted, Spec
@@ -140,7 +140,7 @@ def _require_exact_label(table: Array, sides: Array) -> None:
     counts = np.count_nonzero(~np.isnan(table), axis=0)
     for output in np.flatnonzero((counts > 0) & (np.abs(sides.sum(axis=0)) == counts)):
         which = f" of target {output + 1}" * (len(counts) > 1)
-        raise InputError(
+        raise TooFewLabels(
             f"Every label{which} is a limit or on a bound, and all on one side. That tells no "
             "value, so label a row that was measured."
         )

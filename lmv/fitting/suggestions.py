@@ -18,9 +18,8 @@ from lmv.hilbert.sample import Sample
 from lmv.inputs.frames import ScoreFrame
 from lmv.rules import one_of, whole
 from lmv.uncertainty import design, improvement
-from lmv.uncertainty.covariance import Places
-from lmv.uncertainty.process import Process, is_among
-from lmv.uncertainty.twins import Twins
+from lmv.uncertainty.process import Process
+from lmv.uncertainty.twins import Twins, with_decades_as_logs
 from lmv.validation import tied_rows
 
 COUNT = whole(1, design.MOST_PICKS)
@@ -43,7 +42,8 @@ def first_rows(sample: Sample, count: int, labelled: Any) -> Indices:
     flags = np.asarray(labelled)
     if flags.dtype != bool or flags.shape not in ((), (sample.n_rows,)):
         raise InputError("labelled: give true or false for each row.")
-    scores = sample.transform().part(ScoreFrame)(sample.points[0])
+    points = with_decades_as_logs(sample.points[0])
+    scores = ScoreFrame.fit(points)(points)
     return design.spread(sample, scores, np.broadcast_to(flags, sample.n_rows), count)
 
 
@@ -101,12 +101,21 @@ def _informative_rows(
     return Suggestion(pool[picks], outputs)
 
 
-def best_label(targets: Targets, output: int, sign: int) -> float:
-    """Of those that were reached. A limit on the wrong side only says what was not."""
-    sides = targets.measures.sides
-    labels = sign * targets.table[:, output]
-    reached = labels if sides is None else np.where(sign * sides[:, output] < 0, np.nan, labels)
-    return float(sign * np.nanmax(reached))
+def best_label(fitted: Fitted, output: int, sign: int) -> float:
+    """The value to beat. Where labels differ in precision, the model's values stand for them."""
+    targets = fitted.targets
+    measures = targets.measures
+    labels = targets.table[:, output].copy()
+    if measures.errors is not None or measures.weights is not None:
+        rows = np.flatnonzero(~np.isnan(labels))
+        labels[rows] = fitted.outputs_at(fitted.training_rows.take(rows))[:, output]
+    if measures.sides is not None:  # a limit on the wrong side only says what was not reached
+        labels[sign * measures.sides[:, output] < 0] = np.nan
+    return float(sign * np.nanmax(sign * labels))
+
+
+def _is_on_bound(targets: Targets, output: int, sign: int, best: float) -> bool:
+    return targets.bounds is not None and best == targets.bounds[int(sign > 0), output]
 
 
 def _best_rows(
@@ -119,29 +128,30 @@ def _best_rows(
     open_rows = given.order(np.flatnonzero((free & goals)[:, output]))
     if not len(open_rows):
         return Suggestion(open_rows, free[:0], np.empty(0))
-    known = targets.table[:, output]
-    if len(np.unique(known[~np.isnan(known)])) < 2:  # nothing shows yet where it is better
+    values = np.unique(targets.table[~np.isnan(targets.table[:, output]), output])
+    if len(values) < 2:  # nothing shows yet where it is better
         picks = first_rows(fitted.preprocessed(given), count, ~(free & goals)[:, output])
         return Suggestion(picks, np.tile(wanted, (len(picks), 1)))
     candidates = given.take(open_rows)
-    best = best_label(targets, output, sign)
+    best = best_label(fitted, output, sign)
     labels = forecast(assessment, candidates).free.distribution(output)
     if labels is None:
         raise InputError("aim: no label of this target could be validated. Label more rows.")
-    leads = improvement.Leads.of(labels, best, sign)
+    # Whole numbers tie, and a tie is no gain.
+    margin = 0.5 * sign * (best % 1 == 0 and not (values % 1).any())
+    leads = improvement.Leads.of(labels, best + margin, sign)
     short = improvement.shortlist(leads, tied_rows(np.nan_to_num(candidates.table)), count)
     leads = leads.take(short)
     rows = fitted.preprocessed(candidates.take(short))
     covariances = _covariances(assessment, rows, output, labels.deviations[0, short])
     picks = improvement.pick(leads, covariances, _twins(fitted, rows, [output]), count)
-    is_beatable = targets.bounds is None or best not in targets.bounds[int(sign > 0), [output]]
-    chances = is_beatable * leads.chances()[picks]
+    chances = leads.chances()[picks] * (not _is_on_bound(targets, output, sign, best))
     return Suggestion(open_rows[short[picks]], np.tile(wanted, (len(picks), 1)), chances)
 
 
 def _aimed_output(targets: Targets, goals: Mask) -> int:
     if targets.classes is not None or targets.is_complex:
-        raise InputError("aim: only a real number can be largest or smallest. Use 'learn'.")
+        raise InputError("Only a real number can be largest or smallest. Ask for rows to learn.")
     outputs = np.flatnonzero(goals.any(axis=0))
     if len(outputs) != 1:
         raise InputError(f"goal: flag the one of the {goals.shape[1]} targets that is to be best.")
@@ -176,13 +186,15 @@ def _process_of_scores(fitted: Fitted, curve: Curve) -> Process:
 
 def _has_label(fitted: Fitted, rows: Sample) -> Mask:
     """Flags the outputs of these rows that the fit has a label for."""
-    training = fitted.function.model.sample
+    training = fitted.training_rows
     known = ~np.isnan(fitted.targets.real_table)
-    if np.array_equal(training.table, rows.table, equal_nan=True):
+    tables = [sample.table for sample in (rows, training)]
+    if rows.groups is not None and training.groups is not None:
+        tables = [np.c_[sample.table, sample.groups] for sample in (rows, training)]
+    if np.array_equal(tables[0], tables[1], equal_nan=True):
         return known  # by position, so that an unlabelled copy of a labelled row can be picked
-    every = np.ones((rows.n_rows, known.shape[1]), dtype=bool)
-    labelled = is_among(Places(rows, *np.nonzero(every)), Places(training, *np.nonzero(known)))
-    return labelled.reshape(every.shape)
+    kinds, of_training = np.split(tied_rows(np.vstack(tables)), [rows.n_rows])
+    return np.column_stack([np.isin(kinds, of_training[flags]) for flags in known.T])
 
 
 def _flags(name: str, given: Any, cells: Mask, parts: int) -> Mask:

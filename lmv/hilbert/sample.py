@@ -87,7 +87,7 @@ class Sample:
 
     def order(self, rows: Indices) -> Indices:
         """These rows in an order that looks random, and does not depend on the one given."""
-        return rows[hash_order(np.nan_to_num(self.take(rows).table))]
+        return rows[hash_order(np.nan_to_num(self.take(rows).table))] if len(rows) else rows
 
     def transform(self, view: int = 0) -> InputTransform:
         """The view's rows as a kernel may know them."""

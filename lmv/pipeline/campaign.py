@@ -8,7 +8,7 @@ import pandas as pd
 
 from lmv import progress
 from lmv.arrays import Indices, Mask, NamedArrays
-from lmv.errors import InputError, LimitError, within
+from lmv.errors import InputError, LimitError, TooFewLabels, within
 from lmv.estimators.first_batch import first_batch
 from lmv.fitting.assessment import Assessment
 from lmv.fitting.fit import fit
@@ -29,8 +29,10 @@ from lmv.pipeline.study.imports import Imports, read_files
 from lmv.pipeline.tables import Table
 
 MOST_SETTINGS = 200
+STUDY_SUFFIXES = (".yaml", ".yml")
 
-_DIGITS = 3  # of the widest printed interval
+_DIGITS = 3  # significant ones, of a printed number and of its interval's width
+_SPREAD = "No two measured labels differ yet, so these rows are spread over the candidates."
 
 
 class Batch(NamedTuple):
@@ -43,11 +45,11 @@ class Batch(NamedTuple):
 
 
 def fit_study(path: Path, labels: dict[str, Any], goal: str | None) -> tuple[RowReader, list[str]]:
-    """The study's model on all labels, with notes. If no two labels differ, only its table.
+    """The study's model on all labels, with notes. If no model can be fitted yet, only its table.
 
     Swept keys that `labels` leave open take the values that validate best.
     """
-    if path.suffix.lower() not in (".yaml", ".yml"):
+    if path.suffix.lower() not in STUDY_SUFFIXES:
         raise InputError(f"{path} is no study. Give a .yaml file or a store, and then any table.")
     study = read_studies(path).get("")
     if study is None:
@@ -63,10 +65,13 @@ def fit_study(path: Path, labels: dict[str, Any], goal: str | None) -> tuple[Row
         table = RowReader(setting.data, source, cases.split(setting), cases.encoded_inputs(setting))
         if not _has_two_values(source, table.goal_flags(goal)):
             return table, notes
-        with within("model"):
-            number = _best_setting(cases, numbers)
-            case = cases.case(number)
-            fitted = _fit(cases, case)
+        try:
+            with within("model"):
+                number = _best_setting(cases, numbers)
+                case = cases.case(number)
+                fitted = _fit(cases, case)
+        except TooFewLabels:
+            return table, notes
     if len(numbers) > 1:
         notes.append(
             f"Of {len(numbers):,} settings, {cases.study.describe(number)} validates best."
@@ -120,28 +125,33 @@ def next_batch(
     """Among the rows of this table, or else of the study's own."""
     rows, measured = model.candidates(table)
     notes = []
-    chances = None
+    outlook: NamedArrays = {}
+    if table and measured.any() and rows.name != model.source.name:
+        notes.append(
+            f"The labels in {rows.name} are not asked for, but the model learns only from those in "
+            f"{model.source.name}."
+        )
     if isinstance(model, StoredModel):
         picks, targets, chances = model.pick(rows, measured, count, aim, goal)
+        if chances is not None and len(picks):
+            target = int(targets[0].argmax())
+            outlook = _outlook(model, rows.take(picks), target) | {"chance": chances.round(3)}
+            notes.append(
+                f"The best {model.targets[target]} so far is {model.best_label(aim, target):.7g}. "
+                f"Each row has its prediction, the ends of its {LEVEL:.0%} interval, and its "
+                "chance to pass that value."
+            )
+        elif aim != "learn":
+            notes.append(_SPREAD)
     else:
         wanted = model.goal_flags(goal) & ~measured
         picks = _first_rows(model, rows, wanted, goal, count, table is None)
         targets = wanted[picks]
-    if chances is None and (aim != "learn" or not isinstance(model, StoredModel)):
-        notes.append("No two labels differ yet, so these rows are spread over the candidates.")
+        notes.append(_SPREAD)
     if not len(picks):
         raise InputError(f"No row of {rows.name} lacks a label. Give a file of other rows.")
     if len(picks) < count:
         notes.append(f"Only {len(picks):,} rows of {rows.name} lack a label.")
-    outlook: NamedArrays = {}
-    if isinstance(model, StoredModel) and chances is not None:
-        target = int(targets[0].argmax())
-        outlook = _outlook(model, rows.take(picks), target) | {"chance": chances.round(3)}
-        notes.append(
-            f"The best {model.targets[target]} that the model knows is "
-            f"{model.best_label(aim, target):.10g}. Each row has its prediction, the ends of its "
-            f"{LEVEL:.0%} interval, and its chance to beat that."
-        )
     return Batch(rows, picks, suggestions(model, rows, picks, targets, outlook), notes)
 
 
@@ -161,6 +171,13 @@ def _first_rows(
 
 def _outlook(model: StoredModel, rows: Query, target: int) -> NamedArrays:
     middle, lower, upper = (table[:, target] for table in model.forecast(rows, LEVEL))
-    decimals = _DIGITS - 1 - int(np.floor(np.log10(np.max(upper - lower) or 1)))
     columns = {"prediction": middle, "lower": lower, "upper": upper}
-    return {name: values.round(decimals) for name, values in columns.items()}
+    return {
+        name: np.array(list(map(_rounded, values, upper - lower)))
+        for name, values in columns.items()
+    }
+
+
+def _rounded(value: float, width: float) -> float:
+    size = min(abs(value), width) or 1
+    return round(value, _DIGITS - 1 - int(np.floor(np.log10(size))))

@@ -16,6 +16,8 @@ from lmv.validation import linked, tied_rows
 
 _NEIGHBOURS = 8
 _ISOLATED = 0.05  # twins lie within this share of the distance to the last of those neighbours
+_MOST_COPIES = 200  # a larger cluster is a part of the space, and no single recipe
+_DILUTION = 2.9  # a column whose quartiles each grow by this factor is a series of dilutions
 _NOISY = 0.1  # the share of the labels' variance between twins, from which a repeat may pay
 _BLOCK = 500
 
@@ -54,16 +56,36 @@ class Twins:
 
 def _twin_sets(table: Array) -> Indices:
     """A number for each set of rows that lie far nearer to each other than to any others."""
+    table = with_decades_as_logs(table)
     table = np.nan_to_num(Scaling.of(table).apply(table))
     _, firsts, copies = np.unique(tied_rows(table), return_index=True, return_inverse=True)
     distinct = table[firsts]
-    last = min(_NEIGHBOURS, len(distinct) - 1)
     pairs = []
     for start in range(0, len(distinct), _BLOCK):
         squares = squared_distances(distinct[start : start + _BLOCK], distinct)
-        radii = _ISOLATED**2 * np.partition(squares, last, axis=1)[:, last, None]
-        pairs.append(np.add(np.argwhere(squares <= radii), [start, 0]))
+        nearest = np.sort(squares)[:, :_MOST_COPIES]
+        radii = _ISOLATED**2 * nearest[:, : _NEIGHBOURS + 1].max(axis=1)
+        # Many copies fill those neighbours, and show as a tight cluster with a gap around it.
+        outside = np.minimum(nearest[:, 1:], table.shape[1])
+        is_cluster = nearest[:, :-1] <= _ISOLATED**2 * outside
+        radii = np.maximum(radii, np.max(is_cluster * nearest[:, :-1], axis=1, initial=0))
+        pairs.append(np.add(np.argwhere(squares <= radii[:, None]), [start, 0]))
     return linked(len(distinct), *np.vstack(pairs).T)[copies]
+
+
+def with_decades_as_logs(table: Array) -> Array:
+    """Where a column's levels span decades, the small ones would else pass for equal."""
+    return np.column_stack(list(map(_logged_if_wide, table.T)))
+
+
+def _logged_if_wide(column: Array) -> Array:
+    heights = column - np.fmin.reduce(column)  # a study has already centred its columns
+    levels = np.unique(heights[heights > 0])
+    if len(levels) < 3:
+        return column
+    quartiles = np.quantile(levels, [0.25, 0.5, 0.75], method="nearest")
+    is_series = (quartiles[1:] >= _DILUTION * quartiles[:-1]).all()
+    return np.log(heights + levels[0]) if is_series else column
 
 
 def _pure_error(sets: Indices, y: Array) -> float:

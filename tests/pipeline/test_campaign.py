@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
+from scipy.stats import norm
 from typer.testing import CliRunner
 
 import lmv
@@ -69,6 +70,18 @@ def test_a_round_prints_what_a_fit_of_all_labels_says(table, option, sign):
         assert np.abs(sign * np.array(ends) - best).min() < 0.03 or row.chance > 0.99
 
 
+def test_a_tie_with_the_top_score_is_no_win(table):
+    save(table.assign(y=(3 * table.y).round().clip(1, 5)), range(40))
+    rows = batch("--maximise", "y")
+    of_a_six = norm.sf(5.5, rows.prediction, (rows.upper - rows.lower) / 3.29)
+    assert_allclose(rows.chance, of_a_six, atol=0.03)
+
+
+def test_limits_alone_get_a_first_batch(table):
+    save(table.assign(y=["<0.5", "<0.2"] * 75), range(4))
+    assert list(batch("--maximise", "y")) == ["row", "target", "a", "b"]
+
+
 def test_a_sweep_gives_the_setting_that_validates_best(table):
     save(table, range(15), rest="sweep: {gamma_a: [100, 0.001], kernel: [gaussian]}\nseeds: 2\n")
     assert "Of 2 settings, gamma_a=0.001" in cli("suggest", "study.yaml").stderr
@@ -88,6 +101,13 @@ def test_a_wrong_round_is_refused(table, words, message):
     with pytest.raises(lmv.InputError, match=message):
         batch(*words.split())
     assert len(pd.read_csv("table.csv")) == 150
+
+
+def test_a_table_with_every_label_has_no_expected_error(lab):
+    store = lab.run({}, {"kernel": "gaussian"}, baselines=[])
+    assert store.assessment_message.item() == ""
+    assert store.expected_error.isnull().all()
+    assert store.shift_p_value.isnull().all()
 
 
 @pytest.mark.parametrize("were_chosen", [True, False])

@@ -122,7 +122,7 @@ def test_a_model_whose_assessment_failed_is_stored_whole_too(lab, monkeypatch):
         model.predict_interval(new)
 
 
-@pytest.mark.parametrize("archive", ["8-intervals", "9", "10", "11"])
+@pytest.mark.parametrize("archive", ["8-intervals", "9", "10", "11", "12"])
 def test_old_stores_give_the_intervals_that_they_did(archive, tmp_path):
     zipfile.ZipFile(STORES / f"format-{archive}.zip").extractall(tmp_path)
     expected = json.loads((tmp_path / "answers.json").read_text())

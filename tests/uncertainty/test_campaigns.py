@@ -98,7 +98,7 @@ def test_the_goal_names_the_target_that_is_to_be_best():
         model.suggest(X, aim="max")
     with pytest.raises(lmv.InputError, match="aim"):
         model.suggest(X, aim="best")
-    with pytest.raises(lmv.InputError, match="only a real number"):
+    with pytest.raises(lmv.InputError, match="Only a real number"):
         lmv.MultiviewClassifier().fit(X[:20], truth[:20] > 0.5).suggest(X, aim="max")
 
 
@@ -127,6 +127,34 @@ def test_a_repeat_is_picked_where_twins_show_much_noise():
     y[:18] = np.nan
     rows = lmv.MultiviewRegressor().fit(X, y).suggest(X, 3, aim="max")
     assert X[rows].max() == 1
+
+
+def test_many_near_copies_are_twins_too():
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.uniform(size=(15, 3)), (20, 1)) + rng.normal(0, 1e-4, (300, 3))
+    model = lmv.MultiviewRegressor().fit(X, np.where(np.arange(300) < 6, X[:, 0], np.nan))
+    assert sorted(model.suggest(X, 9, aim="max") % 15) == list(range(6, 15))
+
+
+def test_the_low_doses_of_a_series_are_no_twins():
+    X = np.geomspace(1e-3, 100, 11)[:, None] - 5
+    twins = Twins.of(X[1:], X[:1], np.ones((1, 1)))
+    assert len(set(twins.sets)) == 10
+    assert not twins.repeats.any()
+
+
+def test_one_rough_reading_is_not_the_value_to_beat():
+    X, truth, y = hill()
+    y[0] = 3
+    model = lmv.MultiviewRegressor().fit(X, y, errors=np.where(y == 3, 2, 0.01))
+    assert truth[model.suggest(X, 2, aim="max")].min() > 0.9
+
+
+def test_known_inputs_in_a_new_group_lack_a_label():
+    X, _, y = hill(20)
+    model = lmv.MultiviewRegressor().fit(X, y, groups=np.arange(20) % 4)
+    assert len(model.suggest(X, 3, aim="max", groups=np.arange(20) % 4)) == 0
+    assert len(model.suggest(X, 3, aim="max", groups=[9] * 20)) == 3
 
 
 def test_a_first_batch_is_spread_out_in_any_units_and_order():

@@ -67,13 +67,14 @@ def _mean_of_unlabelled(case: Case, table: Array) -> Array:
 
 
 def _shift_p_value(case: Case, fitted: Fitted, labels: Array, predicted: Array) -> float:
-    """One row stands for each unit, since those are hidden as one."""
-    source, split = case.source, case.split
-    is_labelled = (split.known & source.tested).any(axis=1)
-    is_unlabelled = ~((split.known | split.test) & source.tested).any(axis=1)
+    """For the scored target with the most gaps. Each unit is one row, as it is hidden as one."""
+    source = case.source
+    known = case.split.known
+    gaps = ~(known | case.split.test)
+    target = np.argmax(gaps.sum(axis=0) * (source.tested & known.any(axis=0)))
     sample = fitted.function.model.sample.joined
     sides = []
-    for flags in (is_labelled, is_unlabelled):
+    for flags in (known[:, target], gaps[:, target]):
         rows = sample.order(np.flatnonzero(flags))
         sides.append(rows[np.sort(np.unique(source.units[rows], return_index=True)[1])])
     if min(map(len, sides)) < _FEWEST_COMPARED:
@@ -103,8 +104,10 @@ def _intervals(case: Case, assessment: Assessment, folds: Indices, held: Array) 
     # A test label may lie outside the transform's domain, and is then in no interval.
     possible = np.where(scored & (observed > labels.floor), observed, np.nan)
     levels = forecast.levels(labels.encode(possible, "", case.source.rows), sides)
-    mean, std = (targets.as_numbers(fitted.blanked(t)) for t in (forecast.mean, forecast.std()))
-    squares = labels.decode_std(mean, np.abs(std)) ** 2
+    # Under a logarithm, the variance itself would be that of a far tail which no label has shown.
+    mean, std = fitted.blanked(forecast.mean), forecast.std()
+    widths = labels.decode(mean + std) - labels.decode(mean - std)
+    squares = np.abs(targets.as_numbers(widths / 2)) ** 2
     return {
         "expected_error": np.sqrt(_mean_of_unlabelled(case, squares)),
         "shift_p_value": _shift_p_value(case, fitted, targets.real_table, forecast.mean),

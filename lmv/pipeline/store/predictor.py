@@ -153,7 +153,7 @@ class StoredModel(RowReader):
 
     def best_label(self, aim: str, target: int) -> float:
         """Of those that the model was fitted to, in the file's units."""
-        best = best_label(self._fitted.targets, target, SIGNS[aim])
+        best = best_label(self._fitted, target, SIGNS[aim])
         return float(self.case.labels.decode(np.full((1, len(self.targets)), best))[0, target])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
