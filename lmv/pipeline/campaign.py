@@ -35,7 +35,7 @@ _DIGITS = 3  # significant ones, of a printed number and of its interval's width
 _SPREAD = "No two measured labels differ yet, so these rows are spread over the candidates."
 
 
-class Batch(NamedTuple):
+class NextBatch(NamedTuple):
     candidates: Query
     picks: Indices
     """Positions among those."""
@@ -121,7 +121,7 @@ def _best_setting(cases: Cases, numbers: list[int]) -> int:
 
 def next_batch(
     model: RowReader, table: Table | None, count: int, aim: str, goal: str | None
-) -> Batch:
+) -> NextBatch:
     """Among the rows of this table, or else of the study's own."""
     rows, measured = model.candidates(table)
     notes = []
@@ -152,7 +152,7 @@ def next_batch(
         raise InputError(f"No row of {rows.name} lacks a label. Give a file of other rows.")
     if len(picks) < count:
         notes.append(f"Only {len(picks):,} rows of {rows.name} lack a label.")
-    return Batch(rows, picks, suggestions(model, rows, picks, targets, outlook), notes)
+    return NextBatch(rows, picks, suggestions(model, rows, picks, targets, outlook), notes)
 
 
 def _first_rows(

@@ -78,7 +78,7 @@ def test_the_store_the_model_and_the_file_have_the_same_intervals(soil, tmp_path
 
 def test_the_standard_deviation_is_in_the_files_units(soil):
     model, new = lmv.load_model(soil[0].store), {"a": [0.3], "b": [50.0]}
-    mean, std = model.estimator.predict(model._frame(model.rows(new)), return_std=True)
+    mean, std = model.estimator.predict(model.frame(model.rows(new)), return_std=True)
     draws = np.exp(np.random.default_rng(0).normal(mean, std, (200_000, 2)))
     assert_allclose(model.predict(new, return_std=True)[1][0], draws.std(axis=0), 0.02)
 
@@ -125,7 +125,9 @@ def test_suggestions_name_rows_and_targets_that_lack_a_label(soil, tmp_path):
     (lab, _), new, picture = soil, tmp_path / "new.csv", tmp_path / "map.png"
     grid = pd.DataFrame([(a / 9, 10 * b) for a in range(10) for b in range(10)], columns=[*"ab"])
     grid.assign(u=np.where(grid.a < 0.5, 1, np.nan), v=100).to_csv(new, index=False)
-    picks = pd.read_csv(io.StringIO(cli("suggest", lab.store, new, "--count", 4, "--map", picture)))
+    printed = cli("suggest", lab.store, new, "--count", 4, "--map", picture)
+    assert "learns only from those in table.csv" in printed
+    picks = pd.read_csv(io.StringIO(printed), nrows=4)
     assert picks.target.tolist() == ["u"] * 4
     assert_allclose(picks[["a", "b"]], grid.iloc[picks.row - 2])
     assert picks.a.min() > 0.5
