@@ -142,11 +142,13 @@ def sweep_additive(
     """Add one column's matrix of `add_additive` times `coef`, with weights for each column of that.
 
     The kernel is a sum of products f(r) g(r') wherever r' ≤ r, and likewise above. So running sums
-    over the centres give it in linear time. `order` sorts the centres and then the rows by value.
+    over the centres give it in linear time. `order` sorts the centres and the rows together by
+    value, and numbers the centres first.
     """
     centres = len(coef)
     for side in (1, -1):
         toward, away = (1, 2) if side == 1 else (2, 1)
+        # The sums of coef · e^r', of coef · r' e^r', of coef · e^2r', and of coef at the last value
         plain, ranked, squared, equal = np.zeros((4, coef.shape[1]))
         last = np.inf
         for at in order[::side]:
